@@ -1,0 +1,33 @@
+# MLflow caches environments by this file's text, so the versions are written out. They mirror pyproject.toml.
+name: mt-bench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - cvxpy>=1.9,<2
+      - filelock>=3.16
+      - gurobipy>=14,<15
+      - highspy>=1.16,<2
+      - jinja2>=3.1,<4
+      - matplotlib>=3.10,<4
+      - mlflow>=3.18,<4
+      - numba>=0.68,<1
+      - numpy>=2.2,<3
+      - openpyxl>=3.1,<4
+      - optuna>=5.1,<6
+      - optuna-dashboard>=0.21,<1
+      - pandas>=3,<4
+      - pooch>=1.9,<2
+      - psutil>=7
+      - pyarrow>=20
+      - pyyaml>=6,<7
+      - rich>=14
+      - scikit-learn>=1.9,<2
+      - scipy>=1.16,<2
+      - tensorflow>=2.22,<2.23
+      - tensorflow-lattice>=2.1.1,<2.2
+      - tf-keras>=2.22,<2.23
+      - threadpoolctl>=3.5

@@ -1,0 +1,43 @@
+"""Constraints: small frozen declarations that name columns, in the user's units."""
+
+from mt_bench.constraints.base import Constraint, PopulationConstraint, ShapeConstraint
+from mt_bench.constraints.curvature import Concave, Convex
+from mt_bench.constraints.interactions import Edgeworth, JointMonotonic, MonotonicDominance, RangeDominance, Trapezoid
+from mt_bench.constraints.monotonic import Decreasing, Increasing, Ordered
+from mt_bench.constraints.population import DIDI, ClassBalance
+from mt_bench.constraints.stencil import Sampling, Stencil
+
+__all__ = [
+    "DIDI",
+    "ClassBalance",
+    "Concave",
+    "Constraint",
+    "Convex",
+    "Decreasing",
+    "Edgeworth",
+    "Increasing",
+    "JointMonotonic",
+    "MonotonicDominance",
+    "Ordered",
+    "PopulationConstraint",
+    "RangeDominance",
+    "Sampling",
+    "ShapeConstraint",
+    "Stencil",
+    "Trapezoid",
+]
+
+KINDS: tuple[type[Constraint], ...] = (
+    Increasing,
+    Decreasing,
+    Ordered,
+    Concave,
+    Convex,
+    MonotonicDominance,
+    RangeDominance,
+    Edgeworth,
+    Trapezoid,
+    JointMonotonic,
+    DIDI,
+    ClassBalance,
+)

@@ -1,0 +1,92 @@
+"""Monotonicity in a number, and a partial order on categories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse.csgraph import shortest_path
+
+from mt_bench.arrays import Array
+from mt_bench.constraints.base import OneFeatureConstraint, ShapeConstraint
+from mt_bench.constraints.stencil import Sampling, Stencil, chain
+from mt_bench.errors import InputError
+from mt_bench.tables.schema import Feature, Schema, category_key
+
+
+class Monotonic(OneFeatureConstraint):
+    sign: ClassVar[int]
+
+    @property
+    def directions(self) -> dict[Feature, int]:
+        return {} if self.within else {self.feature: self.sign}
+
+    def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
+        along, anchor_slot, usable = self.line(anchors, schema, sampling)
+        return [chain({schema.position(self.feature): along}, along, anchor_slot, sampling.links, self.sign, usable)]
+
+
+class Increasing(Monotonic):
+    """A higher value of the feature never lowers the output, all else being equal."""
+
+    sign = 1
+
+
+class Decreasing(Monotonic):
+    """A higher value of the feature never raises the output, all else being equal."""
+
+    sign = -1
+
+
+@dataclass(frozen=True)
+class Ordered(ShapeConstraint):
+    """For each (lower, higher) pair of categories, the output at `lower` is at most that at `higher`."""
+
+    feature: Feature
+    pairs: Sequence[tuple[Any, Any]]
+
+    def __post_init__(self) -> None:
+        listed = list(self.pairs) if np.iterable(self.pairs) else []
+        if not listed or any(not isinstance(pair, tuple | list) or len(pair) != 2 for pair in listed):
+            raise InputError(f"{self} needs a list of (lower, higher) category pairs, not {self.pairs!r}.")
+        object.__setattr__(self, "pairs", tuple(tuple(pair) for pair in listed))
+        if self.closure().diagonal().any():
+            raise InputError(f"The pairs of {self} contradict each other: they form a cycle. Remove one of them.")
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return (self.feature,)
+
+    @property
+    def levels(self) -> list[str]:
+        """The categories that the pairs name."""
+        return list(dict.fromkeys(category_key(category) for pair in self.pairs for category in pair))
+
+    def closure(self) -> Array:
+        """`closure[i, j]` is True if the pairs put `levels[i]` below `levels[j]`, directly or not."""
+        levels = self.levels
+        direct = np.zeros((len(levels), len(levels)))
+        for lower, higher in self.pairs:
+            direct[levels.index(category_key(lower)), levels.index(category_key(higher))] = 1
+        return np.asarray(direct @ np.isfinite(shortest_path(direct)) > 0)
+
+    def codes(self, schema: Schema) -> Array:
+        return np.array([schema[self.feature].code(level) for level in self.levels], dtype=float)
+
+    def resolve(self, schema: Schema) -> Self:
+        self.codes(schema)
+        return self
+
+    def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
+        # Categories are few, so every block visits all the named ones, whatever the number of copies.
+        position, codes, below = schema.position(self.feature), self.codes(schema), self.closure()
+        if sampling.links == "neighbours":
+            below &= ~(below @ below)
+        terms = np.argwhere(below)
+        is_own = anchors[:, position, None] == codes
+        anchor_slot = np.where(is_own.any(axis=1), is_own.argmax(axis=1), -1)
+        active = np.ones((len(anchors), len(terms)), bool)
+        if sampling.links == "ground":
+            active = (terms == anchor_slot[:, None, None]).any(axis=2)
+        values = {position: np.tile(codes, (len(anchors), 1))}
+        return [Stencil(values, anchor_slot, terms, np.tile([1.0, -1.0], (len(terms), 1)), active)]

@@ -1,0 +1,78 @@
+"""Fairness and class balance (Detassis, Lombardi and Milano, "Teaching the Old Dog New Tricks", 2021)."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from mt_bench.arrays import Array
+from mt_bench.constraints.base import PopulationConstraint, Totals
+from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
+from mt_bench.tables.schema import Feature, Schema
+
+MAX_GROUPS = 1000
+
+
+@dataclass(frozen=True)
+class DIDI(PopulationConstraint):
+    """The outputs' disparate impact index is at most `ratio` times the training labels'.
+
+    The index sums |group mean − overall mean| over the values of `protected`, and over the classes in
+    classification, where `scale` says whether it counts predicted classes or probabilities.
+    """
+
+    protected: Feature
+    ratio: float = 0.2
+    scale: Literal["class", "probability"] = field(default="class", kw_only=True)
+
+    def __post_init__(self) -> None:
+        require_number("The DIDI ratio", self.ratio, 0)
+        require_choice("scale", self.scale, ("class", "probability"))
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return (self.protected,)
+
+    def compile(self, rows: Array, schema: Schema, labels: Array) -> Totals:
+        values = rows[:, schema.position(self.protected)]
+        return self._totals(values, self.ratio * self._index_of_labels(values, labels))
+
+    def measure(self, totals: Totals, outputs: Array, labels: Array) -> tuple[str, float, float]:
+        index, reference = totals.value(outputs), self._index_of_labels(totals.groups, labels)
+        ratio = index / reference if reference > 0 else (0.0 if index == 0 else math.inf)
+        return "didi_ratio", ratio, max(0.0, ratio - self.ratio)
+
+    def _index_of_labels(self, values: Array, labels: Array) -> float:
+        known = ~np.isnan(labels[:, 0])
+        return self._totals(values[known], 0.0).value(labels[known])
+
+    def _totals(self, values: Array, bound: float) -> Totals:
+        _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+        if len(sizes) > MAX_GROUPS:
+            raise InputError(f"{self} sees {len(sizes)} groups, over the limit of {MAX_GROUPS}. Bin the column first.")
+        return Totals(str(self), groups, np.eye(len(sizes)) - sizes / sizes.sum(), bound, summed=True)
+
+
+@dataclass(frozen=True)
+class ClassBalance(PopulationConstraint):
+    """No class is predicted for more than ceil((1 + slack) · rows / classes) rows."""
+
+    slack: float = 0.05
+
+    def __post_init__(self) -> None:
+        require_number("The ClassBalance slack", self.slack, 0)
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return ()
+
+    def compile(self, rows: Array, schema: Schema, labels: Array) -> Totals:
+        n_rows, n_classes = labels.shape
+        if n_classes == 1:
+            raise UnsupportedError("ClassBalance needs classes, but the target is numeric. Use a classifier.")
+        most = math.ceil(round((1 + self.slack) * n_rows / n_classes, 9))
+        return Totals(str(self), np.zeros(n_rows, np.int64), np.ones((1, 1)), most / n_rows, summed=False)
+
+    def measure(self, totals: Totals, outputs: Array, labels: Array) -> tuple[str, float, float]:
+        return "class_frequency_std", float(outputs.mean(axis=0).std()), max(0.0, totals.value(outputs) - totals.bound)

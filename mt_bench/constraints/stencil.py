@@ -1,0 +1,102 @@
+"""The compiled form of a shape constraint: probe rows around each anchor, and inequalities between them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mt_bench.arrays import Array
+
+Links = Literal["ground", "neighbours", "every"]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to probe a constraint.
+
+    `links` picks the inequalities of a chain: each probe against its anchor (`ground`), the fewest that imply
+    the others (`neighbours`, for the master step), or all of them (`every`, for penalties and audits).
+    `stratified` spreads the probes evenly over the range instead of drawing them independently.
+    """
+
+    copies: int
+    links: Links
+    rng: np.random.Generator
+    stratified: bool = False
+
+
+@dataclass(frozen=True)
+class Stencil:
+    """One block of inequalities for each of n anchor rows.
+
+    A block has k *slots*: copies of its anchor with the columns in `values` overwritten. With f the model's
+    outputs at the slots, inequality j of block i reads `sum(weights[i, j] * f[i, terms[j]]) <= 0`.
+    """
+
+    values: dict[int, Array]  # column position -> (n, k)
+    anchor_slot: Array  # (n,) the slot that equals the anchor itself, or -1
+    terms: Array  # (m, t) slot numbers
+    weights: Array  # (m, t) if the blocks share them, else (n, m, t)
+    active: Array  # (n, m) False where an inequality is void, as between two equal probes
+
+    @property
+    def n_slots(self) -> int:
+        return int(next(iter(self.values.values())).shape[1])
+
+    def rows(self, anchors: Array) -> Array:
+        """The slots as rows, of shape (n, k, columns)."""
+        rows = np.repeat(anchors[:, None, :], self.n_slots, axis=1)
+        for position, values in self.values.items():
+            rows[:, :, position] = values
+        return rows
+
+    def excess(self, outputs: Array) -> Array:
+        """The left-hand sides, (n, m), for `outputs` of shape (n, k). Positive means violated."""
+        total = sum(self.weights[..., term] * outputs[:, self.terms[:, term]] for term in range(self.terms.shape[1]))
+        return np.where(self.active, total, 0.0)
+
+
+def sort_with_anchor(own: Array, drawn: Array) -> tuple[Array, Array]:
+    """Sort each anchor's own value in among its drawn ones. Return the positions and the anchor's slot."""
+    return np.sort(np.column_stack([own, drawn]), axis=1), (drawn < own[:, None]).sum(axis=1)
+
+
+def chain(
+    values: dict[int, Array], along: Array, anchor_slot: Array, links: Links, sign: int, usable: Array | None = None
+) -> Stencil:
+    """Ask the output to rise (`sign` 1) or fall (-1) over slots whose positions `along` a line are sorted."""
+    n_slots = along.shape[1]
+    if links == "neighbours":
+        lower, upper = np.arange(n_slots - 1), np.arange(1, n_slots)
+    else:
+        lower, upper = np.triu_indices(n_slots, k=1)
+    # Equal neighbours stay linked, or a tie would cut the chain in two.
+    active = np.ones((len(along), len(lower)), bool) if links == "neighbours" else along[:, lower] < along[:, upper]
+    if links == "ground":
+        ground = np.maximum(anchor_slot, 0)[:, None]
+        active &= (lower == ground) | (upper == ground)
+    if usable is not None:
+        active &= usable[:, lower] & usable[:, upper]
+    weights = np.tile([float(sign), -float(sign)], (len(lower), 1))
+    return Stencil(values, anchor_slot, np.column_stack([lower, upper]), weights, active)
+
+
+def draw_uniform(n_anchors: int, sampling: Sampling) -> Array:
+    """Draw (n, copies) numbers in [0, 1)."""
+    draws = sampling.rng.random((n_anchors, sampling.copies))
+    return (draws + np.arange(sampling.copies)) / max(sampling.copies, 1) if sampling.stratified else draws
+
+
+def draw_values(
+    own: Array, bounds: tuple[float, float], sampling: Sampling, *, whole: bool, log: bool = False
+) -> Array:
+    """Draw probe values for one feature, for anchors whose values are `own`."""
+    low, high = bounds
+    if whole and not log and 0 < np.floor(high) - np.ceil(low) <= 32:
+        # With few levels, repeats and the anchor's own value would waste most of the probes.
+        levels = np.arange(np.ceil(low), np.floor(high) + 1)
+        priority = sampling.rng.random((len(own), len(levels))) + (levels == own[:, None])
+        return np.asarray(levels[np.argsort(priority, axis=1)[:, : min(sampling.copies, len(levels) - 1)]])
+    share = draw_uniform(len(own), sampling)
+    values = low * (high / low) ** share if log else low + (high - low) * share
+    return np.clip(np.round(values), np.ceil(low), np.floor(high)) if whole else values

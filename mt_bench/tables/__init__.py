@@ -1,0 +1,1 @@
+"""Reading tables, describing their columns and encoding them for learners."""

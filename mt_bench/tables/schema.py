@@ -1,0 +1,164 @@
+"""Column kinds and ranges, and the conversion between a table and its *rows*.
+
+*Rows* are the form that everything below the estimators works on: one float64 matrix in the user's units, with a
+category as its code, a date as days since 1970 and a missing value as NaN.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from mt_bench.arrays import Array
+from mt_bench.errors import InputError, unknown
+
+Feature = str | int
+Kind = Literal["number", "date", "ordinal", "category"]
+
+NO_CATEGORY = -1  # the code of a missing or unseen category
+_EPOCH = pd.Timestamp("1970-01-01")
+_DAY = pd.Timedelta(days=1)
+_NUMERIC_CONTENT = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+
+
+def category_key(value: object) -> str:
+    """Spell a category so that 2, 2.0 and " 2" are the same one."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+@dataclass(frozen=True)
+class Column:
+    """What the training rows say about one feature. An ordinal is an ordered pandas categorical."""
+
+    name: Hashable
+    kind: Kind
+    low: float
+    high: float
+    fill: float
+    mean: float
+    spread: float
+    whole: bool
+    categories: tuple[Any, ...] = ()  # for kind "category", most frequent first
+
+    def code(self, category: object) -> int:
+        keys = [category_key(known) for known in self.categories]
+        if category_key(category) not in keys:
+            raise unknown(f"category of {self.name!r}:", category, keys)
+        return keys.index(category_key(category))
+
+    def to_values(self, numbers: Array) -> Any:
+        """Undo the conversion to numbers."""
+        if self.kind == "number":
+            return numbers
+        if self.kind == "date":
+            return _EPOCH + pd.to_timedelta(np.round(numbers * 86_400), unit="s")
+        codes = np.nan_to_num(np.round(numbers), nan=NO_CATEGORY).astype(np.int64)
+        return pd.Categorical.from_codes(codes, list(self.categories), ordered=self.kind == "ordinal")
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def infer(cls, table: pd.DataFrame, categorical: Iterable[Feature] = ()) -> "Schema":
+        """Describe `table`. Features in `categorical` are categories even if they hold numbers."""
+        names = list(table.columns)
+        if table.columns.has_duplicates:
+            repeated = table.columns[table.columns.duplicated()][0]
+            raise InputError(f"The column {repeated!r} appears more than once. Rename or drop the copies.")
+        forced = {_position(names, feature) for feature in categorical}
+        return cls(tuple(_describe(table.iloc[:, at], at in forced) for at in range(len(names))))
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [column.name for column in self.columns]
+
+    def position(self, feature: Feature) -> int:
+        """Find a feature by name or, failing that, by position."""
+        return _position(self.names, feature)
+
+    def __getitem__(self, feature: Feature) -> Column:
+        return self.columns[self.position(feature)]
+
+    def to_rows(self, table: pd.DataFrame) -> Array:
+        """Convert the schema's columns, found by name in `table`, to rows."""
+        absent = [name for name in self.names if name not in table.columns]
+        if absent:
+            raise InputError(f"The table lacks the column(s) {', '.join(map(repr, absent))} that the model uses.")
+        rows = np.empty((len(table), len(self.columns)))
+        for at, column in enumerate(self.columns):
+            rows[:, at] = _to_numbers(table[column.name], column.kind, column.categories)
+        return rows
+
+    def to_table(self, rows: Array) -> pd.DataFrame:
+        return pd.DataFrame({column.name: column.to_values(rows[:, at]) for at, column in enumerate(self.columns)})
+
+    def impute(self, rows: Array) -> Array:
+        """Fill gaps with training medians. A constant fill keeps a monotone model monotone."""
+        gaps = np.isnan(rows)
+        return np.where(gaps, [column.fill for column in self.columns], rows) if gaps.any() else rows
+
+
+def _position(names: list[Hashable], feature: Feature) -> int:
+    if feature in names:
+        return names.index(feature)
+    if isinstance(feature, int | np.integer) and 0 <= feature < len(names):
+        return int(feature)
+    raise unknown("column", feature, names)
+
+
+def _kind(values: pd.Series, force_category: bool) -> Kind:
+    if force_category:
+        return "category"
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return "ordinal" if values.dtype.ordered else "category"
+    content = pd.api.types.infer_dtype(values, skipna=True)
+    if content in ("datetime64", "datetime", "date"):
+        return "date"
+    if content == "complex":
+        raise InputError(f"Complex data not supported, as in column {values.name!r}. Use real numbers.")
+    return "number" if content in _NUMERIC_CONTENT else "category"
+
+
+def _describe(values: pd.Series, force_category: bool) -> Column:
+    kind = _kind(values, force_category)
+    if kind == "category":
+        counts = values.value_counts(sort=False)
+        ranked = sorted(counts[counts > 0].items(), key=lambda item: (-item[1], category_key(item[0])))
+        distinct = tuple({category_key(value): value for value, _ in ranked}.values())
+        return Column(values.name, kind, 0, len(distinct) - 1, NO_CATEGORY, 0, 1, True, distinct)
+    categories = tuple(values.cat.categories) if kind == "ordinal" else ()
+    numbers = _to_numbers(values, kind, categories)
+    seen = numbers[~np.isnan(numbers)]
+    if seen.size == 0:
+        seen = np.zeros(1)
+    whole = bool(np.all(seen == np.round(seen)))
+    low, high = float(seen.min()), float(seen.max())
+    median = float(np.quantile(seen, 0.5, method="lower"))  # a value that occurs, so whole columns stay whole
+    spread = float(seen.std()) if high > low else 1.0
+    return Column(values.name, kind, low, high, median, float(seen.mean()), spread, whole, categories)
+
+
+def _to_numbers(values: pd.Series, kind: Kind, categories: tuple[Any, ...]) -> Array:
+    if kind in ("category", "ordinal"):
+        absent = NO_CATEGORY if kind == "category" else np.nan
+        code_of = {category_key(category): code for code, category in enumerate(categories)}
+        found, distinct = pd.factorize(values)
+        return np.array([*(code_of.get(category_key(value), absent) for value in distinct), absent], float)[found]
+    try:
+        if kind == "date":
+            moments = pd.to_datetime(values, format="ISO8601", utc=True).dt.tz_localize(None)
+            return np.asarray((moments - _EPOCH) / _DAY, dtype=float)
+        numbers = np.asarray(pd.to_numeric(values).to_numpy(dtype=float, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"Column {values.name!r} must hold {kind}s ({cause}). Correct or blank that cell.") from None
+    if np.isinf(numbers).any():
+        row = int(np.argmax(np.isinf(numbers))) + 1
+        raise InputError(f"Column {values.name!r} has an infinite value in row {row}. Replace it or leave it blank.")
+    return numbers
