@@ -1,0 +1,1 @@
+"""What any fitted predictor does with its constraints: violation tables and response curves."""

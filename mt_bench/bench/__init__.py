@@ -1,0 +1,1 @@
+"""Tasks, methods, profiles, the evaluation of one job, and the executor."""

@@ -1,0 +1,281 @@
+"""What all estimators share: checking and converting the input, progress reports, and prediction."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint, PopulationConstraint, ShapeConstraint
+from mt_bench.constraints.checks import (
+    as_constraints,
+    infer_schema,
+    population_constraints,
+    resolve_all,
+    shape_constraints,
+)
+from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.tables.frames import as_table
+from mt_bench.tables.schema import Schema
+
+Support = Literal["guaranteed", "encouraged", "unsupported"]
+Callback = Callable[[Any, dict[str, float]], None]
+Report = Callable[[dict[str, float]], None]
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Checked training input.
+
+    `targets` has one column of standardised labels in regression, one of 0 and 1 for two classes, and one
+    column for each class otherwise. Unlabelled rows hold NaN. `weights` are positive and average 1.
+    """
+
+    rows: Array
+    targets: Array
+    weights: Array
+    n_classes: int  # 0 in regression
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def is_labelled(self) -> Array:
+        return ~np.isnan(self.targets[:, 0])
+
+    def take(self, index: Array) -> "TrainingData":
+        weights = self.weights[index]
+        weights = weights / weights.mean() if len(weights) else weights
+        return dataclasses.replace(self, rows=self.rows[index], targets=self.targets[index], weights=weights)
+
+    def labelled(self) -> "TrainingData":
+        return self.take(self.is_labelled)
+
+    def hold_out(self, share: float, rng: np.random.Generator) -> tuple["TrainingData", "TrainingData"]:
+        """Split off `share` of the labelled rows. With too few rows for that, both parts are the whole."""
+        labelled = rng.permutation(np.flatnonzero(self.is_labelled))
+        if self.n_classes:
+            labelled = labelled[
+                np.argsort(self.targets[labelled] @ np.arange(1, self.targets.shape[1] + 1), stable=True)
+            ]
+        # Evenly spaced picks from rows sorted by class keep the classes' shares.
+        held = labelled[np.diff(np.floor(np.arange(len(labelled) + 1) * share + 1e-9)) > 0]
+        if len(held) < 2:
+            return self, self.labelled()
+        return self.take(np.setdiff1d(np.arange(len(self)), held)), self.take(np.sort(held))
+
+    def outputs(self, scores: Array) -> Array:
+        """Scores on the scale of `targets`: probabilities for a classifier."""
+        if not self.n_classes:
+            return scores
+        return np.asarray(expit(scores) if self.n_classes == 2 else softmax(scores, axis=1))
+
+    def per_class(self, outputs: Array, *, rounded: bool = False) -> Array:
+        """Outputs as population constraints take them: a column for each class, one-hot if `rounded`."""
+        if self.n_classes == 2:
+            outputs = np.column_stack([1 - outputs, outputs])
+        return np.eye(self.n_classes)[outputs.argmax(axis=1)] if rounded and self.n_classes else outputs
+
+    def loss(self, scores: Array) -> float:
+        """The weighted MSE or log loss of `scores` on the labelled rows."""
+        known = self.is_labelled
+        outputs, targets = self.outputs(scores[known]), self.targets[known]
+        if self.n_classes:
+            losses = -(self.per_class(targets) * np.log(np.maximum(self.per_class(outputs), 1e-15))).sum(axis=1)
+        else:
+            losses = ((outputs - targets) ** 2).sum(axis=1)
+        return float(np.average(losses, weights=self.weights[known]))
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator that remembers its columns in `schema_` and finds them by name at predict time."""
+
+    def _learn_columns(self, X: Any, constraints: list[Constraint]) -> Array:
+        table = as_table(X)
+        self.schema_: Schema = infer_schema(table, constraints)
+        self.n_features_in_ = table.shape[1]
+        self._by_name = isinstance(X, pd.DataFrame)
+        vars(self).pop("feature_names_in_", None)
+        if all(isinstance(name, str) for name in table.columns):
+            self.feature_names_in_ = np.asarray(table.columns, dtype=object)
+        return self.schema_.impute(self.schema_.to_rows(table))
+
+    def _to_rows(self, X: Any) -> Array:
+        check_is_fitted(self, "schema_")
+        table = as_table(X)
+        if not (self._by_name and isinstance(X, pd.DataFrame)):
+            if table.shape[1] != self.n_features_in_:
+                raise InputError(
+                    f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
+                )
+            table = table.set_axis(self.schema_.names, axis=1)
+        return self.schema_.impute(self.schema_.to_rows(table))
+
+    def _start_history(self, callback: Callback | None) -> Report:
+        self.history_: list[dict[str, float]] = []
+
+        def report(record: dict[str, float]) -> None:
+            self.history_.append({"step": len(self.history_), **record})
+            if callback is not None:
+                callback(self, self.history_[-1])
+
+        return report
+
+    def _new_rng(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(getattr(self, "random_state", 0)).randint(2**31))
+
+
+class ConstrainedEstimator(TableEstimator):
+    """A method implements `_fit` and `_scores`, and lists in `support` the constraints that it honours."""
+
+    support: ClassVar[Mapping[type[Constraint], Support]] = {}
+
+    @classmethod
+    def support_for(cls, kind: type[Constraint]) -> Support:
+        return next((cls.support[base] for base in kind.__mro__ if base in cls.support), "unsupported")
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None) -> Self:
+        """Fit on a DataFrame or an array. A missing value in `y` marks an unlabelled row.
+
+        After each iteration or epoch, `callback(estimator, record)` gets the entry just added to `history_`.
+        The estimator can predict at that moment, and an exception from the callback ends the fit.
+        """
+        data = self._prepare(X, y, sample_weight)
+        self._fit(data, self._new_rng(), self._start_history(callback))
+        return self
+
+    def check(self, X: Any, y: Any) -> Self:
+        """Raise what `fit` would raise about the data, the constraints or the options, without training."""
+        self._prepare(X, y, None)
+        return self
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        declared = as_constraints(getattr(self, "constraints", None))
+        rows = self._learn_columns(X, declared)
+        self.constraints_ = resolve_all(declared, self.schema_)
+        labels = column_or_1d(y.astype(object) if isinstance(y, pd.Series) and y.hasnans else y, warn=True)
+        check_consistent_length(rows, labels)
+        weights = _checked_weights(sample_weight, len(rows))
+        known = ~pd.isna(labels)
+        if not (known & (weights > 0)).any():
+            raise InputError("No row has a target value. Supply some labelled rows.")
+        known_targets, n_classes = self._encode_labels(pd.Series(labels[known]).infer_objects(), weights[known])
+        targets = np.full((len(rows), known_targets.shape[1]), np.nan)
+        targets[known] = known_targets
+        data = TrainingData(rows, targets, weights, n_classes).take(weights > 0)
+        for constraint in self.constraints_:
+            if self.support_for(type(constraint)) == "unsupported":
+                raise UnsupportedError(f"{type(self).__name__} cannot honour {constraint}. Use Moving Targets or SBR.")
+            if isinstance(constraint, ShapeConstraint) and n_classes > 2:
+                raise UnsupportedError(
+                    f"{constraint} has no meaning for a target with {n_classes} classes: there is no single output "
+                    "that could rise or fall. Merge the classes into two, or predict a number."
+                )
+            if isinstance(constraint, PopulationConstraint):
+                constraint.compile(data.rows, self.schema_, data.per_class(data.targets))
+        self._check(data)
+        return data
+
+    @property
+    def _shapes(self) -> list[ShapeConstraint]:
+        return shape_constraints(self.constraints_)
+
+    @property
+    def _populations(self) -> list[PopulationConstraint]:
+        return population_constraints(self.constraints_)
+
+    @property
+    def _label_unit(self) -> float:
+        """What one unit of `TrainingData.targets` is in the user's label units."""
+        return float(getattr(self, "label_spread_", 1.0))
+
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+        raise NotImplementedError
+
+    def _check(self, data: TrainingData) -> None:
+        """Refuse bad options, and constraints that this method cannot honour in this combination."""
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        raise NotImplementedError
+
+    def _scores(self, rows: Array) -> Array:
+        """Standardised predictions or logits for imputed rows, with as many columns as `TrainingData.targets`."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class Regressor(RegressorMixin, ConstrainedEstimator):
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+        try:
+            numbers = labels.to_numpy(dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A regression target must be numeric ({error}). Use a classifier.") from None
+        if np.isinf(numbers).any():
+            raise InputError("The target has an infinite value. Replace it, or leave it blank.")
+        # Standardised labels make every result independent of the label's unit.
+        self.label_mean_ = float(np.average(numbers, weights=weights))
+        spread = float(np.sqrt(np.average((numbers - self.label_mean_) ** 2, weights=weights)))
+        self.label_spread_ = spread if np.ptp(numbers[weights > 0]) > 0 else 1.0
+        return ((numbers - self.label_mean_) / self.label_spread_)[:, None], 0
+
+    def predict(self, X: Any) -> Array:
+        rows = self._to_rows(X)
+        return np.asarray(self._scores(rows)[:, 0] * self.label_spread_ + self.label_mean_)
+
+
+class Classifier(ClassifierMixin, ConstrainedEstimator):
+    """With two classes, shape constraints bind the probability of the second, `classes_[1]`."""
+
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+        check_classification_targets(labels.to_numpy())
+        self.classes_, codes = np.unique(labels.to_numpy(), return_inverse=True)
+        if len(np.unique(codes[weights > 0])) < 2:
+            only = self.classes_.tolist()[codes[weights > 0][0]]
+            raise InputError(f"The target has only one class, {only!r}. Supply rows of at least two classes.")
+        n_classes = len(self.classes_)
+        return (codes[:, None].astype(float) if n_classes == 2 else np.eye(n_classes)[codes]), n_classes
+
+    def predict_proba(self, X: Any) -> Array:
+        rows = self._to_rows(X)
+        scores = self._scores(rows)
+        return np.asarray(
+            expit(np.column_stack([-scores, scores])) if scores.shape[1] == 1 else softmax(scores, axis=1)
+        )
+
+    def predict(self, X: Any) -> Array:
+        winners = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
+
+
+def to_scores(outputs: Array, n_classes: int) -> Array:
+    """The inverse of `TrainingData.outputs`, kept finite."""
+    if not n_classes:
+        return outputs
+    clipped = np.clip(outputs, 1e-12, 1 - 1e-12)
+    return np.asarray(np.log(clipped) - (np.log1p(-clipped) if n_classes == 2 else 0))
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows. Give one for each.")
+    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise InputError("Every sample weight must be finite and not negative, and they cannot all be zero.")
+    return weights

@@ -1,0 +1,1 @@
+"""The TensorFlow models and the one compiled training loop that they share."""
