@@ -47,14 +47,14 @@ class _Lattice(ConstrainedEstimator):
         n_keypoints: int = 20,
         wrinkle: float | None = None,
         max_single_features: int = 4,
-        lattice_rank: int = 3,
+        lattice_rank: int = 4,
         n_lattices: int | None = None,
-        learning_rate: float = 0.005,
+        learning_rate: float | None = None,
         cosine_decay: bool = True,
         batch_size: int | None = None,
         max_epochs: int | None = None,
         patience: int = 50,
-        validation_fraction: float = 0.2,
+        validation_fraction: float | None = None,
         random_state: int | None = None,
     ) -> None:
         self.constraints = constraints
@@ -80,8 +80,6 @@ class _Lattice(ConstrainedEstimator):
             )
         require_number("lattice_size", self.lattice_size, 2, 100, whole=True)
         require_number("n_keypoints", self.n_keypoints, 2, 1000, whole=True)
-        require_number("learning_rate", self.learning_rate, 0, above=True)
-        require_number("validation_fraction", self.validation_fraction, 0, 0.9)
         require_number("patience", self.patience, 1, whole=True)
         require_choice("cosine_decay", self.cosine_decay, (False, True))
         for name in ("max_single_features", "lattice_rank"):
@@ -89,6 +87,10 @@ class _Lattice(ConstrainedEstimator):
         for name, most in (("n_lattices", 10_000), ("batch_size", math.inf), ("max_epochs", math.inf)):
             if getattr(self, name) is not None:
                 require_number(name, getattr(self, name), 1, most, whole=True)
+        if self.learning_rate is not None:
+            require_number("learning_rate", self.learning_rate, 0, above=True)
+        if self.validation_fraction is not None:
+            require_number("validation_fraction", self.validation_fraction, 0, 0.9)
         if self.wrinkle is not None:
             require_number("wrinkle", self.wrinkle, 0)
         self._layout(data)
@@ -106,19 +108,22 @@ class _Lattice(ConstrainedEstimator):
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         data = data.labelled()
-        train, held = data.hold_out(self.validation_fraction, rng)
+        # A small table cannot spare rows for a noisy stopping signal, so a short schedule restrains the fit instead.
+        is_large = len(data) > _LARGE
+        share = (0.1 if is_large else 0.0) if self.validation_fraction is None else self.validation_fraction
+        train, held = data.hold_out(share, rng)
         layout = self._layout(data)
         members = layout.draw_members(self.n_lattices, rng)
         start = initial_lattice(layout, members, train.rows, _working_targets(train), train.weights)
-        batch_size = self.batch_size or (256 if len(data) > _LARGE else 32)
-        n_epochs = self.max_epochs or min(max(4000 * batch_size // len(train), 10), 300)
+        batch_size = self.batch_size or (256 if is_large else 32)
+        n_epochs = self.max_epochs or min(max(3000 * batch_size // len(train), 10), 120)
         trainer = LatticeTrainer(
             start,
             default_row_loss(data),
             rng,
             batch_size=batch_size,
-            learning_rate=self.learning_rate,
-            wrinkle=100 / len(train) if self.wrinkle is None else self.wrinkle,
+            learning_rate=self.learning_rate or (0.005 if is_large or len(members) == 1 else 0.001),
+            wrinkle=200 / len(train) if self.wrinkle is None else self.wrinkle,
         )
         arrays = trainer.arrays(train.rows, train.targets, train.weights)
         stopping = EarlyStopping(start, self.patience)
