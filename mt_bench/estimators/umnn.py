@@ -29,7 +29,7 @@ from mt_bench.networks.quadrature import QUADRATURES, Quadrature
 from mt_bench.networks.terms import Terms
 
 _SMALL = 2000  # labelled rows
-_STEPS, _EPOCHS = 15_000, (10, 300)  # the default length of training
+_ROWS_SEEN, _EPOCHS = 1_300_000, (10, 300)  # the default length of training
 _PREDICTION_ROWS = 8192
 
 
@@ -45,7 +45,7 @@ class _UMNN(ConstrainedEstimator):
         *,
         constraints: Sequence[Constraint] | None = None,
         quadrature: Quadrature = "trapezoid",
-        hidden: Sequence[int] = (32, 32),
+        hidden: Sequence[int] = (64, 64),
         n_networks: int | None = None,
         learning_rate: float = 1e-2,
         weight_decay: float | None = None,
@@ -96,8 +96,9 @@ class _UMNN(ConstrainedEstimator):
 
     def _add_network(self, train: TrainingData, held: TrainingData, rng: np.random.Generator, report: Report) -> None:
         offset = to_scores(np.average(train.targets, axis=0, weights=train.weights), train.n_classes)
-        initial = integral.initial_parameters(self.terms_, self.hidden, float(offset[0]), rng)
         per_row, shared = self.terms_.arrays(train.rows, np.float32)
+        levels = integral.starting_levels(per_row, train.targets)
+        initial = integral.initial_parameters(self.terms_, self.hidden, float(offset[0]), levels, rng)
         batch_size = self.batch_size or (32 if len(train) < _SMALL else 128 if len(train) < 5 * _SMALL else 256)
         # Class labels are noisy by nature, while decay would keep a regressor from fitting precise labels.
         decay = (1.0 if train.n_classes else 0.0) if self.weight_decay is None else self.weight_decay
@@ -119,7 +120,7 @@ class _UMNN(ConstrainedEstimator):
             report({"network": len(self.networks_) - 1, "loss": loss, "holdout_loss": held_loss})
             return held_loss
 
-        max_epochs = self.max_epochs or int(np.clip(_STEPS * batch_size // len(train), *_EPOCHS))
+        max_epochs = self.max_epochs or int(np.clip(_ROWS_SEEN // len(train), *_EPOCHS))
         arrays = {**per_row, "targets": train.targets, "weight": train.weights}
         self.networks_[-1] = anneal(trainer, arrays, assess, max_epochs, self.patience)
 

@@ -60,7 +60,7 @@ def decays(parameters: Sequence[Array], n_hidden: int, decay: float) -> list[flo
     return [decay if at % 2 == 0 and at <= 2 * n_hidden else 0.0 for at in range(len(parameters))]
 
 
-def initial_units(spans: Sequence[Span], n_units: int, level: float, sharpness: float) -> Array:
+def initial_units(spans: Sequence[Span], n_units: int, level: Array | float, sharpness: float) -> Array:
     """(3, integrands, units): gains, shifts and the part of c that all rows share, such that f starts at `level`.
 
     The first unit is a constant. The others are steps spread over the span, about 1/`sharpness` spacings wide.
