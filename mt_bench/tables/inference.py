@@ -1,0 +1,168 @@
+"""Deciding what a sheet's columns are: the target and its problem, the features, and what to leave out."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from mt_bench.errors import InputError, unknown
+from mt_bench.tables.cells import CellReader
+from mt_bench.tables.encoding import MAX_ONE_HOT
+from mt_bench.tables.header import fold
+
+Supervised = Literal["regression", "classification"]
+
+MIN_LABELLED = 10
+MAX_CLASSES = 100
+_MIN_ROWS_FOR_IDS = 10
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
+_NO_YES = [("no", "yes"), ("n", "y"), ("False", "True"), ("f", "t"), ("nein", "ja"), ("non", "oui"), ("nee", "ja")]
+_YES_NO_WORDS = [{"no", "n", "false", "0"}, {"yes", "y", "true", "1"}]
+
+
+@dataclass(frozen=True)
+class Target:
+    """With two classes, `labels` holds 0 and 1, and `classes` says what they stand for."""
+
+    labels: pd.Series
+    problem: Supervised
+    classes: tuple[Any, ...] = ()
+
+
+def read_target(reader: CellReader, name: str, problem: Supervised | None, positive: str | None) -> Target:
+    """Text, or two distinct whole numbers, is classification, unless `problem` says otherwise."""
+    labels = reader.values(name, "text")
+    if (answers := _as_no_yes(labels)) is not None and problem != "regression":
+        labels, content = answers, "text"
+        if set(answers.dropna()) <= {"0", "1"}:
+            labels, content = answers.astype(float), "number"
+    elif (content := "number" if problem == "regression" else reader.content(name)) == "date":
+        raise InputError(f"The target {name!r} holds dates. Predict a number, such as a count of days.")
+    elif content == "number" and (problem != "classification" or labels.dropna().str.fullmatch(r"-?\d+").all()):
+        labels = reader.values(name, "number")
+    else:
+        content = "text"
+    counts = labels.value_counts()
+    if len(counts) == 1:
+        only = f"{counts.index[0]:g}" if content == "number" else counts.index[0]
+        raise InputError(f"The target {name!r} has only one class or value, {only!r}. Supply rows with another.")
+    if counts.sum() < MIN_LABELLED:
+        raise InputError(f"Only {counts.sum()} rows have a value for {name!r}. Supply at least {MIN_LABELLED}.")
+    two_whole = content == "number" and len(counts) == 2 and (counts.index % 1 == 0).all()
+    if (problem or ("classification" if content == "text" or two_whole else "regression")) == "regression":
+        target = Target(labels, "regression")
+    else:
+        target = _classes(labels, counts, positive)
+    if positive is not None and len(target.classes) != 2:
+        raise InputError(f"--positive needs a target with two classes, which {name!r} is not. Leave it out.")
+    return target
+
+
+def _classes(labels: pd.Series, counts: pd.Series, positive: str | None) -> Target:
+    if len(counts) > MAX_CLASSES:
+        raise InputError(
+            f"The target {labels.name!r} has {len(counts):,} classes, over the limit of {MAX_CLASSES}. "
+            "Merge some, or check that it is the right column."
+        )
+    if counts.min() < 2:
+        raise InputError(
+            f"The class {counts.idxmin()!r} of {labels.name!r} occurs only in row "
+            f"{(labels == counts.idxmin()).idxmax()}. Correct that row, or supply more of the class."
+        )
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        classes = list(labels.cat.categories)
+    else:
+        classes = sorted(int(label) if isinstance(label, float) else label for label in counts.index)
+    if len(classes) > 2:
+        return Target(labels, "classification", tuple(classes))
+    if positive is not None:
+        if fold(positive) not in map(fold, classes):
+            raise unknown("class", positive, classes)
+        classes.sort(key=lambda label: (str(label) == positive, fold(label) == fold(positive)))
+    return Target((labels == classes[1]).astype(float).where(labels.notna()), "classification", tuple(classes))
+
+
+def _as_no_yes(text: pd.Series) -> pd.Series | None:
+    """A column of yes and no, however spelled, as two ordered categories under their commonest spellings."""
+    spellings = list(text.value_counts().index)
+    for no, yes in (_YES_NO_WORDS, *(({fold(no)}, {fold(yes)}) for no, yes in _NO_YES)):
+        if len(spellings) <= 20 and all(fold(word) in no or fold(word) in yes for word in spellings):
+            sides = [side for words in (no, yes) if (side := [word for word in spellings if fold(word) in words])]
+            merged = text.map({word: side[0] for side in sides for word in side})
+            return merged.astype(pd.CategoricalDtype([side[0] for side in sides], ordered=True))
+    return None
+
+
+def read_features(
+    reader: CellReader,
+    names: Iterable[str],
+    *,
+    required: Collection[str] = (),
+    categorical: Collection[str] = (),
+    numeric: Collection[str] = (),
+) -> pd.DataFrame:
+    """Read each column as its own kind. Constant and id-like ones are left out unless `required`.
+
+    Codes such as 01234 are categories unless the column is in `numeric`.
+    """
+    features = {}
+    for name in names:
+        is_code = name not in numeric and (_ID_NAME.search(name) or _has_leading_zeros(reader, name))
+        values = _read_feature(reader, name, as_text=name in categorical or bool(is_code))
+        if flaw := _flaw(values):
+            if name not in required:
+                reader.notes.append(f"Left out {name!r}: it {flaw}.")
+                continue
+            reader.notes.append(f"{name!r} {flaw}, so the model can learn little from it.")
+        if values.dtype == "str":
+            reader.notes += _about_categories(values)
+        features[name] = values
+    if not features:
+        raise InputError(
+            f"{reader.sheet.path} has no usable feature beside the target. {' '.join(reader.notes)} "
+            "Add a column, or name those to use with --features."
+        )
+    return pd.DataFrame(features)
+
+
+def _has_leading_zeros(reader: CellReader, name: str) -> bool:
+    text = reader.filled(name)[0]
+    return bool(text.str.fullmatch(r"0\d+").any() and text.str.isalnum().all())
+
+
+def _read_feature(reader: CellReader, name: str, *, as_text: bool) -> pd.Series:
+    cells = reader.sheet.cells[name]
+    if isinstance(cells.dtype, pd.CategoricalDtype) and not as_text:
+        return cells if cells.cat.ordered else reader.values(name, "text")
+    content = "text" if as_text else reader.content(name)
+    values = reader.values(name, content)
+    if content == "text" and not as_text and (answers := _as_no_yes(values)) is not None:
+        return answers
+    return values
+
+
+def _flaw(values: pd.Series) -> str:
+    seen = values.dropna()
+    distinct, is_text = seen.nunique(), values.dtype == "str"
+    if seen.empty:
+        return "is empty"
+    if distinct == 1 and not (is_text and values.hasnans):  # a mark or a blank is a flag, not a constant
+        return "is constant"
+    if len(seen) >= _MIN_ROWS_FOR_IDS:
+        if is_text and distinct > 0.9 * len(seen):
+            return "looks like an id or free text, with another value in almost every row"
+        if values.dtype == float and seen.iloc[0] in (0, 1) and (seen.diff().iloc[1:] == 1).all():
+            return "looks like an id that counts the rows"
+    return ""
+
+
+def _about_categories(values: pd.Series) -> list[str]:
+    categories, notes = pd.Series(values.dropna().unique()), []
+    if len(categories) > MAX_ONE_HOT:
+        notes.append(f"{values.name!r} has {len(categories):,} categories. The commonest {MAX_ONE_HOT} are told apart.")
+    alike = categories[categories.str.lower().duplicated(keep=False)].sort_values(key=lambda text: text.str.lower())
+    if len(alike):
+        notes.append(f"{values.name!r} has both {alike.iloc[0]!r} and {alike.iloc[1]!r}. They count as two categories.")
+    return notes

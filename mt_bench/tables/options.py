@@ -1,0 +1,35 @@
+"""The options that settle what a file leaves ambiguous. Each is a flag, and a key under `reading` in a task file."""
+
+from dataclasses import dataclass
+
+from mt_bench.errors import InputError, require_choice, require_number
+
+_MARKS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class ReadingOptions:
+    """None means that the file decides. `header_row` counts from 1, and `missing` adds to the usual markers."""
+
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    footer_rows: int | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    missing: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("separator", "decimal"):
+            object.__setattr__(self, name, _MARKS.get(getattr(self, name), getattr(self, name)))
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise InputError(f"The separator {self.separator!r} cannot be used. Give one character, or the word tab.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark must be point or comma, not {self.decimal!r}.")
+        if self.dates is not None:
+            require_choice("date order", self.dates, ("day-first", "month-first"))
+        if self.header_row is not None:
+            require_number("The header row", self.header_row, 1, whole=True)
+        if self.footer_rows is not None:
+            require_number("The number of footer rows", self.footer_rows, 0, whole=True)
