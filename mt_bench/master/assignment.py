@@ -1,0 +1,154 @@
+"""Giving each row one class under population constraints, fast.
+
+The constraints see only how many rows of each group take each class. So the LP is solved on *buckets* of rows,
+and a bucket is split whenever the LP's prices make its rows prefer different classes. When none is split, the
+solution is optimal for the full LP. Rounding it moves a few rows; if that breaks a limit, the limit is
+tightened by as much and the LP solved again. (HiGHS needs minutes to find an integer solution by itself.)
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.optimize import linprog
+
+from mt_bench.arrays import Array
+from mt_bench.constraints.base import Totals
+from mt_bench.errors import SolverError
+from mt_bench.master.problem import Solution
+
+_EXACT_ROWS = 60  # up to here the integer programme is solved to optimality instead
+_REPAIRS = 30
+_INFEASIBLE = 2  # linprog's status
+
+
+@dataclass(frozen=True)
+class _Buckets:
+    """Sets of rows from one cell (a combination of groups), with their mean cost and budget use for each class."""
+
+    cells: Array
+    counts: Array
+    costs: Array
+    usage: Array
+
+    def merge(self, labels: Array) -> "_Buckets":
+        counts = np.bincount(labels, self.counts)
+        average = sparse.csr_array((self.counts / counts[labels], (labels, np.arange(len(labels)))))
+        cells = np.zeros(len(counts), np.int64)
+        cells[labels] = self.cells
+        return _Buckets(cells, counts, average @ self.costs, average @ self.usage)
+
+
+class _Programme:
+    """The constraints, as rows over the number of each class in each cell and over the gaps' absolute values."""
+
+    def __init__(
+        self, totals: tuple[Totals, ...], member: Array, n_classes: int, budget: float, seconds: float
+    ) -> None:
+        n_rows, on_counts, on_sizes, limits = len(totals[0].groups), [], [], []
+        for each in totals:
+            gaps = sparse.kron((each.contrast * n_rows / each.sizes)[:, each.groups[member]], sparse.eye(n_classes))
+            n_gaps = gaps.shape[0]
+            if each.summed:
+                on_counts += [gaps, -gaps, sparse.csr_array((1, gaps.shape[1]))]
+                on_sizes.append(sparse.vstack([-sparse.eye(n_gaps), -sparse.eye(n_gaps), np.ones((1, n_gaps))]))
+                limits += [np.zeros(2 * n_gaps), np.array([each.bound * n_rows])]
+            else:
+                on_counts.append(gaps)
+                on_sizes.append(sparse.csr_array((n_gaps, 0)))
+                limits.append(np.full(n_gaps, each.bound * n_rows))
+        self.on_counts, self.on_sizes = sparse.vstack(on_counts).tocsc(), sparse.block_diag(on_sizes)
+        self.limits, self.seconds = np.append(np.concatenate(limits), budget), seconds
+
+    def solve(self, buckets: _Buckets, *, integral: bool = False) -> Any:
+        n_buckets, n_classes = buckets.costs.shape
+        n_sizes = self.on_sizes.shape[1]
+        columns = (buckets.cells[:, None] * n_classes + np.arange(n_classes)).ravel()
+        usage = sparse.csr_array(buckets.usage.reshape(1, -1))
+        each_placed = sparse.kron(sparse.eye(n_buckets), np.ones((1, n_classes)))
+        result = linprog(
+            np.pad(buckets.costs.ravel(), (0, n_sizes)),
+            sparse.block_array([[self.on_counts[:, columns], self.on_sizes], [usage, None]]),
+            self.limits,
+            sparse.hstack([each_placed, sparse.csr_array((n_buckets, n_sizes))]),
+            buckets.counts,
+            integrality=np.arange(len(columns) + n_sizes) < len(columns) if integral else None,
+            options={"time_limit": self.seconds, "mip_rel_gap": 1e-9},
+        )
+        if result.x is None and result.status != _INFEASIBLE:
+            raise SolverError(f"HiGHS found no targets ({result.message}). Raise time_limit.")
+        return result
+
+    def reduced_costs(self, buckets: _Buckets, result: Any) -> Array:
+        duals = result.ineqlin.marginals
+        prices = (duals[:-1] @ self.on_counts).reshape(-1, buckets.costs.shape[1])
+        return np.asarray(buckets.costs - prices[buckets.cells] - duals[-1] * buckets.usage)
+
+
+def assign(
+    totals: tuple[Totals, ...], costs: Array, budget: tuple[Array, float] | None, seconds: float
+) -> Solution | None:
+    """One-hot targets of least cost, keeping the costs in `budget` within its limit. None if infeasible."""
+    n_rows, n_classes = costs.shape
+    usage, limit = budget or (np.zeros_like(costs), 0.0)
+    cell = _number(*(each.groups for each in totals))
+    member = np.unique(cell, return_index=True)[1]
+    kind = _number(cell, *costs.T, *usage.T)  # identical rows are interchangeable
+    kinds = _Buckets(cell, np.ones(n_rows), costs / (np.abs(costs).mean() or 1.0), usage * n_rows).merge(kind)
+    if n_rows <= _EXACT_ROWS:
+        result = _Programme(totals, member, n_classes, limit * n_rows, seconds).solve(kinds, integral=True)
+        status = "user_limit" if result.status else "optimal"
+        return None if result.x is None else Solution(_targets(result, kind, n_classes), "highs", status)
+
+    bucket = _number(kinds.cells, kinds.costs.argmin(axis=1), kinds.usage.argmin(axis=1))
+    cuts = np.zeros(len(totals) + 1)
+    for _ in range(_REPAIRS):
+        tightened = tuple(replace(each, bound=each.bound - cut) for each, cut in zip(totals, cuts, strict=False))
+        programme = _Programme(tightened, member, n_classes, (limit - cuts[-1]) * n_rows, seconds)
+        result, bucket = _solve_relaxation(programme, kinds, bucket)
+        if result.x is None:
+            return None
+        targets = _targets(result, bucket[kind], n_classes)
+        excess = np.array([*(each.value(targets) - each.bound for each in totals), (usage * targets).sum() - limit])
+        if excess.max() <= 1e-9:
+            return Solution(targets, "highs", "rounded_lp")
+        cuts = np.where(excess > 1e-9, 1.2 * cuts + excess, cuts)
+    return None
+
+
+def _solve_relaxation(programme: _Programme, kinds: _Buckets, bucket: Array) -> tuple[Any, Array]:
+    while True:
+        result = programme.solve(kinds.merge(bucket))
+        if result.x is not None:
+            reduced = programme.reduced_costs(kinds, result)
+            finer = _number(bucket, (reduced <= reduced.min(axis=1, keepdims=True) + 1e-9).argmax(axis=1))
+        else:
+            # Only the budget can make buckets infeasible where rows are not, so cut each by its use of it.
+            uses = pd.DataFrame(kinds.usage - kinds.usage[:, :1])
+            finer = _number(bucket, *(uses > uses.groupby(bucket).transform("mean") + 1e-9).to_numpy().T)
+        if finer.max() == bucket.max():
+            return result, bucket
+        bucket = finer
+
+
+def _targets(result: Any, bucket: Array, n_classes: int) -> Array:
+    """Round each bucket's class counts, keeping their sum, and deal the classes out to its rows."""
+    shares = result.x[: (bucket.max() + 1) * n_classes].reshape(-1, n_classes)
+    counts = np.diff(np.round(shares.cumsum(axis=1)), axis=1, prepend=0).astype(np.int64).ravel()
+    # Rows in a bucket tie. A fixed shuffle keeps their order in the file from deciding who changes class.
+    shuffled = np.random.default_rng(0).permutation(len(bucket))
+    rows = shuffled[np.argsort(bucket[shuffled], stable=True)]
+    targets = np.zeros((len(bucket), n_classes))
+    targets[rows, np.repeat(np.arange(counts.size) % n_classes, counts)] = 1
+    return targets
+
+
+def _number(*keys: Array) -> Array:
+    """Number the distinct combinations of `keys` from 0."""
+    numbers = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        codes, distinct = pd.factorize(key)
+        numbers, _ = pd.factorize(numbers * len(distinct) + codes)
+    return numbers

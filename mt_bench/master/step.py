@@ -1,0 +1,141 @@
+"""The α step, the β step and the projection, each sent to the fastest solver that is exact for it."""
+
+import dataclasses
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit, logit
+
+from mt_bench.arrays import Array
+from mt_bench.errors import InfeasibleError
+from mt_bench.master import assignment, general
+from mt_bench.master.problem import (
+    CLIP,
+    HARD_LOSSES,
+    FeasibleSet,
+    Loss,
+    Solution,
+    Term,
+    blend,
+    class_costs,
+    summed_costs,
+)
+from mt_bench.master.stars import find_stars
+
+TIE_BREAK = 1e-6  # the pull that gives a value to rows that the objective leaves free
+
+
+class Master:
+    """Solves the steps for fixed labels and constraints.
+
+    `labels` has weight 0 on unlabelled rows. `prediction_weights` are the weights of L(z, p). With `on_logit`
+    the inequalities bind the log-odds of z, and the MSE is replaced by its second-order form on that scale.
+    """
+
+    def __init__(
+        self,
+        feasible: FeasibleSet,
+        labels: Term,
+        prediction_weights: Array,
+        loss: Loss = "mse",
+        *,
+        solver: str = "auto",
+        time_limit: float = 60.0,
+        on_logit: bool = False,
+    ) -> None:
+        general.require_capable(solver, loss)
+        self._feasible, self._labels, self._prediction_weights = feasible, labels, prediction_weights
+        self._loss, self._solver, self._seconds, self._on_logit = loss, solver, time_limit, on_logit
+        by_stars = solver == "auto" and not feasible.totals and feasible.n_classes <= 2
+        self._stars = find_stars(feasible.inequalities) if by_stars else None
+
+    def alpha_step(self, predictions: Array, alpha: float) -> Solution:
+        """Minimise L(z, y) + L(z, p) / α."""
+        return self._required(self._solve([self._labels, Term(predictions, self._prediction_weights / alpha)]))
+
+    def projection(self, fallback: Array) -> Solution:
+        """Minimise L(z, y). Rows that this leaves free stay near `fallback`."""
+        return dataclasses.replace(self.alpha_step(fallback, 1 / TIE_BREAK), step="projection")
+
+    def beta_step(self, predictions: Array, beta: float) -> Solution | None:
+        """Minimise L(z, y) subject to L(z, p) ≤ β. Return None if no feasible z is that near to p."""
+        distance = Term(predictions, self._prediction_weights)
+        solution: Solution | None = self.alpha_step(predictions, 1 / TIE_BREAK)
+        assert solution is not None
+        if distance.value(self._loss, solution.targets) > beta:
+            # These losses are strictly convex, so the answer is the α step at which the distance equals β.
+            # The search also serves the solvers that take no quadratic constraint.
+            searchable = self._loss not in ("mae", *HARD_LOSSES)
+            if searchable and (
+                self._stars or self._on_logit or self._loss != "mse" or self._solver in ("highs", "osqp")
+            ):
+                solution = self._search_alpha(distance, beta)
+            else:
+                solution = self._solve([self._labels, distance.scaled(TIE_BREAK)], (distance, beta))
+        return solution and dataclasses.replace(solution, step="beta")
+
+    def _search_alpha(self, distance: Term, beta: float) -> Solution | None:
+        def slack(log_alpha: float) -> float:
+            return beta - distance.value(self._loss, self.alpha_step(distance.reference, np.exp(log_alpha)).targets)
+
+        reach = -np.log(TIE_BREAK)
+        if slack(-reach) < 0:
+            return None
+        return self.alpha_step(distance.reference, np.exp(brentq(slack, -reach, reach + 1e-9, xtol=1e-6)))
+
+    def _required(self, solution: Solution | None) -> Solution:
+        if solution is None:
+            raise InfeasibleError(
+                f"No targets satisfy {' and '.join(self._feasible.names)} together under the {self._loss} loss. "
+                "Loosen or remove one of them."
+            )
+        return solution
+
+    def _solve(self, terms: list[Term], budget: tuple[Term, float] | None = None) -> Solution | None:
+        feasible, loss = self._feasible, self._loss
+        if self._on_logit:
+            goal = blend(terms)
+            probability = np.clip(goal.reference, CLIP, 1 - CLIP)
+            slope = (probability * (1 - probability))[:, 0]
+            found = self._nearest(
+                Term(logit(probability), goal.weights * slope**2), dataclasses.replace(feasible, n_classes=0)
+            )
+            return found and dataclasses.replace(found, targets=expit(found.targets))
+        if budget is None and loss == "mse":
+            return self._nearest(blend(terms), feasible)
+        if budget is None and self._stars and loss == "reversed_cross_entropy":
+            # Under order constraints all Bregman divergences share the minimiser of the MSE.
+            goal = blend(terms)
+            return Solution(
+                self._stars.project(goal.reference[:, 0], goal.weights).clip(CLIP, 1 - CLIP)[:, None], "stars"
+            )
+        if budget is None and self._stars and loss in HARD_LOSSES:
+            # The cheapest upper set is where the isotonic regression of the gains is positive.
+            gains = -np.diff(summed_costs(loss, terms), axis=1)[:, 0]
+            return Solution((self._stars.project(gains, np.ones(len(gains))) > 0)[:, None].astype(float), "stars")
+        if loss in HARD_LOSSES and self._solver == "auto" and feasible.totals and not feasible.inequalities.shape[0]:
+            usage = budget and (budget[0].weights[:, None] * class_costs(loss, budget[0].reference), budget[1])
+            found = assignment.assign(feasible.totals, summed_costs(loss, terms), usage, self._seconds)
+            return found and dataclasses.replace(found, targets=found.targets[:, int(feasible.n_classes == 2) :])
+        return general.solve(feasible, loss, terms, budget, self._solver, self._seconds)
+
+    def _nearest(self, goal: Term, feasible: FeasibleSet) -> Solution | None:
+        """The weighted least-squares projection of `goal`."""
+        if self._stars:
+            return Solution(self._stars.project(goal.reference[:, 0], goal.weights)[:, None], "stars")
+        if self._solver != "auto" or feasible.totals or feasible.n_classes > 2:
+            return general.solve(feasible, "mse", [goal], None, self._solver, self._seconds)
+        # Blocks are independent, so only those that are violated need a solver.
+        matrix, targets = feasible.inequalities, goal.reference.copy()
+        _, block = connected_components(abs(matrix).T @ abs(matrix), directed=False)
+        block_of = block[matrix.indices[matrix.indptr[:-1]]]
+        violated = np.unique(block_of[matrix @ targets[:, 0] > 0])
+        if not len(violated):
+            return Solution(targets, "none")
+        rows = np.isin(block, violated)
+        part = dataclasses.replace(feasible, inequalities=matrix[np.isin(block_of, violated)][:, rows])
+        found = general.solve(part, "mse", [Term(targets[rows], goal.weights[rows])], None, "auto", self._seconds)
+        if found is not None:
+            targets[rows] = found.targets
+        return found and dataclasses.replace(found, targets=targets)
