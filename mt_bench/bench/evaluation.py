@@ -1,0 +1,148 @@
+"""Fitting and scoring one job. The harness scores; methods only fit."""
+
+import dataclasses
+import time
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from mt_bench.auditing.curves import response_curves
+from mt_bench.auditing.violations import audit, summarise
+from mt_bench.bench import catalogue
+from mt_bench.bench.job import Job, Result
+from mt_bench.bench.methods import build_estimator
+from mt_bench.bench.scores import score
+from mt_bench.bench.task import Split, Task
+from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
+from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
+from mt_bench.networks.backend import tensorflow
+
+_ITERATION_ROWS, _ITERATION_ANCHORS = 2000, 200  # an iteration is scored on samples, to keep it cheap
+_ITERATIVE_METHODS = ("mt", "mt-adaptive", "mt-guaranteed")
+_NETWORK_METHODS = ("mlp", "sbr", "lattice", "umnn", "flow", *_ITERATIVE_METHODS)
+
+
+class Recorder(Protocol):
+    """Where a job's progress and by-products go."""
+
+    def step(self, step: int, metrics: Mapping[str, float]) -> None: ...
+    def note(self, name: str, text: str) -> None: ...
+    def table(self, name: str, table: pd.DataFrame) -> None: ...
+    def model(self, model: Any, example: pd.DataFrame) -> None: ...
+
+
+@dataclass(frozen=True)
+class Part:
+    X: pd.DataFrame
+    y: pd.Series
+
+    def sample(self, size: int) -> "Part":
+        if len(self.X) <= size:
+            return self
+        picked = np.random.default_rng(0).permutation(len(self.X))[:size]
+        return Part(self.X.iloc[picked], self.y.iloc[picked])
+
+
+class Examiner:
+    """Scores and audits models on one fold of a task, with the same probes for every method."""
+
+    def __init__(self, task: Task, split: Split, fold: int | None, *, blind: bool) -> None:
+        self._task, self._reference = task, split.X_train
+        positions = {"train": np.arange(len(split.X_train))}
+        if fold is not None:
+            positions = dict(zip(("train", "val"), task.fold(split, fold), strict=True))
+        self.parts = {name: Part(split.X_train.iloc[at], split.y_train.iloc[at]) for name, at in positions.items()}
+        if not blind:
+            self.parts["test"] = Part(split.X_test, split.y_test)
+        self.constraints = resolve_all(task.constraints, infer_schema(split.X_train, task.constraints))
+
+    def figures(self, model: Any, *, sampled: bool = False) -> dict[str, float]:
+        """Scores on every part. Test violations go by the plain names, and the others carry their part's prefix."""
+        figures, shapes, populations = {}, shape_constraints(self.constraints), population_constraints(self.constraints)
+        for name, whole in self.parts.items():
+            part = whole.sample(_ITERATION_ROWS) if sampled and not populations else whole
+            figures |= {f"{name}_{metric}": value for metric, value in score(model, part.X, part.y).items()}
+            found = summarise(audit(model, part.X, populations, y=part.y, reference=part.X)) if populations else {}
+            if shapes and name != "train":
+                anchors = whole.sample(_ITERATION_ANCHORS).X if sampled else whole.X
+                copies = min(self._task.audit_copies, 10) if sampled else self._task.audit_copies
+                found |= summarise(audit(model, anchors, shapes, n_copies=copies, reference=self._reference))
+            figures |= {("" if name == "test" else f"{name}_") + metric: value for metric, value in found.items()}
+        return figures
+
+    def curves(self, model: Any) -> pd.DataFrame:
+        """The mean response along each constrained feature, with the true one if the task knows it."""
+        rows = self._task.curve_rows() if self._task.curve_rows else self.parts["train"].X
+        curves = {}
+        for name, predictor in (("prediction", model), ("truth", self._task.truth)):
+            if predictor is not None:
+                table = response_curves(predictor, rows, self.constraints, reference=self._reference)
+                curves[name] = table.groupby(["feature", "value"], sort=False)["prediction"].mean()
+        return pd.DataFrame(curves).reset_index()
+
+    def density(self, model: Any) -> pd.DataFrame:
+        """The log-density on a grid over two features."""
+        spans = [(values.min(), values.max()) for _, values in self._reference.items()]
+        axes = [np.linspace(low - (high - low) / 10, high + (high - low) / 10, 70) for low, high in spans]
+        grid = pd.MultiIndex.from_product(axes, names=self._reference.columns).to_frame(index=False)
+        return grid.assign(log_density=model.score_samples(grid))
+
+
+def evaluate(job: Job, recorder: Recorder) -> Result:
+    """Run the job. A method that cannot do the task is skipped; any other error propagates."""
+    try:
+        task, split = _load(job)
+        # One thread, so that workers do not crowd each other and no result depends on --jobs.
+        with threadpool_limits(1), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="The least populated class")
+            return Result(job, "ok", metrics=_fit_and_score(job, task, split, recorder))
+    except (UnsupportedError, DataUnavailableError) as error:
+        if job.digest and isinstance(error, DataUnavailableError):
+            raise  # the data was there when the job was planned
+        return Result(job, "skipped", str(error))
+
+
+def _load(job: Job) -> tuple[Task, Split]:
+    task, split = catalogue.load(job.source)
+    if job.digest and split.digest() != job.digest:
+        catalogue.load.cache_clear()  # a long-lived worker may hold an older copy
+        task, split = catalogue.load(job.source)
+        if split.digest() != job.digest:
+            raise InputError(f"The data of {job.task} has changed since this run was planned. Start a new run.")
+    return task, split
+
+
+def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> dict[str, float]:
+    examiner = Examiner(task, split, job.fold, blind=job.blind)
+    task = dataclasses.replace(task, constraints=tuple(examiner.constraints))
+    model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
+    if job.method in _NETWORK_METHODS and job.parameters.get("estimator") is None:
+        tensorflow()  # the import is no part of a method's time
+    watching = 0.0
+
+    def watch(current: Any, record: dict[str, float]) -> None:
+        nonlocal watching
+        started = time.perf_counter()
+        metrics = {name: value for name, value in record.items() if name != "step"}
+        if job.method in _ITERATIVE_METHODS:
+            metrics |= examiner.figures(current, sampled=True)
+        recorder.step(int(record["step"]), metrics)
+        watching += time.perf_counter() - started
+
+    train, started = examiner.parts["train"], time.perf_counter()
+    model.fit(train.X, train.y, callback=watch)
+    metrics = {"fit_seconds": time.perf_counter() - started - watching, **examiner.figures(model)}
+    if statuses := getattr(model, "solver_statuses_", None):
+        recorder.note("solver_status", "; ".join(dict.fromkeys(statuses)))
+    if job.details:
+        recorder.model(model, train.X)
+        if not job.fold and shape_constraints(examiner.constraints):
+            recorder.table("curves", examiner.curves(model))
+        if not job.fold and task.problem == "density" and train.X.shape[1] == 2:
+            recorder.table("density", examiner.density(model))
+    return metrics

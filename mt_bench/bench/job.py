@@ -1,0 +1,57 @@
+"""A job, and the one flat result that it yields."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Status = Literal["ok", "skipped", "failed", "pruned"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """`source` finds the task, and `label` is the method's name in results. `fold=None` trains on all folds.
+
+    With `blind`, the test set is never touched. `details` adds the model and its response curves to the log.
+    `digest` is that of the data that the job was planned for, and `metric` is the score that ranks the task.
+    """
+
+    source: str
+    task: str
+    method: str
+    label: str
+    parameters: Mapping[str, Any]
+    fold: int | None
+    seed: int
+    digest: str = ""
+    metric: str = ""
+    blind: bool = False
+    details: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.to_dict(), sort_keys=True).encode()).hexdigest()[:20]
+
+    @property
+    def name(self) -> str:
+        return f"{self.task} / {self.label} / {'all folds' if self.fold is None else f'fold {self.fold}'}"
+
+
+@dataclass(frozen=True)
+class Result:
+    job: Job
+    status: Status
+    reason: str = ""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    run_id: str = ""
+    log_seconds: float = field(default=0.0, compare=False)
+
+    def row(self) -> dict[str, Any]:
+        job = self.job
+        identity = {"task": job.task, "method": job.label, "fold": job.fold, "seed": job.seed}
+        return {**identity, "status": self.status, "reason": self.reason, "run_id": self.run_id, **self.metrics}

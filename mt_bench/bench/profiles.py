@@ -1,0 +1,78 @@
+"""Profiles: how many folds to run and with which parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mt_bench.bench.methods import find_method
+from mt_bench.bench.task import N_FOLDS, Task
+from mt_bench.constraints.checks import shape_constraints
+from mt_bench.errors import require_choice
+from mt_bench.estimators.moving_targets import NETWORK_OPTIONS
+
+PROFILES = ("quick", "standard", "thesis")
+THESIS_VARIANTS = {"mt-0.01": 0.01, "mt-0.1": 0.1, "mt-1.0": 1.0}
+_LARGE = 5000  # training rows from which batches grow and epochs shrink
+
+Parameters = dict[str, Any]
+
+
+def default_folds(profile: str) -> int:
+    require_choice("profile", profile, PROFILES)
+    return 1 if profile == "quick" else N_FOLDS
+
+
+def variants(name: str, profile: str) -> list[tuple[str, str, Parameters]]:
+    """What a method name stands for: (label, method, the parameters that the label implies)."""
+    if name in THESIS_VARIANTS:
+        return [(name, "mt", {"alpha": THESIS_VARIANTS[name]})]
+    if name == "mt" and profile == "thesis":
+        return [variant for label in THESIS_VARIANTS for variant in variants(label, profile)]
+    return [(name, find_method(name).name, {})]
+
+
+def parameters_for(task: Task, n_rows: int, method: str, profile: str, overrides: Mapping[str, Any]) -> Parameters:
+    """The profile's parameters, under the task's own settings, under the user's `overrides`."""
+    require_choice("profile", profile, PROFILES)
+    table = _thesis(task) if profile == "thesis" else _standard(n_rows >= _LARGE)
+    parameters = dict(table.get(method, {}))
+    if profile == "quick":
+        parameters |= _quick(n_rows >= _LARGE).get(method, {})
+    if method in ("mt", "sbr"):
+        parameters |= {"n_copies": task.copies, "n_random_rows": task.random_rows}
+    chosen = {**task.settings.get(method, {}), **overrides}
+    if method == "mt" and chosen.get("estimator") is not None:
+        parameters = {name: value for name, value in parameters.items() if name not in (*NETWORK_OPTIONS, "warm_start")}
+    if method == "mt" and task.constraints and not shape_constraints(task.constraints):
+        parameters |= _POPULATION["thesis" if profile == "thesis" else "ours"]
+    return parameters | chosen
+
+
+_POPULATION: dict[str, Parameters] = {
+    "thesis": {"n_iter": 15, "beta": 1.0},
+    "ours": {"n_iter": 15, "alpha": 0.1, "keep": "best"},
+}
+
+
+def _thesis(task: Task) -> dict[str, Parameters]:
+    """The estimators' own defaults are the thesis's, but for these."""
+    return {
+        "mt": {"n_iter": 30 if task.problem == "regression" else 10, "min_delta_units": "labels"},
+        "lattice": {},
+    }
+
+
+def _standard(large: bool) -> dict[str, Parameters]:
+    if large:
+        network = {"batch_size": 128, "max_epochs": 60, "patience": 8}
+        mt = {"alpha": 0.1, "n_iter": 6, "batch_size": 256, "max_epochs": 2, "warm_start": True, "keep": "best"}
+        return {"mlp": network, "sbr": {**network, "max_epochs": 15, "patience": 4}, "mt": mt}
+    return {"mt": {"alpha": 0.1, "n_iter": 15, "batch_size": 64, "max_epochs": 20, "warm_start": True}}
+
+
+def _quick(large: bool) -> dict[str, Parameters]:
+    epochs = {"max_epochs": 6} if large else {"max_epochs": 150}
+    return {
+        "mlp": epochs,
+        "sbr": epochs,
+        "mt": {"n_iter": 4 if large else 8},
+    }

@@ -1,0 +1,47 @@
+"""The `mt-bench` command. Each module here is one subcommand, and imports what is heavy only when it runs."""
+
+import argparse
+import importlib
+import re
+import sys
+from collections.abc import Sequence
+
+from mt_bench.errors import InputError, SolverError
+from mt_bench.version import __version__
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "list": ("listing", "show the tasks, the methods and what each method does with each constraint"),
+    "data": ("data", "download the datasets ahead of time"),
+    "run": ("run", "benchmark methods on tasks"),
+    "tune": ("tune", "search each method's parameters with Optuna"),
+    "study": ("study", "run one of the thesis's factorial experiments"),
+    "report": ("report", "write the report of logged runs again"),
+    "fit": ("fit", "fit a constrained model to your own table"),
+    "predict": ("predict", "add a model's predictions to a table"),
+    "audit": ("audit", "measure how far a model breaks its constraints"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command. The status is 0 if done, 1 if a job or an audit failed, 2 on bad input and 130 on Ctrl-C."""
+    # MLproject passes every parameter, so an empty one stands for the default.
+    given = [word for word in (sys.argv[1:] if argv is None else argv) if not re.fullmatch(r"(--[\w-]+=)?", word)]
+    parser = argparse.ArgumentParser(prog="mt-bench", description="Train and compare models that obey constraints.")
+    parser.add_argument("--version", action="version", version=f"mt-bench {__version__}")
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+    for name, (module_name, summary) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if name in given[:1]:
+            module = importlib.import_module(f"mt_bench.cli.{module_name}")
+            module.add_arguments(command)
+            command.set_defaults(execute=module.execute)
+    arguments = parser.parse_args(given)
+    try:
+        return int(arguments.execute(arguments))
+    except (InputError, SolverError, FloatingPointError) as error:
+        print(f"mt-bench: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,43 @@
+"""The flags that several commands share."""
+
+import argparse
+import re
+from pathlib import Path
+
+
+def names(text: str) -> list[str]:
+    listed = [name.strip() for name in text.split(",") if name.strip()]
+    if not listed:
+        raise argparse.ArgumentTypeError("give one or more names, separated by commas")
+    return listed
+
+
+class _Assignments(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, _: object = None
+    ) -> None:
+        assert isinstance(values, list)
+        # MLproject passes all of them in one string, with commas or spaces between.
+        found = [item for value in values for item in re.split(r"[,\s]+(?=[\w-]+(?:\.\d+)?\.[a-z_]+=)", value)]
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest), *found])
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action=_Assignments,
+        nargs="+",
+        default=[],
+        metavar="SETTING",
+        help="method.parameter=value, such as mt.alpha=0.1, or a settings file that `tune` saved",
+    )
+
+
+def add_output(parser: argparse.ArgumentParser, default: str = "results") -> None:
+    parser.add_argument("--output", type=Path, metavar="DIR", help=f"where the report goes (default: {default})")
+
+
+def add_execution(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="worker processes, at most one a core")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
+    parser.add_argument("--resume", metavar="RUN_ID", help="finish an interrupted run")

@@ -1,0 +1,115 @@
+"""Running jobs as child runs, and reading their results back."""
+
+import dataclasses
+import json
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mt_bench.bench.evaluation import evaluate
+from mt_bench.bench.executor import DaskExecutor, Executor, Lost
+from mt_bench.bench.job import Job, Result
+from mt_bench.errors import InputError, SolverError
+from mt_bench.tracking.parent import Parent, code_version
+from mt_bench.tracking.recorder import RunRecorder
+from mt_bench.tracking.store import PARENT_TAG, Store, require_server
+
+_KEY_TAG, _JOB_TAG, _RESULT_TAG = "mt_bench.job_key", "mt_bench.job", "mt_bench.result"
+
+
+def run_job(parent: Parent, job: Job) -> Result:
+    """Evaluate `job` in a new child run. This is what a worker calls."""
+    started, store = time.perf_counter(), parent.store
+    run_id = _start(parent, job)
+    recorder = RunRecorder(store, run_id)
+    recorder.seconds = time.perf_counter() - started
+    return _finish(store, run_id, recorder, guarded_evaluate(job, recorder))
+
+
+def guarded_evaluate(job: Job, recorder: RunRecorder) -> Result:
+    """`evaluate`, with any error turned into a failed result."""
+    try:
+        return evaluate(job, recorder)
+    except Exception as error:
+        recorder.note("traceback", traceback.format_exc()[-5000:])
+        expected = isinstance(error, InputError | SolverError | FloatingPointError)
+        return Result(job, "failed", (str(error) if expected else f"{type(error).__name__}: {error}")[:1000])
+
+
+def _start(parent: Parent, job: Job) -> str:
+    tags = {_KEY_TAG: job.key, _JOB_TAG: json.dumps(job.to_dict())}
+    run_id = parent.store.start(job.name, parent.run_id, tags)
+    identity = {"task": job.task, "method": job.label, "fold": job.fold, "seed": job.seed, "dataset_digest": job.digest}
+    parent.store.log(run_id, parameters={**job.parameters, **identity, "code_version": code_version()})
+    return run_id
+
+
+def _finish(store: Store, run_id: str, recorder: RunRecorder, result: Result) -> Result:
+    # The result is one tag, written in one transaction: a job has either finished or it has not.
+    outcome = json.dumps({"status": result.status, "reason": result.reason, "metrics": dict(result.metrics)})
+    recorder.finish(result.metrics, {"mt_bench.status": result.status, _RESULT_TAG: outcome})
+    with recorder.timed():
+        store.end(run_id, "FAILED" if result.status == "failed" else "FINISHED")
+    return dataclasses.replace(result, run_id=run_id, log_seconds=recorder.seconds)
+
+
+def logged_results(parent: Parent) -> dict[str, Result]:
+    """Each job's latest result, by its key."""
+    results = {}
+    for run in parent.store.children(parent.run_id):
+        tags = run.data.tags
+        if _RESULT_TAG in tags:
+            job = Job(**json.loads(tags[_JOB_TAG]))
+            results[tags[_KEY_TAG]] = Result(job, **json.loads(tags[_RESULT_TAG]), run_id=run.info.run_id)
+    return results
+
+
+def run_jobs(parent: Parent, jobs: Sequence[Job], executor: Executor, on_result: Callable[[Result], None]) -> None:
+    """Run the jobs in order. One that fails, or whose worker dies, does not stop the others."""
+    waiting, running = deque(jobs), 0
+    while waiting or running:
+        while waiting and running < executor.slots:
+            job = waiting.popleft()
+            executor.submit(job, run_job, parent, job)
+            running += 1
+        job, result = executor.next_done()
+        running -= 1
+        on_result(_record_loss(parent, job, result.reason) if isinstance(result, Lost) else result)
+
+
+def _record_loss(parent: Parent, job: Job, reason: str) -> Result:
+    store = parent.store
+    runs = store.search(f"tags.`{PARENT_TAG}` = '{parent.run_id}' and tags.`{_KEY_TAG}` = '{job.key}'")
+    earlier = logged_results(parent).get(job.key)
+    if earlier is not None and earlier.status != "failed":
+        return earlier  # the worker died just after its work was done
+    run_id = runs[-1].info.run_id if runs and runs[-1].info.status == "RUNNING" else _start(parent, job)
+    return _finish(store, run_id, RunRecorder(store, run_id), Result(job, "failed", reason))
+
+
+def require_reachable(store: Store, executor: Executor, jobs: Sequence[Job]) -> None:
+    """Refuse, before any work, a store or data that a cluster's workers cannot reach."""
+    if not isinstance(executor, DaskExecutor):
+        return
+    if not store.uri.startswith(("http://", "https://")):
+        raise InputError(
+            f"A cluster's workers cannot log to {store.shown_uri}. Start `mlflow server` on an address that they "
+            "reach, and set MLFLOW_TRACKING_URI to it."
+        )
+    sources = {job.source: job.digest for job in jobs if job.digest}
+    for worker, answer in executor.on_every_worker(_probe, store, sources).items():
+        if isinstance(answer, Lost):
+            raise InputError(f"The worker {worker} is not ready. {answer.reason.removeprefix('InputError: ')}")
+
+
+def _probe(store: Store, sources: dict[str, str]) -> Any:
+    from mt_bench.bench import catalogue
+
+    require_server(store.uri)
+    store.client.get_experiment(store.experiment_id)
+    catalogue.load.cache_clear()
+    for source, digest in sources.items():
+        if catalogue.load(source)[1].digest() != digest:
+            raise InputError(f"Its copy of the data of {source} differs. Give every worker the same files.")
