@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from mt_bench.arrays import Array
 from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.violations import audit, summarise
 from mt_bench.bench import catalogue
@@ -117,26 +118,31 @@ def _load(job: Job) -> tuple[Task, Split]:
     return task, split
 
 
+def _clocks() -> Array:
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> dict[str, float]:
     examiner = Examiner(task, split, job.fold, blind=job.blind)
     task = dataclasses.replace(task, constraints=tuple(examiner.constraints))
     model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
     if job.method in _NETWORK_METHODS and job.parameters.get("estimator") is None:
         tensorflow()  # the import is no part of a method's time
-    watching = 0.0
+    watching = np.zeros(2)
 
     def watch(current: Any, record: dict[str, float]) -> None:
         nonlocal watching
-        started = time.perf_counter()
+        started = _clocks()
         metrics = {name: value for name, value in record.items() if name != "step"}
         if job.method in _ITERATIVE_METHODS:
             metrics |= examiner.figures(current, sampled=True)
         recorder.step(int(record["step"]), metrics)
-        watching += time.perf_counter() - started
+        watching += _clocks() - started
 
-    train, started = examiner.parts["train"], time.perf_counter()
+    train, started = examiner.parts["train"], _clocks()
     model.fit(train.X, train.y, callback=watch)
-    metrics = {"fit_seconds": time.perf_counter() - started - watching, **examiner.figures(model)}
+    seconds, cpu_seconds = (_clocks() - started - watching).tolist()
+    metrics = {"fit_seconds": seconds, "fit_cpu_seconds": cpu_seconds, **examiner.figures(model)}
     if statuses := getattr(model, "solver_statuses_", None):
         recorder.note("solver_status", "; ".join(dict.fromkeys(statuses)))
     if job.details:

@@ -57,7 +57,19 @@ def _thesis(task: Task) -> dict[str, Parameters]:
     """The estimators' own defaults are the thesis's, but for these."""
     return {
         "mt": {"n_iter": 30 if task.problem == "regression" else 10, "min_delta_units": "labels"},
-        "lattice": {},
+        # The thesis gives no rate, batch size or stopping rule for the lattice, so it has the MLP's.
+        "lattice": {
+            "lattice_size": 2,
+            "n_keypoints": 25,
+            "wrinkle": 1.0,
+            "max_single_features": 8,
+            "learning_rate": 1e-3,
+            "cosine_decay": False,
+            "batch_size": 32,
+            "max_epochs": 1000,
+            "patience": 50,
+            "validation_fraction": 0.2,
+        },
     }
 
 
