@@ -5,7 +5,7 @@ from typing import Any
 
 from mt_bench.bench.methods import find_method
 from mt_bench.bench.task import N_FOLDS, Task
-from mt_bench.constraints.checks import shape_constraints
+from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.errors import require_choice
 from mt_bench.estimators.moving_targets import NETWORK_OPTIONS
 
@@ -39,6 +39,8 @@ def parameters_for(task: Task, n_rows: int, method: str, profile: str, overrides
         parameters |= _quick(n_rows >= _LARGE).get(method, {})
     if method in ("mt", "sbr"):
         parameters |= {"n_copies": task.copies, "n_random_rows": task.random_rows}
+    if method == "mt" and profile != "thesis" and population_constraints(task.constraints):
+        parameters["feedback"] = 0.5
     chosen = {**task.settings.get(method, {}), **overrides}
     if method == "mt" and chosen.get("estimator") is not None:
         parameters = {name: value for name, value in parameters.items() if name not in (*NETWORK_OPTIONS, "warm_start")}
@@ -49,7 +51,7 @@ def parameters_for(task: Task, n_rows: int, method: str, profile: str, overrides
 
 _POPULATION: dict[str, Parameters] = {
     "thesis": {"n_iter": 15, "beta": 1.0},
-    "ours": {"n_iter": 15, "alpha": 0.1, "keep": "best"},
+    "ours": {"n_iter": 15, "alpha": 1.0, "keep": "best"},
 }
 
 

@@ -56,7 +56,7 @@ class ShapeConstraint(Constraint):
 class Totals:
     """The compiled form of a population constraint: a limit on the mean outputs of groups of real rows.
 
-    With `means[g, k]` the mean of output k over group g, and `gaps = contrast @ means`, it asks for
+    With `means[g, k]` the mean of output k over group g, and `gaps = contrast @ (means + offset)`, it asks for
     `sum(abs(gaps)) <= bound` if `summed`, and otherwise for `gaps <= bound` in every entry.
     """
 
@@ -65,15 +65,18 @@ class Totals:
     contrast: Array
     bound: float
     summed: bool
+    offset: Array | float = 0.0
 
     @property
     def sizes(self) -> Array:
         return np.bincount(self.groups)
 
+    def means(self, outputs: Array) -> Array:
+        return np.column_stack([np.bincount(self.groups, column) for column in outputs.T]) / self.sizes[:, None]
+
     def value(self, outputs: Array) -> float:
         """The bounded quantity, for outputs of shape (n, 1) in regression and (n, classes) otherwise."""
-        sums = np.column_stack([np.bincount(self.groups, column) for column in outputs.T])
-        gaps = self.contrast @ (sums / self.sizes[:, None])
+        gaps = self.contrast @ (self.means(outputs) + self.offset)
         return float(np.abs(gaps).sum() if self.summed else gaps.max())
 
 

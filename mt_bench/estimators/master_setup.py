@@ -75,6 +75,16 @@ class AugmentedData:
             return np.asarray(weights / weights.sum())
         return np.where(labelled, weights / weights[labelled].sum(), omega * weights / weights[~labelled].sum())
 
+    def learner_bias(self, outputs: Array, targets: Array) -> list[Array]:
+        """For each population constraint, how far the learner's group means lie from those that it was taught."""
+        data, biases = self.data, []
+        for constraint, totals in self.populations:
+            counted = data.per_class(outputs[: len(data)], rounded=constraint.on_classes)
+            bias = totals.means(counted - data.per_class(targets[: len(data)]))
+            # Class shares cannot make up for more than this, and the master step would become infeasible.
+            biases.append(bias / max(1.0, 2 * data.n_classes * float(np.abs(bias).max())))
+        return biases
+
     def population_excess(self, outputs: Array) -> dict[str, float]:
         """The population constraints' figures on the real rows, with their summed `excess`."""
         figures, labels = {"excess": 0.0}, self.data.per_class(self.data.targets)

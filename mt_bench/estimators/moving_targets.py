@@ -76,6 +76,7 @@ class _MovingTargets(DenseEstimator):
         master_loss: Loss | Literal["auto"] = "auto",
         learner_loss: Literal["auto", "mse", "mae", "cross_entropy"] = "auto",
         use_probabilities: bool = True,
+        feedback: float = 0.0,
         solver: str = "auto",
         time_limit: float = 60.0,
         keep: Literal["last", "best"] = "last",
@@ -108,6 +109,7 @@ class _MovingTargets(DenseEstimator):
         self.master_loss = master_loss
         self.learner_loss = learner_loss
         self.use_probabilities = use_probabilities
+        self.feedback = feedback
         self.solver = solver
         self.time_limit = time_limit
         self.keep = keep
@@ -133,6 +135,9 @@ class _MovingTargets(DenseEstimator):
         require_number("n_copies", self.n_copies, 0, 1000, whole=True)
         require_number("n_random_rows", self.n_random_rows, 0, 10**7, whole=True)
         require_number("min_delta", self.min_delta, 0)
+        require_number("feedback", self.feedback, 0, 1)
+        if self.feedback and not self._populations:
+            raise InputError("feedback acts on DIDI and ClassBalance, and there is neither. Leave it at 0.")
         if self.n_copies == 0 and self._shapes and (self.pairs != "all" or not self._orders_only()):
             raise InputError(
                 "n_copies=0 leaves nothing to compare, except for monotonicity with pairs='all'. Raise it."
@@ -200,7 +205,7 @@ class _MovingTargets(DenseEstimator):
         inputs, weights = self._inputs(problem.augmented.rows), problem.row_weights(1 / self.omega_learner)
         self._n_classes, self.solver_statuses_ = data.n_classes, list[str]()
         ever_violated = np.zeros(len(labelled), bool)
-        outputs, feasible, best = None, False, None
+        outputs, feasible, best, offsets = None, False, None, [np.zeros(())] * len(problem.populations)
         for iteration in range(self.n_iter + 1):
             record, started = {}, time.perf_counter()
             if outputs is None and self.initial_step == "pretraining":
@@ -224,6 +229,10 @@ class _MovingTargets(DenseEstimator):
             record["learner_seconds"] = time.perf_counter() - started
 
             outputs = data.outputs(scores)
+            if self.feedback and self.solver_statuses_:
+                biases = problem.learner_bias(outputs, self.targets_)
+                offsets = [old + self.feedback * (bias - old) for old, bias in zip(offsets, biases, strict=True)]
+                master.set_offsets(offsets)
             violations = np.maximum(inequalities @ (scores if self._on_logit(data) else outputs)[:, 0], 0)
             ever_violated[inequalities[violations > FEASIBLE].indices] = True
             figures, loss = problem.population_excess(outputs), data.loss(scores[: len(data)])

@@ -51,14 +51,15 @@ class _Programme:
         for each in totals:
             gaps = sparse.kron((each.contrast * n_rows / each.sizes)[:, each.groups[member]], sparse.eye(n_classes))
             n_gaps = gaps.shape[0]
+            shift = n_rows * (each.contrast @ np.broadcast_to(each.offset, (len(each.sizes), n_classes))).ravel()
             if each.summed:
                 on_counts += [gaps, -gaps, sparse.csr_array((1, gaps.shape[1]))]
                 on_sizes.append(sparse.vstack([-sparse.eye(n_gaps), -sparse.eye(n_gaps), np.ones((1, n_gaps))]))
-                limits += [np.zeros(2 * n_gaps), np.array([each.bound * n_rows])]
+                limits += [-shift, shift, np.array([each.bound * n_rows])]
             else:
                 on_counts.append(gaps)
                 on_sizes.append(sparse.csr_array((n_gaps, 0)))
-                limits.append(np.full(n_gaps, each.bound * n_rows))
+                limits.append(each.bound * n_rows - shift)
         self.on_counts, self.on_sizes = sparse.vstack(on_counts).tocsc(), sparse.block_diag(on_sizes)
         self.limits, self.seconds = np.append(np.concatenate(limits), budget), seconds
 

@@ -71,7 +71,7 @@ def _constraints(z: Any, feasible: FeasibleSet, loss: Loss) -> list[Any]:
         sums = cp.Variable((n_groups, z.shape[1]))
         constraints.append(sums == members @ z)
         by_class = cp.hstack([totals.sizes[:, None] - sums, sums]) if feasible.n_classes == 2 else sums
-        gaps = (totals.contrast * n_real / totals.sizes) @ by_class
+        gaps = (totals.contrast * n_real / totals.sizes) @ (by_class + totals.sizes[:, None] * totals.offset)
         constraints.append((cp.sum(cp.abs(gaps)) if totals.summed else gaps) <= totals.bound * n_real)
     return constraints
 

@@ -50,6 +50,12 @@ class Master:
         by_stars = solver == "auto" and not feasible.totals and feasible.n_classes <= 2
         self._stars = find_stars(feasible.inequalities) if by_stars else None
 
+    def set_offsets(self, offsets: list[Array]) -> None:
+        """Make each population constraint bind the targets' group means plus its offset."""
+        pairs = zip(self._feasible.totals, offsets, strict=True)
+        totals = tuple(dataclasses.replace(each, offset=offset) for each, offset in pairs)
+        self._feasible = dataclasses.replace(self._feasible, totals=totals)
+
     def alpha_step(self, predictions: Array, alpha: float) -> Solution:
         """Minimise L(z, y) + L(z, p) / α."""
         return self._required(self._solve([self._labels, Term(predictions, self._prediction_weights / alpha)]))
