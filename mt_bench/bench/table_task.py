@@ -80,6 +80,12 @@ class UserTable:
     def task(self) -> Task:
         return Task(self.name, self.target.problem, self.description, self._load, self.constraints)
 
+    def label(self, model: Any) -> None:
+        """Make a model that was fitted on this table answer in the user's classes, and remember the file's habits."""
+        model.origin_ = self.origin
+        if self.target.classes:
+            model.classes_ = pd.Series(self.target.classes).to_numpy()
+
     def _load(self) -> Split:
         return self.split
 

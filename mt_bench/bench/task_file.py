@@ -26,7 +26,12 @@ _Built = TypeVar("_Built")
 
 def load_task_file(path: Path) -> Task:
     """The task that the file describes. Its table is read and checked at once."""
-    return read_table(read_task_file(path)).task
+    spec = read_task_file(path)
+    try:
+        return read_table(spec).task
+    except InputError as error:
+        hint = " In a task file a flag is a key, as in `reading: {decimal: comma}`." if " --" in str(error) else ""
+        raise InputError(f"{path}: {error}{hint}") from None
 
 
 def read_task_file(path: Path) -> TableSpec:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
-from mt_bench.tables.cells import CellReader
+from mt_bench.tables.cells import MISSING, CellReader
 from mt_bench.tables.header import find_column, fold
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.schema import Column, Schema, category_key
@@ -44,6 +44,9 @@ def conform(reader: CellReader, schema: Schema) -> pd.DataFrame:
         else:
             text = reader.values(name, "text")
             values = known_categories(text, column.categories)
+            for category in column.categories:
+                if category_key(category).lower() in MISSING:  # a model fitted in Python may know a region "NA"
+                    values = values.mask(reader.sheet.cells[name] == category, category)
             if len(unseen := text[values.isna() & text.notna()]):
                 listed = ", ".join(map(repr, unseen.unique()[:3]))
                 reader.notes.append(
@@ -63,7 +66,7 @@ def known_categories(text: pd.Series, categories: Iterable[Any]) -> pd.Series:
     for key, category in exact.items():
         loose[_loosely(key)] = None if _loosely(key) in loose else category
     meaning = {cell: exact.get(cell, loose.get(_loosely(cell))) for cell in text.dropna().unique()}
-    return text.astype(object).map(meaning)
+    return text.astype(object).map(meaning).astype(object)
 
 
 def _loosely(text: str) -> str:

@@ -1,8 +1,10 @@
 """Logging fitted estimators as MLflow models, and loading any MLflow model as a predictor."""
 
 import functools
+import os
 import tempfile
 import warnings
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,20 +14,23 @@ import pandas as pd
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
+from sklearn.base import BaseEstimator
 
 from mt_bench.errors import InputError
 from mt_bench.estimators.storage import save_model
-from mt_bench.tracking.store import Store, tracking_uri
+from mt_bench.tracking.store import Store, open_store, tracking_uri
 
 _LOADER = "mt_bench.tracking.serving"
+_WHOLE = (DataType.integer, DataType.long, DataType.boolean)
 
 
 @functools.cache
 def _requirements() -> list[str]:
     """Written out, because inferring them takes MLflow several seconds for each model."""
-    return [f"{name}=={version(name)}" for name in ("mlflow", "numba", "numpy", "pandas", "scikit-learn", "scipy")]
+    names = ("charset-normalizer", "mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+    return [f"{name}=={version(name)}" for name in names]
 
 
 def log_model(store: Store, run_id: str, model: Any, example: pd.DataFrame) -> str:
@@ -33,7 +38,9 @@ def log_model(store: Store, run_id: str, model: Any, example: pd.DataFrame) -> s
     logged = store.client.create_logged_model(store.experiment_id, "model", source_run_id=run_id)
     # MLflow's own types reject whole numbers for doubles, and pandas categories. The estimator checks its input.
     inputs = Schema([ColSpec(AnyType(), str(name)) for name in example.columns])
-    outputs = Schema([ColSpec(AnyType() if hasattr(model, "classes_") else "double")])
+    is_classifier = hasattr(model, "classes_")
+    outputs = Schema([ColSpec(AnyType() if is_classifier else "double")])
+    parameters = ParamSchema([ParamSpec("probabilities", "boolean", False)]) if is_classifier else None
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         # An input example would put a row of the user's data in every model.
         warnings.filterwarnings("ignore", message=".*An input example was not provided")
@@ -44,7 +51,7 @@ def log_model(store: Store, run_id: str, model: Any, example: pd.DataFrame) -> s
             loader_module=_LOADER,
             data_path=str(file),
             mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
-            signature=ModelSignature(inputs, outputs),
+            signature=ModelSignature(inputs, outputs, parameters),
             pip_requirements=_requirements(),
         )
         store.client.log_model_artifacts(logged.model_id, str(folder))
@@ -53,16 +60,51 @@ def log_model(store: Store, run_id: str, model: Any, example: pd.DataFrame) -> s
     return f"models:/{logged.model_id}"
 
 
+def register_model(store: Store, run_id: str, uri: str, name: str) -> str:
+    """Add the logged model at `uri` to the registry as the next version of `name`, and return that version's URI."""
+    try:
+        store.client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise InputError(f"The model is logged as {uri}, but cannot be registered ({error.message}).") from None
+    added = store.client.create_model_version(name, uri, run_id, model_id=uri.removeprefix("models:/"))
+    return f"models:/{name}/{added.version}"
+
+
+class _Pyfunc:
+    """Another library's model. Columns get the types that its signature insists on, where that loses nothing."""
+
+    def __init__(self, loaded: Any) -> None:
+        self._loaded, schema = loaded, loaded.metadata.get_input_schema()
+        specs = schema.inputs if schema and schema.has_input_names() else []
+        self._types = {spec.name: spec.type for spec in specs}
+        self.feature_names_in_ = list(self._types)
+        self.text_columns_ = [name for name, kind in self._types.items() if kind == DataType.string]
+
+    def predict(self, table: pd.DataFrame) -> Any:
+        casts = {
+            name: kind.to_numpy()
+            for name, kind in self._types.items()
+            if kind == DataType.float or (kind in _WHOLE and (table[name] % 1 == 0).all())
+        }
+        return self._loaded.predict(table.astype(casts))
+
+
 def load_predictor(uri: str) -> Any:
-    """The estimator behind an MLflow model URI where there is one, and otherwise its pyfunc."""
+    """The scikit-learn estimator behind an MLflow model URI where there is one, and otherwise its pyfunc."""
+    if uri.startswith(("models:", "runs:")):
+        open_store(create=False)  # refuses at once a store that is absent or does not answer
+    before = os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(tracking_uri())
     try:
         loaded = mlflow.pyfunc.load_model(uri)
-    except (MlflowException, OSError) as error:
+    except (MlflowException, OSError, ImportError) as error:
         raise InputError(
             f"Cannot load the MLflow model {uri} ({error}). Check the URI and MLFLOW_TRACKING_URI."
         ) from None
-    try:
-        return loaded.get_raw_model()
-    except NotImplementedError:
-        return loaded
+    finally:
+        mlflow.set_tracking_uri(before)  # MLflow keeps it in the environment, where it would outlive this call
+    with suppress(NotImplementedError):
+        if isinstance(raw := loaded.get_raw_model(), BaseEstimator):
+            return raw
+    return _Pyfunc(loaded)

@@ -1,0 +1,144 @@
+"""`mt-bench fit`."""
+
+import argparse
+import dataclasses
+import shlex
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mt_bench.cli import options, table_options
+from mt_bench.errors import InputError, UnsupportedError, require_number
+
+if TYPE_CHECKING:
+    from mt_bench.bench.table_task import TableSpec, UserTable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="DATA", help="a CSV, TSV, xlsx or Parquet file, or a task file")
+    parser.add_argument("--target", metavar="COLUMN", help="the column to predict")
+    table_options.add_directions(parser)
+    parser.add_argument("--method", help="one from `mt-bench list` (default: mt-guaranteed)")
+    parser.add_argument("--model", type=Path, metavar="PATH", help="save the model here, as well as in MLflow")
+    parser.add_argument("--register", metavar="NAME", help="register it in MLflow, to serve as models:/NAME/latest")
+    parser.add_argument("--problem", choices=("regression", "classification"), help="default: inferred")
+    parser.add_argument("--positive", metavar="CLASS", help="of two classes, the one whose probability is constrained")
+    table_options.add_columns(parser, "--features", "use only these (default: all but ids and constants)")
+    table_options.add_columns(parser, "--ignore", "leave these out")
+    table_options.add_columns(parser, "--categorical", "these hold categories, even if they look like numbers")
+    parser.add_argument("--test-size", type=float, metavar="SHARE", help="the share of rows held out (default: 0.2)")
+    parser.add_argument("--profile", choices=("quick", "standard", "thesis"), default="standard")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds training, never the split")
+    options.add_settings(parser)
+    table_options.add_reading(parser)
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from mt_bench.bench.table_task import read_table
+    from mt_bench.cli import fit_summary
+    from mt_bench.cli.console import say
+
+    require_number("--seed", arguments.seed, 0, 2**32 - 1, whole=True)
+    if arguments.register and not (
+        arguments.register.isascii() and arguments.register.replace("-", "_").isidentifier()
+    ):
+        raise InputError(f"--register takes a name of letters, digits, - and _, not {arguments.register!r}.")
+    spec = _spec(arguments)
+    if arguments.model:
+        table_options.require_output_file(arguments.model, arguments.data, spec.data)
+    table = read_table(spec)
+    method, parameters, estimator = _checked_estimator(table, arguments)
+    notes = fit_summary.show_inferred(table)
+    logged = {
+        "data": spec.data,
+        "data_digest": table.split.digest(),
+        "target": table.origin.target,
+        "problem": table.target.problem,
+        "constraints": "; ".join(map(str, table.constraints)),
+        "method": method,
+        "profile": arguments.profile,
+        "seed": arguments.seed,
+        **{f"{method}.{name}": value for name, value in parameters.items()},
+    }
+    uri = _train_and_log(table, method, estimator, logged, notes, arguments)
+    say(f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(uri)}")
+    return 0
+
+
+def _spec(arguments: argparse.Namespace) -> "TableSpec":
+    """The flags, over the task file if there is one. Constraints and missing marks add to the file's."""
+    from mt_bench.bench.table_task import SplitRule, TableSpec
+
+    spec = table_options.task_file_of(arguments.data)
+    if spec is None and not arguments.target:
+        raise InputError("Name the column to predict with --target, or give a task file.")
+    spec = spec or TableSpec(arguments.data, arguments.target)
+    given: dict[str, Any] = {name: getattr(arguments, name) for name in ("target", "problem", "positive")}
+    given |= {name: tuple(getattr(arguments, name)) for name in ("features", "ignore", "categorical")}
+    if arguments.test_size is not None:
+        given["split"] = SplitRule(arguments.test_size, spec.split.seed)
+    return dataclasses.replace(
+        spec,
+        constraints=(*spec.constraints, *table_options.directions(arguments)),
+        reading=table_options.reading_options(arguments, spec.reading),
+        **{name: value for name, value in given.items() if value},
+    )
+
+
+def _checked_estimator(table: "UserTable", arguments: argparse.Namespace) -> tuple[str, dict[str, Any], Any]:
+    from mt_bench.bench.methods import DEFAULT_FIT_METHOD, build_estimator
+    from mt_bench.bench.profiles import parameters_for
+    from mt_bench.bench.settings import Settings
+
+    method, settings = arguments.method or DEFAULT_FIT_METHOD, Settings.parse(arguments.set)
+    overrides = settings.overrides(table.name, method)
+    parameters = parameters_for(table.task, len(table.split.X_train), method, arguments.profile, overrides)
+    estimator = build_estimator(table.task, method, parameters, arguments.seed)
+    settings.require_used([(table.name, method)])
+    try:
+        estimator.check(table.split.X_train, table.split.y_train)
+    except UnsupportedError as error:
+        raise InputError(f"{error} Choose another --method; `mt-bench list` shows what each can honour.") from None
+    return method, parameters, estimator
+
+
+def _train_and_log(
+    table: "UserTable", method: str, estimator: Any, logged: dict[str, Any], notes: list[str], arguments: Any
+) -> str:
+    """Train, score, save and log. Return the model's MLflow URI."""
+    from mt_bench.bench.methods import build_estimator
+    from mt_bench.cli import fit_summary
+    from mt_bench.cli.console import say
+    from mt_bench.cli.interrupts import interruptible
+    from mt_bench.estimators.storage import save_model
+    from mt_bench.tracking.models import log_model, register_model
+    from mt_bench.tracking.parent import parent_run
+    from mt_bench.tracking.recorder import RunRecorder
+    from mt_bench.tracking.store import open_store
+
+    split, store = table.split, open_store()
+    with interruptible(lambda: None) as check_interrupt, parent_run(store, "fit", logged) as parent:
+        recorder = RunRecorder(store, parent.run_id)
+
+        def watch(_: Any, record: dict[str, float]) -> None:
+            check_interrupt()
+            recorder.step(int(record["step"]), {name: value for name, value in record.items() if name != "step"})
+
+        say(f"Training {method} as run {parent.run_id} in {store.shown_uri}")
+        started = time.perf_counter()
+        estimator.fit(split.X_train, split.y_train, callback=watch)
+        seconds = time.perf_counter() - started
+        free = build_estimator(dataclasses.replace(table.task, constraints=()), "trees", {}, arguments.seed)
+        ours, theirs = (
+            fit_summary.held_out_figures(model, table) for model in (estimator, free.fit(split.X_train, split.y_train))
+        )
+        fit_summary.show_comparison(table, method, ours, theirs)
+        table.label(estimator)
+        if arguments.model:
+            save_model(estimator, arguments.model)
+            say(f"Saved the model to {arguments.model}")
+        uri = log_model(store, parent.run_id, estimator, split.X_train)
+        baseline = {f"unconstrained_{name}": value for name, value in theirs.items()}
+        tags = {"mt_bench.model_uri": uri, "mt_bench.notes": "\n".join(notes)[:5000]}
+        recorder.finish({"fit_seconds": seconds, **ours, **baseline}, tags)
+        return register_model(store, parent.run_id, uri, arguments.register) if arguments.register else uri

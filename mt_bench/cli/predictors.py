@@ -1,0 +1,55 @@
+"""Opening a MODEL argument, and reading the rows that it is to be asked about."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mt_bench.errors import InputError
+from mt_bench.estimators.storage import load_model
+from mt_bench.tables.cells import CellReader
+from mt_bench.tables.conforming import conform
+from mt_bench.tables.header import require_column
+from mt_bench.tables.options import ReadingOptions
+from mt_bench.tables.reading import read_sheet
+
+
+def open_model(source: str) -> Any:
+    """A file that `fit` saved, or an MLflow model's URI or folder."""
+    if Path(source).is_dir() or (re.match(r"[a-z][\w+.-]+:/", source) and not Path(source).is_file()):
+        from mt_bench.tracking.models import load_predictor
+
+        model = load_predictor(source)
+    else:
+        model = load_model(source)
+    if not hasattr(model, "predict"):
+        raise InputError(f"{source} holds a {type(model).__name__}, which does not predict. Use it from Python.")
+    return model
+
+
+def read_inputs(
+    model: Any, path: Path, options: ReadingOptions, *, expected: Collection[str] = (), target: str | None = None
+) -> tuple[CellReader, pd.DataFrame]:
+    """The file, and the model's columns from it. A model that does not name its columns gets all but `target`."""
+    schema, origin = getattr(model, "schema_", None), getattr(model, "origin_", None)
+    names = list(map(str, schema.names if schema else getattr(model, "feature_names_in_", ())))
+    reader = CellReader(read_sheet(path, options, [*names, *expected]), options, origin and origin.habits)
+    if schema:
+        return reader, conform(reader, schema)
+    skipped = require_column(target, reader.sheet.names) if target and not names else None
+    columns = {}
+    for name in names or [name for name in reader.sheet.names if name != skipped]:
+        found = require_column(name, reader.sheet.names)
+        is_text = name in getattr(model, "text_columns_", ())
+        values = reader.values(found, "text" if is_text else reader.content(found))
+        is_flag = not is_text and values.isin(["True", "False"]).all()
+        columns[name] = values == "True" if is_flag else values
+    inputs = pd.DataFrame(columns)
+    try:
+        model.predict(inputs)
+    except Exception as error:  # another library's model may raise anything
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"The model refuses the rows of {path} ({cause}). Give it rows as in training.") from None
+    return reader, inputs

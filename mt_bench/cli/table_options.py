@@ -1,0 +1,73 @@
+"""The flags with which `fit`, `predict` and `audit` describe a table."""
+
+import argparse
+import csv
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mt_bench.errors import InputError
+from mt_bench.files import require_writable_folder
+from mt_bench.tables.options import ReadingOptions
+
+if TYPE_CHECKING:
+    from mt_bench.bench.table_task import TableSpec
+    from mt_bench.constraints import Constraint
+
+
+def _columns(text: str) -> list[str]:
+    """A name that holds a comma goes in double quotes, as in a CSV header."""
+    cells = next(csv.reader([" ".join(text.split())], skipinitialspace=True), [])
+    if not (names := [name for name in cells if name.strip()]):
+        raise argparse.ArgumentTypeError("give one or more columns, separated by commas")
+    return names
+
+
+def add_columns(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
+    parser.add_argument(flag, type=_columns, action="extend", default=[], metavar="COLUMNS", help=meaning)
+
+
+def add_directions(parser: argparse.ArgumentParser) -> None:
+    add_columns(parser, "--increasing", "a higher value in these must never lower the prediction")
+    add_columns(parser, "--decreasing", "a higher value in these must never raise the prediction")
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the file", "Needed only where the file is ambiguous.")
+    group.add_argument("--separator", metavar="CHARACTER", help="between cells: one character, or tab")
+    group.add_argument("--encoding", metavar="NAME", help="if it is not UTF-8, UTF-16 or Windows-1252")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument("--header-row", type=int, metavar="N", help="the row of the column names, from 1")
+    group.add_argument("--footer-rows", type=int, metavar="N", help="rows of totals or notes to leave out at the end")
+    group.add_argument("--decimal", metavar="{point,comma}", help="the decimal mark")
+    group.add_argument("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
+    group.add_argument("--missing", action="append", metavar="TEXT", help="another mark for a missing value")
+
+
+def reading_options(arguments: argparse.Namespace, base: ReadingOptions | None = None) -> ReadingOptions:
+    base = base or ReadingOptions()
+    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(base)}
+    given["missing"] = (*base.missing, *(arguments.missing or ()))
+    return dataclasses.replace(base, **{name: value for name, value in given.items() if value is not None})
+
+
+def directions(arguments: argparse.Namespace) -> "tuple[Constraint, ...]":
+    from mt_bench.constraints import Decreasing, Increasing
+
+    return (*map(Increasing, arguments.increasing), *map(Decreasing, arguments.decreasing))
+
+
+def task_file_of(path: Path) -> "TableSpec | None":
+    """What DATA describes, if it is a task file and not a table."""
+    from mt_bench.bench.catalogue import TASK_FILE_SUFFIXES
+    from mt_bench.bench.task_file import read_task_file
+
+    return read_task_file(path) if path.suffix.lower() in TASK_FILE_SUFFIXES else None
+
+
+def require_output_file(path: Path, *inputs: Path) -> None:
+    require_writable_folder(path.parent)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"Writing {path} would overwrite the input. Choose another name.")

@@ -1,0 +1,59 @@
+"""An audit's findings in the user's units: response curves, and the worst violations in words."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from mt_bench.reporting.plots import panels, shared_legend
+
+MAX_PANELS = 24
+
+
+def in_words(value: Any) -> str:
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
+    return str(value)
+
+
+def worst_in_words(worst: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFrame:
+    """`worst_violations`, with each row under its number in the file."""
+
+    def compared(points: list[dict[str, Any]], predictions: list[float]) -> str:
+        places = (", ".join(f"{name} = {in_words(value)}" for name, value in point.items()) for point in points)
+        return "; ".join(f"{place} gives {in_words(output)}" for place, output in zip(places, predictions, strict=True))
+
+    return pd.DataFrame(
+        {
+            "constraint": worst["constraint"],
+            "row": [row_numbers[at] for at in worst["row"]],
+            "violation": [f"{size:.4g}" for size in worst["violation"]],
+            "with all else as in that row": list(map(compared, worst["points"], worst["predictions"])),
+        }
+    )
+
+
+def response_figure(curves: pd.DataFrame, titles: Mapping[str, str], output: str) -> Figure:
+    """A panel for each feature of `response_curves`. Draw it inside `matplotlib.rc_context(STYLE)`."""
+    features = list(curves.groupby("feature", sort=False))[:MAX_PANELS]
+    figure, all_axes = panels(len(features))
+    for axes, (feature, table) in zip(all_axes, features, strict=True):
+        lines = table["prediction"].to_numpy(float).reshape(table["row"].nunique(), -1)
+        values = table["value"].iloc[: lines.shape[1]].infer_objects()
+        if values.dtype.kind == "O":  # categories are shown from the lowest mean response to the highest
+            order = np.argsort(lines.mean(axis=0), stable=True)
+            values, lines = values.iloc[order].astype("str"), lines[:, order]
+        axes.plot(values, lines.T, color="#1f77b4", alpha=0.3, linewidth=0.8)
+        axes.lines[0].set_label("one row, all else held")
+        axes.plot(values, lines.mean(axis=0), color="black", marker="o" if len(values) < 8 else None, label="mean")
+        if values.dtype.kind == "M":
+            axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+        axes.set(title=textwrap.fill(titles[feature], 45), xlabel=textwrap.fill(feature, 50), ylabel=output)
+    shared_legend(figure)
+    return figure
