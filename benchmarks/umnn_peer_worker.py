@@ -17,6 +17,7 @@ def train(
 ) -> tuple[float, float]:
     """The first column is the monotone one. Inputs and labels are standardised, as ours are."""
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # as TensorFlow does; denormal numbers slow a long run down
     torch.manual_seed(seed)
     with np.load(path) as data:
         X, y, X_test, y_test = (torch.tensor(data[name]).float() for name in ("X", "y", "X_test", "y_test"))
