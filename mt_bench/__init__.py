@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mt_bench.estimators.adaptive import AdaptiveMovingTargetsClassifier, AdaptiveMovingTargetsRegressor
     from mt_bench.estimators.constant import ConstantClassifier, ConstantRegressor
     from mt_bench.estimators.flow import MonotonicFlow
+    from mt_bench.estimators.guaranteed import GuaranteedClassifier, GuaranteedRegressor
     from mt_bench.estimators.lattice import LatticeClassifier, LatticeRegressor
     from mt_bench.estimators.mlp import MLPClassifier, MLPRegressor
     from mt_bench.estimators.moving_targets import MovingTargetsClassifier, MovingTargetsRegressor
@@ -24,6 +25,8 @@ __all__ = [
     "AdaptiveMovingTargetsRegressor",
     "ConstantClassifier",
     "ConstantRegressor",
+    "GuaranteedClassifier",
+    "GuaranteedRegressor",
     "LatticeClassifier",
     "LatticeRegressor",
     "MLPClassifier",
@@ -50,6 +53,7 @@ __all__ = [
 _HOMES = {
     "AdaptiveMovingTargets": "estimators.adaptive",
     "Constant": "estimators.constant",
+    "Guaranteed": "estimators.guaranteed",
     "Lattice": "estimators.lattice",
     "MLP": "estimators.mlp",
     "MonotonicFlow": "estimators.flow",

@@ -9,7 +9,7 @@ import pandas as pd
 from mt_bench.constraints.base import Bounds, Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.interactions import JointMonotonic, MonotonicDominance, RangeDominance
-from mt_bench.constraints.monotonic import Monotonic, Ordered
+from mt_bench.constraints.monotonic import Monotonic, Ordered, merged_orders
 from mt_bench.errors import InfeasibleError, InputError
 from mt_bench.tables.schema import Schema
 
@@ -49,9 +49,7 @@ def resolve_all(constraints: Sequence[Constraint], schema: Schema) -> list[Const
                 f"{first} and {second} contradict each other: only a degenerate model obeys both. "
                 "Remove one, or limit them to separate ranges with `within`."
             )
-    for feature in {schema.position(c.feature): c.feature for c in resolved if isinstance(c, Ordered)}.values():
-        same = [c for c in resolved if isinstance(c, Ordered) and schema[c.feature] is schema[feature]]
-        Ordered(feature, [pair for constraint in same for pair in constraint.pairs])  # refuses a cycle
+    merged_orders(resolved, schema)
     falling = {schema.position(f) for c in shape_constraints(resolved) for f, sign in c.directions.items() if sign < 0}
     for joint in resolved:
         if isinstance(joint, JointMonotonic) and {schema.position(feature) for feature in joint.features} <= falling:

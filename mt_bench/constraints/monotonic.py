@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from mt_bench.arrays import Array
-from mt_bench.constraints.base import OneFeatureConstraint, ShapeConstraint
+from mt_bench.constraints.base import Constraint, OneFeatureConstraint, ShapeConstraint
 from mt_bench.constraints.stencil import Sampling, Stencil, chain
 from mt_bench.errors import InputError
 from mt_bench.tables.schema import Feature, Schema, category_key
@@ -62,13 +62,17 @@ class Ordered(ShapeConstraint):
         """The categories that the pairs name."""
         return list(dict.fromkeys(category_key(category) for pair in self.pairs for category in pair))
 
-    def closure(self) -> Array:
-        """`closure[i, j]` is True if the pairs put `levels[i]` below `levels[j]`, directly or not."""
+    def closure(self, *, strict: bool = True) -> Array:
+        """`closure[i, j]` is True if the pairs put `levels[i]` below `levels[j]`, directly or not.
+
+        Without `strict`, each level also counts as below itself.
+        """
         levels = self.levels
         direct = np.zeros((len(levels), len(levels)))
         for lower, higher in self.pairs:
             direct[levels.index(category_key(lower)), levels.index(category_key(higher))] = 1
-        return np.asarray(direct @ np.isfinite(shortest_path(direct)) > 0)
+        reaches = np.isfinite(shortest_path(direct))
+        return np.asarray(direct @ reaches > 0 if strict else reaches)
 
     def codes(self, schema: Schema) -> Array:
         return np.array([schema[self.feature].code(level) for level in self.levels], dtype=float)
@@ -90,3 +94,12 @@ class Ordered(ShapeConstraint):
             active = (terms == anchor_slot[:, None, None]).any(axis=2)
         values = {position: np.tile(codes, (len(anchors), 1))}
         return [Stencil(values, anchor_slot, terms, np.tile([1.0, -1.0], (len(terms), 1)), active)]
+
+
+def merged_orders(constraints: Sequence[Constraint], schema: Schema) -> dict[int, Ordered]:
+    """All Ordered constraints on each column as one, by the column's position. A cycle among them is refused."""
+    merged: dict[int, Ordered] = {}
+    for order in (constraint for constraint in constraints if isinstance(constraint, Ordered)):
+        earlier = merged.get(position := schema.position(order.feature))
+        merged[position] = Ordered(order.feature, [*earlier.pairs, *order.pairs]) if earlier else order
+    return merged

@@ -59,14 +59,16 @@ class TrainingData:
     def labelled(self) -> "TrainingData":
         return self.take(self.is_labelled)
 
+    def shuffled_by_class(self, rng: np.random.Generator) -> Array:
+        """The labelled rows in random order within each class, so that evenly spaced picks are stratified."""
+        labelled = rng.permutation(np.flatnonzero(self.is_labelled))
+        if not self.n_classes:
+            return labelled
+        return labelled[np.argsort(self.per_class(self.targets[labelled]).argmax(axis=1), stable=True)]
+
     def hold_out(self, share: float, rng: np.random.Generator) -> tuple["TrainingData", "TrainingData"]:
         """Split off `share` of the labelled rows. With too few rows for that, both parts are the whole."""
-        labelled = rng.permutation(np.flatnonzero(self.is_labelled))
-        if self.n_classes:
-            labelled = labelled[
-                np.argsort(self.targets[labelled] @ np.arange(1, self.targets.shape[1] + 1), stable=True)
-            ]
-        # Evenly spaced picks from rows sorted by class keep the classes' shares.
+        labelled = self.shuffled_by_class(rng)
         held = labelled[np.diff(np.floor(np.arange(len(labelled) + 1) * share + 1e-9)) > 0]
         if len(held) < 2:
             return self, self.labelled()

@@ -8,7 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
-from mt_bench.constraints.monotonic import Monotonic
+from mt_bench.constraints.monotonic import Monotonic, merged_orders
 from mt_bench.errors import UnsupportedError, require_number
 from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support, TrainingData
 from mt_bench.tables.encoding import encode, input_columns
@@ -53,7 +53,7 @@ class _Trees(ConstrainedEstimator):
                 raise UnsupportedError(f"Trees are monotone everywhere or nowhere, so not {constraint}. Use mt or sbr.")
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        self._order_tables = self._tabulate_orders()
+        self._orders = merged_orders(self.constraints_, self.schema_)
         train, held = data.labelled().hold_out(self.validation_fraction, rng)
         if not held.targets.any(axis=0).all() or (train.targets.sum(axis=0) == 0).any():
             train = held = data.labelled()  # a class is too rare to be split
@@ -77,18 +77,6 @@ class _Trees(ConstrainedEstimator):
             inputs, labels[0], weights, X_val=held_inputs, y_val=labels[1], sample_weight_val=held.weights
         )
 
-    def _tabulate_orders(self) -> dict[int, tuple[Array, Array]]:
-        """For each ordered column, the named categories' codes and which of them lie at or below which."""
-        pairs: dict[int, list[tuple[object, object]]] = {}
-        for constraint in self.constraints_:
-            if isinstance(constraint, Ordered):
-                pairs.setdefault(self.schema_.position(constraint.feature), []).extend(constraint.pairs)
-        tables = {}
-        for position, listed in pairs.items():
-            order = Ordered(self.schema_.names[position], listed)  # type: ignore[arg-type]
-            tables[position] = order.codes(self.schema_), order.closure() | np.eye(len(order.levels), dtype=bool)
-        return tables
-
     def _inputs(self, rows: Array) -> tuple[Array, Array]:
         """The booster's inputs and their directions.
 
@@ -98,7 +86,8 @@ class _Trees(ConstrainedEstimator):
         directions = {self.schema_.position(f): sign for c in self._shapes for f, sign in c.directions.items()}
         sources = input_columns(self.schema_)
         inputs, signs = [encode(self.schema_, rows, dtype=float)], [np.array([directions.get(at, 0) for at in sources])]
-        for position, (codes, at_or_below) in self._order_tables.items():
+        for position, order in self._orders.items():
+            codes, at_or_below = order.codes(self.schema_), order.closure(strict=False)
             is_named = rows[:, position, None] == codes
             inputs[0][np.ix_(is_named.any(axis=1), sources == position)] = 0
             inputs.append(is_named @ at_or_below.T)

@@ -45,10 +45,11 @@ def solve(
     _run(problem, solver, seconds)
     if problem.status.startswith("infeasible"):
         return None
-    # A solver that stopped early may still hold feasible targets, which are good enough for one iteration.
-    if z.value is None or (problem.status != "optimal" and any(np.max(c.violation()) > 1e-3 for c in constraints)):
+    # An integer search that ran out of time may hold good targets; a continuous method's are arbitrary.
+    gave_up = z.value is None or (problem.status == "user_limit" and not hard)
+    if gave_up or (problem.status != "optimal" and any(np.max(c.violation()) > 1e-3 for c in constraints)):
         raise SolverError(
-            f"{solver} ended with status {problem.status!r} and no feasible targets (time_limit is {seconds:g} s). "
+            f"{solver} ended with status {problem.status!r} and no usable targets (time_limit is {seconds:g} s). "
             "Raise time_limit, lower n_copies or choose another solver."
         )
     targets = np.round(z.value) if hard else z.value
@@ -111,8 +112,10 @@ def _run(problem: Any, solver: str, seconds: float) -> None:
         "highs": {"time_limit": float(seconds), "mip_rel_gap": 1e-6},
         "gurobi": {"TimeLimit": seconds, "Threads": 1, "MIPGap": 1e-6, "reoptimize": True},
     }
+    if solver == "osqp" and problem.objective.expr.is_pwl():
+        options[solver] |= {"adaptive_rho": False, "rho": 1.0}  # its adaptive step cycles on linear programmes
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), np.errstate(invalid="ignore"):  # CVXPY multiplies infinite bounds by 0
             warnings.filterwarnings("ignore", message="Solution may be inaccurate")  # the status says so
             if solver == "gurobi":
                 _run_gurobi(problem, options[solver])
@@ -128,7 +131,11 @@ def _run_gurobi(problem: Any, options: dict[str, Any]) -> None:
     logging.getLogger("gurobipy").setLevel(logging.WARNING)
     try:
         with gurobipy.Env(params={"OutputFlag": 0}) as environment:
-            problem.solve(solver="GUROBI", env=environment, **options)
+            data, chain, inverse = problem.get_problem_data("GUROBI")
+            answer = chain.solve_via_data(problem, data, solver_opts={"env": environment, **options})
+            if answer["model"].Status == gurobipy.GRB.LOADED:
+                answer["model"].optimize()  # CVXPY swallows the error that says why it did not run
+            problem.unpack_results(answer, chain, inverse)
     except gurobipy.GurobiError as error:
         if getattr(error, "errno", None) == _GUROBI_SIZE_LIMIT:
             raise InputError(

@@ -1,0 +1,250 @@
+"""Adaptive Moving Targets: fresh probes in every iteration, aimed at where the model goes wrong."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint, ShapeConstraint
+from mt_bench.errors import InputError, require_choice, require_number
+from mt_bench.estimators.adaptive_learner import Recipe, WarmLearner
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support, TrainingData
+from mt_bench.estimators.network_options import check_layers
+from mt_bench.networks import dense
+from mt_bench.networks.stopping import EarlyStopping
+from mt_bench.tables.encoding import encode
+
+_LARGE = 4000  # labelled rows from which an iteration sees only a part of them
+_INNER_FOLDS = 5
+_MAX_HELD = 5000  # held-out rows for each member; more would only cost time
+_SETTLE_RATE, _ALPHA_DECAY = 0.1, 0.75
+_CANDIDATES: dict[bool, tuple[tuple[dense.Activation, float], ...]] = {
+    False: (("relu", 0.1), ("relu", 1.0), ("silu", 1.5)),
+    True: (("relu", 0.2),),
+}
+
+
+@dataclasses.dataclass
+class _Candidate:
+    """A recipe's learners, one for each inner fold, and their best iterate with its held-out scores."""
+
+    learners: list[WarmLearner]
+    stopping: EarlyStopping[tuple[int, list[list[Array]], Array]]
+    is_running: bool = True
+
+
+class _Adaptive(ConstrainedEstimator):
+    support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "encouraged"}
+
+    def __init__(
+        self,
+        *,
+        constraints: Sequence[Constraint] | None = None,
+        alpha: float | None = None,
+        n_iter: int = 60,
+        patience: int = 25,
+        n_settling: int = 20,
+        n_members: int | None = None,
+        n_anchors: int | None = None,
+        n_copies: int = 6,
+        hidden: Sequence[int] = (64, 64),
+        activation: dense.Activation | None = None,
+        weight_decay: float | None = None,
+        learning_rate: float = 1e-2,
+        random_state: int | None = None,
+    ) -> None:
+        self.constraints = constraints
+        self.alpha = alpha
+        self.n_iter = n_iter
+        self.patience = patience
+        self.n_settling = n_settling
+        self.n_members = n_members
+        self.n_anchors = n_anchors
+        self.n_copies = n_copies
+        self.hidden = hidden
+        self.activation = activation
+        self.weight_decay = weight_decay
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+
+    def _check(self, data: TrainingData) -> None:
+        check_layers(self.hidden)
+        require_choice("activation", self.activation, (None, *dense.ACTIVATIONS))
+        require_number("learning_rate", self.learning_rate, 0, 1, above=True)
+        for name, least in (("n_iter", 1), ("patience", 1), ("n_settling", 0), ("n_copies", 1)):
+            require_number(name, getattr(self, name), least, 100_000, whole=True)
+        if self.alpha is not None:
+            require_number("alpha", self.alpha, 0, above=True)
+        if self.n_members is not None:
+            require_number("n_members", self.n_members, 1, 100, whole=True)
+        if self.n_anchors is not None:
+            require_number("n_anchors", self.n_anchors, 2, 100_000, whole=True)
+        if self.weight_decay is not None:
+            require_number("weight_decay", self.weight_decay, 0)
+            if self.weight_decay * self.learning_rate >= 1:
+                raise InputError("weight_decay times learning_rate must be below 1. Lower one of them.")
+
+    def _recipes(self, n_labelled: int) -> list[Recipe]:
+        """The candidates. They depend on the number of rows and on nothing else about the data."""
+        large = n_labelled >= _LARGE
+        rows = max(_LARGE, n_labelled // 5)
+        pairs = [
+            (self.activation or kind, decay if self.weight_decay is None else self.weight_decay)
+            for kind, decay in _CANDIDATES[large]
+        ]
+        return [
+            Recipe(
+                tuple(self.hidden),
+                activation,
+                decay,
+                self.learning_rate,
+                batch_size=256 if n_labelled >= 1500 else 64,
+                rows_per_iteration=rows,
+                passes=1 if large else 5 if n_labelled < 500 else 3,
+                n_anchors=self.n_anchors or (128 if large else 48),
+                n_copies=self.n_copies,
+            )
+            for activation, decay in dict.fromkeys(pairs)
+        ]
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        n_labelled = int(data.is_labelled.sum())
+        folds = _inner_folds(
+            data, self.n_members or (5 if n_labelled < _LARGE else 3 if n_labelled < 50_000 else 1), rng
+        )
+        inputs = encode(self.schema_, data.rows)
+        parts = [(data.take(train), inputs[train]) for train, _ in folds]
+        candidates = [
+            _Candidate(
+                [WarmLearner(recipe, *part, self.schema_, self._shapes, rng) for part in parts],
+                EarlyStopping((0, [], np.zeros(0)), self.patience),
+            )
+            for recipe in self._recipes(n_labelled)
+        ]
+        held = data.take(np.concatenate([rows for _, rows in folds]))
+        self._search(candidates, held, [inputs[rows] for _, rows in folds], report)
+        chosen = _choose(candidates, held)
+        self.chosen_ = [
+            {
+                "activation": c.learners[0].recipe.activation,
+                "weight_decay": c.learners[0].recipe.weight_decay,
+                "iteration": c.stopping.best[0],
+            }
+            for c in chosen
+        ]
+        kept = [pair for c in chosen for pair in zip(c.learners, c.stopping.best[1], strict=True)]
+        self.members_ = [(learner.recipe.activation, weights) for learner, weights in kept]
+        if self._shapes:
+            self._settle([self._settling_learner(learner, weights, rng) for learner, weights in kept], report)
+        self.n_iter_ = len(self.history_)
+
+    def _search(
+        self, candidates: list[_Candidate], held: TrainingData, held_inputs: list[Array], report: Report
+    ) -> None:
+        """Train all candidates side by side, each until its held-out loss has stopped improving."""
+        for iteration in range(self.n_iter):
+            records = []
+            for candidate in (c for c in candidates if c.is_running):
+                record = _iterate(candidate.learners, self.alpha or 1.0, _cosine(iteration / self.n_iter))
+                members = [(learner.recipe.activation, learner.weights) for learner in candidate.learners]
+                scores = np.concatenate(
+                    [dense.predict(w, x, kind) for (kind, w), x in zip(members, held_inputs, strict=True)]
+                )
+                state = (iteration, [weights for _, weights in members], scores)
+                candidate.is_running = not candidate.stopping.should_stop(loss := held.loss(scores), state)
+                records.append(({**record, "holdout_loss": loss}, members))
+            if not records:
+                return
+            leader, self.members_ = min(records, key=lambda entry: entry[0]["holdout_loss"])
+            times = {name: sum(record[name] for record, _ in records) for name in ("master_seconds", "learner_seconds")}
+            report({**leader, **times, "settling": 0.0})
+
+    def _settling_learner(self, learner: WarmLearner, weights: list[Array], rng: np.random.Generator) -> WarmLearner:
+        """A learner whose labels are the chosen iterate's own predictions, so that only the constraints move it."""
+        train, recipe = learner.train, dataclasses.replace(learner.recipe, weight_decay=0.0, passes=1)
+        own = dataclasses.replace(
+            train, targets=train.outputs(dense.predict(weights, learner.inputs, recipe.activation))
+        )
+        recipe = dataclasses.replace(recipe, n_anchors=2 * recipe.n_anchors, rows_per_iteration=_LARGE // 2)
+        return WarmLearner(recipe, own, learner.inputs, self.schema_, self._shapes, rng, weights)
+
+    def _settle(self, learners: list[WarmLearner], report: Report) -> None:
+        """Lower α for as long as fresh probes find violations."""
+        alpha, clean = self.alpha or 1.0, 0
+        for iteration in range(self.n_settling):
+            record = _iterate(
+                learners, alpha, _SETTLE_RATE * _cosine(iteration / self.n_settling), only_if_violated=True
+            )
+            self.members_ = [(learner.recipe.activation, learner.weights) for learner in learners]
+            report({**record, "settling": 1.0})
+            clean = 0 if record["corrected_probes"] else clean + 1
+            if clean == 3:
+                return
+            if self.alpha is None and not clean:
+                alpha *= _ALPHA_DECAY
+
+    def _scores(self, rows: Array) -> Array:
+        inputs = encode(self.schema_, rows)
+        return np.asarray(np.mean([dense.predict(weights, inputs, kind) for kind, weights in self.members_], axis=0))
+
+
+def _cosine(progress: float) -> float:
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+def _iterate(
+    learners: list[WarmLearner], alpha: float, rate_factor: float, *, only_if_violated: bool = False
+) -> dict[str, float]:
+    started = time.perf_counter()
+    corrections = [learner.master_step() for learner in learners]
+    mastered = time.perf_counter()
+    for learner, found in zip(learners, corrections, strict=True):
+        if len(found.inputs) or not only_if_violated:
+            learner.learner_step(found, alpha, rate_factor)
+    return {
+        "alpha": alpha,
+        "target_shift": float(np.mean([found.shift for found in corrections])),
+        "corrected_probes": float(np.mean([len(found.inputs) for found in corrections])),
+        "master_seconds": mastered - started,
+        "learner_seconds": time.perf_counter() - mastered,
+    }
+
+
+def _inner_folds(data: TrainingData, count: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+    """(training rows, held-out rows) for each member. With very few labels, nothing is held out."""
+    labelled, everything = data.shuffled_by_class(rng), np.arange(len(data))
+    if len(labelled) < 2 * _INNER_FOLDS:
+        return [(everything, labelled)] * count
+    stride = max(_INNER_FOLDS if len(labelled) < _LARGE else 2 * _INNER_FOLDS, len(labelled) // _MAX_HELD)
+    held = [labelled[member % stride :: stride] for member in range(count)]
+    return [(np.setdiff1d(everything, rows), rows) for rows in held]
+
+
+def _choose(candidates: list[_Candidate], held: TrainingData) -> list[_Candidate]:
+    """The best candidate, with each further one that lowers the held-out loss of their average."""
+    chosen: list[_Candidate] = []
+    lowest = math.inf
+    for candidate in sorted(candidates, key=lambda c: c.stopping.best_loss):
+        loss = held.loss(np.mean([c.stopping.best[2] for c in (*chosen, candidate)], axis=0))
+        if loss < lowest:
+            chosen, lowest = [*chosen, candidate], loss
+    return chosen
+
+
+class AdaptiveMovingTargetsRegressor(Regressor, _Adaptive):
+    """Moving Targets whose cost follows the labelled rows, not their augmentation.
+
+    Each iteration draws fresh probes, projects the network's outputs on them, and trains on, warm, with the
+    labelled rows plus only the probes that moved. One network is trained for each of `n_members` inner folds and
+    each of a few candidate activations and weight decays; their held-out rows choose the candidates and the
+    iterate, and the chosen networks are averaged. Up to `n_settling` further iterations then lower α until fresh
+    probes find no violation. Options left as None follow the number of rows.
+    """
+
+
+class AdaptiveMovingTargetsClassifier(Classifier, _Adaptive):
+    """The classifier that matches `AdaptiveMovingTargetsRegressor`. It averages the log-odds."""

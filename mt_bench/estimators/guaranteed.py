@@ -1,0 +1,71 @@
+"""Adaptive Moving Targets, rearranged: the `mt-guaranteed` method."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint
+from mt_bench.estimators.adaptive import _Adaptive
+from mt_bench.estimators.base import Classifier, Regressor, Report, TrainingData
+from mt_bench.estimators.rearranged import RearrangingEstimator
+from mt_bench.networks import dense
+
+
+class _Guaranteed(RearrangingEstimator, _Adaptive):
+    def __init__(
+        self,
+        *,
+        constraints: Sequence[Constraint] | None = None,
+        grid_budget: int | None = None,
+        n_knots: int | None = None,
+        alpha: float | None = None,
+        n_iter: int = 60,
+        patience: int = 25,
+        n_settling: int = 20,
+        n_members: int | None = None,
+        n_anchors: int | None = None,
+        n_copies: int = 6,
+        hidden: Sequence[int] = (64, 64),
+        activation: dense.Activation | None = None,
+        weight_decay: float | None = None,
+        learning_rate: float = 1e-2,
+        random_state: int | None = None,
+    ) -> None:
+        super().__init__(
+            constraints=constraints,
+            alpha=alpha,
+            n_iter=n_iter,
+            patience=patience,
+            n_settling=n_settling,
+            n_members=n_members,
+            n_anchors=n_anchors,
+            n_copies=n_copies,
+            hidden=hidden,
+            activation=activation,
+            weight_decay=weight_decay,
+            learning_rate=learning_rate,
+            random_state=random_state,
+        )
+        self.grid_budget = grid_budget
+        self.n_knots = n_knots
+
+    def _check(self, data: TrainingData) -> None:
+        super()._check(data)
+        self._check_grid()
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        self.axes_ = []  # until the grid is placed, a callback sees the networks as they are
+        super()._fit(data, rng, report)
+        self._place_grid(data, rng)
+
+    def _raw_scores(self, rows: Array) -> Array:
+        return _Adaptive._scores(self, rows)
+
+
+class GuaranteedRegressor(Regressor, _Guaranteed):
+    """`RearrangedRegressor` around `AdaptiveMovingTargetsRegressor`, as one estimator with the options of both."""
+
+
+class GuaranteedClassifier(Classifier, _Guaranteed):
+    """The classifier that matches `GuaranteedRegressor`."""
