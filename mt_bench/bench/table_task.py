@@ -1,6 +1,7 @@
 """A user's table as a task: what `fit`'s flags and a task file both describe."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import require_column
 from mt_bench.tables.inference import Supervised, Target, read_features, read_target
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.tables.reading import read_sheet
+from mt_bench.tables.reading import read_sheet, totals_error
 
 _FEATURE_FIELDS = ("feature", "protected", "strong", "weak", "a", "b", "main", "conditional")
 
@@ -98,6 +99,10 @@ def read_table(spec: TableSpec) -> UserTable:
     constraints = tuple(on_columns(constraint, names) for constraint in spec.constraints)
     balanced = any(isinstance(constraint, ClassBalance) for constraint in constraints)
     target = read_target(reader, name, spec.problem or ("classification" if balanced else None), spec.positive)
+    if target.problem == "regression" and spec.reading.footer_rows is None and reader.sheet.form != "Parquet":
+        above, last = target.labels.iloc[:-1], target.labels.iloc[-1]
+        if last > above.max() and math.isclose(last, above.sum(), rel_tol=1e-6):
+            raise totals_error(spec.data, target.labels.index[-1], f"its {name!r} is the sum of the others")
     features = _features(reader, spec, name, constraints)
     split = _split(reader, features.assign(**{name: target.labels}), name, target, spec.split)
     resolve_all(constraints, infer_schema(split.X_train, constraints))

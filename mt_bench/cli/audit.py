@@ -129,9 +129,8 @@ def _curves(model: Any, sample: "pd.DataFrame", shapes: list[Any], reference: An
     from mt_bench.reporting.audit_plot import response_figure
     from mt_bench.reporting.plots import STYLE
 
-    titles = {str(name): ", ".join(type(c).__name__ for c in shapes if name in c.features) for name in sample}
     with mpl.rc_context(STYLE):
-        return response_figure(response_curves(model, sample, shapes, reference=reference), titles, measured)
+        return response_figure(response_curves(model, sample, shapes, reference=reference), shapes, measured)
 
 
 def _write(

@@ -165,8 +165,11 @@ class CellReader:
         problem = f"{self._place(name, row)}: {cell[:60]!r} is not a {content}"
         if way and any(choice.read(pd.Series([cell], dtype="str"), other).notna().all() for other in choice.ways):
             return InputError(f"{problem} under --{choice.option} {choice.ways[way]}. Write the column in one way.")
+        if content == "date" and cell.replace(".", "", 1).isdigit():
+            return InputError(f"{problem}. If it is a spreadsheet's day number, format the column as dates.")
+        example = " (a row of units, say)" if row == self.sheet.cells.index[0] else ""
         return InputError(
-            f"{problem}. Correct the cell or delete the row. If it stands for a missing value, name it with "
+            f"{problem}. Correct the cell or delete the row{example}. If it stands for a missing value, name it with "
             f"--missing; if the column holds no {content}s, fit with --categorical or --ignore."
         )
 

@@ -1,6 +1,7 @@
 """Reading new rows as a fitted model's training rows were read."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -64,14 +65,14 @@ def known_categories(text: pd.Series, categories: Iterable[Any]) -> pd.Series:
     exact = {category_key(category): category for category in categories}
     loose: dict[str, Any] = {}
     for key, category in exact.items():
-        loose[_loosely(key)] = None if _loosely(key) in loose else category
-    meaning = {cell: exact.get(cell, loose.get(_loosely(cell))) for cell in text.dropna().unique()}
+        loose[loosely(key)] = None if loosely(key) in loose else category
+    meaning = {cell: exact.get(cell, loose.get(loosely(cell))) for cell in text.dropna().unique()}
     return text.astype(object).map(meaning).astype(object)
 
 
-def _loosely(text: str) -> str:
-    """Without letter case, the leading zeros that a spreadsheet drops, or the choice of word for yes."""
-    key = re.sub(r"^0+(?=\d+$)", "", fold(text))
+def loosely(text: str) -> str:
+    """Without letter case or width, a final full stop, leading zeros, or the choice of word for yes."""
+    key = re.sub(r"^0+(?=\d+$)|\.$", "", fold(unicodedata.normalize("NFKC", text)))
     return _SYNONYMS.get(key, key)
 
 

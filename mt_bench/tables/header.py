@@ -16,7 +16,8 @@ def tidy(name: object) -> str:
 
 
 def fold(name: object) -> str:
-    return tidy(name).casefold()
+    """Without letter case, padding, or the choice between a space and an underscore."""
+    return tidy(tidy(name).replace("_", " ")).casefold()
 
 
 def is_blank(cell: Any) -> bool:
@@ -51,12 +52,12 @@ def column_names(cells: Sequence[Any]) -> list[str]:
 
 
 def find_column(name: object, names: Sequence[str]) -> str | None:
-    """The one of `names` that `name` means, whatever its letter case and padding."""
+    """The one of `names` that `name` means, exactly or else once both are folded."""
     if tidy(name) in names:
         return tidy(name)
     alike = [known for known in names if fold(known) == fold(name)]
     if len(alike) > 1:
-        raise InputError(f"{name!r} could mean the column {alike[0]!r} or {alike[1]!r}. Match its letter case.")
+        raise InputError(f"{name!r} could mean the column {alike[0]!r} or {alike[1]!r}. Spell it exactly.")
     return alike[0] if alike else None
 
 

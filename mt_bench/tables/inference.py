@@ -9,6 +9,7 @@ import pandas as pd
 
 from mt_bench.errors import InputError, unknown
 from mt_bench.tables.cells import CellReader
+from mt_bench.tables.conforming import loosely
 from mt_bench.tables.encoding import MAX_ONE_HOT
 from mt_bench.tables.header import fold
 
@@ -18,6 +19,7 @@ MIN_LABELLED = 10
 MAX_CLASSES = 100
 _MIN_ROWS_FOR_IDS = 10
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
+_SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code)\.?$")
 _NO_YES = [("no", "yes"), ("n", "y"), ("False", "True"), ("f", "t"), ("nein", "ja"), ("non", "oui"), ("nee", "ja")]
 _YES_NO_WORDS = [{"no", "n", "false", "0"}, {"yes", "y", "true", "1"}]
 
@@ -153,8 +155,11 @@ def _flaw(values: pd.Series) -> str:
     if len(seen) >= _MIN_ROWS_FOR_IDS:
         if is_text and distinct > 0.9 * len(seen):
             return "looks like an id or free text, with another value in almost every row"
-        if values.dtype == float and seen.iloc[0] in (0, 1) and (seen.diff().iloc[1:] == 1).all():
-            return "looks like an id that counts the rows"
+        if values.dtype == float and distinct == len(seen) and (seen % 1 == 0).all():
+            # A short unbroken run that starts elsewhere is more likely to be years or ages.
+            counts_rows = seen.max() - seen.min() == distinct - 1 and (seen.min() in (0, 1) or distinct > 150)
+            if counts_rows or _SERIAL_NAME.search(str(values.name)):
+                return "looks like an id, with another whole number in every row"
     return ""
 
 
@@ -162,7 +167,8 @@ def _about_categories(values: pd.Series) -> list[str]:
     categories, notes = pd.Series(values.dropna().unique()), []
     if len(categories) > MAX_ONE_HOT:
         notes.append(f"{values.name!r} has {len(categories):,} categories. The commonest {MAX_ONE_HOT} are told apart.")
-    alike = categories[categories.str.lower().duplicated(keep=False)].sort_values(key=lambda text: text.str.lower())
+    keys = categories.map(loosely)
+    alike = categories[keys[keys.duplicated(keep=False)].sort_values(kind="stable").index]
     if len(alike):
         notes.append(f"{values.name!r} has both {alike.iloc[0]!r} and {alike.iloc[1]!r}. They count as two categories.")
     return notes

@@ -125,7 +125,11 @@ def _fitted(cells: Sequence[Any], width: int) -> list[Any]:
 def _refuse_totals(cells: pd.DataFrame, path: Path) -> None:
     for name, cell in cells.iloc[-1].items():
         if isinstance(cell, str) and _TOTALS.fullmatch(fold(cell)) and (cells[name] == cell).sum() == 1:
-            raise InputError(
-                f"Row {cells.index[-1]} of {path} looks like a row of totals ({cell.strip()!r}). "
-                "Leave it out with --footer-rows 1, or keep it with --footer-rows 0."
-            )
+            raise totals_error(path, cells.index[-1], repr(cell.strip()))
+
+
+def totals_error(path: Path, row: int, sign: str) -> InputError:
+    return InputError(
+        f"Row {row} of {path} looks like a row of totals ({sign}). "
+        "Leave it out with --footer-rows 1, or keep it with --footer-rows 0."
+    )

@@ -1,0 +1,67 @@
+import re
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow.models import infer_signature
+from sklearn.linear_model import LinearRegression
+
+from mt_bench import save_model
+
+
+@pytest.fixture
+def line():
+    """y = 3·rooms − 2·price, written to t.csv under a title."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"rooms": rng.integers(1, 6, 40), "price": rng.uniform(10, 20, 40).round(2)})
+    table["y"] = 3 * table["rooms"] - 2 * table["price"]
+    Path("t.csv").write_text("Flats\n" + table.to_csv(index=False))
+    return table
+
+
+def test_the_worst_pairs_and_the_limit(cli, line):
+    save_model(LinearRegression().fit(line[["rooms", "price"]], line["y"]), "m.mtb")
+    assert "carries no constraints" in cli("audit m.mtb t.csv", 2).err
+    assert "No violation" in cli("audit m.mtb t.csv --increasing ROOMS --decreasing price --max-violation 0").out
+    out = cli("audit m.mtb t.csv --decreasing rooms --max-violation 5.9 --top 1", 1).out
+    row, low, high = re.search(r"(\d+) +12 +rooms = 1 gives (\S+); rooms = 5 gives (\S+)", out).groups()
+    price = line["price"][int(row) - 3]
+    assert (float(low), float(high)) == pytest.approx((3 - 2 * price, 15 - 2 * price), abs=1e-3)
+    # Two of five levels lie two apart on average, and each step is worth 3.
+    assert pd.read_csv("results/audit.csv")["avg_violation"].tolist() == pytest.approx([6])
+    assert Path("results/audit-curves.png").read_bytes().startswith(b"\x89PNG")
+    assert (
+        "a sample of 10 of the 40 rows" in cli("audit m.mtb t.csv --decreasing rooms --max-violation 6.1 --rows 10").out
+    )
+
+
+def test_any_mlflow_model_with_a_strict_signature(cli, line):
+    Path("formula.py").write_text(
+        "import mlflow\n"
+        "class Formula(mlflow.pyfunc.PythonModel):\n"
+        "    def predict(self, context, model_input, params=None):\n"
+        "        return 3 * model_input['rooms'] - 2 * model_input['price']\n"
+        "mlflow.models.set_model(Formula())\n"
+    )
+    signature = infer_signature(line[["rooms", "price"]], line["y"])
+    mlflow.pyfunc.save_model("foreign", python_model="formula.py", signature=signature, pip_requirements=[])
+    cli(f"audit {Path('foreign').absolute().as_uri()} t.csv --increasing rooms,price --max-violation 0", 1)
+    assert pd.read_csv("results/audit.csv")["pct_violation"].tolist() == [0, 1]
+    line.assign(rooms=1.5).to_csv("t.csv", index=False)
+    assert "The model refuses" in cli("audit foreign t.csv --increasing price", 2).err
+
+
+def test_own_constraints_and_fairness(cli, loans):
+    cli("fit loans.csv --target late --increasing debt --method trees --model m.mtb")
+    cli("audit m.mtb loans.csv --max-violation 0")
+    Path("t.yaml").write_text("data: loans.csv\ntarget: late\nconstraints: [didi: {protected: city, ratio: 0}]")
+    cli("audit m.mtb t.yaml --max-violation 0", 1)
+    cli("predict m.mtb loans.csv --output out.csv")
+    out = pd.read_csv("out.csv")
+    ours, labels = (
+        (yes.groupby(out["city"]).mean() - yes.mean()).abs().sum()
+        for yes in (out["prediction"] == "yes", out["late"] == "yes")
+    )
+    assert pd.read_csv("results/audit.csv")["value"].tolist() == pytest.approx([ours / labels])
