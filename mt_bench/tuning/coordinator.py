@@ -1,0 +1,177 @@
+"""One process asks and tells, and the executor's workers fit the folds."""
+
+import dataclasses
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+import psutil
+from optuna.trial import FrozenTrial, TrialState
+
+from mt_bench.bench.executor import Executor, Lost
+from mt_bench.bench.job import Job, Status
+from mt_bench.tracking.parent import Parent
+from mt_bench.tracking.trials import FoldResult, abandon_trial, end_trial, run_fold, start_trial
+from mt_bench.tuning.storage import Storage
+
+Fold = dict[str, Any]  # the validation figures of a finished fold, and its "curves"
+_STATES = {"ok": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+
+
+class Search(ABC):
+    """What decides the trials of one study. `job` has the task, the method and the parameters to start from."""
+
+    study: optuna.Study
+    curves: Sequence[str] = ()
+
+    def __init__(self, storage: Storage, job: Job, n_folds: int) -> None:
+        self.storage, self.n_folds = storage, n_folds
+        self.job = dataclasses.replace(job, blind=True, details=False)
+        self.note = ""
+
+    @abstractmethod
+    def remaining(self, parent_id: str) -> int:
+        """How many more trials this parent run has to start."""
+
+    @abstractmethod
+    def ask(self, parent_id: str) -> tuple[optuna.Trial, dict[str, Any]]:
+        """The next trial, and the estimator's parameters for it."""
+
+    @abstractmethod
+    def conclude(self, trial: optuna.Trial, folds: list[Fold]) -> dict[str, float]:
+        """The figures of a trial that has ended. They include the study's objectives if any fold finished."""
+
+    def max_seconds(self, trial: optuna.Trial) -> float | None:
+        return None
+
+    def reason_to_prune(self, trial: optuna.Trial, folds: list[Fold]) -> str:
+        return ""
+
+    def trials(self, *states: TrialState) -> list[FrozenTrial]:
+        """The study's trials, without those that were interrupted and so have a successor."""
+        found = self.study.get_trials(deepcopy=False, states=states or None)
+        return [trial for trial in found if not trial.user_attrs.get("interrupted")]
+
+
+@dataclass
+class _Running:
+    search: Search
+    trial: optuna.Trial
+    job: Job
+    run_id: str
+    folds: list[Fold]
+
+
+class Coordinator:
+    """Runs the searches' trials, a fold at a time. `on_trial` gets a line about each trial that ends."""
+
+    def __init__(self, parent: Parent, searches: Sequence[Search], executor: Executor) -> None:
+        self._parent, self._searches, self._executor = parent, searches, executor
+        self._running: list[_Running] = []
+
+    def requeue_stale(self) -> None:
+        """Fail the RUNNING trials that nobody works on, and enqueue them again with their finished folds."""
+        for search in self._searches:
+            with search.storage.lock:
+                for stale in search.study.get_trials(states=(TrialState.RUNNING,)):
+                    attributes = stale.user_attrs
+                    if attributes.get("parent_run_id") != self._parent.run_id and _is_alive(attributes.get("process")):
+                        continue
+                    if "run_id" in attributes:
+                        abandon_trial(self._parent.store, attributes["run_id"])
+                    if not attributes.get("interrupted"):
+                        kept = {name: attributes[name] for name in ("default", "folds") if name in attributes}
+                        search.study.enqueue_trial(stale.system_attrs.get("fixed_params", {}) | stale.params, kept)
+                        optuna.Trial(search.study, stale._trial_id).set_user_attr("interrupted", True)
+                    search.study.tell(stale.number, state=TrialState.FAIL)
+
+    def run(self, on_trial: Callable[[str], None], check_interrupt: Callable[[], None]) -> None:
+        self._on_trial = on_trial
+        try:
+            while True:
+                while len(self._running) < self._executor.slots and (search := self._neediest()):
+                    self._advance(self._start(search))
+                if not self._running:
+                    return
+                running, outcome = self._executor.next_done()
+                check_interrupt()
+                self._receive(running, outcome)
+        except BaseException:
+            self._executor.close()
+            self.requeue_stale()
+            raise
+
+    def _neediest(self) -> Search | None:
+        """Workers spread over the studies, so that each sampler sees as many results as it can."""
+        by_load = sorted(self._searches, key=lambda search: sum(r.search is search for r in self._running))
+        return next((search for search in by_load if search.remaining(self._parent.run_id) > 0), None)
+
+    def _start(self, search: Search) -> _Running:
+        with search.storage.lock:
+            trial, parameters = search.ask(self._parent.run_id)
+            process = psutil.Process()
+            trial.set_user_attr("process", [socket.gethostname(), process.pid, process.create_time()])
+            trial.set_user_attr("parent_run_id", self._parent.run_id)
+        job = dataclasses.replace(search.job, parameters=parameters)
+        run_id = start_trial(self._parent, job, search.study.study_name, trial.number)
+        trial.set_user_attr("run_id", run_id)
+        trial.set_user_attr("parameters", parameters)
+        self._running.append(_Running(search, trial, job, run_id, list(trial.user_attrs.get("folds", ()))))
+        return self._running[-1]
+
+    def _advance(self, running: _Running) -> None:
+        search, trial, folds = running.search, running.trial, running.folds
+        reason = search.reason_to_prune(trial, folds) if folds else ""
+        if len(folds) == search.n_folds:
+            self._end(running, "ok")
+        elif reason:
+            self._end(running, "pruned", reason)
+        else:
+            job, limit = dataclasses.replace(running.job, fold=len(folds)), search.max_seconds(trial)
+            self._executor.submit(id(running), run_fold, self._parent.store, running.run_id, job, search.curves, limit)
+
+    def _receive(self, ticket: int, outcome: FoldResult | Lost) -> None:
+        running = next(running for running in self._running if id(running) == ticket)
+        if isinstance(outcome, Lost):
+            self._end(running, "failed", outcome.reason)
+        elif outcome.result.status != "ok":
+            self._end(running, "pruned" if outcome.result.status == "skipped" else "failed", outcome.result.reason)
+        else:
+            figures = {
+                n: v for n, v in outcome.result.metrics.items() if n.startswith("val_") or n == "fit_cpu_seconds"
+            }
+            running.folds.append(figures | ({"curves": outcome.curves} if outcome.curves else {}))
+            running.trial.set_user_attr("folds", running.folds)
+            self._advance(running)
+
+    def _end(self, running: _Running, status: Status, reason: str = "") -> None:
+        study, trial = running.search.study, running.trial
+        figures = running.search.conclude(trial, running.folds)
+        objectives = {name: figures.get(name, float("nan")) for name in study.user_attrs["objectives"]}
+        if status == "ok" and not all(abs(value) < float("inf") for value in objectives.values()):
+            status, reason = "failed", "Its validation figures are not finite."
+        if reason:
+            trial.set_user_attr("reason", reason)
+        # The run ends first. If we are killed in between, the trial is taken up again with all its folds done.
+        end_trial(self._parent.store, running.run_id, status, reason, figures)
+        study.tell(trial, list(objectives.values()) if status == "ok" else None, _STATES[status])
+        self._running = [other for other in self._running if other is not running]
+        told = ", ".join(f"{name} {value:.3g}" for name, value in figures.items() if name != "fit_cpu_seconds")
+        self._on_trial(f"{study.study_name} trial {trial.number}: {told if status == 'ok' else f'{status}. {reason}'}")
+
+
+def _is_alive(process: Sequence[Any] | None) -> bool:
+    """A process on another machine counts as alive, so its trials wait for --resume."""
+    if process is None:
+        return False
+    host, pid, born = process
+    try:
+        if host != socket.gethostname():
+            return True
+        found = psutil.Process(pid)
+        return bool(abs(found.create_time() - born) < 1 and found.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

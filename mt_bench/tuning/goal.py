@@ -1,0 +1,121 @@
+"""What a trial is judged by: validation loss under a budget on validation violations, both free of units."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mt_bench.bench.evaluation import Examiner
+from mt_bench.bench.methods import build_estimator
+from mt_bench.bench.task import Split, Task
+from mt_bench.constraints import DIDI, ClassBalance
+from mt_bench.constraints.checks import shape_constraints
+from mt_bench.errors import InputError
+
+SHAPE_BUDGET = 1e-3  # average violation, in standard deviations of the labels
+DIDI_ALLOWANCE = 0.1  # over the declared ratio, which binds the training rows and not new ones
+BALANCE_BUDGET = 0.05  # standard deviation of the class frequencies
+LEAST_GAIN = 0.25  # of the best gain over the constant model; a trial that keeps less is nearly constant
+
+Folds = Sequence[Mapping[str, Any]]
+
+
+def default_budgets(task: Task) -> dict[str, float]:
+    """A limit for each measure that the task has. The first is the one that is called the violation."""
+    budgets = {"avg_violation": SHAPE_BUDGET} if shape_constraints(task.constraints) else {}
+    if ratios := [constraint.ratio for constraint in task.constraints if isinstance(constraint, DIDI)]:
+        budgets["didi_ratio"] = round(max(ratios) + DIDI_ALLOWANCE, 9)
+    if any(isinstance(constraint, ClassBalance) for constraint in task.constraints):
+        budgets["class_frequency_std"] = BALANCE_BUDGET
+    return budgets
+
+
+def label_spread(task: Task, split: Split) -> float:
+    labels = split.y_train.dropna()
+    return float(np.std(labels if task.problem == "regression" else pd.factorize(labels)[0])) or 1.0
+
+
+def task_identity(task: Task, split: Split) -> dict[str, Any]:
+    """What validation figures depend on. The test rows are no part of it."""
+    training = dataclasses.replace(split, X_test=split.X_test.iloc[:0], y_test=split.y_test.iloc[:0])
+    constraints = ", ".join(map(repr, task.constraints))
+    return {"training data": training.digest(), "constraints": constraints, "audit copies": task.audit_copies}
+
+
+@dataclass(frozen=True)
+class Goal:
+    """`constant` has the constant model's figures on each fold."""
+
+    metric: str
+    budgets: Mapping[str, float]
+    spread: float
+    constant: Folds
+
+    @classmethod
+    def of(cls, task: Task, split: Split, n_folds: int, max_violation: float | None) -> "Goal":
+        budgets = default_budgets(task)
+        if max_violation is not None:
+            if not budgets:
+                raise InputError(f"{task.name} has no constraint, so --max-violation has no effect. Drop it.")
+            budgets[next(iter(budgets))] = max_violation
+        constant = []
+        for fold in range(n_folds):
+            examiner = Examiner(task, split, fold, blind=True)
+            train = examiner.parts["train"]
+            constant.append(examiner.figures(build_estimator(task, "constant", {}, 0).fit(train.X, train.y)))
+        # Not AUC: it would not notice a model that shrinks its violations by shrinking all its predictions.
+        metric = "mse" if task.problem == "regression" else "error" if task.main_metric == "accuracy" else "log_loss"
+        goal = cls(metric, budgets, label_spread(task, split), constant)
+        if not goal._raw_loss(constant[:1]) > 0:
+            raise InputError(f"A constant is already perfect on {task.name}, so there is nothing to tune.")
+        return goal
+
+    def _raw_loss(self, folds: Folds) -> float:
+        return float(sum(1 - f["val_accuracy"] if self.metric == "error" else f[f"val_{self.metric}"] for f in folds))
+
+    def loss(self, folds: Folds) -> float:
+        """The loss as a share of the constant model's on the same folds."""
+        return self._raw_loss(folds) / self._raw_loss(self.constant[: len(folds)])
+
+    def measures(self, folds: Folds) -> dict[str, float]:
+        units = {name: self.spread if name == "avg_violation" else 1.0 for name in self.budgets}
+        return {name: float(np.mean([fold[f"val_{name}"] for fold in folds])) / unit for name, unit in units.items()}
+
+    def violation(self, folds: Folds) -> float:
+        return next(iter(self.measures(folds).values()), 0.0)
+
+    def excess(self, folds: Folds, *, at_best: bool = False) -> float:
+        """How far over budget, in budgets. `at_best` takes the folds still to come to have no violation."""
+        share = len(folds) / len(self.constant) if at_best else 1.0
+        pairs = [(value * share, self.budgets[name]) for name, value in self.measures(folds).items()]
+        return sum(max(value - limit, 0.0) / (limit or SHAPE_BUDGET) for value, limit in pairs)
+
+    def loss_ceiling(self, losses: Sequence[float]) -> float:
+        """The loss from which a trial counts as nearly constant, among trials with these losses."""
+        if self.excess(self.constant) > 0:
+            return float("inf")  # the constant breaks the constraint, which may well cost more than its loss
+        return 1 - LEAST_GAIN * max(1 - min(losses, default=1.0), 0.0)
+
+    def choose(self, trials: Mapping[int, Folds]) -> tuple[int | None, str]:
+        """The winner among complete trials, and a warning if it is only a fallback."""
+        ceiling = self.loss_ceiling([self.loss(folds) for folds in trials.values()])
+        ranked = sorted((self.excess(f), self.loss(f), n) for n, f in trials.items() if self.loss(f) < ceiling)
+        if not ranked:
+            return None, "No trial beat the constant model."
+        excess, _, number = ranked[0]
+        if excess > 0:
+            return number, "No trial met the budget without being nearly constant, so the one nearest to it was taken."
+        return number, ""
+
+    def reason_to_prune(self, folds: Folds, complete: Sequence[Folds]) -> str:
+        """Only trials that could win set the bar, or those that ignore the constraint would prune all the others."""
+        ceiling = self.loss_ceiling([self.loss(other) for other in complete])
+        rivals = [other for other in complete if self.excess(other) == 0 and self.loss(other) < ceiling]
+        if rivals and self.excess(folds, at_best=True) > 0:
+            return "It can no longer meet the budget."
+        if len(rivals) >= 2 and self.loss(folds) > np.median([self.loss(other[: len(folds)]) for other in rivals]):
+            return "Its loss is above the median of the trials within budget."
+        return ""
