@@ -19,8 +19,6 @@ from mt_bench.tables.inference import Supervised, Target, read_features, read_ta
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.reading import read_sheet, totals_error
 
-_FEATURE_FIELDS = ("feature", "protected", "strong", "weak", "a", "b", "main", "conditional")
-
 
 @dataclass(frozen=True)
 class SplitRule:
@@ -123,7 +121,7 @@ def on_columns(constraint: Any, names: list[str]) -> Constraint:
     spelled = {
         key: require_column(value, names)
         for key, value in vars(constraint).items()
-        if key in _FEATURE_FIELDS and value in constraint.features
+        if value in constraint.features and key != "scale"  # a column may be called probability
     }
     return dataclasses.replace(constraint, **spelled)
 

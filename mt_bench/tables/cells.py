@@ -20,6 +20,7 @@ Content = Literal["number", "date", "text"]
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", ".")
 _SAMPLE = 2000
+_LARGEST = 1e100  # beyond this, squares overflow
 _TYPES: dict[str, tuple[type, ...]] = {"number": (numbers.Real, Decimal), "date": (datetime.date,)}
 
 
@@ -148,8 +149,10 @@ class CellReader:
 
     def _check_numbers(self, name: str, parts: list[pd.Series]) -> None:
         for part in parts:
-            if (infinite := np.isinf(part)).any():
-                raise InputError(f"{self._place(name, infinite.idxmax())} is infinite. Replace it or leave it blank.")
+            if (infinite := part.abs() > _LARGEST).any():
+                raise InputError(
+                    f"{self._place(name, infinite.idxmax())} is infinite or huge. Replace it or leave it blank."
+                )
         signs = units(self.filled(name)[0])
         if len(signs) > 1:
             listed = " and ".join(sign or "bare numbers" for sign in signs)

@@ -90,7 +90,7 @@ def _as_no_yes(text: pd.Series) -> pd.Series | None:
     """A column of yes and no, however spelled, as two ordered categories under their commonest spellings."""
     spellings = list(text.value_counts().index)
     for no, yes in (_YES_NO_WORDS, *(({fold(no)}, {fold(yes)}) for no, yes in _NO_YES)):
-        if len(spellings) <= 20 and all(fold(word) in no or fold(word) in yes for word in spellings):
+        if 0 < len(spellings) <= 20 and all(fold(word) in no or fold(word) in yes for word in spellings):
             sides = [side for words in (no, yes) if (side := [word for word in spellings if fold(word) in words])]
             merged = text.map({word: side[0] for side in sides for word in side})
             return merged.astype(pd.CategoricalDtype([side[0] for side in sides], ordered=True))
@@ -117,6 +117,8 @@ def read_features(
             if name not in required:
                 reader.notes.append(f"Left out {name!r}: it {flaw}.")
                 continue
+            if values.isna().all():
+                raise InputError(f"The column {name!r} of {reader.sheet.path} is empty. Fill it, or do not name it.")
             reader.notes.append(f"{name!r} {flaw}, so the model can learn little from it.")
         if values.dtype == "str":
             reader.notes += _about_categories(values)
@@ -141,7 +143,7 @@ def _read_feature(reader: CellReader, name: str, *, as_text: bool) -> pd.Series:
     content = "text" if as_text else reader.content(name)
     values = reader.values(name, content)
     if content == "text" and not as_text and (answers := _as_no_yes(values)) is not None:
-        return answers
+        return answers if answers.nunique() == 2 else values
     return values
 
 

@@ -120,6 +120,7 @@ def test_awkward_names_survive_fit_mlflow_the_reports_and_loading(cli, loans):
         (lambda t: t.assign(late="yes"), "", "only one class"),
         (lambda t: t.assign(debt=t["debt"].mask(t.index == 4, np.inf)), "", "Row 6 of loans.csv, column 'debt' is inf"),
         (lambda t: t.iloc[:0, :0], "", "is empty"),
+        (lambda t: t.assign(debt=None), "--increasing debt", "'debt' of loans.csv is empty"),
         (lambda t: t.iloc[:6], "", "at least 10"),
         (lambda t: t.rename(columns={"income": "debt"}), "", "'debt' 2 times"),
         (lambda t: t[["id", "late"]], "", "no usable feature"),
