@@ -1,0 +1,153 @@
+import dataclasses
+import json
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import yaml
+from optuna.trial import TrialState
+from sklearn.metrics import r2_score
+
+from mt_bench.bench import catalogue
+from mt_bench.reporting.tuning import front
+from mt_bench.tracking.models import load_predictor
+
+TREES = "tune --methods trees --set trees.max_iter=15 --folds 2"
+LINEAR = "tune --methods mt --set mt.estimator=linear mt.n_iter=1 mt.master_loss=mse mt.n_copies=2 --folds 1"
+
+
+def ended(study):
+    return [(t.params, t.state, t.values) for t in study.trials if not t.user_attrs.get("interrupted")]
+
+
+def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
+    assert command(f"{TREES} --trials 9") == 0
+    trials = load_study("synthetic/trees").trials
+    assert trials[0].user_attrs["parameters"]["max_leaf_nodes"] == 15
+    for trial in trials:
+        run = store.get(trial.user_attrs["run_id"])
+        assert (run.data.tags["optuna.study"], run.data.tags["optuna.trial"]) == ("synthetic/trees", str(trial.number))
+        assert run.data.tags["mlflow.parentRunId"] == trial.user_attrs["parent_run_id"]
+        assert run.data.metrics["loss"] == pytest.approx(trial.value)
+        assert not any("test" in name for name in run.data.metrics)
+        assert ("fold1/val_mse" in run.data.metrics) == (trial.state == TrialState.COMPLETE)
+    assert any(trial.state == TrialState.PRUNED for trial in trials)
+
+    best = min((trial for trial in trials if trial.state == TrialState.COMPLETE), key=lambda trial: trial.value)
+    saved = yaml.safe_load(Path("results/tuning/best-settings.yaml").read_text())["settings"][0]
+    assert saved["parameters"] == best.user_attrs["parameters"]
+    refit = pd.read_csv("results/tuning/results.csv").set_index("method").loc["trees-tuned"]
+    model, split = (
+        load_predictor(store.get(refit.run_id).data.tags["mt_bench.model_uri"]),
+        catalogue.load("synthetic")[1],
+    )
+    assert r2_score(split.y_test, model.predict(split.X_test)) == pytest.approx(refit.test_r2)
+
+    assert command("run --tasks synthetic --methods trees --set results/tuning/best-settings.yaml") == 0
+    assert pd.read_csv("results/results.csv").val_mse[0] == pytest.approx(best.user_attrs["folds"][0]["val_mse"])
+
+
+def test_the_test_labels_do_not_change_the_choice(command, load_study, change_synthetic):
+    command(f"{TREES} --trials 7 --storage a.db --output a")
+    change_synthetic(lambda split: dataclasses.replace(split, y_test=-split.y_test))
+    command(f"{TREES} --trials 7 --storage b.db --output b")
+    assert ended(load_study("synthetic/trees", "a.db")) == ended(load_study("synthetic/trees", "b.db"))
+    assert Path("a/best-settings.yaml").read_text() == Path("b/best-settings.yaml").read_text()
+    assert pd.read_csv("a/results.csv").test_r2.min() > 0 > pd.read_csv("b/results.csv").test_r2.max()
+
+
+def test_a_resumed_run_equals_an_uninterrupted_one(command, store, load_study, folds_run, capsys):
+    command(f"{TREES} --trials 3 --storage whole.db")
+    whole = list(folds_run)
+    folds_run.clear()
+    folds_run.interrupt_at = 3
+    assert command(f"{TREES} --trials 3") == 130
+    assert [t.state.name for t in load_study("synthetic/trees").trials] == ["COMPLETE", "FAIL", "WAITING"]
+    assert not store.search("attributes.status = 'RUNNING'")
+    assert command(re.search("run: mt-bench (.*)", capsys.readouterr().err)[1]) == 0
+    assert folds_run == whole
+    assert ended(load_study("synthetic/trees")) == ended(load_study("synthetic/trees", "whole.db"))
+
+
+def test_a_killed_coordinator_leaves_nothing_running_after_a_resume(command, store, load_study):
+    line = [sys.executable, "-m", "mt_bench", *f"{TREES} --trials 6 --jobs 2".split()]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+        run_id = process.stdout.readline().split()[1]
+        assert "trial" in process.stdout.readline()
+        workers = psutil.Process(process.pid).children()
+        process.kill()
+    give_up = time.monotonic() + 120
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            while worker.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < give_up, "a worker outlived its coordinator"
+                time.sleep(0.1)
+    assert command(f"tune --resume {run_id}") == 0
+    states = [state for _, state, _ in ended(load_study("synthetic/trees"))]
+    assert len(states) == 6
+    assert set(states) <= {TrialState.COMPLETE, TrialState.PRUNED}
+    assert not store.search("attributes.status = 'RUNNING'")
+
+
+def test_a_study_grows_until_its_space_or_task_changes(command, load_study, change_synthetic, capsys):
+    command(f"{TREES} --trials 2")
+    command(f"{TREES} --trials 1")
+    assert len({json.dumps(trial.params) for trial in load_study("synthetic/trees").trials}) == 3
+    assert "cannot be compared" not in capsys.readouterr().out
+    command(f"{TREES} --trials 1 --set trees.patience=5")
+    assert "search space patience: was 7 to 40, now absent" in capsys.readouterr().out
+    change_synthetic(lambda split: dataclasses.replace(split, y_train=split.y_train + 1))
+    command(f"{TREES} --trials 1")
+    assert "training data: was" in capsys.readouterr().out
+    assert [len(load_study(f"synthetic/trees{suffix}").trials) for suffix in ("", " #2", " #3")] == [3, 1, 1]
+
+
+def test_two_objectives_give_optunas_own_front(command, load_study):
+    assert command(f"{LINEAR} --trials 5 --pareto --tasks restaurants") == 0
+    study = load_study("restaurants/mt/pareto")
+    assert all(trial.state == TrialState.COMPLETE and len(trial.values) == 2 for trial in study.trials)
+    ours = front(pd.read_csv("results/tuning/trials.csv"))
+    assert set(zip(ours.loss.round(9), ours.violation.round(9), strict=True)) == {
+        tuple(np.round(trial.values, 9)) for trial in study.best_trials
+    }
+
+
+def test_a_slow_trial_is_pruned_but_never_the_default(command, load_study, capsys):
+    assert command(f"{LINEAR} --trials 2 --max-seconds 1e-9") == 0
+    assert [trial.state.name for trial in load_study("synthetic/mt").trials] == ["COMPLETE", "PRUNED"]
+    assert "Raise --max-seconds" in capsys.readouterr().out
+
+
+def test_failed_trials_are_reported(command, monkeypatch, capsys):
+    def diverge(*_):
+        raise FloatingPointError("Training diverged.")
+
+    monkeypatch.setattr("mt_bench.tracking.jobs.evaluate", diverge)
+    assert command(f"{TREES} --trials 2") == 1
+    assert "2 trial(s) failed. Training diverged." in capsys.readouterr().out
+    assert not Path("results/tuning/best-settings.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--trials 0", "--trials must be"),
+        ("--folds 6", "--folds must be"),
+        ("--max-violation nan", "--max-violation must be"),
+        ("--methods constant", "Unknown method to tune"),
+        ("--methods trees --set sbr.penalty=1", "has no effect"),
+        ("--methods trees --tasks moons", "None of these methods"),
+        ("--methods trees --storage nosuch://user:secret@/db", "nosuch://user:***@/db"),
+        ("--resume abc --max-violation 1", "cannot take --max-violation"),
+    ],
+)
+def test_bad_input_gets_one_message(command, capsys, flags, message):
+    assert command(f"tune {flags}") == 2
+    assert message in capsys.readouterr().err
