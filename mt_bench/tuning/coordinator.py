@@ -83,7 +83,7 @@ class Coordinator:
                     if "run_id" in attributes:
                         abandon_trial(self._parent.store, attributes["run_id"])
                     if not attributes.get("interrupted"):
-                        kept = {name: attributes[name] for name in ("default", "folds") if name in attributes}
+                        kept = {name: value for name, value in attributes.items() if name in ("default", "folds")}
                         search.study.enqueue_trial(stale.system_attrs.get("fixed_params", {}) | stale.params, kept)
                         optuna.Trial(search.study, stale._trial_id).set_user_attr("interrupted", True)
                     search.study.tell(stale.number, state=TrialState.FAIL)

@@ -22,11 +22,11 @@ from mt_bench.tuning.goal import default_budgets, label_spread, task_identity
 from mt_bench.tuning.storage import Storage
 
 Cell = tuple[str, ...]  # a level of each factor
-_ATTEMPTS = 30
+_SWAPS, _TABU = 2000, 5
 
 
 def balanced_cells(factors: Sequence[Factor], share: float) -> list[Cell]:
-    """A share of the grid in which each level, and then each pair of levels, is as evenly used as we can find."""
+    """A share of the grid in which the levels, and the pairs of levels, are as evenly used as we can find."""
     cells = list(itertools.product(*(factor.levels for factor in factors)))
     size = max(round(share * len(cells)), 1)
     if size == len(cells):
@@ -34,19 +34,20 @@ def balanced_cells(factors: Sequence[Factor], share: float) -> list[Cell]:
     agree = np.array(cells)[:, None] == np.array(cells)[None]
     # Summed over all pairs of chosen cells, this is the chi-squared of the level counts and of the pair counts.
     overlap = agree @ [len(factor.levels) for factor in factors]
-    cost = 100 * overlap + overlap**2
-    rng, found = np.random.default_rng(0), []
-    for _ in range(_ATTEMPTS):
-        order = rng.permutation(len(cells))
-        chosen, others = order[:size], order[size:]
-        while True:
-            load = cost[:, chosen].sum(axis=1)
-            change = load[others] - load[chosen, None] + cost[0, 0] - cost[np.ix_(chosen, others)]
-            if change.min() >= 0:
-                break
-            out, into = np.unravel_index(change.argmin(), change.shape)
-            chosen[out], others[into] = others[into], chosen[out]
+    cost = 2 * overlap + overlap**2
+    rng = np.random.default_rng(0)
+    order, last_moved = rng.permutation(len(cells)), np.full(len(cells), -_TABU)
+    chosen, others, found = order[:size], order[size:], []
+    # Tabu search: make the best swap even if it is uphill, but leave alone the cells that have just moved.
+    for swap in range(_SWAPS):
+        load = cost[:, chosen].sum(axis=1)
         found.append((load[chosen].sum(), sorted(chosen)))
+        change = load[others] - load[chosen, None] - cost[np.ix_(chosen, others)]
+        rested = swap - last_moved >= _TABU
+        change = np.where(rested[chosen, None] & rested[others], change + rng.random(change.shape), np.inf)
+        out, into = np.unravel_index(change.argmin(), change.shape)
+        last_moved[[chosen[out], others[into]]] = swap
+        chosen[out], others[into] = others[into], chosen[out]
     return [cells[at] for at in min(found)[1]]
 
 

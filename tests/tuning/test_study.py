@@ -28,11 +28,11 @@ def test_the_grids_have_the_thesiss_sizes_and_claims_name_real_levels():
 
 @pytest.mark.parametrize("name", ["original", "semi-supervised"])
 @pytest.mark.parametrize("share", [0.25, 0.5])
-def test_a_share_uses_levels_equally_and_their_pairs_nearly_so(name, share):
+def test_a_share_uses_levels_and_their_pairs_evenly(name, share):
     factors = EXPERIMENTS[name].factors
     cells = balanced_cells(factors, share)
     assert len(set(cells)) == share * math.prod(len(factor.levels) for factor in factors)
-    for size, allowed in ((1, 0), (2, 4)):
+    for size, allowed in ((1, 0), (2, 1)):
         for columns in itertools.combinations(range(len(factors)), size):
             counts = Counter(tuple(cell[at] for at in columns) for cell in cells)
             assert len(counts) == math.prod(len(factors[at].levels) for at in columns)
