@@ -24,8 +24,8 @@ from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
 from mt_bench.networks.backend import tensorflow
 
 _ITERATION_ROWS, _ITERATION_ANCHORS = 2000, 200  # an iteration is scored on samples, to keep it cheap
-_ITERATIVE_METHODS = ("mt", "mt-adaptive", "mt-guaranteed")
-_NETWORK_METHODS = ("mlp", "sbr", "lattice", "umnn", "flow", *_ITERATIVE_METHODS)
+_SCORED_EVERY = {"mt": 1, "mt-adaptive": 10, "mt-guaranteed": 10}  # iterations
+_NETWORK_METHODS = ("mlp", "sbr", "lattice", "umnn", "flow", *_SCORED_EVERY)
 
 
 class Recorder(Protocol):
@@ -134,7 +134,7 @@ def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> di
         nonlocal watching
         started = _clocks()
         metrics = {name: value for name, value in record.items() if name != "step"}
-        if job.method in _ITERATIVE_METHODS:
+        if job.method in _SCORED_EVERY and record["step"] % _SCORED_EVERY[job.method] == 0:
             metrics |= examiner.figures(current, sampled=True)
         recorder.step(int(record["step"]), metrics)
         watching += _clocks() - started

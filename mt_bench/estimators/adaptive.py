@@ -15,26 +15,39 @@ from mt_bench.estimators.adaptive_learner import Recipe, WarmLearner
 from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support, TrainingData
 from mt_bench.estimators.network_options import check_layers
 from mt_bench.networks import dense
-from mt_bench.networks.stopping import EarlyStopping
 from mt_bench.tables.encoding import encode
+
+Member = tuple[dense.Activation, list[Array]]
 
 _LARGE = 4000  # labelled rows from which an iteration sees only a part of them
 _INNER_FOLDS = 5
 _MAX_HELD = 5000  # held-out rows for each member; more would only cost time
-_SETTLE_RATE, _ALPHA_DECAY = 0.1, 0.75
+_SETTLE_RATE, _ALPHA_DECAY = 0.1, 0.7
 _CANDIDATES: dict[bool, tuple[tuple[dense.Activation, float], ...]] = {
-    False: (("relu", 0.1), ("relu", 1.0), ("silu", 1.5)),
-    True: (("relu", 0.2),),
+    False: (("relu", 0.03), ("silu", 1.5)),
+    True: (("silu", 0.1),),
 }
 
 
 @dataclasses.dataclass
 class _Candidate:
-    """A recipe's learners, one for each inner fold, and their best iterate with its held-out scores."""
+    """A recipe's learners, one for each inner fold, and the iterate kept so far.
+
+    That is the latest one that is not clearly worse than the best on the held-out rows. Later iterates have had a
+    lower learning rate, and simply taking the lowest loss mostly picks noise.
+    """
 
     learners: list[WarmLearner]
-    stopping: EarlyStopping[tuple[int, list[list[Array]], Array]]
-    is_running: bool = True
+    iteration: int = 0
+    members: list[Member] = dataclasses.field(default_factory=list)
+    losses: Array = dataclasses.field(default_factory=lambda: np.zeros(0))
+    lowest: Array | None = None
+
+    def offer(self, iteration: int, members: list[Member], losses: Array) -> None:
+        if self.lowest is None or losses.mean() < self.lowest.mean():
+            self.lowest = losses
+        if not _clearly_worse(losses, self.lowest):
+            self.iteration, self.members, self.losses = iteration, members, losses
 
 
 class _Adaptive(ConstrainedEstimator):
@@ -45,8 +58,8 @@ class _Adaptive(ConstrainedEstimator):
         *,
         constraints: Sequence[Constraint] | None = None,
         alpha: float | None = None,
-        n_iter: int = 60,
-        patience: int = 25,
+        n_iter: int = 40,
+        patience: int = 15,
         n_settling: int = 20,
         n_members: int | None = None,
         n_anchors: int | None = None,
@@ -91,7 +104,7 @@ class _Adaptive(ConstrainedEstimator):
     def _recipes(self, n_labelled: int) -> list[Recipe]:
         """The candidates. They depend on the number of rows and on nothing else about the data."""
         large = n_labelled >= _LARGE
-        rows = max(_LARGE, n_labelled // 5)
+        rows = max(6000, 3 * n_labelled // 10)
         pairs = [
             (self.activation or kind, decay if self.weight_decay is None else self.weight_decay)
             for kind, decay in _CANDIDATES[large]
@@ -104,8 +117,8 @@ class _Adaptive(ConstrainedEstimator):
                 self.learning_rate,
                 batch_size=256 if n_labelled >= 1500 else 64,
                 rows_per_iteration=rows,
-                passes=1 if large else 5 if n_labelled < 500 else 3,
-                n_anchors=self.n_anchors or (128 if large else 48),
+                passes=1 if large else 6 if n_labelled < 500 else 4,
+                n_anchors=self.n_anchors or (128 if large else 32),
                 n_copies=self.n_copies,
             )
             for activation, decay in dict.fromkeys(pairs)
@@ -119,44 +132,36 @@ class _Adaptive(ConstrainedEstimator):
         inputs = encode(self.schema_, data.rows)
         parts = [(data.take(train), inputs[train]) for train, _ in folds]
         candidates = [
-            _Candidate(
-                [WarmLearner(recipe, *part, self.schema_, self._shapes, rng) for part in parts],
-                EarlyStopping((0, [], np.zeros(0)), self.patience),
-            )
+            _Candidate([WarmLearner(recipe, *part, self.schema_, self._shapes, rng) for part in parts])
             for recipe in self._recipes(n_labelled)
         ]
         held = data.take(np.concatenate([rows for _, rows in folds]))
         self._search(candidates, held, [inputs[rows] for _, rows in folds], report)
-        chosen = _choose(candidates, held)
+        lowest = min((candidate.losses for candidate in candidates), key=np.mean)
+        chosen = [candidate for candidate in candidates if not _clearly_worse(candidate.losses, lowest)]
         self.chosen_ = [
-            {
-                "activation": c.learners[0].recipe.activation,
-                "weight_decay": c.learners[0].recipe.weight_decay,
-                "iteration": c.stopping.best[0],
-            }
-            for c in chosen
+            {"activation": recipe.activation, "weight_decay": recipe.weight_decay, "iteration": candidate.iteration}
+            for candidate in chosen
+            for recipe in [candidate.learners[0].recipe]
         ]
-        kept = [pair for c in chosen for pair in zip(c.learners, c.stopping.best[1], strict=True)]
-        self.members_ = [(learner.recipe.activation, weights) for learner, weights in kept]
+        self.members_ = [member for candidate in chosen for member in candidate.members]
         if self._shapes:
-            self._settle([self._settling_learner(learner, weights, rng) for learner, weights in kept], report)
+            kept = zip((learner for c in chosen for learner in c.learners), self.members_, strict=True)
+            self._settle([self._settling_learner(learner, weights, rng) for learner, (_, weights) in kept], report)
         self.n_iter_ = len(self.history_)
 
     def _search(
         self, candidates: list[_Candidate], held: TrainingData, held_inputs: list[Array], report: Report
     ) -> None:
-        """Train all candidates side by side, each until its held-out loss has stopped improving."""
+        """Train all candidates side by side, each until `patience` iterates in a row have been passed over."""
         for iteration in range(self.n_iter):
             records = []
-            for candidate in (c for c in candidates if c.is_running):
+            for candidate in (c for c in candidates if iteration - c.iteration <= self.patience):
                 record = _iterate(candidate.learners, self.alpha or 1.0, _cosine(iteration / self.n_iter))
                 members = [(learner.recipe.activation, learner.weights) for learner in candidate.learners]
-                scores = np.concatenate(
-                    [dense.predict(w, x, kind) for (kind, w), x in zip(members, held_inputs, strict=True)]
-                )
-                state = (iteration, [weights for _, weights in members], scores)
-                candidate.is_running = not candidate.stopping.should_stop(loss := held.loss(scores), state)
-                records.append(({**record, "holdout_loss": loss}, members))
+                scores = [dense.predict(w, x, kind) for (kind, w), x in zip(members, held_inputs, strict=True)]
+                candidate.offer(iteration, members, losses := held.row_losses(np.concatenate(scores)))
+                records.append(({**record, "holdout_loss": float(losses.mean())}, members))
             if not records:
                 return
             leader, self.members_ = min(records, key=lambda entry: entry[0]["holdout_loss"])
@@ -176,9 +181,7 @@ class _Adaptive(ConstrainedEstimator):
         """Lower α for as long as fresh probes find violations."""
         alpha, clean = self.alpha or 1.0, 0
         for iteration in range(self.n_settling):
-            record = _iterate(
-                learners, alpha, _SETTLE_RATE * _cosine(iteration / self.n_settling), only_if_violated=True
-            )
+            record = _iterate(learners, alpha, _SETTLE_RATE * _cosine(iteration / self.n_settling))
             self.members_ = [(learner.recipe.activation, learner.weights) for learner in learners]
             report({**record, "settling": 1.0})
             clean = 0 if record["corrected_probes"] else clean + 1
@@ -188,7 +191,7 @@ class _Adaptive(ConstrainedEstimator):
                 alpha *= _ALPHA_DECAY
 
     def _scores(self, rows: Array) -> Array:
-        inputs = encode(self.schema_, rows)
+        inputs = encode(self.schema_, rows, dtype=float)
         return np.asarray(np.mean([dense.predict(weights, inputs, kind) for kind, weights in self.members_], axis=0))
 
 
@@ -196,15 +199,12 @@ def _cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-def _iterate(
-    learners: list[WarmLearner], alpha: float, rate_factor: float, *, only_if_violated: bool = False
-) -> dict[str, float]:
+def _iterate(learners: list[WarmLearner], alpha: float, rate_factor: float) -> dict[str, float]:
     started = time.perf_counter()
     corrections = [learner.master_step() for learner in learners]
     mastered = time.perf_counter()
     for learner, found in zip(learners, corrections, strict=True):
-        if len(found.inputs) or not only_if_violated:
-            learner.learner_step(found, alpha, rate_factor)
+        learner.learner_step(found, alpha, rate_factor)
     return {
         "alpha": alpha,
         "target_shift": float(np.mean([found.shift for found in corrections])),
@@ -224,15 +224,10 @@ def _inner_folds(data: TrainingData, count: int, rng: np.random.Generator) -> li
     return [(np.setdiff1d(everything, rows), rows) for rows in held]
 
 
-def _choose(candidates: list[_Candidate], held: TrainingData) -> list[_Candidate]:
-    """The best candidate, with each further one that lowers the held-out loss of their average."""
-    chosen: list[_Candidate] = []
-    lowest = math.inf
-    for candidate in sorted(candidates, key=lambda c: c.stopping.best_loss):
-        loss = held.loss(np.mean([c.stopping.best[2] for c in (*chosen, candidate)], axis=0))
-        if loss < lowest:
-            chosen, lowest = [*chosen, candidate], loss
-    return chosen
+def _clearly_worse(losses: Array, others: Array) -> bool:
+    """Whether the same rows' losses are higher by more than two standard errors."""
+    gaps = losses - others
+    return bool(gaps.mean() > 2 * gaps.std() / math.sqrt(len(gaps)))
 
 
 class AdaptiveMovingTargetsRegressor(Regressor, _Adaptive):

@@ -18,7 +18,7 @@ from mt_bench.tables.schema import Schema
 
 # A network follows its targets only part of the way, so corrections are stretched. The worst probe of a block
 # also gets a fixed push, or small violations would shrink for ever without vanishing.
-_STRETCH, _PUSH = 3.0, 0.1
+_STRETCH, _PUSH = 3.0, 0.02
 
 
 @dataclass(frozen=True)

@@ -88,13 +88,16 @@ class TrainingData:
 
     def loss(self, scores: Array) -> float:
         """The weighted MSE or log loss of `scores` on the labelled rows."""
+        return float(self.row_losses(scores).mean())
+
+    def row_losses(self, scores: Array) -> Array:
         known = self.is_labelled
         outputs, targets = self.outputs(scores[known]), self.targets[known]
         if self.n_classes:
             losses = -(self.per_class(targets) * np.log(np.maximum(self.per_class(outputs), 1e-15))).sum(axis=1)
         else:
             losses = ((outputs - targets) ** 2).sum(axis=1)
-        return float(np.average(losses, weights=self.weights[known]))
+        return np.asarray(losses * self.weights[known] / self.weights[known].mean())
 
 
 class TableEstimator(BaseEstimator):
@@ -172,7 +175,10 @@ class ConstrainedEstimator(TableEstimator):
         known = ~pd.isna(labels)
         if not (known & (weights > 0)).any():
             raise InputError("No row has a target value. Supply some labelled rows.")
-        known_targets, n_classes = self._encode_labels(pd.Series(labels[known]).infer_objects(), weights[known])
+        known_labels = pd.Series(labels[known]).infer_objects()
+        if known_labels.dtype.kind == "f" and np.isinf(known_labels).any():
+            raise InputError("Input y contains infinity. Replace that target value, or leave it blank.")
+        known_targets, n_classes = self._encode_labels(known_labels, weights[known])
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[known] = known_targets
         data = TrainingData(rows, targets, weights, n_classes).take(weights > 0)
@@ -227,8 +233,6 @@ class Regressor(RegressorMixin, ConstrainedEstimator):
             numbers = labels.to_numpy(dtype=float)
         except (TypeError, ValueError) as error:
             raise InputError(f"A regression target must be numeric ({error}). Use a classifier.") from None
-        if np.isinf(numbers).any():
-            raise InputError("The target has an infinite value. Replace it, or leave it blank.")
         # Standardised labels make every result independent of the label's unit.
         self.label_mean_ = float(np.average(numbers, weights=weights))
         spread = float(np.sqrt(np.average((numbers - self.label_mean_) ** 2, weights=weights)))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
+from sklearn.utils import Tags
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import DIDI, Constraint, ShapeConstraint
@@ -35,6 +36,16 @@ class _Constant(ConstrainedEstimator):
 class ConstantRegressor(Regressor, _Constant):
     """Predict the mean label. It violates nothing and explains nothing, so it marks the floor."""
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
+
 
 class ConstantClassifier(Classifier, _Constant):
     """Predict the class frequencies."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags

@@ -202,7 +202,10 @@ class _MovingTargets(DenseEstimator):
             time_limit=self.time_limit,
             on_logit=self._on_logit(data),
         )
-        inputs, weights = self._inputs(problem.augmented.rows), problem.row_weights(1 / self.omega_learner)
+        inputs, weights = (
+            self._inputs(problem.augmented.rows, training=True),
+            problem.row_weights(1 / self.omega_learner),
+        )
         self._n_classes, self.solver_statuses_ = data.n_classes, list[str]()
         ever_violated = np.zeros(len(labelled), bool)
         outputs, feasible, best, offsets = None, False, None, [np.zeros(())] * len(problem.populations)
@@ -251,7 +254,8 @@ class _MovingTargets(DenseEstimator):
         self.kept_iteration_ = self.n_iter if best is None else best[1]
         if best is not None:
             setattr(self, "weights_" if self.estimator is None else "estimator_", best[2])
-        self.targets_ = self.targets_[: len(data)] * self._label_unit + getattr(self, "label_mean_", 0.0)
+        real = self.targets_[: len(data)] * self._label_unit + getattr(self, "label_mean_", 0.0)
+        self.targets_ = real if data.n_classes > 2 else real[:, 0]
 
     def _master_step(
         self, master: Master, data: TrainingData, outputs: Array, iteration: int, feasible: bool
@@ -292,10 +296,10 @@ class _MovingTargets(DenseEstimator):
         self.weights_ = trainer.parameters
         return {"learner_rows": len(taught), "learner_epochs": epochs}
 
-    def _inputs(self, rows: Array) -> Any:
+    def _inputs(self, rows: Array, *, training: bool = False) -> Any:
         if self.scaling is None:
             return self.schema_.to_table(rows)
-        return encode(self.schema_, rows, self.scaling, np.float32 if self.estimator is None else np.float64)
+        return encode(self.schema_, rows, self.scaling, np.float32 if training and self.estimator is None else float)
 
     def _scores_of(self, inputs: Any) -> Array:
         if self.estimator is None:

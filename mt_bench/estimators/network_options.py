@@ -33,7 +33,8 @@ class DenseEstimator(ConstrainedEstimator):
         return dense.initial_weights([len(input_columns(self.schema_)), *self.hidden, data.targets.shape[1]], rng)
 
     def _scores(self, rows: Array) -> Array:
-        return dense.predict(self.weights_, encode(self.schema_, rows), self.activation)
+        # In float32, the last digits of a prediction would depend on the other rows of its batch.
+        return dense.predict(self.weights_, encode(self.schema_, rows, dtype=float), self.activation)
 
 
 def check_layers(hidden: Sequence[int]) -> None:

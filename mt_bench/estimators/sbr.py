@@ -21,7 +21,8 @@ from mt_bench.networks.stopping import EarlyStopping
 from mt_bench.tables.encoding import encode
 
 _PEERS = 15  # real rows that each anchor is compared with, under pairs="all"
-_POPULATION_RATE = 3e-3  # relative to dual_rate: these multipliers are signed, and would swing at the full rate
+# Relative to dual_rate. These multipliers fall as well as rise, and would swing at the full rate.
+_DIDI_RATE, _BALANCE_RATE = 3e-3, 2e-2
 
 
 class _SBR(DenseEstimator):
@@ -92,7 +93,7 @@ class _SBR(DenseEstimator):
         rates = [
             *[self.learning_rate] * len(weights),
             -self.dual_rate if self.penalty is None else 0.0,
-            *[-self.dual_rate * _POPULATION_RATE] * len(multipliers),
+            *(-self.dual_rate * (_DIDI_RATE if term.summed else _BALANCE_RATE) for _, term in totals),
             0.0,
         ]
         trainer = Trainer(
@@ -118,7 +119,7 @@ class _SBR(DenseEstimator):
                 record |= {f"lambda_{number}": float(value) for number, value in enumerate(duals[0])}
             report({**record, "holdout_loss": held_loss})
             # The loss alone would pick an early epoch, from before the multipliers had grown.
-            if stopping.should_stop(held_loss + self.violation_weight * (violation + 0.1 * excess), self.weights_):
+            if stopping.should_stop(held_loss + self.violation_weight * (violation + excess), self.weights_):
                 break
         self.weights_ = stopping.best
 

@@ -39,6 +39,7 @@ def forward(weights: Sequence[Tensor], inputs: Tensor, activation: Activation) -
 
 def predict(weights: Sequence[Array], inputs: Array, activation: Activation) -> Array:
     """The same function as `forward` in NumPy, so that a fitted model never needs TensorFlow."""
+    weights = [array.astype(inputs.dtype, copy=False) for array in weights]
     outputs = np.empty((len(inputs), len(weights[-1])))
     for start in range(0, len(inputs), _PREDICTION_ROWS):
         layer = inputs[start : start + _PREDICTION_ROWS]
@@ -79,6 +80,7 @@ class Supervised(Objective):
 
     activation: Activation
     row_loss: RowLoss
+    padded = ("inputs",)
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
         losses = row_losses(forward(parameters, batch["inputs"], self.activation), batch["targets"], self.row_loss)

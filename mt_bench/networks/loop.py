@@ -1,14 +1,14 @@
 """The compiled training loop: Adam over many mini-batches in one XLA call.
 
 Batches reach XLA in chunks of a fixed shape, with the number of real steps as an argument. So one compilation
-serves every table of the same width, whatever its length: all iterations, folds and trials in a process.
+serves every table of about the same width, whatever its length: all iterations, folds and trials in a process.
 """
 
 import functools
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,13 +16,15 @@ from mt_bench.arrays import Array, Tensor
 from mt_bench.networks.backend import silenced, tensorflow
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Keras's defaults
-_CHUNK_CELLS, _CHUNK_STEPS = 2**18, 128
+_CHUNK_CELLS, _CHUNK_STEPS, _WIDTH_STEP = 2**18, 128, 8
 
 
 class Objective:
     """What a network minimises. Subclasses are frozen dataclasses, because they key the compilation cache."""
 
     n_statistics = 1
+    # Arrays whose last axis meets the first parameter's rows. Zeros widen both, so similar widths share a compilation.
+    padded: ClassVar[tuple[str, ...]] = ()
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
         """Return the loss and `n_statistics` scalars to report.
@@ -95,6 +97,9 @@ class Trainer:
         constants: Mapping[str, Array] | None = None,
     ) -> None:
         self._objective, self._rng, self._batch_size = objective, rng, batch_size
+        self._n_inputs = len(parameters[0]) if objective.padded else None
+        if self._n_inputs:
+            parameters = [np.pad(parameters[0], [(0, -self._n_inputs % _WIDTH_STEP), (0, 0)]), *parameters[1:]]
         self._shapes = tuple(parameter.shape for parameter in parameters)
         self._rates, self._decays = (np.full(len(parameters), value, np.float32) for value in (rates, decays))
         self._constants = {name: np.asarray(value, np.float32) for name, value in (constants or {}).items()}
@@ -105,7 +110,8 @@ class Trainer:
     @property
     def parameters(self) -> list[Array]:
         pieces = np.split(self._state.numpy(), np.cumsum([math.prod(shape) for shape in self._shapes]))
-        return [piece.reshape(shape).copy() for piece, shape in zip(pieces[:-1], self._shapes, strict=True)]
+        first, *others = (piece.reshape(shape).copy() for piece, shape in zip(pieces[:-1], self._shapes, strict=True))
+        return [first[: self._n_inputs] if self._n_inputs else first, *others]
 
     def epoch(self, data: Mapping[str, Array], rate_factor: float = 1.0, passes: int = 1) -> Array:
         """Make `passes` shuffled passes over `data` and return the objective's statistics, averaged over batches.
@@ -124,16 +130,21 @@ class Trainer:
 
     def _run(self, data: Mapping[str, Array], order: Array, share: Array, rate_factor: float) -> Array:
         tf = tensorflow()
-        cells = self._batch_size * sum(math.prod(array.shape[1:]) for array in data.values())
+        shapes = {
+            name: (*array.shape[1:-1], self._shapes[0][0]) if name in self._objective.padded else array.shape[1:]
+            for name, array in data.items()
+        }
+        cells = self._batch_size * sum(map(math.prod, shapes.values()))
         length = min(max(_CHUNK_CELLS // cells, 4), _CHUNK_STEPS)
-        chunk = {name: np.zeros((length, self._batch_size, *data[name].shape[1:]), np.float32) for name in data}
+        chunk = {name: np.zeros((length, self._batch_size, *shapes[name]), np.float32) for name in data}
         inputs = {**chunk, **self._constants}
         run = _compile(self._objective, self._shapes, tuple((n, a.shape) for n, a in inputs.items()), len(chunk))
         totals = np.zeros(self._objective.n_statistics)
         for start in range(0, len(order), length):
             picked = order[start : start + length]
             for name, array in data.items():
-                chunk[name][: len(picked)] = array.take(picked, axis=0)
+                batches = array.take(picked, axis=0)
+                chunk[name][tuple(map(slice, batches.shape))] = batches
             chunk["weight"][: len(picked)] *= share[start : start + length]
             controls = np.hstack([len(picked), self.steps_done, self._rates * rate_factor, self._decays], dtype="f")
             with nullcontext() if self.steps_done else silenced():  # XLA announces its first compilation

@@ -29,6 +29,7 @@ class Penalised(Objective):
     classify: bool
     populations: tuple[PopulationTerm, ...]
     n_statistics = 2
+    padded = ("inputs", "probes")
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
         tf = tensorflow()
