@@ -17,7 +17,7 @@ from mt_bench.reporting.audit_plot import in_words
 from mt_bench.reporting.tables import number
 from mt_bench.tables.schema import Column
 
-SCORED_ROWS, AUDITED_ROWS = 20_000, 1_000  # of the held-out rows, so that checking stays cheap beside training
+SCORED_ROWS, AUDITED_ROWS = 10_000, 1_000  # of the held-out rows, so that checking stays cheap beside training
 
 
 def show_inferred(table: UserTable) -> list[str]:

@@ -1,6 +1,7 @@
 """What MLflow calls to load a logged model. Stored models name this module, so it must not move."""
 
 import logging
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.reading import Sheet
 
 _LOG = logging.getLogger(__name__)
+_ADVICE_FOR_FILES = re.compile(r"\. (Correct the cell|Give --|Write the column).*")
 
 
 class ServedModel:
@@ -33,7 +35,8 @@ class ServedModel:
                 return self._estimator.score_samples(inputs)
             return self._estimator.predict(inputs)
         except InputError as error:  # MLflow passes only its own errors to the client as they are
-            raise MlflowException.invalid_parameter_value(str(error)) from None
+            message = _ADVICE_FOR_FILES.sub(". Send numbers plain, dates as 2024-01-25 and gaps as null.", str(error))
+            raise MlflowException.invalid_parameter_value(message) from None
 
     def _read(self, table: pd.DataFrame) -> pd.DataFrame:
         """A model that was fitted on a file reads a request's cells as `mt-bench predict` reads a file's."""

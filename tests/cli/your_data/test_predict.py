@@ -90,5 +90,5 @@ def test_the_mlflow_model_answers_as_the_file_does(cli, model):
     answer = served.predict(rows, {"probabilities": True})
     np.testing.assert_allclose(answer["probability_yes"], load_model(model).predict_proba(rows)[:, 1])
     assert served.predict(rows).tolist() == answer["prediction"].tolist() == ["no", "yes"]
-    with pytest.raises(MlflowException, match="Row 2 of the request, column 'debt'"):
+    with pytest.raises(MlflowException, match=r"Row 2 of the request, column 'debt'.* Send numbers"):
         served.predict(rows.assign(debt=[0, "high"]))
