@@ -7,6 +7,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - charset-normalizer>=3.4
       - cvxpy>=1.9,<2
       - filelock>=3.16
       - gurobipy>=14,<15
@@ -23,7 +24,9 @@ dependencies:
       - pooch>=1.9,<2
       - psutil>=7
       - pyarrow>=20
+      - pydantic>=2.10,<3
       - pyyaml>=6,<7
+      - requests>=2.32
       - rich>=14
       - scikit-learn>=1.9,<2
       - scipy>=1.16,<2

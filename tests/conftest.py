@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -24,3 +25,31 @@ def scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def root():
     return ROOT
+
+
+@pytest.fixture(scope="session")
+def task_data():
+    """Load a built-in task, or skip the test where its public file is not at hand."""
+    from mt_bench.bench import catalogue
+    from mt_bench.errors import DataUnavailableError
+
+    def load(name):
+        try:
+            return catalogue.load(name)
+        except DataUnavailableError as error:
+            pytest.skip(str(error))
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def database_template(tmp_path_factory):
+    from mt_bench.tracking.store import _create_database
+
+    _create_database(path := tmp_path_factory.mktemp("template") / "mlflow.db")
+    return path
+
+
+@pytest.fixture
+def empty_store(database_template, tmp_path):
+    shutil.copy(database_template, tmp_path / "mlflow.db")

@@ -86,7 +86,8 @@ def worst_violations(
     outputs = subject.outputs(subject.table)
     found = []
     for constraint in (c for c in subject.constraints if isinstance(c, ShapeConstraint)):
-        tolerance, worst = _tolerance(subject, constraint, outputs), {}
+        tolerance = _tolerance(subject, constraint, outputs)
+        worst: dict[int, tuple[Any, ...]] = {}
         for anchors, stencil, responses, excess in _probe(subject, constraint, n_copies, random_state):
             for at in np.argsort(-excess.max(axis=1))[:top]:
                 slots, size = stencil.terms[excess[at].argmax()], float(excess[at].max())

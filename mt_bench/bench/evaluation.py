@@ -64,7 +64,8 @@ class Examiner:
 
     def figures(self, model: Any, *, sampled: bool = False) -> dict[str, float]:
         """Scores on every part. Test violations go by the plain names, and the others carry their part's prefix."""
-        figures, shapes, populations = {}, shape_constraints(self.constraints), population_constraints(self.constraints)
+        figures: dict[str, float] = {}
+        shapes, populations = shape_constraints(self.constraints), population_constraints(self.constraints)
         for name, whole in self.parts.items():
             part = whole.sample(_ITERATION_ROWS) if sampled and not populations else whole
             figures |= {f"{name}_{metric}": value for metric, value in score(model, part.X, part.y).items()}

@@ -12,7 +12,7 @@ from mt_bench.errors import UnsupportedError, unknown
 
 DEFAULT_METHODS = ("constant", "mlp", "sbr", "lattice", "trees", "mt")
 DENSITY_METHODS = ("flow", "gaussian", "mixture")
-DEFAULT_FIT_METHOD = "mt-guaranteed"
+FIT_METHODS = ("mt-guaranteed", "mt-adaptive", "mt")  # `fit` takes the first that can honour the constraints
 _SET_BY_THE_HARNESS = ("self", "constraints", "random_state")
 
 

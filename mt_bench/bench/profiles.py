@@ -5,7 +5,9 @@ from typing import Any
 
 from mt_bench.bench.methods import find_method
 from mt_bench.bench.task import N_FOLDS, Task
+from mt_bench.constraints import Edgeworth
 from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.constraints.curvature import Curved
 from mt_bench.errors import require_choice
 from mt_bench.estimators.moving_targets import NETWORK_OPTIONS
 
@@ -33,7 +35,7 @@ def variants(name: str, profile: str) -> list[tuple[str, str, Parameters]]:
 def parameters_for(task: Task, n_rows: int, method: str, profile: str, overrides: Mapping[str, Any]) -> Parameters:
     """The profile's parameters, under the task's own settings, under the user's `overrides`."""
     require_choice("profile", profile, PROFILES)
-    table = _thesis(task) if profile == "thesis" else _standard(n_rows >= _LARGE)
+    table = _thesis(task) if profile == "thesis" else _standard(task, n_rows >= _LARGE)
     parameters = dict(table.get(method, {}))
     if profile == "quick":
         parameters |= _quick(n_rows >= _LARGE).get(method, {})
@@ -75,18 +77,35 @@ def _thesis(task: Task) -> dict[str, Parameters]:
     }
 
 
-def _standard(large: bool) -> dict[str, Parameters]:
-    if large:
-        network = {"batch_size": 128, "max_epochs": 60, "patience": 8}
-        mt = {"alpha": 0.1, "n_iter": 6, "batch_size": 256, "max_epochs": 2, "warm_start": True, "keep": "best"}
-        return {"mlp": network, "sbr": {**network, "max_epochs": 15, "patience": 4}, "mt": mt}
-    return {"mt": {"alpha": 0.1, "n_iter": 15, "batch_size": 64, "max_epochs": 20, "warm_start": True}}
+def _standard(task: Task, large: bool) -> dict[str, Parameters]:
+    mt: Parameters = {"hidden": [64, 64], "learning_rate": 3e-3, "warm_start": True}
+    mt |= (
+        {"alpha": 0.1, "n_iter": 8, "batch_size": 256, "max_epochs": 1}
+        if large
+        else {"alpha": 1.0, "n_iter": 12, "batch_size": 64, "max_epochs": 15}
+    )
+    if any(isinstance(constraint, Curved | Edgeworth) for constraint in task.constraints) and not large:
+        # A projection changes second differences only a little, so these need more and smaller steps.
+        mt |= {"alpha": 0.01, "n_iter": 25, "max_epochs": 8, "keep": "best"}
+    if not large:
+        return {"mt": mt}
+    network = {"hidden": [64, 64], "activation": "silu", "learning_rate": 5e-3, "weight_decay": 0.1, "batch_size": 128}
+    return {
+        "mlp": {**network, "max_epochs": 60, "patience": 10},
+        "sbr": {**network, "max_epochs": 15, "patience": 5},
+        "mt": {**mt, "keep": "best"},
+    }
 
 
 def _quick(large: bool) -> dict[str, Parameters]:
-    epochs = {"max_epochs": 6} if large else {"max_epochs": 150}
+    epochs = {"max_epochs": 6 if large else 150}
     return {
         "mlp": epochs,
         "sbr": epochs,
+        "lattice": {"max_epochs": 20, "lattice_rank": 3} if large else {},
+        "umnn": {"n_networks": 1, "max_epochs": 10 if large else 40},
+        "flow": {"max_epochs": 30},
         "mt": {"n_iter": 4 if large else 8},
+        "mt-adaptive": {"n_members": 1},
+        "mt-guaranteed": {"n_members": 1},
     }

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, metavar="DATA", help="a CSV, TSV, xlsx or Parquet file, or a task file")
     parser.add_argument("--target", metavar="COLUMN", help="the column to predict")
     table_options.add_directions(parser)
-    parser.add_argument("--method", help="one from `mt-bench list` (default: mt-guaranteed)")
+    parser.add_argument("--method", help="one from `mt-bench list` (default: mt-guaranteed, if it can do the job)")
     parser.add_argument("--model", type=Path, metavar="PATH", help="save the model here, as well as in MLflow")
     parser.add_argument("--register", metavar="NAME", help="register it in MLflow, to serve as models:/NAME/latest")
     parser.add_argument("--problem", choices=("regression", "classification"), help="default: inferred")
@@ -86,20 +86,27 @@ def _spec(arguments: argparse.Namespace) -> "TableSpec":
 
 
 def _checked_estimator(table: "UserTable", arguments: argparse.Namespace) -> tuple[str, dict[str, Any], Any]:
-    from mt_bench.bench.methods import DEFAULT_FIT_METHOD, build_estimator
+    from mt_bench.bench.methods import FIT_METHODS, build_estimator
     from mt_bench.bench.profiles import parameters_for
     from mt_bench.bench.settings import Settings
+    from mt_bench.cli.console import say
 
-    method, settings = arguments.method or DEFAULT_FIT_METHOD, Settings.parse(arguments.set)
-    overrides = settings.overrides(table.name, method)
-    parameters = parameters_for(table.task, len(table.split.X_train), method, arguments.profile, overrides)
-    estimator = build_estimator(table.task, method, parameters, arguments.seed)
-    settings.require_used([(table.name, method)])
-    try:
-        estimator.check(table.split.X_train, table.split.y_train)
-    except UnsupportedError as error:
-        raise InputError(f"{error} Choose another --method; `mt-bench list` shows what each can honour.") from None
-    return method, parameters, estimator
+    settings, refusals = Settings.parse(arguments.set), []
+    for method in [arguments.method] if arguments.method else FIT_METHODS:
+        overrides = settings.overrides(table.name, method)
+        parameters = parameters_for(table.task, len(table.split.X_train), method, arguments.profile, overrides)
+        estimator = build_estimator(table.task, method, parameters, arguments.seed)
+        try:
+            estimator.check(table.split.X_train, table.split.y_train)
+        except UnsupportedError as error:
+            refusals.append(str(error))
+            continue
+        settings.require_used([(table.name, method)])
+        if refusals:
+            say(f"{FIT_METHODS[0]} cannot honour every constraint, so {method} is used. It guarantees none of them.")
+        return method, parameters, estimator
+    hint = " Choose another --method; `mt-bench list` shows what each can honour."
+    raise InputError(refusals[-1] + hint * bool(arguments.method))
 
 
 def _train_and_log(

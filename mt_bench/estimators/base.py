@@ -108,9 +108,10 @@ class TableEstimator(BaseEstimator):
         self.schema_: Schema = infer_schema(table, constraints)
         self.n_features_in_ = table.shape[1]
         self._by_name = isinstance(X, pd.DataFrame)
-        vars(self).pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in table.columns):
             self.feature_names_in_ = np.asarray(table.columns, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self.schema_.impute(self.schema_.to_rows(table))
 
     def _to_rows(self, X: Any) -> Array:

@@ -1,5 +1,6 @@
 """Making any estimator exactly monotone, by sorting its predictions on a grid."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -43,7 +44,7 @@ class RearrangingEstimator(ConstrainedEstimator):
                 )
         numbers = {self.schema_.position(c.feature) for c in self._shapes if isinstance(c, Monotonic)}
         levels = [len(order.levels) for order in merged_orders(self.constraints_, self.schema_).values()]
-        least = (self.n_knots or 2) ** len(numbers) * np.prod(levels, dtype=object)
+        least = (self.n_knots or 2) ** len(numbers) * math.prod(levels)
         if least > (budget := self.grid_budget or DEFAULT_BUDGET):
             raise InputError(
                 f"The grid needs at least {least:,} points for each row, over the grid_budget of {budget:,}. "
@@ -72,8 +73,8 @@ class RearrangingEstimator(ConstrainedEstimator):
         """The default budget shrinks with the number of distinct grids that a table like this one needs."""
         free = np.delete(data.rows, [axis.position for axis in self.axes_], axis=1)
         n_grids = len(pd.DataFrame(free).drop_duplicates()) if free.shape[1] else 1
-        least = np.prod([2 if axis.at_or_below is None else len(axis.knots) for axis in self.axes_])
-        return int(np.clip(_POINTS_PER_TABLE // n_grids, max(least, _SMALLEST_BUDGET), DEFAULT_BUDGET))
+        least = math.prod(2 if axis.at_or_below is None else len(axis.knots) for axis in self.axes_)
+        return min(max(_POINTS_PER_TABLE // n_grids, least, _SMALLEST_BUDGET), DEFAULT_BUDGET)
 
     def _knots(self, constraint: Monotonic, values: Array) -> Array:
         """Knots over the bounds and the training range."""

@@ -37,3 +37,5 @@ def load_model(path: str | Path) -> Any:
             return pickle.load(file)
         except (pickle.UnpicklingError, EOFError) as error:
             raise InputError(f"{path} is damaged ({error}). Copy it again, or fit the model again.") from None
+        except (AttributeError, ImportError) as error:
+            raise InputError(f"{path} needs code that is not installed here ({error}). Install it first.") from None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -110,9 +109,7 @@ def mean_ranks(results: Sequence[Result]) -> pd.DataFrame:
     pooled = pd.concat(tasks[task][1] for task in shared).groupby(["method", "task"])
     if "max_violation" in pooled.obj:
         table["tasks with no violation"] = (pooled["max_violation"].max() == 0).groupby("method").sum()
-    table["fit seconds, all tasks"] = (
-        pooled["fit_seconds"].mean().groupby("method").sum().map(lambda s: number(np.round(s, 1)))
-    )
+    table["fit seconds, all tasks"] = pooled["fit_seconds"].mean().groupby("method").sum().map(lambda s: number(s, 3))
     return table.assign(tasks=shared.shape[1]).rename_axis("method").reset_index()
 
 

@@ -1,0 +1,63 @@
+"""Tables 3.1 to 3.6 with the thesis's settings, ours beside the published figure."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import thesis
+from mt_bench.reporting import tables
+from mt_bench.reporting.document import Document
+from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.store import Store
+
+_ONE_ALPHA = "--methods mlp,sbr,lattice,mt-0.1 --folds 1"
+COMMANDS = [
+    f"--profile thesis {flags}"
+    for flags in (
+        "--tasks synthetic,restaurants",
+        "--tasks cars-unaugmented --methods sbr,mt",
+        f"--tasks law-partial,default-partial,law-full {_ONE_ALPHA}",
+        f"--tasks puzzles {_ONE_ALPHA}",
+        "--tasks cars --folds 2",
+        f"--tasks default-full {_ONE_ALPHA} --set mt.n_iter=2",
+    )
+]
+
+
+def side_by_side(rows: pd.DataFrame, metric: str, published: pd.DataFrame) -> pd.DataFrame:
+    lines = []
+    for method, folds in rows.groupby("method", sort=False):
+        theirs = published.reindex([method]).iloc[0]
+        line = {"method": method, "folds": len(folds)}
+        for name, digits in ((f"test_{metric}", 4), (f"val_{metric}", 4), ("avg_violation", 2), ("pct_violation", 2)):
+            ours = (
+                tables.mean_sd(folds[name]) if name.startswith("test_") else tables.number(folds[name].mean(), digits)
+            )
+            line[name] = f"{ours} ({tables.number(theirs[name], digits) or 'none'})"
+        line["seconds"] = (
+            f"{folds['fit_cpu_seconds'].mean():.0f} ({tables.number(round(theirs['fit_seconds'], 0), 5) or 'none'})"
+        )
+        lines.append(line)
+    return pd.DataFrame(lines)
+
+
+def write(store: Store, logged: Logged, minutes: float, folder: Path) -> None:
+    document, tasks, published = (
+        Document("The thesis's tables, reproduced"),
+        tables.by_task(logged.results),
+        thesis.published(),
+    )
+    document.text(
+        "Made by the command: make reproduction. Each cell is our figure, with the published one in brackets. "
+        "The thesis's figures are five-fold means; the folds column says how many of those folds we ran. On puzzles, "
+        "law and default we ran α 0.1 only, and on default-full only 2 of the 10 iterations. "
+        "Our seconds are CPU time on one core, and the thesis's are from a "
+        "laptop. Its violations under 1e-5 are shown as 0. differences.md explains where the two disagree."
+    )
+    for task, number in thesis.TABLES.items():
+        document.heading(f"Table {number}: {task}")
+        if task in tasks:
+            document.table(side_by_side(tasks[task][1], tasks[task][0], published.loc[task]))
+        else:
+            document.text("Not run.")
+    document.write(folder, "README", html=False)
