@@ -7,7 +7,7 @@ STORE = $${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}
 export MLFLOW_DISABLE_TELEMETRY := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint ui dashboard speed leaderboard reproduction setup
+.PHONY: run test lint ui dashboard speed leaderboard population reproduction setup
 
 run: $(READY)
 	@# mlflow run would create the database itself, but not safely against a second run or a kill.
@@ -33,7 +33,7 @@ dashboard: $(READY)
 speed: .venv/.peers .venv-umnn/.ready
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-leaderboard reproduction: $(READY)
+leaderboard population reproduction: $(READY)
 	$(BIN)/python -m benchmarks.reference $@ $(ARGS)
 
 setup: $(READY)

@@ -12,7 +12,6 @@ from mt_bench.reporting import plots, tables
 from mt_bench.reporting.benchmark import READING_GUIDE
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.tracking.reading import Logged
-from mt_bench.tracking.store import Store
 
 _METHODS = "constant,linear,mlp,sbr,lattice,trees,umnn,mt,mt-adaptive,mt-guaranteed"
 COMMANDS = [f"--profile standard --tasks {','.join(thesis.SCENARIOS)} --methods {_METHODS}"]
@@ -68,7 +67,7 @@ def _tally(verdicts: pd.Series) -> str:
     return f"has the better mean on {ahead} of {len(verdicts)} (beyond the noise: {beyond_noise})"
 
 
-def write(store: Store, logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, minutes: float, folder: Path) -> None:
     document, tasks = Document("Leaderboard"), tables.by_task(logged.results)
     document.text(
         f"Made by the command: make leaderboard. Its {len(logged.results)} jobs took {minutes:.0f} minutes on 2 cores."

@@ -1,4 +1,4 @@
-"""`make leaderboard` and `make reproduction`: run what is missing, then write the report from the logged runs.
+"""`make leaderboard`, `population` and `reproduction`: run what is missing, then report from the logged runs.
 
 Each has an MLflow experiment of its own. The same command again finishes interrupted runs and repeats no job.
 """
@@ -9,13 +9,13 @@ import shlex
 import sys
 from pathlib import Path
 
-from benchmarks import leaderboard, reproduction
+from benchmarks import leaderboard, population, reproduction
 from mt_bench.cli import main as mt_bench
 from mt_bench.tracking.parent import COMMAND_TAG
 from mt_bench.tracking.reading import read_runs
 from mt_bench.tracking.store import Store, open_store
 
-REPORTS = {"leaderboard": leaderboard, "reproduction": reproduction}
+REPORTS = {"leaderboard": leaderboard, "population": population, "reproduction": reproduction}
 _FLAGS_TAG = "mt_bench.reference_flags"
 
 
@@ -51,7 +51,7 @@ def main() -> None:
         _run_missing(store, report.COMMANDS, ["--jobs", arguments.jobs, "--output", f"results/{arguments.name}"])
     runs = [store.get(run_id) for run_id in _parents(store)]
     minutes = sum((run.info.end_time or run.info.start_time) - run.info.start_time for run in runs) / 60_000
-    report.write(store, read_runs(store, [run.info.run_id for run in runs]), minutes, arguments.output / arguments.name)
+    report.write(read_runs(store, [run.info.run_id for run in runs]), minutes, arguments.output / arguments.name)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ from benchmarks import thesis
 from mt_bench.reporting import tables
 from mt_bench.reporting.document import Document
 from mt_bench.tracking.reading import Logged
-from mt_bench.tracking.store import Store
 
 _ONE_ALPHA = "--methods mlp,sbr,lattice,mt-0.1 --folds 1"
 COMMANDS = [
@@ -41,7 +40,7 @@ def side_by_side(rows: pd.DataFrame, metric: str, published: pd.DataFrame) -> pd
     return pd.DataFrame(lines)
 
 
-def write(store: Store, logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, minutes: float, folder: Path) -> None:
     document, tasks, published = (
         Document("The thesis's tables, reproduced"),
         tables.by_task(logged.results),

@@ -88,7 +88,8 @@ def _standard(task: Task, large: bool) -> dict[str, Parameters]:
         # A projection changes second differences only a little, so these need more and smaller steps.
         mt |= {"alpha": 0.01, "n_iter": 25, "max_epochs": 8, "keep": "best"}
     if not large:
-        return {"mt": mt}
+        small = {"hidden": [64, 64], "learning_rate": 5e-3, "weight_decay": 0.3, "batch_size": 64}
+        return {"mlp": small, "sbr": small, "mt": mt}
     network = {"hidden": [64, 64], "activation": "silu", "learning_rate": 5e-3, "weight_decay": 0.1, "batch_size": 128}
     return {
         "mlp": {**network, "max_epochs": 60, "patience": 10},

@@ -63,7 +63,15 @@ def standings(rows: pd.DataFrame, metric: str) -> dict[str, str]:
 def task_table(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Mean ± sd over folds for each method of one task."""
     others = [f"test_{name}" for name in SCORES if name != metric]
-    wanted = [f"test_{metric}", f"val_{metric}", *others, *VIOLATIONS[:2], *MEASURES, "train_didi_ratio", "fit_seconds"]
+    wanted = [
+        f"test_{metric}",
+        f"val_{metric}",
+        *others,
+        *VIOLATIONS[:2],
+        *MEASURES,
+        "train_didi_ratio",
+        "fit_cpu_seconds",
+    ]
     groups = rows.groupby("method", sort=False)
     cells = {
         name: groups[name].agg(mean_sd, 4 if name.startswith(("test_", "val_")) else 2)
@@ -109,7 +117,8 @@ def mean_ranks(results: Sequence[Result]) -> pd.DataFrame:
     pooled = pd.concat(tasks[task][1] for task in shared).groupby(["method", "task"])
     if "max_violation" in pooled.obj:
         table["tasks with no violation"] = (pooled["max_violation"].max() == 0).groupby("method").sum()
-    table["fit seconds, all tasks"] = pooled["fit_seconds"].mean().groupby("method").sum().map(lambda s: number(s, 3))
+    seconds = pooled["fit_cpu_seconds"].mean().groupby("method").sum()
+    table["CPU seconds for one fold of each"] = seconds.map(lambda value: number(value, 3))
     return table.assign(tasks=shared.shape[1]).rename_axis("method").reset_index()
 
 
