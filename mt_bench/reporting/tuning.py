@@ -21,7 +21,8 @@ READING_GUIDE = (
     "The loss is the cross-validated loss as a share of the constant model's, so 1 is no skill. The violation is the "
     "average violation around the validation rows in standard deviations of the labels, or the population measure. "
     "Both flatter the tuned setting, which was picked for them. The test columns come from one refit of each setting "
-    "on all training rows, with the violation in the same unit. One refit has no error bar: a small gap is no win."
+    "on all training rows, with the violation in the same unit. One refit has no error bar: a small gap is no win. "
+    "Importances from a few dozen trials are rough."
 )
 _KINDS: dict[str, dict[str, Any]] = {
     "within budget": {"marker": "o", "color": "#1f77b4"},
@@ -113,12 +114,14 @@ def study_figure(study: Tuned) -> Figure:
         for at, (name, colour) in enumerate(zip(top, ("#555555", "#ff7f0e"), strict=False)):
             all_axes[-1].barh(np.arange(len(top)) + 0.2 - 0.4 * at, top[name], 0.4, color=colour, label=f"for {name}")
         all_axes[-1].set_yticks(range(len(top)), top.index)
-        all_axes[-1].set(title="Importances", xlabel="share (PED-ANOVA, first fold)")
+        all_axes[-1].set(title="Importances", xlabel="share (fANOVA of first-fold ranks)")
         all_axes[-1].legend(loc="lower right")
     return figure
 
 
 def _value(value: Any) -> str:
+    if isinstance(value, list):
+        return "x".join(map(str, value))
     return number(value, 3) if isinstance(value, float) else str(value)
 
 

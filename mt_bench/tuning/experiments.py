@@ -75,9 +75,10 @@ _PRELIMINARY = Experiment(
     [
         *_on_both("Both initial steps converge to the same solution", *_STARTS, "same"),
         Claim("Probabilities fluctuate less than classes", *_OUTPUTS, "fluctuation", "better"),
-        Claim("On some tasks probabilities satisfy the constraint better", *_OUTPUTS, "violation", "better"),
+        Claim("Probabilities satisfy the constraint better", *_OUTPUTS, "violation", "better"),
     ],
     needs_shapes=False,
+    remark="It claims a better satisfied constraint only for some tasks: it sees one on redwine, and not on adult.",
 )
 
 _ORIGINAL = Experiment(
@@ -102,7 +103,8 @@ _ORIGINAL = Experiment(
         Claim("Ground pairs leave more violations", "pairs", ["group", "all"], ["ground"], "violation", "better"),
         Claim("Group pairs do as well as all pairs", "pairs", ["group"], ["all"], "violation", "same"),
     ],
-    remark="The thesis gives the size of the grid, 144, but not the values of β. Ours are in standardised labels.",
+    remark="The thesis gives the size of the grid, 144, but not the values of β. Ours are in standardised labels. "
+    "A β step is taken only when the predictions break no constraint, so β may be idle: see beta_step in MLflow.",
 )
 
 _SEMI_SUPERVISED = Experiment(

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -67,6 +68,8 @@ class Storage:
                 directions=["minimize"] * len(objectives),
                 load_if_exists=True,
             )
+            with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+                study.set_metric_names(list(objectives))  # for the dashboard's axes
             study.set_user_attr("objectives", list(objectives))
             study.set_user_attr("identity", identity)
         return study, note and f"{note} They are kept, and the new trials go to {candidate!r}."

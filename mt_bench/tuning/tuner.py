@@ -1,7 +1,6 @@
 """Tuning one method on one task."""
 
 import dataclasses
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +8,9 @@ from typing import Any
 import numpy as np
 import optuna
 import pandas as pd
-from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 from optuna.trial import TrialState
+from scipy.stats import rankdata
 
 from mt_bench.bench import catalogue
 from mt_bench.bench.job import Job
@@ -156,19 +156,19 @@ class Tuner(Search):
         return Tuned(name, self.job, goal, self._space, table, best, default, warning, self._importances())
 
     def _importances(self) -> pd.DataFrame:
-        """On the first fold, since the pruned trials have it too, and they are the ones that show what does harm."""
+        """For the ranks on the first fold, which the pruned trials have too: they are the ones that show what harms.
+
+        A conditional parameter is represented by its switch, since its few trials would give it a chance importance.
+        """
         ended = [t for t in self.trials(TrialState.COMPLETE, TrialState.PRUNED) if "loss" in t.user_attrs]
-        found = {}
+        if len(ended) < _LEAST_FOR_IMPORTANCES:
+            return pd.DataFrame()
+        shared, found = [name for name in ended[0].params if all(name in trial.params for trial in ended)], {}
         for name, figure in (("loss", self._goal.loss), ("violation", self._goal.violation)):
-            values = [figure(trial.user_attrs["folds"][:1]) for trial in ended]
-            if len(values) < _LEAST_FOR_IMPORTANCES or not np.ptp(values):
-                continue
-            study = optuna.create_study()
-            for trial, value in zip(ended, values, strict=True):
-                study.add_trial(
-                    optuna.create_trial(params=trial.params, distributions=trial.distributions, value=value)
-                )
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about conditional parameters that few trials had
-                found[name] = get_param_importances(study, evaluator=PedAnovaImportanceEvaluator(target_quantile=0.3))
+            ranks = rankdata([figure(trial.user_attrs["folds"][:1]) for trial in ended])
+            if np.ptp(ranks):
+                study = optuna.create_study()
+                for t, rank in zip(ended, ranks, strict=True):
+                    study.add_trial(optuna.create_trial(params=t.params, distributions=t.distributions, value=rank))
+                found[name] = get_param_importances(study, evaluator=FanovaImportanceEvaluator(seed=0), params=shared)
         return pd.DataFrame(found).sort_index()
