@@ -15,9 +15,10 @@ COMMANDS = [
 def write(logged: Logged, minutes: float, folder: Path) -> None:
     document = Document("Fairness and balance")
     document.text(
-        "Made by the command: make population. One fold of each task. On the first seven, mt teaches the linear learner, "
-        "so compare mt with linear, and sbr with mlp. The DIDI bound is a ratio of 0.2 on the training rows; on test rows, "
-        "small groups make the ratio noisy. Balanced predictions must cost accuracy where the true classes are unbalanced."
+        "Made by the command: make population. One fold of each task. On the first seven, mt teaches the linear "
+        "learner, so compare mt with linear, and sbr with mlp. The DIDI bound is a ratio of 0.2 on the training rows; "
+        "on test rows, small groups make the ratio noisy. Balanced predictions must cost accuracy where the true "
+        "classes are unbalanced."
     )
     for line in tables.problems(logged.results):
         document.text(line)

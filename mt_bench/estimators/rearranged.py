@@ -120,20 +120,13 @@ class _Rearranged(RearrangingEstimator):
         # Our own estimators and pipelines name their columns; a bare learner wants numbers.
         takes_table = isinstance(learner, ConstrainedEstimator) or hasattr(learner, "steps")
         self._scaling: Any = (None if takes_table else "standard") if self.scaling == "auto" else self.scaling
-        labelled = data.labelled()
+        self.estimator_, self.axes_ = learner, []  # until the grid is placed, a callback sees the estimator as it is
         if isinstance(learner, ConstrainedEstimator):
-            labels = (
-                np.where(data.is_labelled, data.targets.argmax(axis=1), np.nan)
-                if data.n_classes > 2
-                else data.targets[:, 0]
-            )
-            self.estimator_ = learner.fit(
-                self._inputs(data.rows), labels, data.weights, callback=lambda _, record: self.history_.append(record)
-            )
+            labels = data.targets @ np.arange(data.n_classes) if data.n_classes > 2 else data.targets[:, 0]
+            learner.fit(self._inputs(data.rows), labels, data.weights, callback=lambda _, record: report(record))
         else:
-            self.estimator_ = learners.teach(
-                learner, self._inputs(labelled.rows), labelled.targets, labelled.weights, rng
-            )
+            known = data.labelled()
+            self.estimator_ = learners.teach(learner, self._inputs(known.rows), known.targets, known.weights, rng)
         self._place_grid(data, rng)
 
     def _inputs(self, rows: Array) -> Any:
