@@ -1,6 +1,7 @@
 """What `tune` and `study` share: their storage, their parent run, Ctrl-C and resuming."""
 
 import argparse
+import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -90,7 +91,7 @@ def run_searches(
                 raise InputError(f"The password of {request['storage']} was not logged. Give --storage again.")
         output = arguments.output or Path(request["output"])
         require_writable_folder(output)
-        url = storage_url(arguments.storage or request.get("storage"))
+        url = storage_url(arguments.storage or request.get("storage") or _default_storage(store.uri))
         searches = build(open_storage(url, create=not resumed), request)
         names = [search.study.study_name for search in searches]
         if resumed and (names != request["studies"] or any(search.note for search in searches)):
@@ -111,6 +112,13 @@ def run_searches(
             yield finished
     if finished.failures:
         parent.store.end(parent.run_id, "FAILED")
+
+
+def _default_storage(tracking_uri: str) -> str:
+    """`mlflow run` works in the project's folder, which may be a temporary clone, so stay beside its database."""
+    if "MLFLOW_RUN_ID" in os.environ and tracking_uri.startswith("sqlite:///"):
+        return str(Path(tracking_uri.removeprefix("sqlite:///")).with_name("optuna.db"))
+    return "optuna.db"
 
 
 def _warm_up() -> None:

@@ -111,6 +111,8 @@ def write_report(experiment: Experiment, results: Sequence[GridResult], command:
         told = ", ".join(f"{counts.get(v, 0)} {v}" for v in (effects.HELD, effects.FAILED, effects.UNTOLD))
         document.heading("Did the conclusions hold?")
         document.text(f"Of {len(verdicts)} checks, {told} at this size. The rule is at the end.")
+        if all(result.curves["fold"].nunique() <= 1 for result in results):
+            document.text("Only one fold was run, so the intervals and the verdicts speak of that fold alone.")
         document.table(verdicts if len(results) > 1 else verdicts.drop(columns="task"))
     with mpl.rc_context(plots.STYLE):
         for result in (result for result in results if len(result.curves)):

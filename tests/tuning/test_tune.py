@@ -125,6 +125,13 @@ def test_a_slow_trial_is_pruned_but_never_the_default(command, load_study, capsy
     assert "Raise --max-seconds" in capsys.readouterr().out
 
 
+def test_under_mlflow_run_the_studies_outlive_the_project_folder(command, store, load_study, monkeypatch):
+    monkeypatch.setenv("MLFLOW_RUN_ID", adopted := store.start("project"))
+    assert command(f"{TREES} --trials 1 --pareto=false") == 0
+    beside = Path(store.uri.removeprefix("sqlite:///")).with_name("optuna.db")
+    assert load_study("synthetic/trees", beside).trials[0].user_attrs["parent_run_id"] == adopted
+
+
 def test_failed_trials_are_reported(command, monkeypatch, capsys):
     def diverge(*_):
         raise FloatingPointError("Training diverged.")
