@@ -78,24 +78,21 @@ def _thesis(task: Task) -> dict[str, Parameters]:
 
 
 def _standard(task: Task, large: bool) -> dict[str, Parameters]:
-    mt: Parameters = {"hidden": [64, 64], "learning_rate": 3e-3, "warm_start": True}
-    mt |= (
-        {"alpha": 0.1, "n_iter": 8, "batch_size": 256, "max_epochs": 1}
-        if large
-        else {"alpha": 1.0, "n_iter": 12, "batch_size": 64, "max_epochs": 15}
-    )
-    if any(isinstance(constraint, Curved | Edgeworth) for constraint in task.constraints) and not large:
+    warm = {"hidden": [64, 64], "learning_rate": 3e-3, "warm_start": True}
+    if large:
+        smooth = {"hidden": [64, 64], "activation": "silu", "weight_decay": 0.1}
+        network = {**smooth, "learning_rate": 5e-3, "batch_size": 128}
+        return {
+            "mlp": {**network, "max_epochs": 60, "patience": 10},
+            "sbr": {**network, "max_epochs": 15, "patience": 5},
+            "mt": {**warm, **smooth, "alpha": 0.3, "n_iter": 5, "batch_size": 256, "max_epochs": 2, "keep": "best"},
+        }
+    mt = {**warm, "alpha": 1.0, "n_iter": 12, "batch_size": 64, "max_epochs": 15}
+    if any(isinstance(constraint, Curved | Edgeworth) for constraint in task.constraints):
         # A projection changes second differences only a little, so these need more and smaller steps.
         mt |= {"alpha": 0.01, "n_iter": 25, "max_epochs": 8, "keep": "best"}
-    if not large:
-        small = {"hidden": [64, 64], "learning_rate": 5e-3, "weight_decay": 0.3, "batch_size": 64}
-        return {"mlp": small, "sbr": small, "mt": mt}
-    network = {"hidden": [64, 64], "activation": "silu", "learning_rate": 5e-3, "weight_decay": 0.1, "batch_size": 128}
-    return {
-        "mlp": {**network, "max_epochs": 60, "patience": 10},
-        "sbr": {**network, "max_epochs": 15, "patience": 5},
-        "mt": {**mt, "keep": "best"},
-    }
+    network = {"hidden": [64, 64], "learning_rate": 5e-3, "weight_decay": 0.3, "batch_size": 64}
+    return {"mlp": network, "sbr": network, "mt": mt}
 
 
 def _quick(large: bool) -> dict[str, Parameters]:

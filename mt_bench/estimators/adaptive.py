@@ -25,7 +25,7 @@ _MAX_HELD = 5000  # held-out rows for each member; more would only cost time
 _SETTLE_RATE, _ALPHA_DECAY = 0.1, 0.7
 _CANDIDATES: dict[bool, tuple[tuple[dense.Activation, float], ...]] = {
     False: (("relu", 0.03), ("silu", 1.5)),
-    True: (("silu", 0.1),),
+    True: (("silu", 0.1), ("silu", 0.4)),
 }
 
 
@@ -127,7 +127,7 @@ class _Adaptive(ConstrainedEstimator):
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         n_labelled = int(data.is_labelled.sum())
         folds = _inner_folds(
-            data, self.n_members or (5 if n_labelled < _LARGE else 3 if n_labelled < 50_000 else 1), rng
+            data, self.n_members or (5 if n_labelled < _LARGE else 2 if n_labelled < 50_000 else 1), rng
         )
         inputs = encode(self.schema_, data.rows)
         parts = [(data.take(train), inputs[train]) for train, _ in folds]
