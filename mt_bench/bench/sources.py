@@ -11,8 +11,6 @@ _RAW = "https://raw.githubusercontent.com"
 THESIS = f"{_RAW}/giuluck/ExtendingMovingTargets/76eddb5dfe87976244504cb7c4105e767c2e38b0/res"
 DETASSIS = f"{_RAW}/fabdet/moving-targets/3dcbb19179139c501d5847450631a65931b00c51/resources"
 
-_LINEAR = {"estimator": "linear", "scaling": "minmax"}
-
 
 def population_task(
     name: str,
@@ -29,5 +27,5 @@ def population_task(
         return Split.at_random(table, table.columns[-1], stratify=problem == "classification", seed=42)
 
     metric = "accuracy" if problem == "classification" else "r2"
-    settings = {"mt": _LINEAR, "linear": _LINEAR}
+    settings = {"mt": {"estimator": "linear", "scaling": "minmax"}, "linear": {"scaling": "minmax"}}
     return Task(name, problem, description, load, (constraint,), metric=metric, files=(file,), settings=settings)
