@@ -81,7 +81,7 @@ def by_iteration(result: GridResult) -> Figure:
                 axes.tick_params(labelleft=False)
             axes.set(xlabel="iteration") if row else axes.set(title=factor.name)
             if not row:
-                axes.legend(ncols=1 + (len(factor.levels) > 4), fontsize=8)
+                axes.legend(fontsize=8, **({"bbox_to_anchor": (1, 1)} if len(factor.levels) > 4 else {}))
         panels[0].set_ylabel(f"validation {label}")
         if label == "avg_violation":
             plots.violation_scale(panels[0], "y", drawn)

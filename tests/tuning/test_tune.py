@@ -20,7 +20,7 @@ from mt_bench.reporting.tuning import front
 from mt_bench.tracking.models import load_predictor
 
 TREES = "tune --methods trees --set trees.max_iter=15 --folds 2"
-LINEAR = "tune --methods mt --set mt.estimator=linear mt.n_iter=1 mt.master_loss=mse mt.n_copies=2 --folds 1"
+MT = "tune --methods mt --folds 1 --set mt.n_iter=1 mt.master_loss=mse mt.n_copies=2"
 
 
 def ended(study):
@@ -110,17 +110,18 @@ def test_a_study_grows_until_its_space_or_task_changes(command, load_study, chan
 
 
 def test_two_objectives_give_optunas_own_front(command, load_study):
-    assert command(f"{LINEAR} --trials 5 --pareto --tasks restaurants") == 0
-    study = load_study("restaurants/mt/pareto")
+    assert command(f"{MT} mt.estimator=boosting --trials 6 --pareto") == 0
+    study = load_study("synthetic/mt/pareto")
     assert all(trial.state == TrialState.COMPLETE and len(trial.values) == 2 for trial in study.trials)
     ours = front(pd.read_csv("results/tuning/trials.csv"))
+    assert len(ours) > 1
     assert set(zip(ours.loss.round(9), ours.violation.round(9), strict=True)) == {
         tuple(np.round(trial.values, 9)) for trial in study.best_trials
     }
 
 
 def test_a_slow_trial_is_pruned_but_never_the_default(command, load_study, capsys):
-    assert command(f"{LINEAR} --trials 2 --max-seconds 1e-9") == 0
+    assert command(f"{MT} mt.estimator=linear --trials 2 --max-seconds 1e-9") == 0
     assert [trial.state.name for trial in load_study("synthetic/mt").trials] == ["COMPLETE", "PRUNED"]
     assert "Raise --max-seconds" in capsys.readouterr().out
 
@@ -158,3 +159,9 @@ def test_failed_trials_are_reported(command, monkeypatch, capsys):
 def test_bad_input_gets_one_message(command, capsys, flags, message):
     assert command(f"tune {flags}") == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_front_leaves_out_beaten_pruned_and_nearly_constant_trials():
+    trials = pd.DataFrame({"loss": [0.2, 0.3, 0.4, 0.1, 1.0], "violation": [0.5, 0.1, 0.2, 0.0, 0.0]})
+    trials = trials.assign(state=["complete"] * 3 + ["pruned", "complete"], nearly_constant=trials.loss == 1)
+    assert list(front(trials).index) == [1, 0]
