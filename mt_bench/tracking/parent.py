@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +39,23 @@ def code_version() -> str:
     return __version__
 
 
+def this_process() -> list[Any]:
+    """The host, id and start time, which tell this process from a later one with the same id."""
+    return [socket.gethostname(), os.getpid(), psutil.Process().create_time()]
+
+
+def is_alive(process: Sequence[Any]) -> bool | None:
+    """Whether what `this_process` described is still running, or None if it is on another machine."""
+    host, pid, born = process
+    if host != socket.gethostname():
+        return None
+    try:
+        found = psutil.Process(pid)
+        return bool(abs(found.create_time() - born) < 1 and found.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
 def reopen(store: Store, run_id: str, command: str) -> tuple[Parent, Any]:
     """Find an earlier parent run of `command` that no process is working on, and the request that it stored."""
     run = store.get(run_id)
@@ -46,12 +63,9 @@ def reopen(store: Store, run_id: str, command: str) -> tuple[Parent, Any]:
     request = store.load_json(run_id, _REQUEST)
     if run.data.tags.get(COMMAND_TAG) != command or request is None:
         raise InputError(f"Run {run_id} is not the parent run of an `mt-bench {command}`. Use the id that it printed.")
-    host, pid, born = json.loads(run.data.tags["mt_bench.process"])
-    with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        alive = host == socket.gethostname() and abs(process.create_time() - born) < 1 and process.status() != "zombie"
-        if alive and run.info.status == "RUNNING" and pid != os.getpid():
-            raise InputError(f"Run {run_id} is still going in process {pid}. Wait for it, or stop it first.")
+    process = json.loads(run.data.tags["mt_bench.process"])
+    if run.info.status == "RUNNING" and process[1] != os.getpid() and is_alive(process):
+        raise InputError(f"Run {run_id} is still going in process {process[1]}. Wait for it, or stop it first.")
     return Parent(store, run_id), request
 
 
@@ -64,7 +78,7 @@ def parent_run(
     `request` is stored for `reopen`.
     """
     adopted = os.environ.pop("MLFLOW_RUN_ID", None)  # a worker that saw it would take the parent over
-    process = json.dumps([socket.gethostname(), os.getpid(), psutil.Process().create_time()])
+    process = json.dumps(this_process())
     tags = {COMMAND_TAG: command, "mt_bench.format": str(RUN_FORMAT), "mt_bench.process": process}
     parent = resumed or Parent(store, adopted or store.start(f"mt-bench {command}"))
     store, status = parent.store, "FAILED"

@@ -1,19 +1,17 @@
 """One process asks and tells, and the executor's workers fit the folds."""
 
 import dataclasses
-import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import optuna
-import psutil
 from optuna.trial import FrozenTrial, TrialState
 
 from mt_bench.bench.executor import Executor, Lost
 from mt_bench.bench.job import Job, Status
-from mt_bench.tracking.parent import Parent
+from mt_bench.tracking.parent import Parent, is_alive, this_process
 from mt_bench.tracking.trials import FoldResult, abandon_trial, end_trial, run_fold, start_trial
 from mt_bench.tuning.storage import Storage
 
@@ -78,7 +76,9 @@ class Coordinator:
             with search.storage.lock:
                 for stale in search.study.get_trials(states=(TrialState.RUNNING,)):
                     attributes = stale.user_attrs
-                    if attributes.get("parent_run_id") != self._parent.run_id and _is_alive(attributes.get("process")):
+                    # A process on another machine may be alive, so its trials wait for --resume.
+                    in_use = "process" in attributes and is_alive(attributes["process"]) is not False
+                    if in_use and attributes.get("parent_run_id") != self._parent.run_id:
                         continue
                     if "run_id" in attributes:
                         abandon_trial(self._parent.store, attributes["run_id"])
@@ -112,8 +112,7 @@ class Coordinator:
     def _start(self, search: Search) -> _Running:
         with search.storage.lock:
             trial, parameters = search.ask(self._parent.run_id)
-            process = psutil.Process()
-            trial.set_user_attr("process", [socket.gethostname(), process.pid, process.create_time()])
+            trial.set_user_attr("process", this_process())
             trial.set_user_attr("parent_run_id", self._parent.run_id)
         job = dataclasses.replace(search.job, parameters=parameters)
         run_id = start_trial(self._parent, job, search.study.study_name, trial.number)
@@ -161,17 +160,3 @@ class Coordinator:
         self._running = [other for other in self._running if other is not running]
         told = ", ".join(f"{name} {value:.3g}" for name, value in figures.items() if name != "fit_cpu_seconds")
         self._on_trial(f"{study.study_name} trial {trial.number}: {told if status == 'ok' else f'{status}. {reason}'}")
-
-
-def _is_alive(process: Sequence[Any] | None) -> bool:
-    """A process on another machine counts as alive, so its trials wait for --resume."""
-    if process is None:
-        return False
-    host, pid, born = process
-    try:
-        if host != socket.gethostname():
-            return True
-        found = psutil.Process(pid)
-        return bool(abs(found.create_time() - born) < 1 and found.status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error:
-        return False
