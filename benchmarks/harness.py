@@ -12,7 +12,7 @@ from benchmarks import fit_scaling, umnn_peer
 from benchmarks.case import Case
 from benchmarks.recipe import seconds
 
-_RUN = ["run", "--profile", "standard", "--tasks", "synthetic,restaurants,puzzles-partial"]
+_RUN = ["run", "--profile", "standard"]
 
 
 def _timed_run(jobs: int) -> tuple[float, float]:
@@ -36,7 +36,9 @@ def jobs() -> list[Case]:
     (serial, logging), (parallel, _) = _timed_run(1), _timed_run(2)
     command = f"mt-bench {' '.join(_RUN)}"
     return [
-        Case("90 jobs with --jobs 2", parallel, "the same with --jobs 1", serial, f"{command}, from start to exit"),
+        Case(
+            "a standard run with --jobs 2", parallel, "the same with --jobs 1", serial, f"{command}, from start to exit"
+        ),
         Case(
             "logging, models included",
             logging,

@@ -14,6 +14,7 @@ from mt_bench.bench.methods import build_estimator
 from mt_bench.bench.scores import score
 from mt_bench.master.step import Master
 from mt_bench.networks import dense
+from mt_bench.networks.backend import tensorflow
 from mt_bench.networks.loop import Trainer
 from mt_bench.tables.encoding import encode
 
@@ -95,6 +96,7 @@ def adaptive() -> list[Case]:
     It is a lower bound: with a patience of 10, each of the 10 iterations trains for at least 11 epochs, and in
     practice for many more. The recipe's score is the thesis's best Moving Targets figure.
     """
+    tensorflow()  # neither side is charged for the import
     cases, published = [], thesis.published()["test_log_loss"]
     for name in ("law-full", "default-full"):
         task, split = catalogue.load(name)

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import time
 import traceback
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -67,16 +66,23 @@ def logged_results(parent: Parent) -> dict[str, Result]:
 
 
 def run_jobs(parent: Parent, jobs: Sequence[Job], executor: Executor, on_result: Callable[[Result], None]) -> None:
-    """Run the jobs in order. One that fails, or whose worker dies, does not stop the others."""
-    waiting, running = deque(jobs), 0
+    """Run the jobs. One that fails, or whose worker dies, does not stop the others."""
+    waiting, running, job = list(jobs), list[Job](), None
     while waiting or running:
-        while waiting and running < executor.slots:
-            job = waiting.popleft()
-            executor.submit(job, run_job, parent, job)
-            running += 1
+        while waiting and len(running) < executor.slots:
+            running.append(waiting.pop(_next_position(waiting, running, job)))
+            executor.submit(running[-1], run_job, parent, running[-1])
         job, result = executor.next_done()
-        running -= 1
+        running.remove(job)
         on_result(_record_loss(parent, job, result.reason) if isinstance(result, Lost) else result)
+
+
+def _next_position(waiting: list[Job], running: list[Job], finished: Job | None) -> int:
+    """Keep a method with one worker where possible, so that the others need not compile its loops as well."""
+    elsewhere = {job.method for job in running}
+    own = (at for at, job in enumerate(waiting) if finished and job.method == finished.method)
+    free = (at for at, job in enumerate(waiting) if job.method not in elsewhere)
+    return next(own, next(free, 0)) if running else 0
 
 
 def _record_loss(parent: Parent, job: Job, reason: str) -> Result:
