@@ -18,7 +18,8 @@ from mt_bench.tables.schema import Schema
 
 # A network follows its targets only part of the way, so corrections are stretched. The worst probe of a block
 # also gets a fixed push, or small violations would shrink for ever without vanishing.
-_STRETCH, _PUSH = 3.0, 0.02
+# Second differences are small and slow to learn, so their push is larger.
+_STRETCH, _ORDER_PUSH, _CURVATURE_PUSH = 3.0, 0.02, 0.4
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class WarmLearner:
                 outputs = (self.train.outputs(scores) if on_probability else scores).reshape(len(anchors), -1)
                 moves = project_blocks(stencil, outputs) - outputs
                 largest = np.abs(moves).max(axis=1, keepdims=True)
-                push = _PUSH * (np.mean(outputs * (1 - outputs), axis=1, keepdims=True) if on_probability else 1)
+                push = _ORDER_PUSH if stencil.terms.shape[1] == 2 else _CURVATURE_PUSH
+                push = push * (np.mean(outputs * (1 - outputs), axis=1, keepdims=True) if on_probability else 1)
                 aims = (outputs + moves * (_STRETCH + push / np.maximum(largest, 1e-12))).reshape(-1, 1)
                 moved = np.abs(moves).ravel() > 1e-7
                 inputs.append(slots[moved])

@@ -76,6 +76,7 @@ class _Trees(ConstrainedEstimator):
         self.booster_.fit(
             inputs, labels[0], weights, X_val=held_inputs, y_val=labels[1], sample_weight_val=held.weights
         )
+        self.n_iter_ = self.booster_.n_iter_
 
     def _inputs(self, rows: Array) -> tuple[Array, Array]:
         """The booster's inputs and their directions.

@@ -113,7 +113,8 @@ def _run(problem: Any, solver: str, seconds: float) -> None:
         "gurobi": {"TimeLimit": seconds, "Threads": 1, "MIPGap": 1e-6, "reoptimize": True},
     }
     if solver == "osqp" and problem.objective.expr.is_pwl():
-        options[solver] |= {"adaptive_rho": False, "rho": 1.0}  # its adaptive step cycles on linear programmes
+        # On a linear programme its adaptive step cycles, and the last digits take millions of iterations.
+        options[solver] |= {"adaptive_rho": False, "rho": 1.0, "eps_abs": 1e-5, "eps_rel": 1e-5}
     try:
         with warnings.catch_warnings(), np.errstate(invalid="ignore"):  # CVXPY multiplies infinite bounds by 0
             warnings.filterwarnings("ignore", message="Solution may be inaccurate")  # the status says so

@@ -216,7 +216,7 @@ def test_shape_and_fairness_hold_together():
     learner = make_pipeline(SplineTransformer(n_knots=12), Ridge(1e-3))
     free, taught = (
         audit(
-            fitted(learner, labels, table, constraints=constraints, n_iter=n, alpha=0.1, feedback=0.5), table, y=labels
+            fitted(learner, labels, table, constraints=constraints, n_iter=n, alpha=0.02, feedback=0.5), table, y=labels
         )
         for n in (0, 15)
     )
