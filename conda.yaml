@@ -12,6 +12,7 @@ dependencies:
       - gurobipy>=14,<15
       - highspy>=1.16,<2
       - jinja2>=3.1,<4
+      - llvmlite>=0.44
       - matplotlib>=3.10,<4
       - mlflow>=3.18,<4
       - numba>=0.68,<1

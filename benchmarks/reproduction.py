@@ -16,9 +16,9 @@ COMMANDS = [
         "--tasks synthetic,restaurants",
         "--tasks cars-unaugmented --methods sbr,mt",
         f"--tasks law-partial,default-partial,law-full {_ONE_ALPHA}",
-        f"--tasks puzzles {_ONE_ALPHA}",
-        "--tasks cars --folds 2",
-        f"--tasks default-full {_ONE_ALPHA} --set mt.n_iter=2",
+        "--tasks cars",
+        "--tasks puzzles",
+        f"--tasks default-full {_ONE_ALPHA}",
     )
 ]
 
@@ -48,8 +48,8 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
     )
     document.text(
         "Made by the command: make reproduction. Each cell is our figure, with the published one in brackets. "
-        "The thesis's figures are five-fold means; the folds column says how many of those folds we ran. On puzzles, "
-        "law and default we ran α 0.1 only, and on default-full only 2 of the 10 iterations. "
+        "The thesis's figures are five-fold means; the folds column says how many of those folds we ran. "
+        "On law and default we ran one fold and α 0.1 only. "
         "Our seconds are CPU time on one core, and the thesis's are from a "
         "laptop. Its violations under 1e-5 are shown as 0. differences.md explains where the two disagree."
     )

@@ -14,36 +14,33 @@ from mt_bench.bench.methods import build_estimator
 from mt_bench.bench.scores import score
 from mt_bench.master.step import Master
 from mt_bench.networks import dense
-from mt_bench.networks.backend import tensorflow
-from mt_bench.networks.loop import Trainer
+from mt_bench.networks.dense_trainer import DenseTrainer, load_kernel
 from mt_bench.tables.encoding import encode
 
 _ITERATIONS, _FEWEST_EPOCHS = 10, 11
 
 
-def _regression(n_rows: int, width: int, batch_size: int) -> tuple[dict[str, Array], list[Array], Trainer]:
+def _regression(n_rows: int, width: int, batch_size: int) -> tuple[tuple[Array, Array, Array], list[Array], DenseTrainer]:
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(n_rows, width)).astype(np.float32)
     targets = (np.sin(2 * inputs[:, :1]) * inputs[:, 1:2] + 0.3 * rng.normal(size=(n_rows, 1))).astype(np.float32)
-    data = {"inputs": inputs, "targets": targets, "weight": np.ones(n_rows, np.float32)}
     weights = dense.initial_weights([width, 128, 128, 1], rng)
-    return data, weights, Trainer(dense.Supervised("relu", "mse"), weights, rng, batch_size=batch_size, rates=1e-3)
+    trainer = DenseTrainer(weights, "relu", "mse", rng, batch_size=batch_size, rate=1e-3)
+    return (inputs, targets, np.ones(n_rows, np.float32)), weights, trainer
 
 
 def loop() -> list[Case]:
     data, weights, trainer = _regression(16_000, 3, 32)
     network, times = keras_network(weights, classify=False), []
-    ours = functools.partial(trainer.epoch, data)
-    theirs = functools.partial(network.fit, data["inputs"], data["targets"], batch_size=32, verbose=0)
+    ours = functools.partial(trainer.epoch, *data)
+    theirs = functools.partial(network.fit, data[0], data[1], batch_size=32, verbose=0)
     for _ in range(6):  # in turns, so that both meet the same machine; the first epoch compiles
         times.append((seconds(ours), seconds(theirs)))
     losses = [
-        np.mean((dense.predict(w, data["inputs"], "relu") - data["targets"]) ** 2)
-        for w in (trainer.parameters, network.get_weights())
+        np.mean((dense.predict(w, data[0], "relu") - data[1]) ** 2) for w in (trainer.parameters, network.get_weights())
     ]
     mine, other = np.median(times[1:], axis=0)
     note = f"MSE after six epochs from the same weights: {losses[0]:.4f} and {losses[1]:.4f}"
-    note += f"; compiling took {times[0][0] - mine:.1f} s more"
     return [Case("training loop, one epoch of 16,000 rows at batch 32", mine, "keras.fit", other, note)]
 
 
@@ -51,10 +48,10 @@ def matrix_rate() -> list[Case]:
     cases, square = [], np.random.default_rng(0).random((1024, 1024), np.float32)
     for batch_size in (32, 256):
         data, _, trainer = _regression(65_536, 32, batch_size)
-        trainer.epoch(data)
+        trainer.epoch(*data)
         operations = 65_536 * (4 * 32 * 128 + 6 * 128 * 128 + 6 * 128)
         turns = [
-            (seconds(functools.partial(trainer.epoch, data)), seconds(lambda: square @ square, 5)) for _ in range(7)
+            (seconds(functools.partial(trainer.epoch, *data)), seconds(lambda: square @ square, 5)) for _ in range(7)
         ]
         ours, product = np.median(turns, axis=0)
         rate = 2 * 1024**3 / product
@@ -96,7 +93,7 @@ def adaptive() -> list[Case]:
     It is a lower bound: with a patience of 10, each of the 10 iterations trains for at least 11 epochs, and in
     practice for many more. The recipe's score is the thesis's best Moving Targets figure.
     """
-    tensorflow()  # neither side is charged for the import
+    load_kernel()  # neither side is charged for loading its code
     cases, published = [], thesis.published()["test_log_loss"]
     for name in ("law-full", "default-full"):
         task, split = catalogue.load(name)
@@ -115,8 +112,8 @@ def adaptive() -> list[Case]:
         loss = score(model, split.X_test, split.y_test)["log_loss"]
         to_beat = published[name].filter(like="mt-").min()
         note = (
-            f"test log loss {loss:.4f} against the published {to_beat:.4f}; ours includes "
-            f"compiling; the baseline is a lower bound: {_ITERATIONS} times {_FEWEST_EPOCHS} epochs of "
+            f"test log loss {loss:.4f} against the published {to_beat:.4f}; "
+            f"the baseline is a lower bound: {_ITERATIONS} times {_FEWEST_EPOCHS} epochs of "
             f"{len(predictions):,} rows at {1 / per_row:,.0f} a second and one OSQP step of {step:.1f} s"
         )
         theirs = _ITERATIONS * (_FEWEST_EPOCHS * len(predictions) * per_row + step)

@@ -22,10 +22,15 @@ from mt_bench.bench.task import Split, Task
 from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
 from mt_bench.networks.backend import tensorflow
+from mt_bench.networks.dense_trainer import load_kernel
 
 _ITERATION_ROWS, _ITERATION_ANCHORS = 2000, 200  # an iteration is scored on samples, to keep it cheap
 _SCORED_EVERY = {"mt": 1, "mt-adaptive": 10, "mt-guaranteed": 10}  # iterations
-_NETWORK_METHODS = ("mlp", "sbr", "lattice", "umnn", "flow", *_SCORED_EVERY)
+# What a method loads once in a process. That is no part of its time.
+_PRELOADS = {
+    **dict.fromkeys(("sbr", "lattice", "umnn", "flow"), tensorflow),
+    **dict.fromkeys(("mlp", *_SCORED_EVERY), load_kernel),
+}
 
 
 class Recorder(Protocol):
@@ -127,8 +132,8 @@ def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> di
     examiner = Examiner(task, split, job.fold, blind=job.blind)
     task = dataclasses.replace(task, constraints=tuple(examiner.constraints))
     model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
-    if job.method in _NETWORK_METHODS and job.parameters.get("estimator") is None:
-        tensorflow()  # the import is no part of a method's time
+    if job.method in _PRELOADS and job.parameters.get("estimator") is None:
+        _PRELOADS[job.method]()
     watching = np.zeros(2)
 
     def watch(current: Any, record: dict[str, float]) -> None:

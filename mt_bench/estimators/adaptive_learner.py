@@ -12,7 +12,7 @@ from mt_bench.estimators.base import TrainingData, to_scores
 from mt_bench.estimators.network_options import default_row_loss
 from mt_bench.master.blocks import project_blocks
 from mt_bench.networks import dense
-from mt_bench.networks.loop import Trainer
+from mt_bench.networks.dense_trainer import DenseTrainer
 from mt_bench.tables.encoding import encode
 from mt_bench.tables.schema import Schema
 
@@ -63,12 +63,13 @@ class WarmLearner:
         self._labelled, self._waiting = np.flatnonzero(train.is_labelled), np.zeros(0, np.int64)
         self._hot = train.rows[:0]
         self.weights = weights or self._initial_weights()
-        self._trainer = Trainer(
-            dense.Supervised(recipe.activation, default_row_loss(train)),
+        self._trainer = DenseTrainer(
             self.weights,
+            recipe.activation,
+            default_row_loss(train),
             rng,
             batch_size=recipe.batch_size,
-            rates=recipe.learning_rate,
+            rate=recipe.learning_rate,
             decays=[recipe.weight_decay, 0.0] * (len(self.weights) // 2),
         )
 
@@ -128,10 +129,7 @@ class WarmLearner:
         rows, self._waiting = self._waiting[:count], self._waiting[count:]
         probes = self._rng.permutation(len(corrections.inputs))[: max(count // 2, 512)]
         weights = np.concatenate([self.train.weights[rows] * alpha / (1 + alpha), np.full(len(probes), 0.5)])
-        arrays = {
-            "inputs": np.concatenate([self.inputs[rows], corrections.inputs[probes]]),
-            "targets": np.concatenate([self.train.targets[rows], corrections.targets[probes]]),
-            "weight": weights * 2 * len(weights) / count,
-        }
-        self._trainer.epoch(arrays, rate_factor, self.recipe.passes)
+        inputs = np.concatenate([self.inputs[rows], corrections.inputs[probes]])
+        targets = np.concatenate([self.train.targets[rows], corrections.targets[probes]])
+        self._trainer.epoch(inputs, targets, weights * 2 * len(weights) / count, rate_factor, self.recipe.passes)
         self.weights = self._trainer.parameters

@@ -8,7 +8,7 @@ from mt_bench.errors import require_number
 from mt_bench.estimators.base import Classifier, Regressor, Report, TrainingData
 from mt_bench.estimators.network_options import DenseEstimator, default_row_loss
 from mt_bench.networks import dense
-from mt_bench.networks.loop import Trainer
+from mt_bench.networks.dense_trainer import DenseTrainer
 from mt_bench.networks.stopping import EarlyStopping
 from mt_bench.tables.encoding import encode
 
@@ -43,19 +43,19 @@ class _MLP(DenseEstimator):
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         train, held = data.labelled().hold_out(self.validation_fraction, rng)
-        trainer = Trainer(
-            dense.Supervised(self.activation, default_row_loss(data)),
+        trainer = DenseTrainer(
             self._initial_weights(data, rng),
+            self.activation,
+            default_row_loss(data),
             rng,
             batch_size=self.batch_size,
-            rates=self.learning_rate,
+            rate=self.learning_rate,
             decays=self.weight_decay,
         )
-        arrays = {"inputs": encode(self.schema_, train.rows), "targets": train.targets, "weight": train.weights}
-        held_inputs = encode(self.schema_, held.rows)
+        inputs, held_inputs = encode(self.schema_, train.rows), encode(self.schema_, held.rows)
         stopping = EarlyStopping(trainer.parameters, self.patience)
         for _ in range(self.max_epochs):
-            (loss,) = trainer.epoch(arrays)
+            loss = trainer.epoch(inputs, train.targets, train.weights)
             self.weights_ = trainer.parameters
             held_loss = held.loss(dense.predict(self.weights_, held_inputs, self.activation))
             report({"loss": loss, "holdout_loss": held_loss})

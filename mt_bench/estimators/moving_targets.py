@@ -20,7 +20,7 @@ from mt_bench.master.general import SOLVERS, require_capable
 from mt_bench.master.problem import LOSSES, Loss, Solution
 from mt_bench.master.step import Master
 from mt_bench.networks import dense
-from mt_bench.networks.loop import Trainer
+from mt_bench.networks.dense_trainer import DenseTrainer
 from mt_bench.networks.stopping import EarlyStopping
 from mt_bench.tables.encoding import encode
 
@@ -278,20 +278,21 @@ class _MovingTargets(DenseEstimator):
             self.estimator_: Any = learners.teach(learner, inputs, targets, weights, rng)
             return {"learner_rows": len(taught)}
         loss = default_row_loss(data) if self.learner_loss == "auto" else self.learner_loss
-        trainer = Trainer(
-            dense.Supervised(self.activation, "brier" if data.n_classes and loss == "mse" else loss),
+        trainer = DenseTrainer(
             self.weights_ if warm else self._initial_weights(data, rng),
+            self.activation,
+            "brier" if data.n_classes and loss == "mse" else loss,
             rng,
             batch_size=self.batch_size,
-            rates=self.learning_rate,
+            rate=self.learning_rate,
             decays=self.weight_decay,
         )
         unit = self._label_unit ** (1 if loss == "mae" else 2) if self.min_delta_units == "labels" else 1.0
         stopping = EarlyStopping(None, self.patience, self.min_delta / unit)
-        arrays, epochs = {"inputs": inputs, "targets": targets, "weight": weights / weights.mean()}, 0
+        weights, epochs = weights / weights.mean(), 0
         while epochs < self.max_epochs:
             epochs += 1
-            if stopping.should_stop(trainer.epoch(arrays)[0], None):
+            if stopping.should_stop(trainer.epoch(inputs, targets, weights), None):
                 break
         self.weights_ = trainer.parameters
         return {"learner_rows": len(taught), "learner_epochs": epochs}

@@ -1,7 +1,6 @@
-"""The dense network: trained in TensorFlow, kept as plain arrays and evaluated in NumPy."""
+"""The dense network: plain arrays, evaluated in NumPy, or in TensorFlow as a part of another objective."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from mt_bench.arrays import Array, Tensor
 from mt_bench.networks.backend import tensorflow
-from mt_bench.networks.loop import Objective
 
 Activation = Literal["relu", "silu", "tanh"]
 ACTIVATIONS = ("relu", "silu", "tanh")
@@ -72,17 +70,3 @@ def row_losses(scores: Tensor, targets: Tensor, loss: RowLoss) -> Tensor:
         return -tf.reduce_sum(targets * tf.nn.log_softmax(scores), axis=1)
     errors = (probabilities(scores) if loss == "brier" else scores) - targets
     return tf.reduce_sum(tf.abs(errors) if loss == "mae" else errors * errors, axis=1)
-
-
-@dataclass(frozen=True)
-class Supervised(Objective):
-    """Fit `batch["targets"]` from `batch["inputs"]`."""
-
-    activation: Activation
-    row_loss: RowLoss
-    padded = ("inputs",)
-
-    def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
-        losses = row_losses(forward(parameters, batch["inputs"], self.activation), batch["targets"], self.row_loss)
-        loss = tensorflow().reduce_sum(batch["weight"] * losses)
-        return loss, [loss]

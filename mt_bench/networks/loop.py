@@ -1,4 +1,4 @@
-"""The compiled training loop: Adam over many mini-batches in one XLA call.
+"""The TensorFlow training loop: Adam over many mini-batches in one XLA call.
 
 Batches reach XLA in chunks of a fixed shape, with the number of real steps as an argument. So one compilation
 serves every table of about the same width, whatever its length: all iterations, folds and trials in a process.
@@ -15,7 +15,7 @@ import numpy as np
 from mt_bench.arrays import Array, Tensor
 from mt_bench.networks.backend import silenced, tensorflow
 
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Keras's defaults
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7  # Keras's defaults
 _CHUNK_CELLS, _CHUNK_STEPS, _WIDTH_STEP = 2**18, 128, 8
 
 
@@ -60,12 +60,12 @@ def _compile(objective: Objective, parameter_shapes: tuple[Any, ...], inputs: tu
             gradients = tape.gradient(loss, parameters, unconnected_gradients="zero")
             gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
             time = done + tf.cast(at + 1, tf.float32)
-            sizes = rates * (tf.sqrt(1 - _BETA_2**time) / (1 - _BETA_1**time))
+            sizes = rates * (tf.sqrt(1 - BETA_2**time) / (1 - BETA_1**time))
             keeps = 1 - rates * decays
-            means = [m + (g - m) * (1 - _BETA_1) for m, g in zip(state[count : 2 * count], gradients, strict=True)]
-            squares = [v + (g * g - v) * (1 - _BETA_2) for v, g in zip(state[2 * count :], gradients, strict=True)]
+            means = [m + (g - m) * (1 - BETA_1) for m, g in zip(state[count : 2 * count], gradients, strict=True)]
+            squares = [v + (g * g - v) * (1 - BETA_2) for v, g in zip(state[2 * count :], gradients, strict=True)]
             moved = [
-                keeps[n] * parameters[n] - sizes[n] * means[n] / (tf.sqrt(squares[n]) + _EPSILON) for n in range(count)
+                keeps[n] * parameters[n] - sizes[n] * means[n] / (tf.sqrt(squares[n]) + EPSILON) for n in range(count)
             ]
             return at + 1, [*objective.project(moved), *means, *squares], totals + tf.stack(statistics)
 
@@ -76,6 +76,23 @@ def _compile(objective: Objective, parameter_shapes: tuple[Any, ...], inputs: tu
     shapes = [(2 + 2 * count,), (sum(lengths),), *(shape for _, shape in inputs)]
     signature = [tf.TensorSpec(shape, tf.float32) for shape in shapes]
     return tf.function(run, jit_compile=True, autograph=False).get_concrete_function(*signature)
+
+
+def shuffled_batches(n_rows: int, size: int, passes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The row numbers of each batch, and each row's share of its batch. A share of 0 pads the last of a pass."""
+    steps = math.ceil(n_rows / size)
+    order = np.zeros((passes, steps * size), np.int64)
+    for shuffled in order:
+        shuffled[:n_rows] = rng.permutation(n_rows)
+    share = np.zeros(steps * size, np.float32)
+    share[:n_rows] = 1 / size
+    share[(steps - 1) * size : n_rows] = 1 / (n_rows - (steps - 1) * size)
+    return order.reshape(-1, size), np.tile(share, passes).reshape(-1, size)
+
+
+def require_finite(losses: Array | float) -> None:
+    if not np.isfinite(losses).all():
+        raise FloatingPointError("Training diverged. Lower the learning rate.")
 
 
 class Trainer:
@@ -113,22 +130,12 @@ class Trainer:
         first, *others = (piece.reshape(shape).copy() for piece, shape in zip(pieces[:-1], self._shapes, strict=True))
         return [first[: self._n_inputs] if self._n_inputs else first, *others]
 
-    def epoch(self, data: Mapping[str, Array], rate_factor: float = 1.0, passes: int = 1) -> Array:
-        """Make `passes` shuffled passes over `data` and return the objective's statistics, averaged over batches.
+    def epoch(self, data: Mapping[str, Array], rate_factor: float = 1.0) -> Array:
+        """Make a shuffled pass over `data` and return the objective's statistics, averaged over batches.
 
         All arrays have one entry for each row, and `data["weight"]` should average 1.
         """
-        n_rows, size = len(data["weight"]), self._batch_size
-        steps = math.ceil(n_rows / size)
-        order = np.zeros((passes, steps * size), np.int64)
-        for shuffled in order:
-            shuffled[:n_rows] = self._rng.permutation(n_rows)
-        share = np.zeros(steps * size, np.float32)
-        share[:n_rows] = 1 / size
-        share[(steps - 1) * size : n_rows] = 1 / (n_rows - (steps - 1) * size)
-        return self._run(data, order.reshape(-1, size), np.tile(share, passes).reshape(-1, size), rate_factor)
-
-    def _run(self, data: Mapping[str, Array], order: Array, share: Array, rate_factor: float) -> Array:
+        order, share = shuffled_batches(len(data["weight"]), self._batch_size, 1, self._rng)
         tf = tensorflow()
         shapes = {
             name: (*array.shape[1:-1], self._shapes[0][0]) if name in self._objective.padded else array.shape[1:]
@@ -151,6 +158,5 @@ class Trainer:
                 self._state, statistics = run(tf.constant(controls), self._state, *map(tf.constant, inputs.values()))
             totals += statistics.numpy()
             self.steps_done += len(picked)
-        if not np.isfinite(totals).all():
-            raise FloatingPointError("Training diverged. Lower the learning rate.")
+        require_finite(totals)
         return totals / len(order)

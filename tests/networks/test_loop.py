@@ -1,7 +1,26 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 from mt_bench.networks import dense, loop
+from mt_bench.networks.dense_trainer import DenseTrainer
+
+
+@dataclass(frozen=True)
+class Supervised(loop.Objective):
+    """The dense network, differentiated by TensorFlow."""
+
+    activation: str
+    row_loss: str
+    padded = ("inputs",)
+
+    def loss(self, parameters, batch):
+        scores = dense.forward(parameters, batch["inputs"], self.activation)
+        loss = dense.tensorflow().reduce_sum(
+            batch["weight"] * dense.row_losses(scores, batch["targets"], self.row_loss)
+        )
+        return loss, [loss]
 
 
 def numpy_adam(weights, data, batches, rate, decay):
@@ -25,7 +44,7 @@ def test_the_loop_takes_the_same_steps_as_adam_by_hand(n_rows):
         "weight": rng.random(n_rows),
     }
     start = dense.initial_weights([3, 1], rng)
-    objective = dense.Supervised("relu", "mse")
+    objective = Supervised("relu", "mse")
     trainer = loop.Trainer(objective, start, np.random.default_rng(7), batch_size=8, rates=0.01, decays=0.5)
     trainer.epoch(data)
     trainer.epoch(data)
@@ -39,7 +58,7 @@ def test_tables_of_other_lengths_reuse_the_compilation():
     for n_rows in (5, 500):
         data = {"inputs": np.ones((n_rows, 3)), "targets": np.ones((n_rows, 1)), "weight": np.ones(n_rows)}
         start = dense.initial_weights([3, 1], rng)
-        loop.Trainer(dense.Supervised("relu", "mse"), start, rng, batch_size=8, rates=1 / n_rows).epoch(data)
+        loop.Trainer(Supervised("relu", "mse"), start, rng, batch_size=8, rates=1 / n_rows).epoch(data)
         misses.append(loop._compile.cache_info().misses)
     assert misses[0] == misses[1]
 
@@ -51,3 +70,39 @@ def test_numpy_predicts_what_tensorflow_trains(activation):
     inputs = rng.normal(size=(1500, 4)).astype("f")
     expected = dense.forward(weights, dense.tensorflow().constant(inputs), activation)
     np.testing.assert_allclose(dense.predict(weights, inputs, activation), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("activation", "row_loss", "sizes"),
+    [
+        ("relu", "mse", [3, 19, 37, 1]),
+        ("silu", "cross_entropy", [5, 12, 1]),
+        ("tanh", "cross_entropy", [2, 6, 5, 4, 3]),
+        ("silu", "brier", [1, 7, 3]),
+        ("tanh", "brier", [4, 1, 1]),
+        ("relu", "mae", [4, 1]),
+    ],
+)
+def test_the_fused_kernel_takes_the_steps_that_automatic_differentiation_gives(activation, row_loss, sizes):
+    rng = np.random.default_rng(0)
+    inputs, weights = 3 * rng.normal(size=(45, sizes[0])), 2 * rng.random(45)
+    targets = rng.dirichlet(np.ones(max(sizes[-1], 2)), size=45)[:, : sizes[-1]]
+    start = dense.initial_weights(sizes, rng)
+    options = {"batch_size": 8, "decays": [0.5, 0.0] * (len(sizes) - 1)}
+    fused = DenseTrainer(start, activation, row_loss, np.random.default_rng(1), rate=0.02, **options)
+    traced = loop.Trainer(Supervised(activation, row_loss), start, np.random.default_rng(1), rates=0.02, **options)
+    for factor in (1.0, 0.5, 0.2):
+        (expected,) = traced.epoch({"inputs": inputs, "targets": targets, "weight": weights}, factor)
+        assert fused.epoch(inputs, targets, weights, factor) == pytest.approx(expected, rel=1e-4)
+    for ours, theirs in zip(fused.parameters, traced.parameters, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.parametrize("activation", dense.ACTIVATIONS)
+def test_the_fused_kernel_reports_divergence_and_refuses_the_wrong_width(activation):
+    rng = np.random.default_rng(0)
+    trainer = DenseTrainer(dense.initial_weights([2, 4, 1], rng), activation, "mse", rng, batch_size=4, rate=0.1)
+    with pytest.raises(ValueError, match="do not fit"):
+        trainer.epoch(np.ones((8, 3)), np.ones((8, 1)), np.ones(8))
+    with pytest.raises(FloatingPointError, match="diverged"):
+        trainer.epoch(np.ones((8, 2)), np.full((8, 1), 3e38), np.ones(8))
