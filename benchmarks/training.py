@@ -20,7 +20,9 @@ from mt_bench.tables.encoding import encode
 _ITERATIONS, _FEWEST_EPOCHS = 10, 11
 
 
-def _regression(n_rows: int, width: int, batch_size: int) -> tuple[tuple[Array, Array, Array], list[Array], DenseTrainer]:
+def _regression(
+    n_rows: int, width: int, batch_size: int
+) -> tuple[tuple[Array, Array, Array], list[Array], DenseTrainer]:
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(n_rows, width)).astype(np.float32)
     targets = (np.sin(2 * inputs[:, :1]) * inputs[:, 1:2] + 0.3 * rng.normal(size=(n_rows, 1))).astype(np.float32)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 
 from mt_bench.arrays import Array
 from mt_bench.constraints.base import Constraint, OneFeatureConstraint, ShapeConstraint
@@ -68,11 +67,12 @@ class Ordered(ShapeConstraint):
         Without `strict`, each level also counts as below itself.
         """
         levels = self.levels
-        direct = np.zeros((len(levels), len(levels)))
+        below = np.zeros((len(levels), len(levels)), bool)
         for lower, higher in self.pairs:
-            direct[levels.index(category_key(lower)), levels.index(category_key(higher))] = 1
-        reaches = np.isfinite(shortest_path(direct))
-        return np.asarray(direct @ reaches > 0 if strict else reaches)
+            below[levels.index(category_key(lower)), levels.index(category_key(higher))] = True
+        for middle in range(len(levels)):  # Warshall's algorithm; SciPy's takes a millisecond to check its input
+            below |= below[:, [middle]] & below[middle]
+        return below if strict else below | np.eye(len(levels), dtype=bool)
 
     def codes(self, schema: Schema) -> Array:
         return np.array([schema[self.feature].code(level) for level in self.levels], dtype=float)

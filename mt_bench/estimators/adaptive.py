@@ -11,11 +11,12 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, ShapeConstraint
 from mt_bench.errors import InputError, require_choice, require_number
+from mt_bench.estimators.adaptive_inputs import Encoder
 from mt_bench.estimators.adaptive_learner import Recipe, WarmLearner
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support, TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
 from mt_bench.estimators.network_options import check_layers
-from mt_bench.networks import dense
-from mt_bench.tables.encoding import encode
+from mt_bench.estimators.training_data import TrainingData
+from mt_bench.networks import dense, fused_prediction
 
 Member = tuple[dense.Activation, list[Array]]
 
@@ -129,10 +130,11 @@ class _Adaptive(ConstrainedEstimator):
         folds = _inner_folds(
             data, self.n_members or (5 if n_labelled < _LARGE else 2 if n_labelled < 50_000 else 1), rng
         )
-        inputs = encode(self.schema_, data.rows)
+        self.encoder_ = Encoder.fit(self.schema_, data.rows, self._shapes, ramps=n_labelled >= _LARGE)
+        inputs = self.encoder_(data.rows)
         parts = [(data.take(train), inputs[train]) for train, _ in folds]
         candidates = [
-            _Candidate([WarmLearner(recipe, *part, self.schema_, self._shapes, rng) for part in parts])
+            _Candidate([WarmLearner(recipe, *part, self.encoder_, self._shapes, rng) for part in parts])
             for recipe in self._recipes(n_labelled)
         ]
         held = data.take(np.concatenate([rows for _, rows in folds]))
@@ -159,7 +161,7 @@ class _Adaptive(ConstrainedEstimator):
             for candidate in (c for c in candidates if iteration - c.iteration <= self.patience):
                 record = _iterate(candidate.learners, self.alpha or 1.0, _cosine(iteration / self.n_iter))
                 members = [(learner.recipe.activation, learner.weights) for learner in candidate.learners]
-                scores = [dense.predict(w, x, kind) for (kind, w), x in zip(members, held_inputs, strict=True)]
+                scores = [learner.scores(x) for learner, x in zip(candidate.learners, held_inputs, strict=True)]
                 candidate.offer(iteration, members, losses := held.row_losses(np.concatenate(scores)))
                 records.append(({**record, "holdout_loss": float(losses.mean())}, members))
             if not records:
@@ -172,10 +174,10 @@ class _Adaptive(ConstrainedEstimator):
         """A learner whose labels are the chosen iterate's own predictions, so that only the constraints move it."""
         train, recipe = learner.train, dataclasses.replace(learner.recipe, weight_decay=0.0, passes=1)
         own = dataclasses.replace(
-            train, targets=train.outputs(dense.predict(weights, learner.inputs, recipe.activation))
+            train, targets=train.outputs(fused_prediction.predict(weights, learner.inputs, recipe.activation))
         )
         recipe = dataclasses.replace(recipe, n_anchors=2 * recipe.n_anchors, rows_per_iteration=_LARGE // 2)
-        return WarmLearner(recipe, own, learner.inputs, self.schema_, self._shapes, rng, weights)
+        return WarmLearner(recipe, own, learner.inputs, self.encoder_, self._shapes, rng, weights)
 
     def _settle(self, learners: list[WarmLearner], report: Report) -> None:
         """Lower α for as long as fresh probes find violations."""
@@ -191,7 +193,7 @@ class _Adaptive(ConstrainedEstimator):
                 alpha *= _ALPHA_DECAY
 
     def _scores(self, rows: Array) -> Array:
-        inputs = encode(self.schema_, rows, dtype=float)
+        inputs = self.encoder_(rows, float)
         return np.asarray(np.mean([dense.predict(weights, inputs, kind) for kind, weights in self.members_], axis=0))
 
 

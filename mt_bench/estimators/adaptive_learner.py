@@ -8,13 +8,12 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints import Sampling, ShapeConstraint
 from mt_bench.constraints.augmentation import random_rows
-from mt_bench.estimators.base import TrainingData, to_scores
+from mt_bench.estimators.adaptive_inputs import Encoder
 from mt_bench.estimators.network_options import default_row_loss
+from mt_bench.estimators.training_data import TrainingData, to_scores
 from mt_bench.master.blocks import project_blocks
-from mt_bench.networks import dense
+from mt_bench.networks import dense, fused_prediction
 from mt_bench.networks.dense_trainer import DenseTrainer
-from mt_bench.tables.encoding import encode
-from mt_bench.tables.schema import Schema
 
 # A network follows its targets only part of the way, so corrections are stretched. The worst probe of a block
 # also gets a fixed push, or small violations would shrink for ever without vanishing.
@@ -52,14 +51,14 @@ class WarmLearner:
         recipe: Recipe,
         train: TrainingData,
         inputs: Array,
-        schema: Schema,
+        encoder: Encoder,
         constraints: Sequence[ShapeConstraint],
         rng: np.random.Generator,
         weights: list[Array] | None = None,
     ) -> None:
         """`inputs` are the encoded rows of `train`. Without `weights` the network starts from scratch."""
         self.recipe, self.train, self.inputs = recipe, train, inputs
-        self._schema, self._constraints, self._rng = schema, constraints, rng
+        self._encoder, self._schema, self._constraints, self._rng = encoder, encoder.schema, constraints, rng
         self._labelled, self._waiting = np.flatnonzero(train.is_labelled), np.zeros(0, np.int64)
         self._hot = train.rows[:0]
         self.weights = weights or self._initial_weights()
@@ -83,6 +82,9 @@ class WarmLearner:
         weights[-1] += to_scores(self.train.targets[self._labelled].mean(axis=0), self.train.n_classes)
         return weights
 
+    def scores(self, inputs: Array) -> Array:
+        return fused_prediction.predict(self.weights, inputs, self.recipe.activation)
+
     def master_step(self) -> Corrections:
         """Draw fresh probes, project the network's outputs on them, and keep the probes that moved.
 
@@ -94,13 +96,14 @@ class WarmLearner:
             random_rows(rows, self._schema, self._constraints, half, rng),
         ]
         anchors = np.concatenate([*fresh, self._hot])
+        encoded = self._encoder(anchors)
         sampling = Sampling(self.recipe.n_copies, "neighbours", rng, stratified=True)
         inputs, targets = [self.inputs[:0]], [self.train.targets[:0]]
         worst, shifts = np.zeros(len(anchors)), []
         for constraint in self._constraints:
             for stencil in constraint.compile(anchors, self._schema, sampling):
-                slots = encode(self._schema, stencil.rows(anchors).reshape(-1, rows.shape[1]))
-                scores = dense.predict(self.weights, slots, self.recipe.activation)
+                slots = self._encoder.variants(encoded, stencil.values)
+                scores = self.scores(slots)
                 # An order is the same on every scale, and log-odds do not flatten out near 0 and 1.
                 on_probability = self.train.n_classes and getattr(constraint, "scale", None) == "probability"
                 outputs = (self.train.outputs(scores) if on_probability else scores).reshape(len(anchors), -1)

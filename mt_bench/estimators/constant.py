@@ -8,15 +8,8 @@ from sklearn.utils import Tags
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import DIDI, Constraint, ShapeConstraint
-from mt_bench.estimators.base import (
-    Classifier,
-    ConstrainedEstimator,
-    Regressor,
-    Report,
-    Support,
-    TrainingData,
-    to_scores,
-)
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.training_data import TrainingData, to_scores
 
 
 class _Constant(ConstrainedEstimator):

@@ -1,16 +1,19 @@
 """Monotone rearrangement on a grid (Chernozhukov, Fernández-Val and Galichon, 2009)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
 
-Scorer = Callable[[Array], Array]  # rows -> (n, 1) scores
+# (rows, the positions of some columns, points that give those columns' values) -> scores of shape (rows, points)
+Scorer = Callable[[Array, list[int], Array], Array]
 
 _CELLS_AT_ONCE = 2_000_000
+_EVERYWHERE = 0.1  # errors count mostly where the data are, and by this share everywhere in the bounds
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,14 @@ class Axis:
     """A constrained column: a number's sorted knots and its direction, or category codes and their order.
 
     `at_or_below[i, j]` says that `knots[i]` is at or below `knots[j]`. Other categories are left as they are.
+    `ruler` is (values, their places on the axis, counted in knots). Without it, a number moves evenly between knots.
     """
 
     position: int
     knots: Array
     sign: int = 1
     at_or_below: Array | None = None
+    ruler: tuple[Array, Array] | None = None
 
     def enforce(self, values: Array) -> Array:
         """Put the last dimension of `values` in order. This keeps any order that the other dimensions have."""
@@ -41,13 +46,13 @@ class Axis:
             return np.asarray(
                 is_named | (~is_named.any(axis=1, keepdims=True) & (np.arange(len(self.knots)) == 0)), float
             )
-        return np.column_stack([np.interp(values, self.knots, unit) for unit in np.eye(len(self.knots))])
+        numbers = np.arange(len(self.knots))
+        places = np.interp(values, *(self.ruler or (self.knots, numbers)))
+        return np.asarray(np.maximum(1 - np.abs(places[:, None] - numbers), 0))
 
 
 def rearranged_scores(scorer: Scorer, axes: Sequence[Axis], rows: Array) -> Array:
     """Score each row by interpolating on the sorted grid through its free features."""
-    if not axes:
-        return scorer(rows)
     free = rows.copy()
     for axis in axes:
         named = slice(None) if axis.at_or_below is None else np.isin(rows[:, axis.position], axis.knots)
@@ -72,11 +77,12 @@ def rearranged_scores(scorer: Scorer, axes: Sequence[Axis], rows: Array) -> Arra
 
 def _sorted_grids(scorer: Scorer, axes: Sequence[Axis], free: Array) -> Array:
     mesh = np.meshgrid(*(axis.knots for axis in axes), indexing="ij")
-    points = np.repeat(free[:, None, :], mesh[0].size, axis=1)
-    for axis, knots in zip(axes, mesh, strict=True):
-        held = free[:, axis.position, None]
-        points[:, :, axis.position] = np.where(np.isnan(held), knots.ravel(), held)
-    values = scorer(points.reshape(-1, free.shape[1])).reshape(len(free), *mesh[0].shape)
+    points, positions = np.stack(mesh, axis=-1).reshape(-1, len(axes)), np.array([axis.position for axis in axes])
+    values, is_open = np.empty((len(free), len(points))), np.isnan(free[:, positions])
+    for varied in np.unique(is_open, axis=0):  # a category that its order does not name stays as it is
+        alike = (is_open == varied).all(axis=1)
+        values[alike] = scorer(free[alike], positions[varied].tolist(), points[:, varied])
+    values = values.reshape(len(free), *mesh[0].shape)
     for number, axis in enumerate(axes, start=1):
         values = np.moveaxis(axis.enforce(np.moveaxis(values, number, -1)), -1, number)
     return values
@@ -87,7 +93,8 @@ def place_knots(scorer: Scorer, candidates: Sequence[Axis], rows: Array, budget:
 
     The model's response along each axis is traced through `rows`. Knots are then added one at a time, where they
     cut the squared interpolation error most for the growth of the grid, until that error is within `tolerance`.
-    An axis starts with one knot, so a feature that the model hardly uses costs nothing.
+    An axis starts with one knot, so a feature that the model hardly uses costs nothing. Between knots it follows
+    the mean response, so two knots are exact for a feature whose effect has the same shape in every row.
     """
     traces = {n: _Trace(scorer, axis, rows) for n, axis in enumerate(candidates) if axis.at_or_below is None}
     sizes = [1 if number in traces else len(axis.knots) for number, axis in enumerate(candidates)]
@@ -103,10 +110,7 @@ def place_knots(scorer: Scorer, candidates: Sequence[Axis], rows: Array, budget:
         chosen = max(gains, key=gains.__getitem__)
         traces[chosen].grow()
         sizes[chosen] += 1
-    return [
-        Axis(axis.position, axis.knots[traces[number].chosen], axis.sign) if number in traces else axis
-        for number, axis in enumerate(candidates)
-    ]
+    return [traces[number].axis() if number in traces else axis for number, axis in enumerate(candidates)]
 
 
 class _Trace:
@@ -114,22 +118,30 @@ class _Trace:
 
     def __init__(self, scorer: Scorer, axis: Axis, rows: Array) -> None:
         knots, count = axis.knots, len(axis.knots)
-        points = np.repeat(rows, count, axis=0)
-        points[:, axis.position] = np.tile(knots, len(rows))
-        curves = axis.enforce(scorer(points).reshape(len(rows), count))
-        # Errors count mostly where the data are, and a little everywhere in the bounds.
-        mass = 0.9 * axis.weights(rows[:, axis.position]) + 0.1 / count
+        curves = axis.enforce(scorer(rows, [axis.position], knots[:, None]))
+        mass = (1 - _EVERYWHERE) * axis.weights(rows[:, axis.position]) + _EVERYWHERE / count
         mass /= len(rows)
+        self._candidates, self._mean = axis, np.maximum.accumulate(axis.sign * curves.mean(axis=0))
         flat = (mass[:, None, :] * (curves[:, None, :] - curves[:, :, None]) ** 2).sum(axis=0)
         self._before, self._after = np.tril(flat).sum(axis=1), np.triu(flat).sum(axis=1)
         self._between = np.full((count, count), np.inf)
-        for left, right in zip(*np.triu_indices(count, k=1), strict=True):
-            span = slice(left, right + 1)
-            share = (knots[span] - knots[left]) / (knots[right] - knots[left])
+        for left, right in combinations(range(count), 2):
+            span, share = slice(left, right + 1), self._shares(left, right)
             line = curves[:, [left]] * (1 - share) + curves[:, [right]] * share
             self._between[left, right] = (mass[:, span] * (curves[:, span] - line) ** 2).sum()
         self._costs, self._paths = self._before, [[at] for at in range(count)]
         self.grow()
+
+    def _shares(self, left: int, right: int) -> Array:
+        """How far from one knot to the next each candidate lies: by the mean response, unless that is flat."""
+        marks = self._mean if self._mean[right] > self._mean[left] else self._candidates.knots
+        return np.asarray((marks[left : right + 1] - marks[left]) / (marks[right] - marks[left]))
+
+    def axis(self) -> Axis:
+        values = self._candidates.knots
+        places = [number + self._shares(*ends)[1:] for number, ends in enumerate(pairwise(self.chosen))]
+        ruler = values[self.chosen[0] : self.chosen[-1] + 1], np.concatenate([[0.0], *places])
+        return replace(self._candidates, knots=values[self.chosen], ruler=ruler)
 
     def grow(self) -> None:
         totals = self._costs + self._after

@@ -7,12 +7,16 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.estimators.adaptive import _Adaptive
-from mt_bench.estimators.base import Classifier, Regressor, Report, TrainingData
+from mt_bench.estimators.base import Classifier, Regressor, Report
 from mt_bench.estimators.rearranged import RearrangingEstimator
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.networks import dense
+from mt_bench.networks.fused_prediction import predict_crossed
 
 
 class _Guaranteed(RearrangingEstimator, _Adaptive):
+    _smallest_budget = 512  # `predict_crossed` makes a grid point cheap
+
     def __init__(
         self,
         *,
@@ -61,6 +65,15 @@ class _Guaranteed(RearrangingEstimator, _Adaptive):
 
     def _raw_scores(self, rows: Array) -> Array:
         return _Adaptive._scores(self, rows)
+
+    def _grid_scores(self, rows: Array, positions: list[int], points: Array) -> Array:
+        filled = np.zeros((len(points), rows.shape[1]))
+        filled[:, positions] = points
+        inputs = self.encoder_(rows, float), self.encoder_(filled, float), np.isin(self.encoder_.sources, positions)
+        total = np.zeros((len(rows), len(points)))
+        for activation, weights in self.members_:
+            total += predict_crossed(weights, activation, *inputs)
+        return total / len(self.members_)
 
 
 class GuaranteedRegressor(Regressor, _Guaranteed):

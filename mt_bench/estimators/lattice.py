@@ -13,8 +13,9 @@ from mt_bench import constraints as kinds
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.errors import UnsupportedError, require_choice, require_number
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support, TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
 from mt_bench.estimators.network_options import default_row_loss
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.networks.lattice import CalibratedLattice, initial_lattice
 from mt_bench.networks.lattice_layout import Layout, plan
 from mt_bench.networks.lattice_projection import make_feasible

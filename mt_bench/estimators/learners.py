@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mt_bench.arrays import Array
 from mt_bench.errors import InputError, require_choice
-from mt_bench.estimators.base import to_scores
+from mt_bench.estimators.training_data import to_scores
 from mt_bench.master.problem import per_class
 
 _NAMED = {

@@ -7,7 +7,8 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.errors import require_choice
 from mt_bench.estimators import learners
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.tables.encoding import encode
 
 

@@ -9,7 +9,7 @@ from mt_bench.constraints import Constraint, PopulationConstraint, Sampling
 from mt_bench.constraints.augmentation import Augmented, augment, link_all_pairs, random_rows
 from mt_bench.constraints.base import Totals
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.estimators.base import TrainingData
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.master.problem import FeasibleSet, Term
 from mt_bench.tables.schema import Schema
 

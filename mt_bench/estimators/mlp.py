@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mt_bench.errors import require_number
-from mt_bench.estimators.base import Classifier, Regressor, Report, TrainingData
+from mt_bench.estimators.base import Classifier, Regressor, Report
 from mt_bench.estimators.network_options import DenseEstimator, default_row_loss
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.networks import dense
 from mt_bench.networks.dense_trainer import DenseTrainer
 from mt_bench.networks.stopping import EarlyStopping

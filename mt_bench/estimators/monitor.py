@@ -8,7 +8,7 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Sampling
 from mt_bench.constraints.augmentation import compile_stencils
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.estimators.base import TrainingData
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.tables.schema import Schema
 
 _COPIES = 8

@@ -13,9 +13,10 @@ from mt_bench.constraints import Constraint
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
-from mt_bench.estimators.base import Classifier, Regressor, Report, Support, TrainingData
+from mt_bench.estimators.base import Classifier, Regressor, Report, Support
 from mt_bench.estimators.master_setup import FEASIBLE, AugmentedData
 from mt_bench.estimators.network_options import DenseEstimator, default_row_loss
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.master.general import SOLVERS, require_capable
 from mt_bench.master.problem import LOSSES, Loss, Solution
 from mt_bench.master.step import Master

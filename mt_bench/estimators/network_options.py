@@ -6,7 +6,8 @@ import numpy as np
 
 from mt_bench.arrays import Array
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.estimators.base import ConstrainedEstimator, TrainingData
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.networks import dense
 from mt_bench.tables.encoding import encode, input_columns
 

@@ -12,12 +12,13 @@ from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
 from mt_bench.constraints.monotonic import Monotonic, merged_orders
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support, TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
 from mt_bench.estimators.grid import Axis, place_knots, rearranged_scores
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.tables.encoding import encode
 
 MAX_GRID = 1_000_000
-DEFAULT_BUDGET, _SMALLEST_BUDGET, _POINTS_PER_TABLE = 4096, 64, 200_000
+DEFAULT_BUDGET, _POINTS_PER_TABLE = 4096, 200_000
 _TRACED_ROWS = 200
 _CANDIDATES = 24  # quantiles, and as many evenly spaced values, that the knots are chosen from
 _TOLERANCE = 2e-5  # of the scores' variance: a finer grid would only cost time
@@ -29,6 +30,7 @@ class RearrangingEstimator(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = dict.fromkeys(
         (Increasing, Decreasing, Ordered), "guaranteed"
     )
+    _smallest_budget: ClassVar[int] = 64
     grid_budget: int | None
     n_knots: int | None
 
@@ -65,7 +67,7 @@ class RearrangingEstimator(ConstrainedEstimator):
             rows = data.rows[rng.permutation(len(data))[:_TRACED_ROWS]]
             tolerance = _TOLERANCE * float(self._raw_scores(rows).var())
             self.axes_ = place_knots(
-                self._raw_scores, self.axes_, rows, self.grid_budget or self._budget(data), tolerance
+                self._grid_scores, self.axes_, rows, self.grid_budget or self._budget(data), tolerance
             )
         self.grid_size_ = int(np.prod([len(axis.knots) for axis in self.axes_]))
 
@@ -74,7 +76,7 @@ class RearrangingEstimator(ConstrainedEstimator):
         free = np.delete(data.rows, [axis.position for axis in self.axes_], axis=1)
         n_grids = len(pd.DataFrame(free).drop_duplicates()) if free.shape[1] else 1
         least = math.prod(2 if axis.at_or_below is None else len(axis.knots) for axis in self.axes_)
-        return min(max(_POINTS_PER_TABLE // n_grids, least, _SMALLEST_BUDGET), DEFAULT_BUDGET)
+        return min(max(_POINTS_PER_TABLE // n_grids, least, self._smallest_budget), DEFAULT_BUDGET)
 
     def _knots(self, constraint: Monotonic, values: Array) -> Array:
         """Knots over the bounds and the training range."""
@@ -88,8 +90,14 @@ class RearrangingEstimator(ConstrainedEstimator):
     def _raw_scores(self, rows: Array) -> Array:
         raise NotImplementedError
 
+    def _grid_scores(self, rows: Array, positions: list[int], points: Array) -> Array:
+        """The raw scores, (rows, points), when each point in turn replaces the columns at `positions`."""
+        crossed = np.repeat(rows[:, None, :], len(points), axis=1)
+        crossed[:, :, positions] = points
+        return self._raw_scores(crossed.reshape(-1, rows.shape[1])).reshape(len(rows), len(points))
+
     def _scores(self, rows: Array) -> Array:
-        return rearranged_scores(self._raw_scores, self.axes_, rows)
+        return rearranged_scores(self._grid_scores, self.axes_, rows) if self.axes_ else self._raw_scores(rows)
 
 
 class _Rearranged(RearrangingEstimator):

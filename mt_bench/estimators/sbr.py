@@ -11,9 +11,10 @@ from mt_bench.constraints.augmentation import compile_stencils, peer_groups, ran
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.constraints.stencil import chain, sort_with_anchor
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.estimators.base import Classifier, Regressor, Report, Support, TrainingData
+from mt_bench.estimators.base import Classifier, Regressor, Report, Support
 from mt_bench.estimators.monitor import ViolationMonitor
 from mt_bench.estimators.network_options import DenseEstimator
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.networks import dense
 from mt_bench.networks.loop import Trainer
 from mt_bench.networks.penalised import Penalised, PopulationTerm

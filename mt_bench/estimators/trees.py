@@ -10,7 +10,8 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
 from mt_bench.constraints.monotonic import Monotonic, merged_orders
 from mt_bench.errors import UnsupportedError, require_number
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support, TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.training_data import TrainingData
 from mt_bench.tables.encoding import encode, input_columns
 
 

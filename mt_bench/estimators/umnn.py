@@ -12,16 +12,9 @@ from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.errors import UnsupportedError, require_choice
 from mt_bench.estimators.annealed_options import check_training
-from mt_bench.estimators.base import (
-    Classifier,
-    ConstrainedEstimator,
-    Regressor,
-    Report,
-    Support,
-    TrainingData,
-    to_scores,
-)
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
 from mt_bench.estimators.network_options import default_row_loss
+from mt_bench.estimators.training_data import TrainingData, to_scores
 from mt_bench.networks import integral, integrand
 from mt_bench.networks.annealing import anneal
 from mt_bench.networks.loop import Trainer

@@ -22,10 +22,10 @@ _ZERO, _ONE, _TWO = np.float32(0), np.float32(1), np.float32(2)
 _TINY = np.float32(1e-30)  # the state of an idle weight decays towards subnormal numbers, which are slow
 
 # Sums may be reordered, so that loops use vector instructions. NaN and infinity must survive, to show divergence.
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
-@_compiled
+@compiled
 def _sigmoid(x: np.float32) -> np.float32:
     """Right to about 1e-7, and unlike `math.exp` it vectorises. exp(x/8) is (even + odd) / (even - odd), by Padé."""
     t = min(max(x, np.float32(-20)), np.float32(20)) * np.float32(1 / 8)
@@ -36,8 +36,8 @@ def _sigmoid(x: np.float32) -> np.float32:
     return above / (above + below)
 
 
-@_compiled
-def _activate(layer: Array, bias: Array, slopes: Array, activation: int) -> None:
+@compiled
+def activate(layer: Array, bias: Array, slopes: Array, activation: int) -> None:
     """Add the bias and apply the activation in place. `slopes` gets the derivative."""
     for row in range(len(layer)):
         values, slope = layer[row], slopes[row]
@@ -56,7 +56,7 @@ def _activate(layer: Array, bias: Array, slopes: Array, activation: int) -> None
                 values[at], slope[at] = y, _ONE - y * y
 
 
-@_compiled
+@compiled
 def _row_loss(scores: Array, targets: Array, loss: int) -> float:
     """Return one row's loss, and overwrite its scores with the loss's gradient."""
     total, width = 0.0, len(scores)
@@ -87,7 +87,7 @@ def _row_loss(scores: Array, targets: Array, loss: int) -> float:
     return total
 
 
-@_compiled
+@compiled
 def _adam(state: Array, start: int, gradient: Array, size: np.float32, keep: np.float32) -> None:
     stop = start + len(gradient)
     values, means, squares = state[0, start:stop], state[1, start:stop], state[2, start:stop]
@@ -99,7 +99,7 @@ def _adam(state: Array, start: int, gradient: Array, size: np.float32, keep: np.
         means[at], squares[at] = (_ZERO if abs(mean) < _TINY else mean), max(square, _TINY)
 
 
-@_compiled
+@compiled
 def train(
     state: Array,
     sizes: Array,
@@ -137,7 +137,7 @@ def train(
         for n in range(depth):
             multiply(layers[n], matrices[n], layers[n + 1])
             if n + 1 < depth:
-                _activate(layers[n + 1], state[0, starts[2 * n + 1] : starts[2 * n + 2]], slopes[n + 1], activation)
+                activate(layers[n + 1], state[0, starts[2 * n + 1] : starts[2 * n + 2]], slopes[n + 1], activation)
         for row in range(batch):
             scores, picked = layers[depth][row], order[step, row]
             for at in range(len(scores)):

@@ -3,7 +3,7 @@
 BLAS first copies both operands into its own layout, which at a batch of 32 takes over a third of its time. These
 matrices fit in the cache as they are. Numba cannot keep a tile in vector registers, so that part is LLVM code.
 
-Numba's cache of fused.py does not notice a change to this file. Touch that file too.
+Numba's cache of a caller does not notice a change in another file. After one here or in fused.py, delete __pycache__.
 """
 
 from typing import Any

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,8 @@ from mt_bench import (
 )
 from mt_bench.constraints import Concave, Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.estimators.grid import rearranged_scores
+from mt_bench.estimators.rearranged import RearrangingEstimator
 
 ORDER = Ordered("kind", [("p", "q"), ("s", "q"), ("s", "t")])
 CONSTRAINTS = [Increasing("a"), ORDER, Decreasing("b"), Increasing("n")]
@@ -78,6 +82,34 @@ def test_a_model_that_already_obeys_is_left_unchanged():
     model = RearrangedRegressor(LinearRegression(), constraints=CONSTRAINTS).fit(X, y)
     np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
     assert model.grid_size_ == 2 * 4 * 2 * 2
+
+
+def test_an_additive_model_needs_only_two_knots_for_each_feature_however_it_bends():
+    class Steps(RegressorMixin, BaseEstimator):
+        def fit(self, X, y):
+            return self
+
+        def predict(self, X):
+            return np.asarray((X[0] > 2) + X[1] ** 3 / 50 - np.sqrt(X[2]) + X[3], float)
+
+    X = pd.DataFrame(np.random.default_rng(0).integers(6, size=(200, 4)))
+    constraints = [Increasing(0), Increasing(1), Decreasing(2)]
+    model = RearrangedRegressor(Steps(), constraints=constraints, grid_budget=8, scaling=None).fit(X, X[0])
+    np.testing.assert_allclose((model.predict(X) - model.label_mean_) / model.label_spread_, Steps().predict(X))
+
+
+@pytest.mark.parametrize("options", [{}, {"hidden": (5,), "activation": "tanh"}, {"hidden": (18, 3, 40)}])
+def test_the_fast_grid_is_the_plain_one_and_a_row_does_not_depend_on_its_company(options):
+    rng = np.random.default_rng(0)
+    X = table_of(rng, 60)
+    model = GuaranteedRegressor(constraints=CONSTRAINTS, n_iter=3, n_settling=0, n_members=1, n_knots=3, **options)
+    model.fit(X, X.a + X.free)
+    rows = model._to_rows(X)
+    plain = rearranged_scores(partial(RearrangingEstimator._grid_scores, model), model.axes_, rows)
+    np.testing.assert_allclose(model._scores(rows), plain, atol=1e-5)
+    X.loc[0, "free"] = 1e200
+    alone = np.concatenate([model.predict(X[at : at + 1]) for at in range(7)])
+    np.testing.assert_allclose(model.predict(X)[:7], alone, rtol=1e-13, atol=1e-13, equal_nan=False)
 
 
 def test_rearranging_brings_a_forest_nearer_to_a_monotone_truth():

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from mt_bench.networks import dense, loop
+from mt_bench.networks import dense, fused_prediction, loop
 from mt_bench.networks.dense_trainer import DenseTrainer
 
 
@@ -64,12 +64,13 @@ def test_tables_of_other_lengths_reuse_the_compilation():
 
 
 @pytest.mark.parametrize("activation", dense.ACTIVATIONS)
-def test_numpy_predicts_what_tensorflow_trains(activation):
+def test_numpy_and_the_kernel_predict_what_tensorflow_does(activation):
     rng = np.random.default_rng(0)
     weights = [w + rng.normal(size=w.shape).astype("f") for w in dense.initial_weights([4, 8, 8, 2], rng)]
     inputs = rng.normal(size=(1500, 4)).astype("f")
     expected = dense.forward(weights, dense.tensorflow().constant(inputs), activation)
     np.testing.assert_allclose(dense.predict(weights, inputs, activation), expected, atol=1e-4)
+    np.testing.assert_allclose(fused_prediction.predict(weights, inputs, activation), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(
