@@ -21,12 +21,13 @@ from mt_bench.networks import dense, fused_prediction
 Member = tuple[dense.Activation, list[Array]]
 
 _LARGE = 4000  # labelled rows from which an iteration sees only a part of them
+_HUGE = 50_000  # and from which one network for each candidate is steady enough
 _INNER_FOLDS = 5
 _MAX_HELD = 5000  # held-out rows for each member; more would only cost time
 _SETTLE_RATE, _ALPHA_DECAY = 0.1, 0.7
 _CANDIDATES: dict[bool, tuple[tuple[dense.Activation, float], ...]] = {
     False: (("relu", 0.03), ("silu", 1.5)),
-    True: (("silu", 0.1), ("silu", 0.4)),
+    True: (("silu", 0.2), ("silu", 0.8)),
 }
 
 
@@ -127,10 +128,10 @@ class _Adaptive(ConstrainedEstimator):
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         n_labelled = int(data.is_labelled.sum())
-        folds = _inner_folds(
-            data, self.n_members or (5 if n_labelled < _LARGE else 2 if n_labelled < 50_000 else 1), rng
-        )
-        self.encoder_ = Encoder.fit(self.schema_, data.rows, self._shapes, ramps=n_labelled >= _LARGE)
+        large = n_labelled >= _LARGE
+        folds = _inner_folds(data, self.n_members or (1 if n_labelled >= _HUGE else 3 if large else 5), rng)
+        # On a small table, more inputs only help the networks to follow noise.
+        self.encoder_ = Encoder.fit(self.schema_, data.rows, self._shapes) if large else Encoder(self.schema_)
         inputs = self.encoder_(data.rows)
         parts = [(data.take(train), inputs[train]) for train, _ in folds]
         candidates = [

@@ -34,11 +34,11 @@ class Curve:
 @dataclass(frozen=True)
 class Encoder:
     schema: Schema
-    curves: tuple[Curve, ...]
+    curves: tuple[Curve, ...] = ()
 
     @classmethod
-    def fit(cls, schema: Schema, rows: Array, constraints: Sequence[ShapeConstraint], *, ramps: bool) -> "Encoder":
-        """Every numeric column gets its rank. With `ramps`, a monotone one with few values gets those too.
+    def fit(cls, schema: Schema, rows: Array, constraints: Sequence[ShapeConstraint]) -> "Encoder":
+        """Every numeric column gets its rank. A monotone one with few values also gets ramps.
 
         Columns whose slopes are constrained get neither, because each knot would be a kink to undo.
         """
@@ -49,7 +49,7 @@ class Encoder:
             values = np.sort(rows[:, position])
             if column.kind != "category" and position not in sloped and len(np.unique(values)) > 2:
                 curves.append(_rank(position, values))
-                if ramps and position in monotone:
+                if position in monotone:
                     curves += _ramps(position, values)
         return cls(schema, tuple(curves))
 

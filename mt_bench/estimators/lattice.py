@@ -124,7 +124,7 @@ class _Lattice(ConstrainedEstimator):
             rng,
             batch_size=batch_size,
             learning_rate=self.learning_rate or (0.005 if is_large or len(members) == 1 else 0.001),
-            wrinkle=200 / len(train) if self.wrinkle is None else self.wrinkle,
+            wrinkle=max(200 / len(train), 0.1) if self.wrinkle is None else self.wrinkle,
         )
         arrays = trainer.arrays(train.rows, train.targets, train.weights)
         stopping = EarlyStopping(start, self.patience)
