@@ -51,13 +51,15 @@ def against_lattice(tasks: Tasks) -> pd.DataFrame:
     lines = []
     for task, (metric, rows) in tasks.items():
         ours, theirs = (_folds(rows, method) for method in ("mt-guaranteed", "lattice"))
-        gains = (ours[f"test_{metric}"] - theirs[f"test_{metric}"]) * (-1 if metric in LOWER_IS_BETTER else 1)
+        sign = -1 if metric in LOWER_IS_BETTER else 1
+        test, val = (verdict(sign * (ours[name] - theirs[name])) for name in (f"test_{metric}", f"val_{metric}"))
         scores = {
             "mt-guaranteed": tables.mean_sd(ours[f"test_{metric}"]),
             "lattice": tables.mean_sd(theirs[f"test_{metric}"]),
         }
         largest = tables.number(ours["max_violation"].max())
-        lines.append({"task": task, "score": metric, **scores, "verdict": verdict(gains), "max_violation": largest})
+        verdicts = {"verdict": test, "on validation": val}
+        lines.append({"task": task, "score": metric, **scores, **verdicts, "max_violation": largest})
     return pd.DataFrame(lines)
 
 
@@ -90,7 +92,10 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
     document.table(table.rename(columns={"against Moving Targets": "verdict", "against of all": "verdict "}))
     document.heading("mt-guaranteed against the lattice")
     table = against_lattice(tasks)
-    document.text(f"mt-guaranteed {_tally(table['verdict'])}.")
+    document.text(
+        f"On the test rows, mt-guaranteed {_tally(table['verdict'])}. On the validation folds, which chose the "
+        f"defaults of both methods and so flatter them, it {_tally(table['on validation'])}."
+    )
     document.table(table)
     for task, (metric, rows) in tasks.items():
         document.heading(task)

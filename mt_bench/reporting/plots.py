@@ -72,7 +72,7 @@ def violation_scale(axes: Any, which: str, values: Any) -> None:
     top = math.ceil(math.log10(positive.max()))
     bottom = max(math.floor(math.log10(positive.min())), top - 7)
     getattr(axes, f"set_{which}scale")("symlog", linthresh=10.0**bottom)
-    ticks = [0.0, *(10.0**power for power in range(top, bottom - 1, -1 if top - bottom < 5 else -2))]
+    ticks = [0.0, *(10.0**power for power in range(top, bottom - 1, -1 if top - bottom < 4 else -2))]
     getattr(axes, f"set_{which}ticks")(ticks, [f"{tick:g}" for tick in ticks])
     getattr(axes, f"{which}axis").set_minor_locator(NullLocator())
     low = 10.0**bottom
