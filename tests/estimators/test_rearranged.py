@@ -136,3 +136,13 @@ def test_a_grid_past_the_budget_and_other_shapes_are_refused():
     for constraint in (Concave(0), Increasing(0, within=(0.5, None))):
         with pytest.raises(UnsupportedError):
             RearrangedRegressor("linear", constraints=[constraint]).fit(X, X[:, 0])
+
+
+def test_on_a_large_table_a_jump_and_a_skewed_scale_are_learnt_and_the_guarantee_holds():
+    rng = np.random.default_rng(0)
+    X = table_of(rng, 4200).assign(free=rng.lognormal(sigma=3, size=4200))
+    truth = (X.n > 1) + np.log(X.free) / 3 + X.a
+    model = GuaranteedRegressor(constraints=CONSTRAINTS, n_members=1, n_settling=0, weight_decay=0.2, random_state=0)
+    model.fit(X, truth + 0.3 * rng.normal(size=4200))
+    assert model.score(X[:300], truth[:300]) > 0.98
+    assert_monotone_everywhere(model, rng)
