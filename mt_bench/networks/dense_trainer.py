@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from mt_bench.arrays import Array
 from mt_bench.networks import fused
 from mt_bench.networks.dense import Activation, RowLoss
-from mt_bench.networks.loop import require_finite, shuffled_batches
+from mt_bench.networks.loop import require_finite, shuffled_batches, unflatten
 
 _thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
@@ -41,8 +41,7 @@ class DenseTrainer:
 
     @property
     def parameters(self) -> list[Array]:
-        pieces = np.split(self._state[0].copy(), np.cumsum([math.prod(shape) for shape in self._shapes[:-1]]))
-        return [piece.reshape(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+        return unflatten(self._state[0], self._shapes)
 
     def epoch(self, inputs: Array, targets: Array, weights: Array, rate_factor: float = 1.0, passes: int = 1) -> float:
         """Make `passes` shuffled passes over the rows, and return the mean loss. `weights` should average 1."""
@@ -51,7 +50,7 @@ class DenseTrainer:
         if inputs.shape != (n_rows, self._sizes[0]) or targets.shape != (n_rows, self._sizes[-1]):
             raise ValueError(f"Inputs {inputs.shape} and targets {targets.shape} do not fit the layers {self._sizes}.")
         order, share = shuffled_batches(n_rows, min(self._batch_size, n_rows), passes, self._rng)
-        inputs, targets, weights = (np.require(array, np.float32, ["C", "W"]) for array in (inputs, targets, weights))
+        inputs, targets, weights = map(fused.packed, (inputs, targets, weights))
         schedule = self._rate * rate_factor, self._decays, self._steps_done
         with _thread_pools().limit(limits=1, user_api="blas"):  # these matrices are too small to gain from threads
             total = fused.train(

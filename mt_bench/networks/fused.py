@@ -25,9 +25,14 @@ _TINY = np.float32(1e-30)  # the state of an idle weight decays towards subnorma
 compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
+def packed(array: Array) -> Array:
+    """The one form of array that the kernels are compiled for."""
+    return np.require(array, np.float32, ["C", "W"])
+
+
 @compiled
 def _sigmoid(x: np.float32) -> np.float32:
-    """Right to about 1e-7, and unlike `math.exp` it vectorises. exp(x/8) is (even + odd) / (even - odd), by Padé."""
+    """Right to about 2e-7, and unlike `math.exp` it vectorises. exp(x/8) is (even + odd) / (even - odd), by Padé."""
     t = min(max(x, np.float32(-20)), np.float32(20)) * np.float32(1 / 8)
     even, odd = _ONE + t * t * np.float32(1 / 10), t * (np.float32(1 / 2) + t * t * np.float32(1 / 120))
     above, below = even + odd, even - odd

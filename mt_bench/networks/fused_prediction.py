@@ -6,7 +6,7 @@ import numpy as np
 
 from mt_bench.arrays import Array
 from mt_bench.networks.dense import Activation
-from mt_bench.networks.fused import ACTIVATION_CODES, activate, compiled
+from mt_bench.networks.fused import ACTIVATION_CODES, activate, compiled, packed
 from mt_bench.networks.products import multiply
 
 _AT_ONCE = 64  # rows or points, so that the layers stay in the fastest cache
@@ -16,7 +16,7 @@ _LARGEST = 1e15  # of an input, so that no sum overflows
 def predict(weights: Sequence[Array], inputs: Array, activation: Activation) -> Array:
     if inputs.shape[1] != len(weights[0]):
         raise ValueError(f"The network takes {len(weights[0])} inputs, not {inputs.shape[1]}.")
-    return _predict(_packed(inputs), _packed(weights[0]), *_later_layers(weights, activation)).astype(float)
+    return _predict(packed(inputs), packed(weights[0]), *_later_layers(weights, activation)).astype(float)
 
 
 def predict_crossed(
@@ -30,17 +30,13 @@ def predict_crossed(
     """
     held, first = rows[:, ~varied].clip(-_LARGEST, _LARGEST), weights[0][~varied]
     shifts = points[:, varied].clip(-_LARGEST, _LARGEST) @ weights[0][varied]
-    return _predict_crossed(_packed(held), _packed(first), _packed(shifts), *_later_layers(weights, activation))
-
-
-def _packed(array: Array) -> Array:
-    return np.require(array, np.float32, ["C", "W"])
+    return _predict_crossed(packed(held), packed(first), packed(shifts), *_later_layers(weights, activation))
 
 
 def _later_layers(weights: Sequence[Array], activation: Activation) -> tuple[Array, Array, int]:
     """All weights after the first matrix as one flat array, the layers' sizes, and the activation's code."""
     sizes = np.array([len(bias) for bias in weights[1::2]], np.int64)
-    return _packed(np.concatenate(weights[1:], axis=None)), sizes, ACTIVATION_CODES[activation]
+    return packed(np.concatenate(weights[1:], axis=None)), sizes, ACTIVATION_CODES[activation]
 
 
 @compiled

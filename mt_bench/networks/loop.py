@@ -90,6 +90,12 @@ def shuffled_batches(n_rows: int, size: int, passes: int, rng: np.random.Generat
     return order.reshape(-1, size), np.tile(share, passes).reshape(-1, size)
 
 
+def unflatten(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+    """Copies of the arrays with these shapes at the start of `flat`."""
+    pieces = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes]))
+    return [piece.reshape(shape).copy() for piece, shape in zip(pieces[:-1], shapes, strict=True)]
+
+
 def require_finite(losses: Array | float) -> None:
     if not np.isfinite(losses).all():
         raise FloatingPointError("Training diverged. Lower the learning rate.")
@@ -126,8 +132,7 @@ class Trainer:
 
     @property
     def parameters(self) -> list[Array]:
-        pieces = np.split(self._state.numpy(), np.cumsum([math.prod(shape) for shape in self._shapes]))
-        first, *others = (piece.reshape(shape).copy() for piece, shape in zip(pieces[:-1], self._shapes, strict=True))
+        first, *others = unflatten(self._state.numpy(), self._shapes)
         return [first[: self._n_inputs] if self._n_inputs else first, *others]
 
     def epoch(self, data: Mapping[str, Array], rate_factor: float = 1.0) -> Array:
