@@ -94,7 +94,7 @@ def place_knots(scorer: Scorer, candidates: Sequence[Axis], rows: Array, budget:
     The model's response along each axis is traced through `rows`. Knots are then added one at a time, where they
     cut the squared interpolation error most for the growth of the grid, until that error is within `tolerance`.
     An axis starts with one knot, so a feature that the model hardly uses costs nothing. Between knots it follows
-    the mean response, so two knots are exact for a feature whose effect has the same shape in every row.
+    the mean response, so two knots are enough for a feature whose effect has the same shape in every row.
     """
     traces = {n: _Trace(scorer, axis, rows) for n, axis in enumerate(candidates) if axis.at_or_below is None}
     sizes = [1 if number in traces else len(axis.knots) for number, axis in enumerate(candidates)]
