@@ -1,73 +1,28 @@
 """What all estimators share: checking and converting the input, progress reports, and prediction."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_consistent_length, check_random_state, column_or_1d
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import (
     as_constraints,
-    infer_schema,
     population_constraints,
     resolve_all,
     shape_constraints,
 )
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.estimators.table_estimator import Callback, Report, TableEstimator
 from mt_bench.estimators.training_data import TrainingData
-from mt_bench.tables.frames import as_table
-from mt_bench.tables.schema import Schema
 
 Support = Literal["guaranteed", "encouraged", "unsupported"]
-Callback = Callable[[Any, dict[str, float]], None]
-Report = Callable[[dict[str, float]], None]
-
-
-class TableEstimator(BaseEstimator):
-    """An estimator that remembers its columns in `schema_` and finds them by name at predict time."""
-
-    def _learn_columns(self, X: Any, constraints: list[Constraint]) -> Array:
-        table = as_table(X)
-        self.schema_: Schema = infer_schema(table, constraints)
-        self.n_features_in_ = table.shape[1]
-        self._by_name = isinstance(X, pd.DataFrame)
-        if all(isinstance(name, str) for name in table.columns):
-            self.feature_names_in_ = np.asarray(table.columns, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        return self.schema_.impute(self.schema_.to_rows(table))
-
-    def _to_rows(self, X: Any) -> Array:
-        check_is_fitted(self, "schema_")
-        table = as_table(X)
-        if not (self._by_name and isinstance(X, pd.DataFrame)):
-            if table.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
-                )
-            table = table.set_axis(self.schema_.names, axis=1)
-        return self.schema_.impute(self.schema_.to_rows(table))
-
-    def _start_history(self, callback: Callback | None) -> Report:
-        self.history_: list[dict[str, float]] = []
-
-        def report(record: dict[str, float]) -> None:
-            self.history_.append({"step": len(self.history_), **record})
-            if callback is not None:
-                callback(self, self.history_[-1])
-
-        return report
-
-    def _new_rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(getattr(self, "random_state", 0)).randint(2**31))
 
 
 class ConstrainedEstimator(TableEstimator):
