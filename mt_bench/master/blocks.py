@@ -1,9 +1,9 @@
 """Projecting each block of a stencil onto its own inequalities, whatever their form."""
 
-import numba
 import numpy as np
 
 from mt_bench.arrays import Array
+from mt_bench.compiling import kernel
 from mt_bench.constraints import Stencil
 
 
@@ -26,7 +26,7 @@ def project_blocks(stencil: Stencil, outputs: Array, margins: Array | float = 0.
     return projected
 
 
-@numba.njit(cache=True)
+@kernel()
 def _sweep(outputs: Array, terms: Array, weights: Array, active: Array, margins: Array, max_sweeps: int) -> None:
     duals = np.empty(len(terms))
     for block in range(len(outputs)):

@@ -6,11 +6,11 @@ clip the arms at it. The cost is linear in the number of rows.
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from mt_bench.arrays import Array
+from mt_bench.compiling import kernel
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def find_stars(inequalities: sparse.csr_array) -> Stars | None:
     return Stars(hubs[order][kept], signs[order][kept], starts, nodes) if len(nodes) == len(lower) else None
 
 
-@numba.njit(cache=True)
+@kernel()
 def _walk(hubs: Array, firsts: Array, signs: Array, above: Array, below: Array, is_hub: Array) -> tuple[Array, ...]:
     """Follow each candidate arm, dropping those that run into a hub."""
     nodes, starts = np.empty(2 * len(above), np.int64), np.zeros(len(hubs) + 1, np.int64)
@@ -77,7 +77,7 @@ def _walk(hubs: Array, firsts: Array, signs: Array, above: Array, below: Array, 
     return kept, starts[: n_arms + 1], nodes[: starts[n_arms]]
 
 
-@numba.njit(cache=True)
+@kernel()
 def _project(hubs: Array, signs: Array, starts: Array, nodes: Array, targets: Array, weights: Array) -> Array:
     result = targets.copy()
     # One star's pools: their values, weights, arm directions and ends in `nodes`.
@@ -107,7 +107,7 @@ def _project(hubs: Array, signs: Array, starts: Array, nodes: Array, targets: Ar
     return result
 
 
-@numba.njit(cache=True)
+@kernel()
 def _hub_value(target: float, weight: float, value: Array, mass: Array, side: Array, n_pools: int) -> float:
     """The value that is the mean of the hub and the pools that it clips: Newton's method inside a bracket."""
     centre, low, high = target, -np.inf, np.inf

@@ -6,10 +6,10 @@ buffers that are reused. It needs no TensorFlow, and Numba keeps it compiled on 
 
 import math
 
-import numba
 import numpy as np
 
 from mt_bench.arrays import Array
+from mt_bench.compiling import kernel
 from mt_bench.networks.loop import BETA_1, BETA_2, EPSILON
 from mt_bench.networks.products import multiply, transpose
 
@@ -22,7 +22,7 @@ _ZERO, _ONE, _TWO = np.float32(0), np.float32(1), np.float32(2)
 _TINY = np.float32(1e-30)  # the state of an idle weight decays towards subnormal numbers, which are slow
 
 # Sums may be reordered, so that loops use vector instructions. NaN and infinity must survive, to show divergence.
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+compiled = kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
 def packed(array: Array) -> Array:

@@ -2,8 +2,6 @@
 
 BLAS first copies both operands into its own layout, which at a batch of 32 takes over a third of its time. These
 matrices fit in the cache as they are. Numba cannot keep a tile in vector registers, so that part is LLVM code.
-
-Numba's cache of a caller does not notice a change in another file. After one here or in fused.py, delete __pycache__.
 """
 
 from typing import Any
@@ -15,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mt_bench.arrays import Array
+from mt_bench.compiling import kernel
 
 _ROWS, _COLUMNS = 4, 16  # eight AVX2 registers; LLVM splits or joins them for other processors
 _MAX_CELLS = 2**15  # of the right operand; past that, BLAS's copies pay for themselves
@@ -53,7 +52,7 @@ def _tile(_context: Any, left: Any, right: Any, out: Any, top: Any, first: Any) 
     return None
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def multiply(left: Array, right: Array, out: Array) -> None:
     """Write `left @ right` to `out`. Only `left` may be a transposed view, and the shapes are not checked."""
     n_rows, n_columns = out.shape
@@ -66,7 +65,7 @@ def multiply(left: Array, right: Array, out: Array) -> None:
             _tile(left, right, out, min(top, n_rows - _ROWS), min(first, n_columns - _COLUMNS))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def transpose(matrix: Array, out: Array) -> None:
     n_rows, n_columns = matrix.shape
     for top in range(0, n_rows - 7, 8):
