@@ -7,7 +7,7 @@ STORE = $${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}
 export MLFLOW_DISABLE_TELEMETRY := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test lint ui dashboard speed leaderboard population reproduction setup
+.PHONY: run test test-slow lint ui dashboard speed leaderboard population reproduction setup
 
 run: $(READY)
 	@# mlflow run would create the database itself, but not safely against a second run or a kill.
@@ -15,7 +15,11 @@ run: $(READY)
 	$(BIN)/mlflow run . --env-manager local $(if $(MLFLOW_EXPERIMENT_NAME)$(MLFLOW_EXPERIMENT_ID),,--experiment-name mt-bench) $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+# These start real processes and servers. Some need PostgreSQL, and the git history.
+test-slow: $(READY)
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -38,15 +42,23 @@ leaderboard population reproduction: $(READY)
 
 setup: $(READY)
 
-# uv installs several times faster than pip. Without byte-compiled files, TensorFlow takes twice as long to import.
+# uv installs several times faster than pip, but ignores pip's settings, so pip installs where they name a mirror.
+# Without byte-compiled files, TensorFlow takes twice as long to import.
+define install
+	if $(BIN)/python -m pip config list | grep -Eq '\.(index-url|no-index|proxy)='; then \
+		$(BIN)/python -m pip install -q $(1); \
+	else \
+		$(BIN)/python -m pip install -q uv && $(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode $(1); \
+	fi
+endef
+
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q uv
-	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -e ".[dev]"
+	$(call install,-e ".[dev]")
 	touch $@
 
 .venv/.peers: $(READY)
-	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -e ".[peers]"
+	$(call install,-e ".[peers]")
 	touch $@
 
 # The UMNN package needs PyTorch, so it gets an environment of its own.

@@ -1,4 +1,5 @@
-# MLflow caches environments by this file's text, so the versions are written out. They mirror pyproject.toml.
+# MLflow caches environments by this file's text, so the versions are written out. They mirror pyproject.toml,
+# with its dask extra, which the `scheduler` parameter needs.
 name: mt-bench
 channels:
   - conda-forge
@@ -34,3 +35,4 @@ dependencies:
       - tensorflow-lattice>=2.1.1,<2.2
       - tf-keras>=2.22,<2.23
       - threadpoolctl>=3.5
+      - distributed>=2026.11

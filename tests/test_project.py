@@ -18,9 +18,10 @@ from mt_bench.reporting.document import markdown_table
 from mt_bench.reporting.tables import support_table
 
 
-def test_conda_yaml_and_pyproject_list_the_same_dependencies(root):
+def test_conda_yaml_and_pyproject_list_the_same_dependencies_and_conda_has_dask(root):
     conda = yaml.safe_load((root / "conda.yaml").read_text())["dependencies"]
-    assert conda[-1]["pip"] == tomllib.loads((root / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    assert conda[-1]["pip"] == project["dependencies"] + project["optional-dependencies"]["dask"]
 
 
 @pytest.mark.parametrize("name", ["main", "tune", "study", "report", "fit"])
