@@ -21,6 +21,7 @@ from mt_bench.bench.scores import score
 from mt_bench.bench.task import Split, Task
 from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
+from mt_bench.estimators.bounds import MISSED_BOUND
 from mt_bench.networks.backend import tensorflow
 from mt_bench.networks.dense_trainer import load_kernel
 
@@ -107,7 +108,9 @@ def evaluate(job: Job, recorder: Recorder) -> Result:
         # One thread, so that workers do not crowd each other and no result depends on --jobs.
         with threadpool_limits(1), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="The least populated class")
-            return Result(job, "ok", metrics=_fit_and_score(job, task, split, recorder))
+            warnings.filterwarnings("ignore", message=MISSED_BOUND)  # the result says so
+            model, metrics = _fit_and_score(job, task, split, recorder)
+            return Result(job, "ok", " ".join(getattr(model, "missed_bounds_", ())), metrics)
     except (UnsupportedError, DataUnavailableError) as error:
         if job.digest and isinstance(error, DataUnavailableError):
             raise  # the data was there when the job was planned
@@ -128,7 +131,7 @@ def _clocks() -> Array:
     return np.array([time.perf_counter(), time.process_time()])
 
 
-def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> dict[str, float]:
+def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> tuple[Any, dict[str, float]]:
     examiner = Examiner(task, split, job.fold, blind=job.blind)
     task = dataclasses.replace(task, constraints=tuple(examiner.constraints))
     model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
@@ -157,4 +160,4 @@ def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> di
             recorder.table("curves", examiner.curves(model))
         if not job.fold and task.problem == "density" and train.X.shape[1] == 2:
             recorder.table("density", examiner.density(model))
-    return metrics
+    return model, metrics

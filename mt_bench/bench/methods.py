@@ -12,7 +12,7 @@ from mt_bench.errors import UnsupportedError, unknown
 
 DEFAULT_METHODS = ("constant", "mlp", "sbr", "lattice", "trees", "mt")
 DENSITY_METHODS = ("flow", "gaussian", "mixture")
-FIT_METHODS = ("mt-guaranteed", "mt-adaptive", "mt")  # `fit` takes the first that can honour the constraints
+FIT_METHODS = ("mt-guaranteed", "trees", "mt-adaptive", "mt")  # `fit` takes the first that can do the job
 _SET_BY_THE_HARNESS = ("self", "constraints", "random_state")
 
 
@@ -29,6 +29,7 @@ class Method:
     constrained: bool = True
     density: bool = False
     fixed: Mapping[str, Any] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # for what a job leaves open, over the class's own
 
     def estimator_class(self, problem: str = "regression") -> Any:
         module, stem = self.home.split(":")
@@ -53,7 +54,7 @@ METHODS = {
         Method("lattice", "TensorFlow Lattice", "lattice:Lattice"),
         Method("trees", "scikit-learn's monotone gradient boosting", "trees:Trees"),
         Method("umnn", "Integral networks", "umnn:UMNN"),
-        Method("mt", "Moving Targets", "moving_targets:MovingTargets"),
+        Method("mt", "Moving Targets", "moving_targets:MovingTargets", defaults={"feedback": 0.0, "keep": "last"}),
         Method("mt-adaptive", "Moving Targets with fresh probes and a warm learner", "adaptive:AdaptiveMovingTargets"),
         Method("mt-guaranteed", "mt-adaptive, rearranged to be exactly monotone", "guaranteed:Guaranteed"),
         Method("flow", "A monotonic autoregressive flow", "flow:MonotonicFlow", constrained=False, density=True),
@@ -74,7 +75,7 @@ def build_estimator(task: Task, method: str, parameters: Mapping[str, Any], seed
     found = find_method(method)
     if found.density != (task.problem == "density"):
         raise UnsupportedError(f"{method} does not do {task.problem} tasks.")
-    estimator = found.estimator_class(task.problem)(**{**parameters, **found.fixed})
+    estimator = found.estimator_class(task.problem)(**{**found.defaults, **parameters, **found.fixed})
     if found.constrained:
         estimator.set_params(constraints=list(task.constraints))
     return estimator.set_params(random_state=seed) if "random_state" in estimator.get_params() else estimator

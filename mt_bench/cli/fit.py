@@ -103,7 +103,11 @@ def _checked_estimator(table: "UserTable", arguments: argparse.Namespace) -> tup
             continue
         settings.require_used([(table.name, method)])
         if refusals:
-            say(f"{FIT_METHODS[0]} cannot honour every constraint, so {method} is used. It guarantees none of them.")
+            kept = all(estimator.support_of(constraint) == "guaranteed" for constraint in table.constraints)
+            say(
+                f"{FIT_METHODS[0]} cannot honour every constraint, so {method} is used. "
+                f"It guarantees {'all' if kept else 'none'} of them."
+            )
         return method, parameters, estimator
     hint = " Choose another --method; `mt-bench list` shows what each can honour."
     raise InputError(refusals[-1] + hint * bool(arguments.method))
@@ -139,7 +143,7 @@ def _train_and_log(
         ours, theirs = (
             fit_summary.held_out_figures(model, table) for model in (estimator, free.fit(split.X_train, split.y_train))
         )
-        fit_summary.show_comparison(table, method, ours, theirs)
+        fit_summary.show_comparison(table, method, estimator, ours, theirs)
         table.label(estimator)
         if arguments.model:
             save_model(estimator, arguments.model)

@@ -84,7 +84,9 @@ def held_out_figures(model: Any, table: UserTable) -> dict[str, float]:
     return figures
 
 
-def show_comparison(table: UserTable, method: str, ours: dict[str, float], unconstrained: dict[str, float]) -> None:
+def show_comparison(
+    table: UserTable, method: str, model: Any, ours: dict[str, float], unconstrained: dict[str, float]
+) -> None:
     rows = [
         {"model": name, **{metric: number(value) for metric, value in figures.items()}}
         for name, figures in ((method, ours), ("unconstrained trees", unconstrained))
@@ -99,6 +101,9 @@ def show_comparison(table: UserTable, method: str, ours: dict[str, float], uncon
         "encouraged": "Encouraged in training, not guaranteed",
         "unsupported": f"Only measured, as {method} is an unconstrained baseline",
     }
+    supports = {c: model.support_of(c) if METHODS[method].constrained else "unsupported" for c in table.constraints}
     for support, meaning in meanings.items():
-        if listed := [str(c) for c in table.constraints if METHODS[method].support_for(type(c)) == support]:
+        if listed := [str(c) for c in table.constraints if supports[c] == support]:
             say(f"{meaning}: {', '.join(listed)}.")
+    for sentence in model.missed_bounds_:
+        say(f"Warning: {sentence}")

@@ -1,12 +1,15 @@
 """What all estimators share: checking and converting the input, progress reports, and prediction."""
 
+import copy
+import warnings
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -19,10 +22,11 @@ from mt_bench.constraints.checks import (
     shape_constraints,
 )
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.estimators.bounds import missed_bounds
+from mt_bench.estimators.support import Support, look_up
 from mt_bench.estimators.table_estimator import Callback, Report, TableEstimator
 from mt_bench.estimators.training_data import TrainingData
-
-Support = Literal["guaranteed", "encouraged", "unsupported"]
+from mt_bench.tables.frames import as_table
 
 
 class ConstrainedEstimator(TableEstimator):
@@ -32,21 +36,35 @@ class ConstrainedEstimator(TableEstimator):
 
     @classmethod
     def support_for(cls, kind: type[Constraint]) -> Support:
-        return next((cls.support[base] for base in kind.__mro__ if base in cls.support), "unsupported")
+        """What the method does with a kind of constraint, under its default options."""
+        return look_up(cls.support, kind)
+
+    def support_of(self, constraint: Constraint) -> Support:
+        """What this estimator does with a constraint, under its own options and as it stands now."""
+        return self.support_for(type(constraint))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None) -> Self:
         """Fit on a DataFrame or an array. A missing value in `y` marks an unlabelled row.
 
         After each iteration or epoch, `callback(estimator, record)` gets the entry just added to `history_`.
         The estimator can predict at that moment, and an exception from the callback ends the fit.
+
+        A model that ends outside the bound of a population constraint warns, and says so in `missed_bounds_`.
         """
-        data = self._prepare(X, y, sample_weight)
+        prepared = copy.copy(self)  # input that is refused must leave a fitted model as it was
+        data = prepared._prepare(X, y, sample_weight)
+        self.__dict__ = prepared.__dict__
+        self.missed_bounds_: list[str] = []
         self._fit(data, self._new_rng(), self._start_history(callback))
+        if self._populations:
+            self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, self._scores(data.rows))
+        for sentence in self.missed_bounds_:
+            warnings.warn(f"{sentence} Train for longer, or loosen the bound.", ConvergenceWarning, stacklevel=2)
         return self
 
     def check(self, X: Any, y: Any) -> Self:
-        """Raise what `fit` would raise about the data, the constraints or the options, without training."""
-        self._prepare(X, y, None)
+        """Raise what `fit` would raise about the data, the constraints or the options, and change nothing."""
+        copy.copy(self)._prepare(X, y, None)
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
@@ -67,7 +85,10 @@ class ConstrainedEstimator(TableEstimator):
         known_targets, n_classes = self._encode_labels(known_labels, weights[known])
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[known] = known_targets
-        data = TrainingData(rows, targets, weights, n_classes).take(weights > 0)
+        gaps = None
+        if self._populations:
+            gaps = np.isnan(self.schema_.to_rows(as_table(X)))
+        data = TrainingData(rows, targets, weights, n_classes, gaps).take(weights > 0)
         for constraint in self.constraints_:
             if self.support_for(type(constraint)) == "unsupported":
                 raise UnsupportedError(f"{type(self).__name__} cannot honour {constraint}. Use Moving Targets or SBR.")
@@ -77,7 +98,7 @@ class ConstrainedEstimator(TableEstimator):
                     "that could rise or fall. Merge the classes into two, or predict a number."
                 )
             if isinstance(constraint, PopulationConstraint):
-                constraint.compile(data.rows, self.schema_, data.per_class(data.targets))
+                data.totals(constraint, self.schema_)
         self._check(data)
         return data
 

@@ -59,9 +59,8 @@ class _Guaranteed(RearrangingEstimator, _Adaptive):
         self._check_grid()
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        self.axes_ = []  # until the grid is placed, a callback sees the networks as they are
-        super()._fit(data, rng, report)
-        self._place_grid(data, rng)
+        with self._rearranging(data, rng, report) as relay:
+            super()._fit(data, rng, relay)
 
     def _raw_scores(self, rows: Array) -> Array:
         return _Adaptive._scores(self, rows)

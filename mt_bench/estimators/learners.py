@@ -82,7 +82,7 @@ def learner_scores(learner: Any, inputs: Any, n_classes: int) -> Array:
         return np.asarray(learner.decision_function(inputs), dtype=float)[:, None]
     probabilities = np.zeros((len(inputs), n_classes))
     if hasattr(learner, "predict_proba"):
-        probabilities[:, learner.classes_] = learner.predict_proba(inputs)
+        probabilities[:, learner.classes_.astype(int)] = learner.predict_proba(inputs)
     else:
         probabilities[np.arange(len(inputs)), learner.predict(inputs)] = 1
     return to_scores(probabilities[:, 1:] if n_classes == 2 else probabilities, n_classes)

@@ -43,8 +43,7 @@ class AugmentedData:
         augmented = augment(anchors, schema, shapes, sampling)
         if pairs == "all":
             augmented = link_all_pairs(augmented, schema, shapes)
-        labels = data.per_class(data.targets)
-        populations = [(c, c.compile(data.rows, schema, labels)) for c in population_constraints(constraints)]
+        populations = [(c, data.totals(c, schema)) for c in population_constraints(constraints)]
         return cls(data, augmented, populations, tuple(map(str, constraints)))
 
     @property

@@ -31,7 +31,7 @@ class ViolationMonitor:
             (shapes[number].on_logit, stencil, stencil.rows(anchors).reshape(-1, anchors.shape[1]))
             for number, stencil in compile_stencils(anchors, schema, shapes, Sampling(_COPIES, "every", rng))
         ]
-        self._totals = [(c, c.compile(data.rows, schema, self._labels)) for c in population_constraints(constraints)]
+        self._totals = [(c, data.totals(c, schema)) for c in population_constraints(constraints)]
 
     def measure(self, scores_of: Callable[[Array], Array]) -> tuple[float, float]:
         """The shape constraints' average violation, in target units, and the population constraints' excess."""

@@ -47,10 +47,11 @@ _CHOICES = {
     "learner_loss": ("auto", "mse", "mae", "cross_entropy"),
     "use_probabilities": (False, True),
     "solver": SOLVERS,
-    "keep": ("last", "best"),
+    "keep": ("auto", "last", "best"),
     "scaling": ("standard", "minmax", None),
     "min_delta_units": ("standardised", "labels"),
 }
+_FEEDBACK = 0.5
 _VIOLATION_WEIGHT = 10.0  # what keep="best" charges for a unit of average violation, against a unit of loss
 
 
@@ -77,10 +78,10 @@ class _MovingTargets(DenseEstimator):
         master_loss: Loss | Literal["auto"] = "auto",
         learner_loss: Literal["auto", "mse", "mae", "cross_entropy"] = "auto",
         use_probabilities: bool = True,
-        feedback: float = 0.0,
+        feedback: float | Literal["auto"] = "auto",
         solver: str = "auto",
         time_limit: float = 60.0,
-        keep: Literal["last", "best"] = "last",
+        keep: Literal["auto", "last", "best"] = "auto",
         scaling: Literal["standard", "minmax"] | None = "standard",
         hidden: Sequence[int] = (128, 128),
         activation: dense.Activation = "relu",
@@ -136,8 +137,8 @@ class _MovingTargets(DenseEstimator):
         require_number("n_copies", self.n_copies, 0, 1000, whole=True)
         require_number("n_random_rows", self.n_random_rows, 0, 10**7, whole=True)
         require_number("min_delta", self.min_delta, 0)
-        require_number("feedback", self.feedback, 0, 1)
-        if self.feedback and not self._populations:
+        require_number("feedback", self._feedback, 0, 1)
+        if self._feedback and not self._populations:
             raise InputError("feedback acts on DIDI and ClassBalance, and there is neither. Leave it at 0.")
         if self.n_copies == 0 and self._shapes and (self.pairs != "all" or not self._orders_only()):
             raise InputError(
@@ -177,6 +178,15 @@ class _MovingTargets(DenseEstimator):
         learner = learners.new_learner(self.estimator, data.n_classes, np.random.default_rng(0))
         if self.warm_start:
             learners.keep_warm(learner)
+
+    @property
+    def _feedback(self) -> float:
+        return _FEEDBACK * bool(self._populations) if self.feedback == "auto" else self.feedback
+
+    @property
+    def _keeps_best(self) -> bool:
+        """Under feedback the iterates swing around a bound, so the last is as likely to lie outside it as inside."""
+        return bool(self._feedback) if self.keep == "auto" else self.keep == "best"
 
     def _orders_only(self) -> bool:
         return all(isinstance(constraint, Monotonic | Ordered) for constraint in self._shapes)
@@ -233,9 +243,9 @@ class _MovingTargets(DenseEstimator):
             record["learner_seconds"] = time.perf_counter() - started
 
             outputs = data.outputs(scores)
-            if self.feedback and self.solver_statuses_:
+            if self._feedback and self.solver_statuses_:
                 biases = problem.learner_bias(outputs, self.targets_)
-                offsets = [old + self.feedback * (bias - old) for old, bias in zip(offsets, biases, strict=True)]
+                offsets = [old + self._feedback * (bias - old) for old, bias in zip(offsets, biases, strict=True)]
                 master.set_offsets(offsets)
             violations = np.maximum(inequalities @ (scores if self._on_logit(data) else outputs)[:, 0], 0)
             ever_violated[inequalities[violations > FEASIBLE].indices] = True
@@ -249,7 +259,7 @@ class _MovingTargets(DenseEstimator):
                 }
             report({"loss": loss, **record, **{f"train_{name}": float(value) for name, value in figures.items()}})
             merit = (excess, loss + _VIOLATION_WEIGHT * violation)
-            if self.keep == "best" and (best is None or merit < best[0]):
+            if self._keeps_best and (best is None or merit < best[0]):
                 best = merit, iteration, copy.deepcopy(self.weights_ if self.estimator is None else self.estimator_)
         self.n_iter_ = self.n_iter + 1
         self.kept_iteration_ = self.n_iter if best is None else best[1]

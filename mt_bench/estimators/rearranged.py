@@ -1,7 +1,8 @@
 """Making any estimator exactly monotone, by sorting its predictions on a grid."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,6 +35,31 @@ class RearrangingEstimator(ConstrainedEstimator):
     grid_budget: int | None
     n_knots: int | None
 
+    def support_of(self, constraint: Constraint) -> Support:
+        """A callback sees the model before it is rearranged."""
+        support = super().support_of(constraint)
+        return "encouraged" if support == "guaranteed" and getattr(self, "axes_", None) == [] else support
+
+    @contextmanager
+    def _rearranging(self, data: TrainingData, rng: np.random.Generator, report: Report) -> Iterator[Report]:
+        """Train inside this block, reporting to what it yields. The grid is placed however the training ends."""
+        self.axes_: list[Axis] = []
+        can_predict = False
+
+        def relay(record: dict[str, float]) -> None:
+            nonlocal can_predict
+            can_predict = True
+            report(record)
+
+        try:
+            yield relay
+            can_predict = True
+        finally:
+            if can_predict:
+                self._place_grid(data, rng)
+            else:
+                del self.schema_  # nothing was learnt, and an earlier fit must not answer without its grid
+
     def _check_grid(self) -> None:
         if self.grid_budget is not None:
             require_number("grid_budget", self.grid_budget, 1, MAX_GRID, whole=True)
@@ -48,7 +74,8 @@ class RearrangingEstimator(ConstrainedEstimator):
         levels = [len(order.levels) for order in merged_orders(self.constraints_, self.schema_).values()]
         least = (self.n_knots or 2) ** len(numbers) * math.prod(levels)
         if least > (budget := self.grid_budget or DEFAULT_BUDGET):
-            raise InputError(
+            # With the default grid, it is the task that is beyond the method, and not an option that is wrong.
+            raise (InputError if self.grid_budget or self.n_knots else UnsupportedError)(
                 f"The grid needs at least {least:,} points for each row, over the grid_budget of {budget:,}. "
                 f"Raise grid_budget (up to {MAX_GRID:,}; prediction slows in proportion), "
                 f"{'lower n_knots, ' * bool(self.n_knots)}or use the trees or umnn method, which need no grid."
@@ -128,14 +155,14 @@ class _Rearranged(RearrangingEstimator):
         # Our own estimators and pipelines name their columns; a bare learner wants numbers.
         takes_table = isinstance(learner, ConstrainedEstimator) or hasattr(learner, "steps")
         self._scaling: Any = (None if takes_table else "standard") if self.scaling == "auto" else self.scaling
-        self.estimator_, self.axes_ = learner, []  # until the grid is placed, a callback sees the estimator as it is
-        if isinstance(learner, ConstrainedEstimator):
-            labels = data.targets @ np.arange(data.n_classes) if data.n_classes > 2 else data.targets[:, 0]
-            learner.fit(self._inputs(data.rows), labels, data.weights, callback=lambda _, record: report(record))
-        else:
-            known = data.labelled()
-            self.estimator_ = learners.teach(learner, self._inputs(known.rows), known.targets, known.weights, rng)
-        self._place_grid(data, rng)
+        self.estimator_ = learner
+        with self._rearranging(data, rng, report) as relay:
+            if isinstance(learner, ConstrainedEstimator):
+                labels = data.targets @ np.arange(data.n_classes) if data.n_classes > 2 else data.targets[:, 0]
+                learner.fit(self._inputs(data.rows), labels, data.weights, callback=lambda _, record: relay(record))
+            else:
+                known = data.labelled()
+                self.estimator_ = learners.teach(learner, self._inputs(known.rows), known.targets, known.weights, rng)
 
     def _inputs(self, rows: Array) -> Any:
         return (

@@ -142,7 +142,7 @@ class _SBR(DenseEstimator):
             self._add_stencils(stencils, anchors, arrays, constants)
         terms = {}
         for number, constraint in enumerate(self._populations):
-            totals = constraint.compile(train.rows, self.schema_, train.per_class(train.targets))
+            totals = train.totals(constraint, self.schema_)
             membership = np.eye(len(totals.sizes), dtype=np.float32)[totals.groups] * len(anchors) / totals.sizes
             arrays[f"membership{number}"] = np.pad(membership, [(0, n_extra), (0, 0)])
             constants |= {f"contrast{number}": totals.contrast, f"bound{number}": np.array(totals.bound)}

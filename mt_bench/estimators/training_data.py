@@ -7,6 +7,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from mt_bench.arrays import Array
+from mt_bench.constraints.base import PopulationConstraint, Totals
+from mt_bench.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class TrainingData:
     targets: Array
     weights: Array
     n_classes: int  # 0 in regression
+    gaps: Array | None = None  # which cells of `rows` were filled, where a population constraint needs to know
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -32,7 +35,13 @@ class TrainingData:
     def take(self, index: Array) -> "TrainingData":
         weights = self.weights[index]
         weights = weights / weights.mean() if len(weights) else weights
-        return dataclasses.replace(self, rows=self.rows[index], targets=self.targets[index], weights=weights)
+        gaps = None if self.gaps is None else self.gaps[index]
+        return dataclasses.replace(self, rows=self.rows[index], targets=self.targets[index], weights=weights, gaps=gaps)
+
+    def totals(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
+        """The constraint, compiled for these rows as they came: a filled gap would join the median's group."""
+        rows = self.rows if self.gaps is None else np.where(self.gaps, np.nan, self.rows)
+        return constraint.compile(rows, schema, self.per_class(self.targets))
 
     def labelled(self) -> "TrainingData":
         return self.take(self.is_labelled)

@@ -60,6 +60,11 @@ class _UMNN(ConstrainedEstimator):
         self.validation_fraction = validation_fraction
         self.random_state = random_state
 
+    def support_of(self, constraint: Constraint) -> Support:
+        """Nodes that move with the input keep a shape only up to quadrature error. An order has no nodes."""
+        support, exact = super().support_of(constraint), self.quadrature == "trapezoid"
+        return "encouraged" if support == "guaranteed" and not (exact or isinstance(constraint, Ordered)) else support
+
     def _check(self, data: TrainingData) -> None:
         require_choice("quadrature", self.quadrature, QUADRATURES)
         check_training(self, automatic=("n_networks", "weight_decay", "batch_size", "max_epochs"))

@@ -123,12 +123,15 @@ def mean_ranks(results: Sequence[Result]) -> pd.DataFrame:
 
 
 def problems(results: Sequence[Result]) -> list[str]:
-    """A line for each reason that jobs were skipped or failed for."""
+    """A line for each reason that jobs were skipped or failed for, and for each job that ended outside a bound."""
     found: dict[tuple[str, str, str], dict[str, None]] = {}
     for result in results:
         if result.status != "ok":
             found.setdefault((result.status, result.job.task, result.reason), {})[result.job.label] = None
-    return [f"{status.capitalize()}: {task} with {', '.join(who)}. {why}" for (status, task, why), who in found.items()]
+    lines = [
+        f"{status.capitalize()}: {task} with {', '.join(who)}. {why}" for (status, task, why), who in found.items()
+    ]
+    return lines + [f"Outside its bound: {r.job.name}. {r.reason}" for r in results if r.status == "ok" and r.reason]
 
 
 def support_table() -> pd.DataFrame:

@@ -197,7 +197,7 @@ def test_feedback_brings_the_learners_own_predictions_within_the_bound(n_classes
         model = MovingTargetsClassifier("linear", constraints=[DIDI("group")], n_iter=8, **options).fit(table, labels)
         return audit(model, table, y=labels).value[0], history(model).train_didi_ratio
 
-    (with_feedback, ratios), (without, _) = ratio(feedback=0.5, keep="best"), ratio()
+    (with_feedback, ratios), (without, _) = ratio(), ratio(feedback=0)
     assert with_feedback <= 0.22
     assert abs(ratios.iloc[-1] - 0.2) < abs(without - 0.2) or n_classes == 2
     assert with_feedback == pytest.approx(ratios.min()) or with_feedback <= 0.2
