@@ -5,32 +5,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench.arrays import Array
+from mt_bench.auditing.coverage import Coverage
 from mt_bench.auditing.subject import Subject
 from mt_bench.constraints import Ordered, ShapeConstraint
-from mt_bench.constraints.base import OneFeatureConstraint
+from mt_bench.constraints.base import Bounds, OneFeatureConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
+
+_VISIBLE = 0.1  # the least share of a plot's width in which a curve can be read
 
 
 def response_curves(
-    model: Any, X: Any, constraints: Any = None, *, n_rows: int = 20, n_points: int = 41, reference: Any = None
+    model: Any,
+    X: Any,
+    constraints: Any = None,
+    *,
+    n_rows: int = 20,
+    n_points: int = 41,
+    reference: Any = None,
+    zoom: bool = False,
 ) -> pd.DataFrame:
-    """A long table of `feature`, `row`, `value` and `prediction`, for `n_rows` evenly spaced rows of X."""
+    """A long table of `feature`, `row`, `value` and `prediction`, for `n_rows` evenly spaced rows of X.
+
+    `n_points` values are spread over each range. Where the data do not fill it evenly, as many more follow the data.
+    `zoom` leaves out stray values that would squeeze all the others into a corner of a plot.
+    """
     subject = Subject(model, X, constraints, reference)
     anchors = np.unique(np.linspace(0, len(subject.table) - 1, n_rows).astype(int))
     grids = {}
     for constraint in (c for c in subject.constraints if isinstance(c, ShapeConstraint)):
         for which, feature in enumerate(constraint.features):
-            column = subject.schema[feature]
+            column, position = subject.schema[feature], subject.schema.position(feature)
             if isinstance(constraint, Ordered):
                 grid = np.sort(constraint.codes(subject.schema))
             elif isinstance(constraint, TwoFeatureConstraint):
-                grid = np.linspace(*constraint.range_of(which), n_points)
+                grid = _grid(subject.seen(position), constraint.range_of(which), n_points, zoom)
             elif isinstance(constraint, OneFeatureConstraint) and constraint.bounds:
-                grid = np.linspace(*constraint.bounds, n_points)
+                grid = _grid(subject.seen(position), constraint.bounds, n_points, zoom)
                 grid = np.unique(np.round(grid)) if constraint.whole else grid
             else:
-                grid = np.linspace(column.low, column.high, n_points)
-            grids[subject.schema.position(feature)] = grid
+                grid = _grid(subject.seen(position), (column.low, column.high), n_points, zoom)
+            grids[position] = grid[~subject.is_mark(position, grid)]
     curves = [pd.DataFrame(columns=["feature", "row", "value", "prediction"])] if not grids else []
     for position, grid in grids.items():
         column, values = subject.schema.columns[position], np.tile(grid, (len(anchors), 1))
@@ -42,3 +57,17 @@ def response_curves(
         }
         curves.append(pd.DataFrame(curve))
     return pd.concat(curves, ignore_index=True)
+
+
+def _grid(seen: Array, bounds: Bounds, n_points: int, zoom: bool) -> Array:
+    coverage = Coverage.of(seen, bounds)
+    if zoom:
+        narrowest = np.ptp(coverage.ranges[-1])
+        low, high = next(ends for ends in coverage.ranges if narrowest >= _VISIBLE * np.ptp(ends))
+        coverage = Coverage.of(seen, (low, high))
+    even = np.linspace(*coverage.ranges[0], n_points)
+    if len(coverage.values) < 3 or coverage.is_even:
+        return np.asarray(even)
+    # Values that occur, as a point between the last of the data and a stray would be among neither.
+    places = np.linspace(0, len(coverage.values) - 1, n_points).round().astype(int)
+    return np.union1d(even, coverage.values[places])

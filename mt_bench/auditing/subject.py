@@ -1,6 +1,7 @@
 """A predictor and the rows that it is examined on."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.tables.frames import as_table
 from mt_bench.tables.schema import Schema
 
+_ROUNDING = 1e-13  # of a float64 prediction, after a model's many operations
+_LEAST_PROBABILITY = 1e-300
+
 
 class Subject:
     """Ranges and categories come from `reference` if given, else from an mt-bench model's training rows, else X."""
@@ -22,20 +26,41 @@ class Subject:
         if constraints is None and not hasattr(model, "constraints_"):
             raise InputError("This model does not carry its constraints. Pass the constraints to audit.")
         self.model, self.table, self._wants_table = model, as_table(X), isinstance(X, pd.DataFrame)
-        self.schema = self._choose_schema(declared, reference)
+        self.marks = _numeric_marks(model)
+        self._reference = None if reference is None else self._unmarked(as_table(reference))
+        self.schema = self._choose_schema(declared)
+        self.declared = declared
         self.constraints: list[Constraint] = [constraint.resolve(self.schema) for constraint in declared]
-        self.rows = self.schema.impute(self.schema.to_rows(self.table))
+        self.rows_with_gaps = self.schema.to_rows(self._unmarked(self.table))
+        # An anchor with a gap in the probed feature is probed at real numbers only, the median among them.
+        self.rows = self.schema.impute(self.rows_with_gaps)
         self.is_classifier = hasattr(model, "predict_proba")
+        self.rounding = _ROUNDING  # relative; it grows if the model answers in a shorter float
 
-    def _choose_schema(self, declared: list[Constraint], reference: Any) -> Schema:
+    def _unmarked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """`table` with a gap wherever the model reads one."""
+        return table.mask(table.isin(self.marks.tolist())) if len(self.marks) else table
+
+    def _choose_schema(self, declared: list[Constraint]) -> Schema:
         own = getattr(self.model, "schema_", None)
-        if reference is None and isinstance(own, Schema):
+        if self._reference is None and isinstance(own, Schema):
             if not self._wants_table and self.table.shape[1] == len(own.names):
                 self.table = self.table.set_axis(own.names, axis=1)
             orders_fit = all(own[c.feature].kind == "category" for c in declared if isinstance(c, Ordered))
             if orders_fit and set(own.names) <= set(self.table.columns):
                 return own
-        return infer_schema(self.table if reference is None else as_table(reference), declared)
+        return infer_schema(self._unmarked(self.table) if self._reference is None else self._reference, declared)
+
+    def seen(self, position: int) -> Array:
+        """A column's numbers in X and in the reference, without gaps."""
+        values, column = self.rows_with_gaps[:, position], self.schema.columns[position]
+        if self._reference is not None:
+            values = np.concatenate([values, Schema((column,)).to_rows(self._reference)[:, 0]])
+        return np.asarray(values[~np.isnan(values)])
+
+    def is_mark(self, position: int, values: Array) -> Array:
+        """Which of a column's `values` the model reads as a gap, and not as a number."""
+        return np.isin(values, self.marks if self.schema.columns[position].kind == "number" else [])
 
     def outputs(self, table: pd.DataFrame) -> Array:
         """One column of predictions, or a column of probabilities for each class."""
@@ -45,12 +70,20 @@ class Subject:
             outputs = np.asarray(answer, dtype=float).reshape(len(table), -1)
         except (TypeError, ValueError):
             raise InputError("The model answers with labels. An audit needs numbers or probabilities.") from None
+        if (dtype := np.asarray(answer).dtype).kind == "f":
+            self.rounding = max(self.rounding, float(np.finfo(dtype).eps))
         if not np.isfinite(outputs).all():
             raise InputError("The model predicted NaN or infinity, so it cannot be audited. Check it on these rows.")
         return outputs
 
     def responses(self, anchors: Array, values: Mapping[int, Array], *, logit: bool = False) -> Array:
         """The single output, (n, k), at k variants of each anchor: column position -> (n, k) values."""
+        return self.responses_and_doubt(anchors, values, logit=logit)[0]
+
+    def responses_and_doubt(
+        self, anchors: Array, values: Mapping[int, Array], *, logit: bool = False
+    ) -> tuple[Array, Array, Array]:
+        """`responses`, and how far below and above each of them the model's unrounded output may lie."""
         shape = next(iter(values.values())).shape
         probes = self.table.iloc[np.repeat(anchors, shape[1])].reset_index(drop=True)
         for position, numbers in values.items():
@@ -59,9 +92,32 @@ class Subject:
         outputs = self.outputs(probes)
         if outputs.shape[1] > 1 + self.is_classifier:
             raise UnsupportedError("A shape constraint needs one output, but this model has more than two classes.")
+        responses = self.single(outputs, logit=logit)
+        below = above = self.rounding * np.abs(responses)
         if logit and self.is_classifier:
-            return np.diff(np.log(np.maximum(outputs, 1e-300)), axis=1).reshape(shape)
-        return outputs[:, -1].reshape(shape)
+            # A probability of 0 hides how far the log-odds go, and one found as 1 - p has lost its last digits.
+            slack = self.rounding * outputs + _LEAST_PROBABILITY
+            slack[outputs[:, 0] == 1 - outputs[:, 1], 0] = self.rounding
+            with np.errstate(divide="ignore"):
+                least, most = np.log(np.maximum(outputs - slack, 0)), np.log(outputs + slack)
+            below = below + np.maximum(responses - (least[:, 1] - most[:, 0]), 0)
+            above = above + np.maximum(most[:, 1] - least[:, 0] - responses, 0)
+        return responses.reshape(shape), below.reshape(shape), above.reshape(shape)
+
+    def single(self, outputs: Array, *, logit: bool) -> Array:
+        """The one output that a shape constraint binds."""
+        if logit and self.is_classifier:
+            return np.asarray(np.diff(np.log(np.maximum(outputs, _LEAST_PROBABILITY)), axis=1)[:, -1])
+        return outputs[:, -1]
+
+
+def _numeric_marks(model: Any) -> Array:
+    """The numbers among the marks for a missing value that the model was fitted with."""
+    habits, marks = getattr(getattr(model, "origin_", None), "habits", None), []
+    for mark in getattr(habits, "missing", ()):
+        with suppress(ValueError):
+            marks.append(float(mark.replace(",", ".") if getattr(habits, "decimal", None) == "," else mark))
+    return np.array(marks)
 
 
 def _like(values: Any, original: pd.Series) -> Any:

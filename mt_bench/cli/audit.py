@@ -61,7 +61,7 @@ def execute(arguments: argparse.Namespace) -> int:
     classes = np.asarray(getattr(model, "classes_", ())).tolist()
     measured = f"probability of {classes[1]!r}" if len(classes) == 2 else "prediction"
     probed = "all" if len(sample) == len(inputs) else f"a sample of {len(sample):,} of the"
-    lines = [f"Note: {note}" for note in reader.notes]
+    lines = [f"Note: {note}" for note in (*reader.notes, *(note for part in parts for note in part.attrs["notes"]))]
     if shapes:
         lines.append(f"Probed the {measured} around {probed} {len(inputs):,} rows of {reader.sheet.path}.")
     shown = found.drop(columns="tolerance").dropna(axis=1, how="all").fillna("")
@@ -130,7 +130,8 @@ def _curves(model: Any, sample: "pd.DataFrame", shapes: list[Any], reference: An
     from mt_bench.reporting.plots import STYLE
 
     with mpl.rc_context(STYLE):
-        return response_figure(response_curves(model, sample, shapes, reference=reference), shapes, measured)
+        curves = response_curves(model, sample, shapes, reference=reference, zoom=True)
+        return response_figure(curves, shapes, measured)
 
 
 def _write(
@@ -151,6 +152,7 @@ def _write(
         with mpl.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="Glyph")  # a name in a script that the font lacks
             document.heading("Response curves")
+            document.text("Values far from all the others are probed, but not drawn.")
             document.figure("audit-curves", "The response along each constrained feature", figure)
     write_csv(found, folder / "audit.csv")
     return [folder / "audit.csv", *document.write(folder, "audit")]

@@ -176,8 +176,9 @@ class OneFeatureConstraint(ShapeConstraint):
 
     def line(self, anchors: Array, schema: Schema, sampling: Sampling) -> tuple[Array, Array, Array]:
         """Sorted values along the feature, the anchor's slot, and which slots lie where the constraint applies."""
-        own = anchors[:, schema.position(self.feature)]
-        drawn = draw_values(own, self.probed, sampling, whole=bool(self.whole), log=self.log)
+        position = schema.position(self.feature)
+        own, knots = anchors[:, position], sampling.knots_of(position)
+        drawn = draw_values(own, self.probed, sampling, whole=bool(self.whole), log=self.log, knots=knots)
         along, anchor_slot = sort_with_anchor(own, drawn)
         return along, anchor_slot, (along >= self.domain[0]) & (along <= self.domain[1])
 

@@ -14,7 +14,15 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints.base import Bounds, Scale, ShapeConstraint, as_range, ordered_column, seen_range
 from mt_bench.constraints.monotonic import Increasing
-from mt_bench.constraints.stencil import Sampling, Stencil, chain, draw_uniform, draw_values, sort_with_anchor
+from mt_bench.constraints.stencil import (
+    Sampling,
+    Stencil,
+    along_knots,
+    chain,
+    draw_uniform,
+    draw_values,
+    sort_with_anchor,
+)
 from mt_bench.errors import InputError, require_choice
 from mt_bench.tables.schema import Feature, Schema
 
@@ -52,17 +60,30 @@ class TwoFeatureConstraint(ShapeConstraint):
         return rising.compile(anchors, schema, sampling)
 
     def _draw(self, which: int, anchors: Array, schema: Schema, sampling: Sampling) -> Array:
-        own = anchors[:, self._positions(schema)[which]]
-        return draw_values(own, self.range_of(which), sampling, whole=False)
+        position = self._positions(schema)[which]
+        knots = sampling.knots_of(position)
+        return draw_values(anchors[:, position], self.range_of(which), sampling, whole=False, knots=knots)
 
     def _diagonal(self, second_step: int, anchors: Array, schema: Schema, sampling: Sampling) -> Stencil:
         """A rising chain through each anchor, in the direction (1, `second_step`), as long as the bounds allow."""
         positions, steps = self._positions(schema), np.array([1, second_step])
         own = anchors[:, positions]
-        box = np.array([self.range_of(0), self.range_of(1)])
+        knots = [sampling.knots_of(position) for position in positions]
+        box = np.array([self.range_of(which) if at is None else at[[0, -1]] for which, at in enumerate(knots)])
         reach = np.stack([np.minimum(box[:, 0] - own, 0), np.maximum(box[:, 1] - own, 0)]) * steps
         start, stop = reach.min(axis=0).max(axis=1), reach.max(axis=0).min(axis=1)
-        drawn = start[:, None] + (stop - start)[:, None] * draw_uniform(len(anchors), sampling)
+        share = draw_uniform(len(anchors), sampling)
+        drawn = start[:, None] + (stop - start)[:, None] * share
+        for which, at in enumerate(knots):
+            if at is not None and len(at) > 2:
+                # The two features take turns to place a probe by their own knots, among those within reach.
+                turn = np.add.outer(np.arange(len(anchors)), np.arange(sampling.copies)) % 2 == which
+                origin, step = own[:, [which]], steps[which]
+                first, last = (
+                    np.interp(origin + step * end[:, None], at, np.linspace(0, 1, len(at))) for end in (start, stop)
+                )
+                moves = step * (along_knots(at, first + (last - first) * share) - origin)
+                drawn = np.where(turn, np.clip(moves, start[:, None], stop[:, None]), drawn)
         along, anchor_slot = sort_with_anchor(np.zeros(len(anchors)), drawn)
         values = {positions[which]: own[:, which, None] + steps[which] * along for which in range(2)}
         return chain(values, along, anchor_slot, sampling.links, 1)

@@ -1,5 +1,6 @@
 """The compiled form of a shape constraint: probe rows around each anchor, and inequalities between them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,12 +18,18 @@ class Sampling:
     `links` picks the inequalities of a chain: each probe against its anchor (`ground`), the fewest that imply
     the others (`neighbours`, for the master step), or all of them (`every`, for penalties and audits).
     `stratified` spreads the probes evenly over the range instead of drawing them independently.
+    `knots` narrows where an audit draws them: it maps a column's position to sorted values within the
+    constraint's bounds, and each span between two neighbours gets the same share of the probes.
     """
 
     copies: int
     links: Links
     rng: np.random.Generator
     stratified: bool = False
+    knots: Mapping[int, Array] | None = None
+
+    def knots_of(self, position: int) -> Array | None:
+        return self.knots.get(position) if self.knots else None
 
 
 @dataclass(frozen=True)
@@ -87,16 +94,32 @@ def draw_uniform(n_anchors: int, sampling: Sampling) -> Array:
     return (draws + np.arange(sampling.copies)) / max(sampling.copies, 1) if sampling.stratified else draws
 
 
+def along_knots(knots: Array, share: Array) -> Array:
+    """The values that lie `share`, from 0 to 1, of the way through `knots`."""
+    return np.asarray(np.interp(share * (len(knots) - 1), np.arange(len(knots)), knots))
+
+
 def draw_values(
-    own: Array, bounds: tuple[float, float], sampling: Sampling, *, whole: bool, log: bool = False
+    own: Array,
+    bounds: tuple[float, float],
+    sampling: Sampling,
+    *,
+    whole: bool,
+    log: bool = False,
+    knots: Array | None = None,
 ) -> Array:
     """Draw probe values for one feature, for anchors whose values are `own`."""
     low, high = bounds
+    if knots is not None and (not whole or np.floor(knots[-1]) > np.ceil(knots[0])):
+        low, high = knots[0], knots[-1]
     if whole and not log and 0 < np.floor(high) - np.ceil(low) <= 32:
         # With few levels, repeats and the anchor's own value would waste most of the probes.
         levels = np.arange(np.ceil(low), np.floor(high) + 1)
         priority = sampling.rng.random((len(own), len(levels))) + (levels == own[:, None])
         return np.asarray(levels[np.argsort(priority, axis=1)[:, : min(sampling.copies, len(levels) - 1)]])
     share = draw_uniform(len(own), sampling)
-    values = low * (high / low) ** share if log else low + (high - low) * share
+    if knots is not None and len(knots) > 2:
+        values = along_knots(knots, share)
+    else:
+        values = low * (high / low) ** share if log else low + (high - low) * share
     return np.clip(np.round(values), np.ceil(low), np.floor(high)) if whole else values
