@@ -17,11 +17,12 @@ from scipy.optimize import linprog
 from mt_bench.arrays import Array
 from mt_bench.constraints.base import Totals
 from mt_bench.errors import SolverError
+from mt_bench.master.limits import Deadline, is_worth_keeping
 from mt_bench.master.problem import Solution
 
 _EXACT_ROWS = 60  # up to here the integer programme is solved to optimality instead
 _REPAIRS = 30
-_INFEASIBLE = 2  # linprog's status
+_OPTIMAL, _AT_LIMIT, _INFEASIBLE = 0, 1, 2  # linprog's statuses
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class _Programme:
     """The constraints, as rows over the number of each class in each cell and over the gaps' absolute values."""
 
     def __init__(
-        self, totals: tuple[Totals, ...], member: Array, n_classes: int, budget: float, seconds: float
+        self, totals: tuple[Totals, ...], member: Array, n_classes: int, budget: float, deadline: Deadline
     ) -> None:
         n_rows, on_counts, on_sizes, limits = len(totals[0].groups), [], [], []
         for each in totals:
@@ -61,7 +62,7 @@ class _Programme:
                 on_sizes.append(sparse.csr_array((n_gaps, 0)))
                 limits.append(each.bound * n_rows - shift)
         self.on_counts, self.on_sizes = sparse.vstack(on_counts).tocsc(), sparse.block_diag(on_sizes)
-        self.limits, self.seconds = np.append(np.concatenate(limits), budget), seconds
+        self.limits, self.deadline = np.append(np.concatenate(limits), budget), deadline
 
     def solve(self, buckets: _Buckets, *, integral: bool = False) -> Any:
         n_buckets, n_classes = buckets.costs.shape
@@ -76,10 +77,13 @@ class _Programme:
             sparse.hstack([each_placed, sparse.csr_array((n_buckets, n_sizes))]),
             buckets.counts,
             integrality=np.arange(len(columns) + n_sizes) < len(columns) if integral else None,
-            options={"time_limit": self.seconds, "mip_rel_gap": 1e-9},
+            options={"time_limit": self.deadline.left("highs"), "mip_rel_gap": 1e-9},
         )
-        if result.x is None and result.status != _INFEASIBLE:
-            raise SolverError(f"HiGHS found no targets ({result.message}). Raise time_limit.")
+        # An unfinished LP has neither a feasible point nor prices. An unfinished integer search may have targets.
+        if result.status == _AT_LIMIT and (result.x is None or not integral):
+            raise self.deadline.missed("highs")
+        if result.status not in (_OPTIMAL, _AT_LIMIT, _INFEASIBLE):
+            raise SolverError(f"highs failed on the master problem ({result.message}). Choose another solver.")
         return result
 
     def reduced_costs(self, buckets: _Buckets, result: Any) -> Array:
@@ -89,34 +93,51 @@ class _Programme:
 
 
 def assign(
-    totals: tuple[Totals, ...], costs: Array, budget: tuple[Array, float] | None, seconds: float
+    totals: tuple[Totals, ...], costs: Array, budget: tuple[Array, float] | None, seconds: float | Deadline
 ) -> Solution | None:
-    """One-hot targets of least cost, keeping the costs in `budget` within its limit. None if infeasible."""
-    n_rows, n_classes = costs.shape
+    """One-hot targets of least cost, keeping the costs in `budget` within its limit. None if infeasible.
+
+    With a budget, None is also the answer if no rounding keeps within it, as the caller can do without that step.
+    """
+    (n_rows, n_classes), deadline = costs.shape, Deadline.of(seconds)
     usage, limit = budget or (np.zeros_like(costs), 0.0)
     cell = _number(*(each.groups for each in totals))
     member = np.unique(cell, return_index=True)[1]
     kind = _number(cell, *costs.T, *usage.T)  # identical rows are interchangeable
-    kinds = _Buckets(cell, np.ones(n_rows), costs / (np.abs(costs).mean() or 1.0), usage * n_rows).merge(kind)
+    costs = costs / (np.abs(costs).mean() or 1.0)
+    kinds = _Buckets(cell, np.ones(n_rows), costs, usage * n_rows).merge(kind)
     if n_rows <= _EXACT_ROWS:
-        result = _Programme(totals, member, n_classes, limit * n_rows, seconds).solve(kinds, integral=True)
-        status = "user_limit" if result.status else "optimal"
-        return None if result.x is None else Solution(_targets(result, kind, n_classes), "highs", status)
+        result = _Programme(totals, member, n_classes, limit * n_rows, deadline).solve(kinds, integral=True)
+        if result.x is None:
+            return None
+        targets = _targets(result, kind, n_classes)
+        if result.status == _OPTIMAL:
+            return Solution(targets, "highs")
+        if not is_worth_keeping(targets, costs, result.fun - result.get("mip_dual_bound", -np.inf)):
+            raise deadline.missed("highs")
+        return Solution(targets, "highs", "user_limit")
 
     bucket = _number(kinds.cells, kinds.costs.argmin(axis=1), kinds.usage.argmin(axis=1))
     cuts = np.zeros(len(totals) + 1)
     for _ in range(_REPAIRS):
         tightened = tuple(replace(each, bound=each.bound - cut) for each, cut in zip(totals, cuts, strict=False))
-        programme = _Programme(tightened, member, n_classes, (limit - cuts[-1]) * n_rows, seconds)
+        programme = _Programme(tightened, member, n_classes, (limit - cuts[-1]) * n_rows, deadline)
         result, bucket = _solve_relaxation(programme, kinds, bucket)
         if result.x is None:
-            return None
+            if not cuts.any():
+                return None
+            break  # only the tightened limits are infeasible, which proves nothing about the real ones
         targets = _targets(result, bucket[kind], n_classes)
         excess = np.array([*(each.value(targets) - each.bound for each in totals), (usage * targets).sum() - limit])
         if excess.max() <= 1e-9:
             return Solution(targets, "highs", "rounded_lp")
         cuts = np.where(excess > 1e-9, 1.2 * cuts + excess, cuts)
-    return None
+    if budget is not None:
+        return None
+    raise SolverError(
+        f"No whole classes were found that satisfy {' and '.join(each.name for each in totals)}, though fractions of "
+        "rows can. Loosen the bound, or search exactly with solver='highs' and a generous time_limit."
+    )
 
 
 def _solve_relaxation(programme: _Programme, kinds: _Buckets, bucket: Array) -> tuple[Any, Array]:

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from mt_bench.arrays import Array
 from mt_bench.errors import InfeasibleError
 from mt_bench.master import assignment, general
+from mt_bench.master.limits import Deadline
 from mt_bench.master.problem import (
     CLIP,
     HARD_LOSSES,
@@ -31,6 +32,7 @@ class Master:
 
     `labels` has weight 0 on unlabelled rows. `prediction_weights` are the weights of L(z, p). With `on_logit`
     the inequalities bind the log-odds of z, and the MSE is replaced by its second-order form on that scale.
+    `time_limit` is for a whole step, however many solver calls it makes.
     """
 
     def __init__(
@@ -58,7 +60,11 @@ class Master:
 
     def alpha_step(self, predictions: Array, alpha: float) -> Solution:
         """Minimise L(z, y) + L(z, p) / α."""
-        return self._required(self._solve([self._labels, Term(predictions, self._prediction_weights / alpha)]))
+        return self._alpha_step(predictions, alpha, Deadline(self._seconds))
+
+    def _alpha_step(self, predictions: Array, alpha: float, deadline: Deadline) -> Solution:
+        terms = [self._labels, Term(predictions, self._prediction_weights / alpha)]
+        return self._required(self._solve(terms, deadline))
 
     def projection(self, fallback: Array) -> Solution:
         """Minimise L(z, y). Rows that this leaves free stay near `fallback`."""
@@ -66,8 +72,8 @@ class Master:
 
     def beta_step(self, predictions: Array, beta: float) -> Solution | None:
         """Minimise L(z, y) subject to L(z, p) ≤ β. Return None if no feasible z is that near to p."""
-        distance = Term(predictions, self._prediction_weights)
-        solution: Solution | None = self.alpha_step(predictions, 1 / TIE_BREAK)
+        distance, deadline = Term(predictions, self._prediction_weights), Deadline(self._seconds)
+        solution: Solution | None = self._alpha_step(predictions, 1 / TIE_BREAK, deadline)
         assert solution is not None
         if distance.value(self._loss, solution.targets) > beta:
             # These losses are strictly convex, so the answer is the α step at which the distance equals β.
@@ -76,19 +82,22 @@ class Master:
             if searchable and (
                 self._stars or self._on_logit or self._loss != "mse" or self._solver in ("highs", "osqp")
             ):
-                solution = self._search_alpha(distance, beta)
+                solution = self._search_alpha(distance, beta, deadline)
             else:
-                solution = self._solve([self._labels, distance.scaled(TIE_BREAK)], (distance, beta))
+                solution = self._solve([self._labels, distance.scaled(TIE_BREAK)], deadline, (distance, beta))
         return solution and dataclasses.replace(solution, step="beta")
 
-    def _search_alpha(self, distance: Term, beta: float) -> Solution | None:
+    def _search_alpha(self, distance: Term, beta: float, deadline: Deadline) -> Solution | None:
+        def step(log_alpha: float) -> Solution:
+            return self._alpha_step(distance.reference, np.exp(log_alpha), deadline)
+
         def slack(log_alpha: float) -> float:
-            return beta - distance.value(self._loss, self.alpha_step(distance.reference, np.exp(log_alpha)).targets)
+            return beta - distance.value(self._loss, step(log_alpha).targets)
 
         reach = -np.log(TIE_BREAK)
         if slack(-reach) < 0:
             return None
-        return self.alpha_step(distance.reference, np.exp(brentq(slack, -reach, reach + 1e-9, xtol=1e-6)))
+        return step(brentq(slack, -reach, reach + 1e-9, xtol=1e-6))
 
     def _required(self, solution: Solution | None) -> Solution:
         if solution is None:
@@ -98,18 +107,20 @@ class Master:
             )
         return solution
 
-    def _solve(self, terms: list[Term], budget: tuple[Term, float] | None = None) -> Solution | None:
+    def _solve(
+        self, terms: list[Term], deadline: Deadline, budget: tuple[Term, float] | None = None
+    ) -> Solution | None:
         feasible, loss = self._feasible, self._loss
         if self._on_logit:
             goal = blend(terms)
             probability = np.clip(goal.reference, CLIP, 1 - CLIP)
             slope = (probability * (1 - probability))[:, 0]
             found = self._nearest(
-                Term(logit(probability), goal.weights * slope**2), dataclasses.replace(feasible, n_classes=0)
+                Term(logit(probability), goal.weights * slope**2), dataclasses.replace(feasible, n_classes=0), deadline
             )
             return found and dataclasses.replace(found, targets=expit(found.targets))
         if budget is None and loss == "mse":
-            return self._nearest(blend(terms), feasible)
+            return self._nearest(blend(terms), feasible, deadline)
         if budget is None and self._stars and loss == "reversed_cross_entropy":
             # Under order constraints all Bregman divergences share the minimiser of the MSE.
             goal = blend(terms)
@@ -122,16 +133,16 @@ class Master:
             return Solution((self._stars.project(gains, np.ones(len(gains))) > 0)[:, None].astype(float), "stars")
         if loss in HARD_LOSSES and self._solver == "auto" and feasible.totals and not feasible.inequalities.shape[0]:
             usage = budget and (budget[0].weights[:, None] * class_costs(loss, budget[0].reference), budget[1])
-            found = assignment.assign(feasible.totals, summed_costs(loss, terms), usage, self._seconds)
+            found = assignment.assign(feasible.totals, summed_costs(loss, terms), usage, deadline)
             return found and dataclasses.replace(found, targets=found.targets[:, int(feasible.n_classes == 2) :])
-        return general.solve(feasible, loss, terms, budget, self._solver, self._seconds)
+        return general.solve(feasible, loss, terms, budget, self._solver, deadline)
 
-    def _nearest(self, goal: Term, feasible: FeasibleSet) -> Solution | None:
+    def _nearest(self, goal: Term, feasible: FeasibleSet, deadline: Deadline) -> Solution | None:
         """The weighted least-squares projection of `goal`."""
         if self._stars:
             return Solution(self._stars.project(goal.reference[:, 0], goal.weights)[:, None], "stars")
         if self._solver != "auto" or feasible.totals or feasible.n_classes > 2:
-            return general.solve(feasible, "mse", [goal], None, self._solver, self._seconds)
+            return general.solve(feasible, "mse", [goal], None, self._solver, deadline)
         # Blocks are independent, so only those that are violated need a solver.
         matrix, targets = feasible.inequalities, goal.reference.copy()
         _, block = connected_components(abs(matrix).T @ abs(matrix), directed=False)
@@ -141,7 +152,7 @@ class Master:
             return Solution(targets, "none")
         rows = np.isin(block, violated)
         part = dataclasses.replace(feasible, inequalities=matrix[np.isin(block_of, violated)][:, rows])
-        found = general.solve(part, "mse", [Term(targets[rows], goal.weights[rows])], None, "auto", self._seconds)
+        found = general.solve(part, "mse", [Term(targets[rows], goal.weights[rows])], None, "auto", deadline)
         if found is not None:
             targets[rows] = found.targets
         return found and dataclasses.replace(found, targets=targets)
