@@ -1,13 +1,17 @@
 """The scores of a fitted model on some rows."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import accuracy_score, log_loss, mean_squared_error, r2_score, roc_auc_score
+
+from mt_bench.arrays import Array
 
 SCORES = ("r2", "mse", "auc", "accuracy", "log_loss", "log_likelihood")
 LOWER_IS_BETTER = ("mse", "log_loss")
+_LEAST_PROBABILITY = 1e-15
 
 
 def score(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
@@ -16,14 +20,31 @@ def score(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
         return {"log_likelihood": float(np.mean(model.score_samples(X)))}
     known = np.asarray(pd.notna(y))
     X, labels = (X, np.asarray(y)) if known.all() else (X[known], np.asarray(y)[known])
-    if not hasattr(model, "predict_proba"):
-        mse, variance = float(np.mean((model.predict(X) - labels) ** 2)), float(np.var(labels.astype(float)))
-        return {"r2": 1 - mse / variance if variance else float(mse == 0), "mse": mse}
-    probabilities, is_class = model.predict_proba(X), labels[:, None] == np.asarray(model.classes_)
+    if hasattr(model, "predict_proba"):
+        return _class_scores(labels, np.asarray(model.predict_proba(X), dtype=float), np.asarray(model.classes_))
+    return _number_scores(labels.astype(float), np.asarray(model.predict(X), dtype=float))
+
+
+def _number_scores(labels: Array, predictions: Array) -> dict[str, float]:
+    if not np.isfinite(predictions).all():  # a fit that diverged has no score
+        return {"r2": math.nan, "mse": math.nan}
+    mse = float(mean_squared_error(labels, predictions))
+    # One row is scored as constant labels are: 1 if it is met exactly, else 0.
+    return {"r2": float(r2_score(labels, predictions) if len(labels) > 1 else mse == 0), "mse": mse}
+
+
+def _class_scores(labels: Array, probabilities: Array, classes: Array) -> dict[str, float]:
+    if not np.isfinite(probabilities).all():
+        return {"accuracy": math.nan, "log_loss": math.nan}
+    # The classes that training never saw share one more column, to which the model gives no chance.
+    is_class = labels[:, None] == classes
+    codes = np.where(is_class.any(axis=1), is_class.argmax(axis=1), len(classes))
+    chances = np.maximum(np.pad(probabilities, [(0, 0), (0, 1)]), _LEAST_PROBABILITY)
+    chances /= chances.sum(axis=1, keepdims=True)
     scores = {
-        "accuracy": float(is_class[np.arange(len(labels)), probabilities.argmax(axis=1)].mean()),
-        "log_loss": float(-np.log(np.maximum((probabilities * is_class).sum(axis=1), 1e-15)).mean()),
+        "accuracy": float(accuracy_score(codes, probabilities.argmax(axis=1))),
+        "log_loss": float(log_loss(codes, chances, labels=np.arange(len(classes) + 1))),
     }
-    if is_class.shape[1] == 2 and is_class.any(axis=0).all():
+    if len(classes) == 2 and is_class.any(axis=0).all():
         return {"auc": float(roc_auc_score(is_class[:, 1], probabilities[:, 1])), **scores}
     return scores
