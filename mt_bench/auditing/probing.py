@@ -10,7 +10,7 @@ from mt_bench.arrays import Array
 from mt_bench.auditing.coverage import Sweep
 from mt_bench.auditing.strays import middle, robust_spread
 from mt_bench.auditing.subject import Subject
-from mt_bench.constraints import Sampling, Stencil
+from mt_bench.constraints import Ordered, Sampling, Stencil
 
 TOLERANCE = 1e-5  # times the spread of the predictions: above float32 noise, below any real effect
 _FAR_TOLERANCE = 1e-6  # times a prediction's distance from the median one: the float32 noise of a far-out row
@@ -36,7 +36,8 @@ def probe(subject: Subject, sweep: Sweep, predictions: Array, n_copies: int, see
     """Make a sweep's checks, a bounded number of anchors at a time. `predictions` are those for X itself."""
     constraint, tolerance, centre = sweep.constraint, tolerance_for(predictions), middle(predictions)
     sampling = Sampling(n_copies, "every", np.random.default_rng(seed), knots=sweep.knots)
-    step = max(_CELLS_AT_ONCE // ((n_copies + 1) * max(n_copies, subject.rows.shape[1])), 1)
+    copies = len(constraint.levels) if isinstance(constraint, Ordered) else n_copies
+    step = max(_CELLS_AT_ONCE // ((copies + 1) * max(copies, subject.rows.shape[1])), 1)
     for start in range(0, len(subject.rows), step):
         anchors = np.arange(start, min(start + step, len(subject.rows)))
         for drawn in constraint.compile(subject.rows[anchors], subject.schema, sampling):

@@ -1,7 +1,7 @@
 """Checks on a list of constraints, made before any training."""
 
-from collections.abc import Iterable, Sequence
-from itertools import combinations
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.interactions import JointMonotonic, MonotonicDominance, RangeDominance
 from mt_bench.constraints.monotonic import Monotonic, Ordered, merged_orders
 from mt_bench.errors import InfeasibleError, InputError
-from mt_bench.tables.schema import Schema
+from mt_bench.tables.schema import Feature, Schema
 
 _EVERYWHERE = (-float("inf"), float("inf"))
 
@@ -42,13 +42,13 @@ def infer_schema(table: pd.DataFrame, constraints: Sequence[Constraint]) -> Sche
 
 def resolve_all(constraints: Sequence[Constraint], schema: Schema) -> list[Constraint]:
     """Resolve each constraint, drop repeats, and refuse those that contradict each other."""
+    schema = _IndexedSchema(schema.columns)
     resolved = list(dict.fromkeys(constraint.resolve(schema) for constraint in constraints))
-    for first, second in combinations(shape_constraints(resolved), 2):
-        if _contradict(first, second, schema):
-            raise InfeasibleError(
-                f"{first} and {second} contradict each other: only a degenerate model obeys both. "
-                "Remove one, or limit them to separate ranges with `within`."
-            )
+    if pair := _contradiction(shape_constraints(resolved), schema):
+        raise InfeasibleError(
+            f"{pair[0]} and {pair[1]} contradict each other: only a degenerate model obeys both. "
+            "Remove one, or limit them to separate ranges with `within`."
+        )
     merged_orders(resolved, schema)
     falling = {schema.position(f) for c in shape_constraints(resolved) for f, sign in c.directions.items() if sign < 0}
     for joint in resolved:
@@ -71,9 +71,34 @@ def _claims(constraint: ShapeConstraint, schema: Schema) -> list[tuple[Any, int,
     return claims
 
 
-def _contradict(first: ShapeConstraint, second: ShapeConstraint, schema: Schema) -> bool:
-    return any(
-        quantity == other and sign != other_sign and max(where[0], elsewhere[0]) < min(where[1], elsewhere[1])
-        for quantity, sign, where in _claims(first, schema)
-        for other, other_sign, elsewhere in _claims(second, schema)
-    )
+def _contradiction(shapes: list[ShapeConstraint], schema: Schema) -> list[ShapeConstraint]:
+    """Two constraints that ask for opposite signs of one quantity in the same place, or none."""
+    claims = [
+        (where, number, quantity, sign)
+        for number, constraint in enumerate(shapes)
+        for quantity, sign, where in _claims(constraint, schema)
+    ]
+    # Going up the ranges' lower ends, a claim need only be held against the opposite one that reaches furthest.
+    furthest: dict[tuple[Any, int], tuple[float, int]] = {}
+    for (low, high), number, quantity, sign in sorted(claims, key=lambda claim: claim[:2]):
+        reach, other = furthest.get((quantity, -sign), (low, number))
+        if low < reach:
+            return [shapes[at] for at in sorted((other, number))]
+        if high > furthest.get((quantity, sign), (low, number))[0]:
+            furthest[quantity, sign] = high, number
+    return []
+
+
+class _IndexedSchema(Schema):
+    """Finds a column by hashing, as thousands of constraints may each ask for one."""
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {column.name: at for at, column in enumerate(self.columns)}
+
+    def position(self, feature: Feature) -> int:
+        if isinstance(feature, Hashable) and feature in self._positions:
+            return self._positions[feature]
+        if isinstance(feature, int) and 0 <= feature < len(self.columns):
+            return int(feature)
+        return super().position(feature)

@@ -19,7 +19,8 @@ class DIDI(PopulationConstraint):
     """The outputs' disparate impact index is at most `ratio` times the training labels'.
 
     The index sums |group mean − overall mean| over the values of `protected`, and over the classes in
-    classification, where `scale` says whether it counts predicted classes or probabilities.
+    classification, where `scale` says whether it counts predicted classes or probabilities. The rows with a gap in
+    `protected` are one group.
     """
 
     protected: Feature
@@ -48,7 +49,7 @@ class DIDI(PopulationConstraint):
         return self._totals(values[known], 0.0).value(labels[known])
 
     def _totals(self, values: Array, bound: float) -> Totals:
-        _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
+        _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True, equal_nan=True)
         if len(sizes) > MAX_GROUPS:
             raise InputError(f"{self} sees {len(sizes)} groups, over the limit of {MAX_GROUPS}. Bin the column first.")
         return Totals(str(self), groups, np.eye(len(sizes)) - sizes / sizes.sum(), bound, summed=True)
