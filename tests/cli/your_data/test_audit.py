@@ -1,3 +1,4 @@
+import itertools
 import re
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from mlflow.models import infer_signature
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from mt_bench import save_model
 
@@ -65,3 +66,31 @@ def test_own_constraints_and_fairness(cli, loans):
         for yes in (out["prediction"] == "yes", out["late"] == "yes")
     )
     assert pd.read_csv("results/audit.csv")["value"].tolist() == pytest.approx([ours / labels])
+
+
+@pytest.mark.parametrize("learner", [LinearRegression, LogisticRegression])
+def test_no_extreme_cell_changes_the_exit_status(cli, learner, monkeypatch):
+    monkeypatch.setattr("mt_bench.cli.audit._curves", lambda *_: None)  # drawing would take most of the time
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.random((1000, 2)), columns=["x", "z"])
+    y = table.z - table.x
+    save_model(learner().fit(table, y if learner is LinearRegression else y > 0), "m.mtb")
+    table.to_csv("t.csv", index=False)
+    cli("audit m.mtb t.csv --increasing x --max-violation 0 --rows 300", 1)
+    limit = 0.8 * pd.read_csv("results/audit.csv")["avg_violation"][0]
+    for column, value in itertools.product("xz", (999999999, -1e18)):
+        spoilt = table.copy()
+        spoilt.loc[rng.integers(1000), column] = value
+        spoilt.to_csv("t.csv", index=False)
+        cli(f"audit m.mtb t.csv --increasing x --max-violation {limit} --rows 300", 1)
+        cli("audit m.mtb t.csv --increasing x --max-violation 0", 1)
+        cli("audit m.mtb t.csv --increasing z --decreasing x --max-violation 0")
+
+
+def test_an_extreme_label_does_not_pass_a_fairness_audit(cli, line):
+    save_model(LinearRegression().fit(line[["rooms", "price"]], line["y"]), "m.mtb")
+    line.loc[0, "y"] = 999999999
+    line.to_csv("t.csv", index=False)
+    Path("t.yaml").write_text("data: t.csv\ntarget: y\nconstraints: [didi: {protected: rooms}]")
+    assert "without 1 row" in cli("audit m.mtb t.yaml --max-violation 0", 1).out
+    assert pd.read_csv("results/audit.csv")["value"].tolist() == pytest.approx([1])
