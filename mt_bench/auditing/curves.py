@@ -65,7 +65,8 @@ def _grid(seen: Array, bounds: Bounds, n_points: int, zoom: bool) -> Array:
         narrowest = np.ptp(coverage.ranges[-1])
         low, high = next(ends for ends in coverage.ranges if narrowest >= _VISIBLE * np.ptp(ends))
         coverage = Coverage.of(seen, (low, high))
-    even = np.linspace(*coverage.ranges[0], n_points)
+    low, high = coverage.ranges[0]
+    even = np.linspace(low, high, n_points)
     if len(coverage.values) < 3 or coverage.is_even:
         return np.asarray(even)
     # Values that occur, as a point between the last of the data and a stray would be among neither.
