@@ -15,6 +15,7 @@ def require_licence() -> None:
 
 def run(problem: Any, deadline: Deadline) -> float:
     """Solve a CVXPY problem. Return how far above the optimum an unfinished integer search may have ended."""
+    import cvxpy as cp
     import gurobipy
 
     try:
@@ -24,7 +25,7 @@ def run(problem: Any, deadline: Deadline) -> float:
             answer = chain.solve_via_data(problem, data, solver_opts={"env": environment, **options})
             model = answer["model"]
             if model.Status == gurobipy.GRB.LOADED:
-                model.optimize()  # CVXPY swallows the error that says why it did not run
+                model.optimize()  # some versions of CVXPY swallow the error that says why it did not run
             if model.Status == gurobipy.GRB.INTERRUPTED:
                 raise KeyboardInterrupt  # Gurobi takes Ctrl-C for itself
             if model.Status == gurobipy.GRB.TIME_LIMIT and not (model.IsMIP and model.SolCount):
@@ -32,7 +33,8 @@ def run(problem: Any, deadline: Deadline) -> float:
             problem.unpack_results(answer, chain, inverse)
             if problem.status == "user_limit" and model.IsMIP:
                 return float(model.ObjVal - model.ObjBound)
-    except gurobipy.GurobiError as error:
+    except (gurobipy.GurobiError, cp.error.SolverError) as raised:
+        error = raised.__cause__ if isinstance(raised.__cause__, gurobipy.GurobiError) else raised  # CVXPY may wrap it
         if getattr(error, "errno", None) == _SIZE_LIMIT:
             raise InputError(
                 f"This master problem has {problem.size_metrics.num_scalar_variables:,} variables or more, and "
