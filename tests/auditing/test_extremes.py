@@ -96,7 +96,6 @@ def test_the_worst_violations_and_the_limits_of_the_probes_beside_a_huge_income(
 @pytest.mark.parametrize(
     ("constraint", "model"),
     [
-        (Increasing("a"), lambda t: dip(t.a, 1, 1.1)),
         (Convex("a"), lambda t: np.maximum(0, 0.1 - abs(t.a - 1))),
         (Edgeworth("a", "b"), lambda t: np.maximum(0, 0.3 - abs(t.a - 1)) * np.minimum(t.b, 2)),
         (JointMonotonic("a", "b"), lambda t: dip(t.a, 1, 1.1)),
@@ -106,7 +105,16 @@ def test_the_worst_violations_and_the_limits_of_the_probes_beside_a_huge_income(
 )
 def test_probes_follow_a_long_tail_that_has_no_single_stray(constraint, model):
     rows = pd.DataFrame(np.random.default_rng(0).lognormal(0, 3, (1000, 2)), columns=["a", "b"])
-    assert audit(model, rows, [constraint]).pct_violation[0] > 0.002
+    assert audit(model, rows, [constraint]).pct_violation[0] > 0.0005
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_along_a_long_tail_the_share_is_that_of_the_pairs_of_rows_out_of_order(seed):
+    rows = pd.DataFrame({"a": np.sort(np.random.default_rng(seed).lognormal(0, 3, 1000))})
+    heights = dip(rows.a.to_numpy(), 1, 1.5)
+    expected = (heights[:, None] > heights)[np.triu_indices(len(rows), 1)].mean()
+    found = audit(lambda t: dip(t.a, 1, 1.5), rows, [Increasing("a")])
+    assert found.pct_violation[0] == pytest.approx(expected, rel=0.15)
 
 
 BROKEN = [

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse
 
-from mt_bench import MovingTargetsRegressor
-from mt_bench.constraints import Increasing
+from mt_bench import MovingTargetsClassifier, MovingTargetsRegressor
+from mt_bench.constraints import DIDI, Increasing
 from mt_bench.constraints.base import Totals
 from mt_bench.errors import InputError, SolverError
 from mt_bench.master import assignment, general
@@ -69,6 +69,16 @@ def test_highs_with_nothing_useful_at_its_limit_is_an_error(monkeypatch, start):
     master, predictions = fair_classes(70, solver="highs")
     with pytest.raises(SolverError, match="time_limit"):
         master.alpha_step(predictions, 1.0)
+
+
+def test_a_fit_fails_rather_than_learn_the_zeros_that_highs_leaves(monkeypatch):
+    stop_highs(monkeypatch)
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=200)
+    X = np.column_stack([groups, groups + rng.normal(size=200)])
+    model = MovingTargetsClassifier("linear", constraints=[DIDI(0)], solver="highs", n_iter=1)
+    with pytest.raises(SolverError, match="time_limit"):
+        model.fit(X, X[:, 1] > 1)
 
 
 def test_good_targets_at_the_limit_are_kept(monkeypatch):
@@ -136,10 +146,19 @@ def test_a_large_search_gives_the_same_targets_in_its_own_process(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_search_that_ignores_the_clock_is_stopped():
-    master, predictions = fair_classes(40_000, solver="highs", time_limit=1)
+def test_a_search_that_ignores_the_clock_is_stopped(monkeypatch):
+    call_within, allowed = general.call_within, []
+
+    def stuck(seconds, *_):
+        allowed.append(seconds)
+        return call_within(seconds, time.sleep, 60)
+
+    monkeypatch.setattr(general, "call_within", stuck)
+    master, predictions = fair_classes(5000, solver="highs", time_limit=1)
     with pytest.raises(SolverError, match="time_limit of 1 s"):
         master.alpha_step(predictions, 1.0)
+    assert len(allowed) == 1
+    assert allowed[0] <= 3
 
 
 def test_an_expired_licence_is_explained_before_training(monkeypatch):
