@@ -1,7 +1,7 @@
 """A user's table as a task: what `fit`'s flags and a task file both describe."""
 
 import dataclasses
-import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import require_column
 from mt_bench.tables.inference import Supervised, Target, read_features, read_target
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.tables.reading import read_sheet, totals_error
+from mt_bench.tables.reading import read_sheet
 
 
 @dataclass(frozen=True)
@@ -91,17 +91,16 @@ class UserTable:
 
 def read_table(spec: TableSpec) -> UserTable:
     """Read and check everything that can be checked without a method."""
-    reader = CellReader(read_sheet(spec.data, spec.reading, spec.expected), spec.reading)
+    reader = CellReader(read_sheet(spec.data, spec.reading, spec.expected, spec.target), spec.reading)
     names = reader.sheet.names
     name = require_column(spec.target, names)
     constraints = tuple(on_columns(constraint, names) for constraint in spec.constraints)
     balanced = any(isinstance(constraint, ClassBalance) for constraint in constraints)
+    used, required, categorical = _choose_features(names, spec, name, constraints)
+    shaped = {str(feature) for c in constraints if isinstance(c, ShapeConstraint) for feature in c.features}
+    reader.used = [name, *(feature for feature in used if feature not in categorical)]
     target = read_target(reader, name, spec.problem or ("classification" if balanced else None), spec.positive)
-    if target.problem == "regression" and spec.reading.footer_rows is None and reader.sheet.form != "Parquet":
-        above, last = target.labels.iloc[:-1], target.labels.iloc[-1]
-        if last > above.max() and math.isclose(last, above.sum(), rel_tol=1e-6):
-            raise totals_error(spec.data, target.labels.index[-1], f"its {name!r} is the sum of the others")
-    features = _features(reader, spec, name, constraints)
+    features = read_features(reader, used, required=required, categorical=categorical, numeric=shaped)
     split = _split(reader, features.assign(**{name: target.labels}), name, target, spec.split)
     resolve_all(constraints, infer_schema(split.X_train, constraints))
     if len(target.classes) > 2 and (shape := next((c for c in constraints if isinstance(c, ShapeConstraint)), None)):
@@ -110,10 +109,9 @@ def read_table(spec: TableSpec) -> UserTable:
             f"{', '.join(map(str, target.classes[:10]))}. Merge them into two, or predict a number."
         )
     description = f"{spec.data.name} ({reader.sheet.form})"
-    origin = Origin.of(reader, name)
-    return UserTable(
-        spec.name or spec.data.stem, description, features, target, constraints, split, origin, reader.notes
-    )
+    origin = Origin.of(reader, name, target.classes)
+    stem = Path(re.sub(r"(?i)(?<=.)(\.(tar|gz|bz2|xz|zst|lz4|zip))+$", "", spec.data.name)).stem
+    return UserTable(spec.name or stem, description, features, target, constraints, split, origin, reader.notes)
 
 
 def on_columns(constraint: Any, names: list[str]) -> Constraint:
@@ -126,14 +124,15 @@ def on_columns(constraint: Any, names: list[str]) -> Constraint:
     return dataclasses.replace(constraint, **spelled)
 
 
-def _features(reader: CellReader, spec: TableSpec, target: str, constraints: tuple[Constraint, ...]) -> pd.DataFrame:
-    names = reader.sheet.names
+def _choose_features(
+    names: list[str], spec: TableSpec, target: str, constraints: tuple[Constraint, ...]
+) -> tuple[list[str], set[str], set[str]]:
+    """The columns to read as features, those of them that may not be left out, and those that hold categories."""
     chosen, ignored, categorical = (
         {require_column(name, names) for name in listed} for listed in (spec.features, spec.ignore, spec.categorical)
     )
     constrained = {str(feature) for constraint in constraints for feature in constraint.features}
     ordered = {str(constraint.feature) for constraint in constraints if isinstance(constraint, Ordered)}
-    shaped = {str(feature) for c in constraints if isinstance(c, ShapeConstraint) for feature in c.features}
     required = chosen | constrained | categorical
     barred = dict.fromkeys(ignored, "it is ignored") | {target: "it is the target"}
     if spec.split.column is not None:
@@ -143,7 +142,7 @@ def _features(reader: CellReader, spec: TableSpec, target: str, constraints: tup
     if chosen and (absent := sorted(required - chosen)):
         raise InputError(f"{absent[0]!r} is constrained or categorical, but is not among the features. Add it there.")
     used = [name for name in names if name not in barred and (name in chosen or not chosen)]
-    return read_features(reader, used, required=required, categorical=categorical | ordered, numeric=shaped)
+    return used, required, categorical | ordered
 
 
 def _split(reader: CellReader, table: pd.DataFrame, name: str, target: Target, rule: SplitRule) -> Split:
@@ -157,7 +156,7 @@ def _split(reader: CellReader, table: pd.DataFrame, name: str, target: Target, r
                 f"The rows are too few to split ({error}). Supply more, or change the test size."
             ) from None
     else:
-        parts = reader.values(require_column(rule.column, reader.sheet.names), "text")
+        parts = reader.values(require_column(rule.column, reader.sheet.names), "text", known=[str(rule.test)])
         is_test = known_categories(parts, [rule.test]).notna()
         if not is_test.any():
             raise unknown(f"value of {rule.column!r}:", rule.test, parts.dropna().unique())

@@ -35,13 +35,14 @@ def read_inputs(
     """The file, and the model's columns from it. A model that does not name its columns gets all but `target`."""
     schema, origin = getattr(model, "schema_", None), getattr(model, "origin_", None)
     names = list(map(str, schema.names if schema else getattr(model, "feature_names_in_", ())))
-    reader = CellReader(read_sheet(path, options, [*names, *expected]), options, origin and origin.habits)
+    sheet = read_sheet(path, options, [*names, *expected])
+    reader = origin.reader(sheet, options) if origin else CellReader(sheet, options)
     if schema:
         return reader, conform(reader, schema)
     skipped = require_column(target, reader.sheet.names) if target and not names else None
-    columns = {}
-    for name in names or [name for name in reader.sheet.names if name != skipped]:
-        found = require_column(name, reader.sheet.names)
+    names, columns = names or [name for name in sheet.names if name != skipped], {}
+    reader.used = [require_column(name, sheet.names) for name in names]
+    for name, found in zip(names, reader.used, strict=True):
         is_text = name in getattr(model, "text_columns_", ())
         values = reader.values(found, "text" if is_text else reader.content(found))
         is_flag = not is_text and values.isin(["True", "False"]).all()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mt_bench.errors import InputError
 from mt_bench.files import require_writable_folder
-from mt_bench.tables.options import ReadingOptions
+from mt_bench.tables.options import DATE_ORDERS, SUMMARY_ROWS, ReadingOptions
 
 if TYPE_CHECKING:
     from mt_bench.bench.table_task import TableSpec
@@ -40,14 +40,16 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--header-row", type=int, metavar="N", help="the row of the column names, from 1")
     group.add_argument("--footer-rows", type=int, metavar="N", help="rows of totals or notes to leave out at the end")
     group.add_argument("--decimal", metavar="{point,comma}", help="the decimal mark")
-    group.add_argument("--dates", choices=("day-first", "month-first"), help="how to read 01/02/2024")
+    group.add_argument("--dates", choices=DATE_ORDERS, help="how to read 01/02/2024 and 24-01-25")
     group.add_argument("--missing", action="append", metavar="TEXT", help="another mark for a missing value")
+    group.add_argument("--not-missing", action="append", metavar="TEXT", help="a usual mark, such as NA, is a category")
+    group.add_argument("--summary-rows", choices=SUMMARY_ROWS, help="what to do with subtotals, totals and averages")
 
 
 def reading_options(arguments: argparse.Namespace, base: ReadingOptions | None = None) -> ReadingOptions:
     base = base or ReadingOptions()
     given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(base)}
-    given["missing"] = (*base.missing, *(arguments.missing or ()))
+    given |= {name: (*getattr(base, name), *(given[name] or ())) for name in ("missing", "not_missing")}
     return dataclasses.replace(base, **{name: value for name, value in given.items() if value is not None})
 
 

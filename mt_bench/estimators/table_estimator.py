@@ -21,11 +21,15 @@ Report = Callable[[dict[str, float]], None]
 
 
 class TableEstimator(BaseEstimator):
-    """An estimator that remembers its columns in `schema_` and finds them by name at predict time."""
+    """An estimator that remembers its columns in `schema_` and finds them by name at predict time.
+
+    One that was fitted on a file has `origin_`, and reads new rows as that file's were read.
+    """
 
     def _learn_columns(self, X: Any, constraints: list[Constraint]) -> Array:
         table = as_table(X)
         self.schema_: Schema = infer_schema(table, constraints)
+        vars(self).pop("origin_", None)  # it described the rows of an earlier fit
         self.n_features_in_ = table.shape[1]
         self._by_name = isinstance(X, pd.DataFrame)
         if all(isinstance(name, str) for name in table.columns):
@@ -44,6 +48,8 @@ class TableEstimator(BaseEstimator):
                     f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
                 )
             table = table.set_axis(self.schema_.names, axis=1)
+        if (origin := getattr(self, "origin_", None)) is not None:
+            table = origin.read(table, self.schema_)
         return self.schema_.impute(self.schema_.to_rows(table))
 
     def _start_history(self, callback: Callback | None) -> Report:

@@ -2,7 +2,7 @@
 
 import datetime
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
@@ -11,22 +11,26 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError
-from mt_bench.tables.options import ReadingOptions
-from mt_bench.tables.reading import Sheet
+from mt_bench.tables.header import fold
+from mt_bench.tables.marks import marks_of
+from mt_bench.tables.options import DATE_ORDERS, MISSING, ReadingOptions
+from mt_bench.tables.reading import IN_MEMORY, Sheet
 from mt_bench.tables.schema import category_key
-from mt_bench.tables.spellings import SHORT_YEAR, looks_like_date, read_dates, read_numbers, units
+from mt_bench.tables.spellings import SHORT_YEAR, has_unknown_zone, looks_like_date, read_dates, read_numbers, units
 
 Content = Literal["number", "date", "text"]
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", ".")
 _SAMPLE = 2000
-_LARGEST = 1e100  # beyond this, squares overflow
-_TYPES: dict[str, tuple[type, ...]] = {"number": (numbers.Real, Decimal), "date": (datetime.date,)}
+LARGEST = 1e100  # beyond this, squares overflow
+_TYPES: dict[str, tuple[type, ...]] = {
+    "number": (numbers.Real, Decimal, np.bool_),
+    "date": (datetime.date, np.datetime64),
+}
 
 
 @dataclass(frozen=True)
 class _Choice:
-    """Two ways to read the same text, of which a reading option picks one."""
+    """Ways to read the same text, of which a reading option picks one."""
 
     option: str
     ways: dict[str, str]  # the option's value -> its spelling on the command line
@@ -36,23 +40,35 @@ class _Choice:
 
 _CHOICES = {
     "number": _Choice("decimal", {".": "point", ",": "comma"}, read_numbers, "[.,]"),
-    "date": _Choice("dates", {"day-first": "day-first", "month-first": "month-first"}, read_dates, r"^\d\d?[-/.]\d"),
+    "date": _Choice(
+        "dates", {order: order for order in DATE_ORDERS}, read_dates, r"^\d\d?(?:[-/.]\d|[- ][a-zA-Z]+[- ]\d\d(?:$|\D))"
+    ),
 }
 
 
 class CellReader:
-    """Reads a sheet's columns. `notes` collects what the user should hear, and `settled` the conventions used.
+    """Reads a sheet's columns. `notes` collects what the user should hear, and `ways` how each column was read.
 
     Text such as 1.234 or 01/02/2024 is settled by the options, else by the rest of its column, else by the other
-    columns, else by `habits`: the conventions of the file that a model was fitted on.
+    columns in `used`, else by the file that a model was fitted on: its `habits`, and its own ways in `trained`.
     """
 
-    def __init__(self, sheet: Sheet, options: ReadingOptions, habits: ReadingOptions | None = None) -> None:
+    def __init__(
+        self,
+        sheet: Sheet,
+        options: ReadingOptions,
+        habits: ReadingOptions | None = None,
+        trained: Mapping[str, str] | None = None,
+    ) -> None:
         self.sheet, self.options, self._habits = sheet, options, habits or ReadingOptions()
-        self.notes: list[str] = []
-        self.settled: dict[str, str] = {}
-        self._markers = [*MISSING, *(marker.strip().lower() for marker in (*options.missing, *self._habits.missing))]
+        self.used: Collection[str] = sheet.names
+        self.notes = list(sheet.notes)
+        self.ways: dict[str, str] = {}
+        self.settled: dict[str, str] = {}  # an option -> the first way that a column took
+        self._trained = {fold(name): way for name, way in (trained or {}).items()}
+        self._marks = marks_of((*options.missing, *self._habits.missing))
         self._filled: dict[str, tuple[pd.Series, pd.Series]] = {}
+        self._usual: dict[str, pd.Series] = {}
         self._evidence: dict[str, set[str]] = {}
 
     def filled(self, name: str) -> tuple[pd.Series, pd.Series]:
@@ -64,10 +80,18 @@ class CellReader:
             if cells.dtype == object:
                 is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
             else:
-                is_text = np.full(len(cells), isinstance(cells.dtype, pd.StringDtype))
-            text = cells[is_text].astype("str").str.strip()
-            self._filled[name] = text[~text.str.lower().isin(self._markers)], cells[~is_text]
+                is_text = np.full(len(cells), pd.api.types.is_string_dtype(cells.dtype))
+            text, typed = cells[is_text].astype("str").str.strip(), cells[~is_text]
+            if self._marks.words:
+                text, typed = text[~self._marks.in_text(text)], typed[~self._marks.in_typed(typed)]
+            is_usual = text.str.lower().isin(MISSING)
+            self._filled[name], self._usual[name] = (text[~is_usual], typed), text[is_usual & (text != "")]
         return self._filled[name]
+
+    def usual_marks(self, name: str) -> pd.Series:
+        """The cells such as NA, which count as missing though no option says so."""
+        self.filled(name)
+        return self._usual[name]
 
     def content(self, name: str) -> Content:
         """What most of a column's cells are."""
@@ -81,11 +105,14 @@ class CellReader:
             return "number"
         return "date" if looks_like_date(text).sum() + _has_type(typed, "date").sum() > half else "text"
 
-    def values(self, name: str, content: Content) -> pd.Series:
-        """The whole column as `content`, with missing values where it has gaps."""
+    def values(self, name: str, content: Content, known: Collection[str] = ()) -> pd.Series:
+        """The whole column as `content`, with missing values where it has gaps. A `known` category is never a gap."""
         text, typed = self.filled(name)
         if content == "text":
-            parts = [_categories(text), _categories(typed.map(category_key).astype("str"))]
+            usual = self.usual_marks(name)
+            if self.sheet.form != "Parquet":  # which has real nulls
+                usual = usual[usual.isin([*known, *self.options.not_missing, *self._habits.not_missing])]
+            parts = [_categories(text), usual, _categories(typed.map(category_key).astype("str"))]
         else:
             if not (fits := _has_type(typed, content)).all():
                 raise self._misfit(name, typed.index[~fits][0], content)
@@ -97,59 +124,91 @@ class CellReader:
                 parts = [self._read(name, content), moments]
                 if text.str.fullmatch(SHORT_YEAR).any():
                     self.notes.append(f"{name!r} has two-digit years. They were read as 1969 to 2068.")
-        return pd.concat(parts).reindex(self.sheet.cells.index).rename(name)
+        values = pd.concat(parts).reindex(self.sheet.cells.index).rename(name)
+        return values if content == "text" else values.mask(self._marks.in_typed(values))
 
     def _read(self, name: str, content: Content) -> pd.Series:
         choice, text = _CHOICES[content], self.filled(name)[0]
-        way = getattr(self.options, choice.option) or self._proven(name, choice)
+        way = getattr(self.options, choice.option)
+        if way == "year-first" and not text.str.fullmatch(SHORT_YEAR).any():
+            way = None  # it says nothing about 01/02/2024
+        way = way or self._proven(name, content)
         if way or not text.str.contains(choice.differs).any():
             values = choice.read(text, way or next(iter(choice.ways)))
         else:
-            both = {way: choice.read(text, way) for way in choice.ways}
-            values, other = both.values()
-            if not values.equals(other):
-                if values.notna().all() and other.notna().all():
-                    way = self._settle(name, content, (values != other).idxmax())
-                else:
-                    way = min(both, key=lambda way: both[way].isna().sum())
-                values = both[way]
+            readings = self._readings(name, content, text)
+            whole = {way: values for way, values in readings.items() if values.notna().all()}
+            values, *others = whole.values() or [None]
+            if not others:
+                way = min(readings, key=lambda way: readings[way].isna().sum())
+            elif (other := next((other for other in others if not other.equals(values)), None)) is not None:
+                way = self._settle(name, content, (values != other).idxmax(), list(whole))
+            values = readings[way] if way else values
         if way:
+            self.ways[name] = way
             self.settled.setdefault(choice.option, way)
         if values.isna().any():
             raise self._misfit(name, values.isna().idxmax(), content, way)
         return values
 
-    def _settle(self, name: str, content: Content, row: int) -> str:
-        """Choose for a column that can be read both ways."""
+    def _readings(self, name: str, content: Content, text: pd.Series) -> dict[str, pd.Series]:
+        """The text in each way that is worth considering."""
+        choice = _CHOICES[content]
+        readings = {way: choice.read(text, way) for way in choice.ways if way != "year-first"}
+        if content == "date" and (short := text[text.str.fullmatch(SHORT_YEAR)]).size:
+            dates = choice.read(text, "year-first")
+            # Nearly every 25/01/24 could start with its year, but few do: there, the dates must lie closer that way.
+            spans = [other.max() - other.min() for other in readings.values() if other.notna().all()]
+            is_closer = dates.notna().all() and all(dates.max() - dates.min() < span for span in spans)
+            if is_closer or short.str.match(r"\d\d-\d").any() or self._habit(name, content) == "year-first":
+                readings["year-first"] = dates
+        return readings
+
+    def _habit(self, name: str, content: Content) -> str | None:
+        choice = _CHOICES[content]
+        if content == "number" and self._habits.separator != self.sheet.separator:
+            return None  # another separator suggests another locale
+        if (way := self._trained.get(fold(name))) in choice.ways:
+            return way
+        is_own_matter = content == "number" and self.sheet.separator == "," and self._trained
+        return None if is_own_matter else getattr(self._habits, choice.option)
+
+    def _settle(self, name: str, content: Content, row: int, ways: list[str]) -> str:
+        """Choose for a column that can be read in each of `ways`."""
         choice, cell = _CHOICES[content], self.filled(name)[0][row]
         if content not in self._evidence:
-            self._evidence[content] = {self._proven(other, choice) for other in self.sheet.names} - {""}
-        if len(self._evidence[content]) == 1:
-            return next(iter(self._evidence[content]))
-        way, reason = getattr(self._habits, choice.option), "as in the model's training file"
-        if content == "number" and self._habits.separator != self.sheet.separator:
-            way = None  # another separator suggests another locale
-        if way is None and content == "number" and self.sheet.separator == "," and "." in cell:
+            alike = [other for other in self.used if self.content(other) == content]
+            self._evidence[content] = {self._proven(other, content) for other in alike} - {""}
+        evidence, between_commas = self._evidence[content], content == "number" and self.sheet.separator == ","
+        overruled = "year-first" in ways or (between_commas and evidence == {","})
+        if len(evidence) == 1 and evidence <= set(ways) and not overruled:
+            return next(iter(evidence))
+        way, reason = self._habit(name, content), "as in the model's training file"
+        if way is None and between_commas and ("." in cell or "," not in evidence):
             way, reason = ".", "as is usual between commas"
-        flags = [f"--{choice.option} {word}" for word in choice.ways.values()]
-        if way is None:
+        if way is None and content == "number" and self.sheet.form == IN_MEMORY:
+            way, reason = ".", "as in JSON"
+        if way not in ways:
+            flags = [f"--{choice.option} {choice.ways[way]}" for way in ways]
             raise InputError(
-                f"{self._place(name, row)}: {cell!r} can be read in two ways, and nothing else in the file settles "
-                f"which. Give {' or '.join(flags)}."
+                f"{self._place(name, row)}: {cell!r} can be read in {'two' if len(ways) == 2 else 'three'} ways, and "
+                f"nothing else in the file settles which. Give {' or '.join(flags)}."
             )
         self.notes.append(f"{cell!r} in {name!r} was read with --{choice.option} {choice.ways[way]}, {reason}.")
-        return str(way)
+        return way
 
-    def _proven(self, name: str, choice: _Choice) -> str:
+    def _proven(self, name: str, content: Content) -> str:
         """The way that the start of a column can be read, if there is just one."""
         text = self.filled(name)[0]
-        telling = text[text.str.contains(choice.differs)].head(_SAMPLE)
-        ways = [way for way in choice.ways if choice.read(telling, way).notna().all()]
+        telling = text[text.str.contains(_CHOICES[content].differs)].head(_SAMPLE)
+        if telling.empty:
+            return ""
+        ways = [way for way, values in self._readings(name, content, telling).items() if values.notna().all()]
         return ways[0] if len(ways) == 1 else ""
 
     def _check_numbers(self, name: str, parts: list[pd.Series]) -> None:
         for part in parts:
-            if (infinite := part.abs() > _LARGEST).any():
+            if (infinite := part.abs() > LARGEST).any():
                 raise InputError(
                     f"{self._place(name, infinite.idxmax())} is infinite or huge. Replace it or leave it blank."
                 )
@@ -168,6 +227,8 @@ class CellReader:
         problem = f"{self._place(name, row)}: {cell[:60]!r} is not a {content}"
         if way and any(choice.read(pd.Series([cell], dtype="str"), other).notna().all() for other in choice.ways):
             return InputError(f"{problem} under --{choice.option} {choice.ways[way]}. Write the column in one way.")
+        if content == "date" and has_unknown_zone(cell):
+            return InputError(f"{problem} with a known time zone. Write the zone as an offset, such as +02:00.")
         if content == "date" and cell.replace(".", "", 1).isdigit():
             return InputError(f"{problem}. If it is a spreadsheet's day number, format the column as dates.")
         example = " (a row of units, say)" if row == self.sheet.cells.index[0] else ""

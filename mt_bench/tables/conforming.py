@@ -4,50 +4,133 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Context, Decimal
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
-from mt_bench.tables.cells import MISSING, CellReader
+from mt_bench.tables.cells import LARGEST, CellReader
 from mt_bench.tables.header import find_column, fold
-from mt_bench.tables.options import ReadingOptions
+from mt_bench.tables.marks import Marks, marks_of, with_plain_spellings
+from mt_bench.tables.options import MISSING, ReadingOptions
+from mt_bench.tables.reading import IN_MEMORY, Sheet
 from mt_bench.tables.schema import Column, Schema, category_key
 
+_ADVICE_FOR_FILES = re.compile(r"\. (Correct the cell|Give --|Write the column).*")
+_DECIMAL = r"[+-]?[0-9]*\.?[0-9]+(?:e[+-]?[0-9]{1,2})?"
 _SYNONYMS = {"y": "yes", "true": "yes", "1": "yes", "n": "no", "false": "no", "0": "no"}
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a model keeps, as `origin_`, about the file that it was fitted on. Its columns are in `schema_`."""
+    """What a model keeps, as `origin_`, about the file that it was fitted on. Its columns are in `schema_`.
+
+    `ways` pairs a column's name with its decimal mark or date order. Every field is plain data, and a new one needs a
+    plain default, which stored models fall back on.
+    """
 
     target: str
     habits: ReadingOptions
+    ways: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def of(cls, reader: CellReader, target: str) -> "Origin":
+    def of(cls, reader: CellReader, target: str, classes: Iterable[Any] = ()) -> "Origin":
         decimal, dates = reader.settled.get("decimal"), reader.settled.get("dates")
-        return cls(
-            target, ReadingOptions(reader.sheet.separator, decimal=decimal, dates=dates, missing=reader.options.missing)
+        kept = [*reader.options.not_missing, *(label for label in classes if str(label).lower() in MISSING)]
+        habits = ReadingOptions(
+            reader.sheet.separator,
+            decimal=decimal,
+            dates=dates,
+            missing=with_plain_spellings(reader.options.missing, decimal, dates),
+            not_missing=tuple(dict.fromkeys(kept)),
         )
+        return cls(target, habits, tuple(reader.ways.items()))
+
+    def reader(self, sheet: Sheet, options: ReadingOptions | None = None) -> CellReader:
+        return CellReader(sheet, options or ReadingOptions(), self.habits, dict(self.ways))
+
+    def read(
+        self, table: pd.DataFrame, schema: Schema, source: str = "the table", notes: list[str] | None = None
+    ) -> pd.DataFrame:
+        """The schema's columns from rows in memory, read as those of a file are. Reading them again changes nothing.
+
+        A column that is already typed and clean passes straight through, unless `notes` is there to hear about it.
+        """
+        marks, found = marks_of(tuple(self.habits.missing)), _by_name(table, schema, source)
+        columns = {c.name: None if notes is not None else _if_clean(found[c.name], c, marks) for c in schema.columns}
+        if rest := tuple(column for column in schema.columns if columns[column.name] is None):
+            rows = pd.RangeIndex(1, len(table) + 1)
+            cells = pd.DataFrame({column.name: found[column.name].set_axis(rows) for column in rest})
+            reader = self.reader(Sheet(Path(source), cells, self.habits.separator, IN_MEMORY))
+            try:
+                columns |= {name: read.reset_index(drop=True) for name, read in conform(reader, Schema(rest)).items()}
+            except InputError as error:
+                advice = ". Send numbers plain, dates as 2024-01-25 and gaps as null."
+                raise InputError(_ADVICE_FOR_FILES.sub(advice, str(error))) from None
+            if notes is not None:
+                notes += reader.notes
+        return pd.DataFrame(columns, copy=False).set_axis(table.index)
+
+
+def _by_name(table: pd.DataFrame, schema: Schema, source: str) -> dict[Any, pd.Series]:
+    names, own, columns = list(map(str, table.columns)), set(schema.names), {}
+    # pandas has its own name for a column that has none.
+    names = [
+        f"column {at + 1}" if name == f"Unnamed: {at}" and name not in own else name for at, name in enumerate(names)
+    ]
+    for column in schema.columns:
+        name = _require(column, names, source)
+        if names.count(name) > 1:
+            raise InputError(f"The column {name!r} appears more than once in {source}. Rename or drop the copies.")
+        columns[column.name] = table.iloc[:, names.index(name)].reset_index(drop=True)
+    return columns
+
+
+def _require(column: Column, names: list[str], source: object) -> str:
+    if (name := find_column(column.name, names)) is None:
+        raise InputError(f"{source} lacks a column that the model uses. {unknown('column', column.name, names)}")
+    return name
+
+
+def _if_clean(cells: pd.Series, column: Column, marks: Marks) -> pd.Series | None:
+    """The column with its marks blanked, if nothing else in it needs reading."""
+    if column.kind in ("number", "date"):
+        if cells.dtype.kind not in ("M" if column.kind == "date" else "biuf"):
+            return None
+        if cells.dtype.kind == "f" and (np.abs(cells.to_numpy(float, na_value=np.nan)) > LARGEST).any():
+            return None
+        return cells.mask(is_mark) if marks.words and (is_mark := marks.in_typed(cells)).any() else cells
+    try:
+        codes, distinct = pd.factorize(cells)
+    except TypeError:  # a cell holds a list
+        return None
+    known = {category for category in column.categories if isinstance(category, str) and _is_no_mark(category, marks)}
+    if not known.issuperset(distinct):
+        return None
+    return pd.Series(pd.Categorical.from_codes(codes, list(distinct), validate=False))
+
+
+def _is_no_mark(category: str, marks: Marks) -> bool:
+    return category.lower() not in marks.words and not (
+        marks.numbers and re.fullmatch(_DECIMAL, category) and float(category) in marks.numbers
+    )
 
 
 def conform(reader: CellReader, schema: Schema) -> pd.DataFrame:
     """The schema's columns, found by name and read as the kinds that they had in training."""
-    table = {}
-    for column in schema.columns:
-        if (name := find_column(column.name, reader.sheet.names)) is None:
-            hint = unknown("column", column.name, reader.sheet.names)
-            raise InputError(f"{reader.sheet.path} lacks a column that the model uses. {hint}")
+    table, names = {}, [_require(column, reader.sheet.names, reader.sheet.path) for column in schema.columns]
+    reader.used = [name for name, column in zip(names, schema.columns, strict=True) if not column.categories]
+    for name, column in zip(names, schema.columns, strict=True):
         if column.kind in ("number", "date"):
             values = reader.values(name, "number" if column.kind == "number" else "date")
             reader.notes += _about_range(values, column)
         else:
-            text = reader.values(name, "text")
+            _refuse_rounded_ids(reader, name, column)
+            text = reader.values(name, "text", known=[category_key(category) for category in column.categories])
             values = known_categories(text, column.categories)
-            for category in column.categories:
-                if category_key(category).lower() in MISSING:  # a model fitted in Python may know a region "NA"
-                    values = values.mask(reader.sheet.cells[name] == category, category)
             if len(unseen := text[values.isna() & text.notna()]):
                 listed = ", ".join(map(repr, unseen.unique()[:3]))
                 reader.notes.append(
@@ -58,6 +141,18 @@ def conform(reader: CellReader, schema: Schema) -> pd.DataFrame:
             reader.notes.append(f"{name!r} is missing in {gaps:,} row(s). The training median stands in.")
         table[column.name] = values
     return pd.DataFrame(table)
+
+
+def _refuse_rounded_ids(reader: CellReader, name: str, column: Column) -> None:
+    """A float keeps about 16 digits, so a longer id that was read as one could pass for its neighbour."""
+    ids = [int(key) for key in map(category_key, column.categories) if re.fullmatch("[0-9]{16,300}", key)]
+    if rounded := {float(number) for number in ids if float(number) != number}:
+        for row, cell in reader.filled(name)[1].items():
+            if isinstance(cell, float) and cell in rounded:
+                raise InputError(
+                    f"Row {row} of {reader.sheet.path}, column {name!r}: {cell!r} is an id that has lost its last "
+                    "digits. Keep that column as text."
+                )
 
 
 def known_categories(text: pd.Series, categories: Iterable[Any]) -> pd.Series:
@@ -71,8 +166,10 @@ def known_categories(text: pd.Series, categories: Iterable[Any]) -> pd.Series:
 
 
 def loosely(text: str) -> str:
-    """Without letter case or width, a final full stop, leading zeros, or the choice of word for yes."""
+    """Without letter case or width, a final full stop, idle zeros, or the choice of word for yes."""
     key = re.sub(r"^0+(?=\d+$)|\.$", "", fold(unicodedata.normalize("NFKC", text)))
+    if re.fullmatch(_DECIMAL, key) and not key.isdigit():  # pandas and spreadsheets turn the code 1.50 into 1.5
+        key = f"{Decimal(key).normalize(Context(len(key))):f}"
     return _SYNONYMS.get(key, key)
 
 

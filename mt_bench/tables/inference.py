@@ -1,10 +1,13 @@
 """Deciding what a sheet's columns are: the target and its problem, the features, and what to leave out."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
@@ -20,6 +23,7 @@ MAX_CLASSES = 100
 _MIN_ROWS_FOR_IDS = 10
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code)\.?$")
+_GAPS_TO_PANDAS = ["None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
 _NO_YES = [("no", "yes"), ("n", "y"), ("False", "True"), ("f", "t"), ("nein", "ja"), ("non", "oui"), ("nee", "ja")]
 _YES_NO_WORDS = [{"no", "n", "false", "0"}, {"yes", "y", "true", "1"}]
 
@@ -34,7 +38,7 @@ class Target:
 
 
 def read_target(reader: CellReader, name: str, problem: Supervised | None, positive: str | None) -> Target:
-    """Text, or two distinct whole numbers, is classification, unless `problem` says otherwise."""
+    """Text, codes such as 01, or two distinct whole numbers, is classification, unless `problem` says otherwise."""
     labels = reader.values(name, "text")
     if (answers := _as_no_yes(labels)) is not None and problem != "regression":
         labels, content = answers, "text"
@@ -42,10 +46,14 @@ def read_target(reader: CellReader, name: str, problem: Supervised | None, posit
             labels, content = answers.astype(float), "number"
     elif (content := "number" if problem == "regression" else reader.content(name)) == "date":
         raise InputError(f"The target {name!r} holds dates. Predict a number, such as a count of days.")
+    elif problem != "regression" and _holds_codes(reader, name):
+        content = "text"
     elif content == "number" and (problem != "classification" or labels.dropna().str.fullmatch(r"-?\d+").all()):
         labels = reader.values(name, "number")
     else:
         content = "text"
+    if content == "text":
+        _account_for_marks(reader, labels)
     counts = labels.value_counts()
     if len(counts) == 1:
         only = f"{counts.index[0]:g}" if content == "number" else counts.index[0]
@@ -57,16 +65,48 @@ def read_target(reader: CellReader, name: str, problem: Supervised | None, posit
         target = Target(labels, "regression")
     else:
         target = _classes(labels, counts, positive)
+        reader.notes += _about_spellings(labels, "classes") if labels.dtype == "str" else []
     if positive is not None and len(target.classes) != 2:
         raise InputError(f"--positive needs a target with two classes, which {name!r} is not. Leave it out.")
     return target
+
+
+def _account_for_marks(reader: CellReader, labels: pd.Series) -> None:
+    """No class is dropped silently."""
+    if len(doubtful := _doubtful_marks(reader, labels)):
+        word = doubtful.iloc[0]
+        raise InputError(
+            f"Row {doubtful.index[0]} of {reader.sheet.path}, column {labels.name!r}: {word!r} could be a class or a "
+            f"missing value. Give --not-missing {word} to keep it as a class, or --missing {word}."
+        )
+    for word, count in _marks_taken(reader, labels).value_counts().items():
+        reader.notes.append(
+            f"{labels.name!r} is {word!r} in {count:,} row(s), which count as unlabelled. "
+            f"If that is a class, give --not-missing {shlex.quote(word)}."
+        )
+
+
+def _marks_taken(reader: CellReader, values: pd.Series) -> pd.Series:
+    usual = reader.usual_marks(str(values.name))
+    return usual[values[usual.index].isna()]
+
+
+def _doubtful_marks(reader: CellReader, values: pd.Series) -> pd.Series:
+    """The cells that were taken for gaps but look like their neighbours: NA among EU and APAC, Nan among names."""
+    taken = _marks_taken(reader, values)
+    if taken.empty or values.dtype != "str" or _as_no_yes(values) is not None:
+        return taken.iloc[:0]
+    others, doubtful = pd.Series(values.dropna().unique()), ["Na", "Nan", "Nat", "Null"]
+    for word, code in (("NA", "[A-Z][A-Z0-9]{0,4}"), ("na", "[a-z]{2}")):
+        doubtful += [word] if others.str.fullmatch(code).sum() >= max(len(others) / 3, 1) else []
+    return taken[taken.isin(doubtful)]
 
 
 def _classes(labels: pd.Series, counts: pd.Series, positive: str | None) -> Target:
     if len(counts) > MAX_CLASSES:
         raise InputError(
             f"The target {labels.name!r} has {len(counts):,} classes, over the limit of {MAX_CLASSES}. "
-            "Merge some, or check that it is the right column."
+            "Merge some, check that it is the right column or, if it holds amounts, give --problem regression."
         )
     if counts.min() < 2:
         raise InputError(
@@ -80,9 +120,9 @@ def _classes(labels: pd.Series, counts: pd.Series, positive: str | None) -> Targ
     if len(classes) > 2:
         return Target(labels, "classification", tuple(classes))
     if positive is not None:
-        if fold(positive) not in map(fold, classes):
+        if loosely(positive) not in (loosely(str(label)) for label in classes):
             raise unknown("class", positive, classes)
-        classes.sort(key=lambda label: (str(label) == positive, fold(label) == fold(positive)))
+        classes.sort(key=lambda label: (str(label) == positive, loosely(str(label)) == loosely(positive)))
     return Target((labels == classes[1]).astype(float).where(labels.notna()), "classification", tuple(classes))
 
 
@@ -111,8 +151,13 @@ def read_features(
     """
     features = {}
     for name in names:
-        is_code = name not in numeric and (_ID_NAME.search(name) or _has_leading_zeros(reader, name))
+        is_code = name not in numeric and (_ID_NAME.search(name) or _holds_codes(reader, name))
         values = _read_feature(reader, name, as_text=name in categorical or bool(is_code))
+        for word, count in _doubtful_marks(reader, values).value_counts().items():
+            reader.notes.append(
+                f"{name!r} is {word!r} in {count:,} row(s), which could be a category or a missing value. It was read "
+                f"as missing. Give --not-missing {word} to keep it, or --missing {word} to confirm."
+            )
         if flaw := _flaw(values):
             if name not in required:
                 reader.notes.append(f"Left out {name!r}: it {flaw}.")
@@ -131,15 +176,31 @@ def read_features(
     return pd.DataFrame(features)
 
 
-def _has_leading_zeros(reader: CellReader, name: str) -> bool:
-    text = reader.filled(name)[0]
-    return bool(text.str.fullmatch(r"0\d+").any() and text.str.isalnum().all())
+def _holds_codes(reader: CellReader, name: str) -> bool:
+    """Whether reading the column as numbers would lose leading zeros, or the last digits of long ids."""
+    text, typed = reader.filled(name)
+    if not text.str.isalnum().all():
+        return False
+    whole = (
+        typed
+        if typed.dtype.kind in "iu"
+        else [cell for cell in typed if _is_whole(cell)]
+        if typed.dtype == object
+        else []
+    )
+    long = [*map(int, text[text.str.fullmatch("[0-9]{16,300}")]), *([int(np.max(whole))] if len(whole) else [])]
+    return bool(text.str.fullmatch(r"0\d+").any()) or any(number > 2**53 for number in long)
+
+
+def _is_whole(cell: object) -> bool:
+    return isinstance(cell, int) or (isinstance(cell, Decimal) and cell.as_tuple().exponent == 0)
 
 
 def _read_feature(reader: CellReader, name: str, *, as_text: bool) -> pd.Series:
     cells = reader.sheet.cells[name]
     if isinstance(cells.dtype, pd.CategoricalDtype) and not as_text:
-        return cells if cells.cat.ordered else reader.values(name, "text")
+        text = reader.values(name, "text")
+        return cells.cat.remove_categories(cells[text.isna()].dropna().unique()) if cells.cat.ordered else text
     content = "text" if as_text else reader.content(name)
     values = reader.values(name, content)
     if content == "text" and not as_text and (answers := _as_no_yes(values)) is not None:
@@ -169,8 +230,18 @@ def _about_categories(values: pd.Series) -> list[str]:
     categories, notes = pd.Series(values.dropna().unique()), []
     if len(categories) > MAX_ONE_HOT:
         notes.append(f"{values.name!r} has {len(categories):,} categories. The commonest {MAX_ONE_HOT} are told apart.")
-    keys = categories.map(loosely)
-    alike = categories[keys[keys.duplicated(keep=False)].sort_values(kind="stable").index]
-    if len(alike):
-        notes.append(f"{values.name!r} has both {alike.iloc[0]!r} and {alike.iloc[1]!r}. They count as two categories.")
-    return notes
+    if len(lost := categories[categories.isin(_GAPS_TO_PANDAS)]):
+        notes.append(
+            f"{values.name!r} has the category {lost.iloc[0]!r}. In Python, keep it with "
+            "pandas.read_csv(..., keep_default_na=False)."
+        )
+    return notes + _about_spellings(values, "categories")
+
+
+def _about_spellings(values: pd.Series, what: str) -> list[str]:
+    distinct = pd.Series(values.dropna().unique())
+    keys = distinct.map(loosely)
+    alike = distinct[keys[keys.duplicated(keep=False)].sort_values(kind="stable").index]
+    if alike.empty:
+        return []
+    return [f"{values.name!r} has both {alike.iloc[0]!r} and {alike.iloc[1]!r}. They count as two {what}."]

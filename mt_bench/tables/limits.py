@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mt_bench.errors import InputError
 
-MAX_BYTES = 1_000_000_000  # for a workbook, once unpacked
+MAX_BYTES = 1_000_000_000  # once unpacked
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000

@@ -5,11 +5,17 @@ from dataclasses import dataclass
 from mt_bench.errors import InputError, require_choice, require_number
 
 _MARKS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", ".")  # the usual marks, in any letter case
+DATE_ORDERS = ("day-first", "month-first", "year-first")
+SUMMARY_ROWS = ("drop", "keep")
 
 
 @dataclass(frozen=True)
 class ReadingOptions:
-    """None means that the file decides. `header_row` counts from 1, and `missing` adds to the usual markers."""
+    """None means that the file decides. `header_row` counts from 1.
+
+    `missing` adds to the usual marks, and `not_missing` makes one of them a category, as NA is among regions.
+    """
 
     separator: str | None = None
     encoding: str | None = None
@@ -19,6 +25,8 @@ class ReadingOptions:
     decimal: str | None = None
     dates: str | None = None
     missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
+    summary_rows: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("separator", "decimal"):
@@ -28,7 +36,14 @@ class ReadingOptions:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark must be point or comma, not {self.decimal!r}.")
         if self.dates is not None:
-            require_choice("date order", self.dates, ("day-first", "month-first"))
+            require_choice("date order", self.dates, DATE_ORDERS)
+        if self.summary_rows is not None:
+            require_choice("treatment of summary rows", self.summary_rows, SUMMARY_ROWS)
+        for word in self.not_missing:
+            if word.lower() not in MISSING[1:]:
+                raise InputError(f"{word!r} is no usual mark for a missing value, so leave it out of --not-missing.")
+            if word.lower() in (mark.strip().lower() for mark in self.missing):
+                raise InputError(f"{word!r} is named both by --missing and by --not-missing. Keep one.")
         if self.header_row is not None:
             require_number("The header row", self.header_row, 1, whole=True)
         if self.footer_rows is not None:

@@ -1,6 +1,5 @@
 """A user's file to a grid of cells under a header. Nothing here interprets a cell."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -10,13 +9,16 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.errors import InputError
-from mt_bench.tables.formats import HEAD, parquet_cells, text_records, workbook_records
-from mt_bench.tables.header import Record, column_names, find_header, fold, is_blank
+from mt_bench.tables.formats import HEAD, TextForm, parquet_cells, text_records
+from mt_bench.tables.header import Merge, Record, column_names, find_column, find_header, is_blank, whole_header
 from mt_bench.tables.limits import require_size
 from mt_bench.tables.options import ReadingOptions
+from mt_bench.tables.packing import unpacked
+from mt_bench.tables.summaries import summary_rows
+from mt_bench.tables.workbook import fill_merges, workbook_records
 
+IN_MEMORY = "in memory"  # the form of a DataFrame or a request
 _CELLS_AT_ONCE = 500_000
-_TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?|totale:?")
 _NOT_OPTIONS = {
     "Parquet": ("separator", "encoding", "sheet", "header_row", "footer_rows"),
     "xlsx": ("separator", "encoding"),
@@ -32,56 +34,56 @@ class Sheet:
     cells: pd.DataFrame
     separator: str | None
     form: str  # how the file was read, in words
+    text_form: TextForm | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
         return list(self.cells.columns)
 
 
-def read_sheet(path: Path, options: ReadingOptions | None = None, expected: Collection[str] = ()) -> Sheet:
-    """Read CSV, TSV, xlsx or Parquet, told apart by content. The `expected` column names help to find the header."""
-    options = options or ReadingOptions()
-    kind, separator = _file_kind(path), None
+def read_sheet(
+    path: Path, options: ReadingOptions | None = None, expected: Collection[str] = (), target: str | None = None
+) -> Sheet:
+    """Read CSV, TSV, xlsx or Parquet, packed or not, told apart by content.
+
+    The `expected` column names help to find the header, and the `target` to find a row of totals.
+    """
+    options, data = options or ReadingOptions(), unpacked(path)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{path} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
+    kind, text_form = {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx"}.get(data[:4], "text"), None
     for name in _NOT_OPTIONS[kind]:
         if getattr(options, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} does not apply to {path}, a {kind} file. Leave it out.")
     if kind == "Parquet":
-        cells, form = parquet_cells(path), kind
+        cells, form = parquet_cells(data, path), kind
     else:
         if kind == "xlsx":
-            records, title = workbook_records(path, options, expected)
+            records, merges, title = workbook_records(data, path, options, expected)
             form = f"xlsx, sheet {title!r}"
         else:
-            records, separator, encoding = text_records(path, options, expected)
-            form = f"{encoding.replace('_', '-')} text, separator {separator!r}"
-        cells, header_row = _under_header(records, path, options, expected, is_text=kind == "text")
-        form += f", header in row {header_row}" if header_row > 1 else ""
-        if len(cells) and options.footer_rows is None:
-            _refuse_totals(cells, path)
+            (records, text_form), merges = text_records(data, path, options, expected), []
+            form = f"{text_form.encoding} text, separator {text_form.separator!r}"
+        del data
+        cells, (top, bottom) = _under_header(records, merges, path, options, expected, is_text=kind == "text")
+        form += f", header in rows {top} to {bottom}" if top < bottom else f", header in row {top}" * (top > 1)
     if cells.empty:
         raise InputError(f"{path} has a header but no rows of data. Check the export.")
-    return Sheet(path, cells, separator, form)
-
-
-def _file_kind(path: Path) -> str:
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a regular file. Name a CSV, TSV, xlsx or Parquet file.")
-        require_size(path, size=path.stat().st_size)
-        with path.open("rb") as file:
-            start = file.read(4)
-    except OSError as error:
-        raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
-    if start == b"\xd0\xcf\x11\xe0":
-        raise InputError(f"{path} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
-    if start.startswith(b"\x1f\x8b"):
-        raise InputError(f"{path} is compressed. Unpack it first.")
-    return {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx"}.get(start, "text")
+    cells, notes = _without_summaries(cells, path, options, target, has_footer=kind != "Parquet")
+    return Sheet(path, cells, text_form.separator if text_form else None, form, text_form, notes)
 
 
 def _under_header(
-    records: Iterator[Record], path: Path, options: ReadingOptions, expected: Collection[str], *, is_text: bool
-) -> tuple[pd.DataFrame, int]:
+    records: Iterator[Record],
+    merges: Sequence[Merge],
+    path: Path,
+    options: ReadingOptions,
+    expected: Collection[str],
+    *,
+    is_text: bool,
+) -> tuple[pd.DataFrame, tuple[int, int]]:
+    """The table, and the first and last rows of its header."""
     head = list(islice(records, min(HEAD + (options.header_row or 0), 2**31)))
     if not head:
         raise InputError(f"{path} is empty. Check the export.")
@@ -90,6 +92,7 @@ def _under_header(
     if options.header_row not in (None, header_row):
         raise InputError(f"Row {options.header_row} of {path} is blank or absent. Give another --header-row.")
     require_size(path, columns=len(header))
+    first, at, header = whole_header(head, at, merges, expected)
     names, width = column_names(header), len(header)
     named = max(at for at, cell in enumerate(header, 1) if not is_blank(cell))
     rows, parts, misfits, count = chain(head[at + 1 :], records), [], [], 0
@@ -115,21 +118,30 @@ def _under_header(
         )
     table = pd.concat(parts).iloc[:kept] if parts else pd.DataFrame(columns=names)
     unnamed = [name for name, cell in zip(names, header, strict=True) if is_blank(cell)]
-    return table.drop(columns=[name for name in unnamed if table[name].fillna("").map(is_blank).all()]), header_row
+    empty = [name for name in unnamed if table[name].fillna("").map(is_blank).all()]
+    return (fill_merges(table, merges) if merges else table).drop(columns=empty), (head[first][0], head[at][0])
 
 
 def _fitted(cells: Sequence[Any], width: int) -> list[Any]:
     return [*cells[:width], *[None] * (width - len(cells))]
 
 
-def _refuse_totals(cells: pd.DataFrame, path: Path) -> None:
-    for name, cell in cells.iloc[-1].items():
-        if isinstance(cell, str) and _TOTALS.fullmatch(fold(cell)) and (cells[name] == cell).sum() == 1:
-            raise totals_error(path, cells.index[-1], repr(cell.strip()))
-
-
-def totals_error(path: Path, row: int, sign: str) -> InputError:
-    return InputError(
-        f"Row {row} of {path} looks like a row of totals ({sign}). "
-        "Leave it out with --footer-rows 1, or keep it with --footer-rows 0."
-    )
+def _without_summaries(
+    cells: pd.DataFrame, path: Path, options: ReadingOptions, target: str | None, *, has_footer: bool
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    if options.summary_rows == "keep":
+        return cells, ()
+    found = summary_rows(cells, options.decimal, find_column(target, list(cells.columns)) if target else None)
+    if options.footer_rows == 0:
+        found.pop(cells.index[-1], None)
+    if not found:
+        return cells, ()
+    rows = list(found)
+    if options.summary_rows == "drop" and len(rows) < len(cells):
+        listed = ", ".join(map(str, rows[:10])) + ", ..." * (len(rows) > 10)
+        return cells.drop(index=rows), (f"Left out {len(rows):,} summary row(s): {listed}.",)
+    problem = f"Row {rows[0]} of {path} looks like a row of totals or averages ({found[rows[0]]})"
+    if has_footer and rows == [cells.index[-1]] and not options.footer_rows:
+        raise InputError(f"{problem}. Leave it out with --footer-rows 1, or keep it with --footer-rows 0.")
+    more = f", as do {len(rows) - 1:,} more" if len(rows) > 1 else ""
+    raise InputError(f"{problem}{more}. Give --summary-rows drop to leave such rows out, or --summary-rows keep.")

@@ -1,6 +1,11 @@
 """Writing a user's rows back, with their cells as they came."""
 
-import re
+import datetime
+import math
+import numbers
+from collections import Counter
+from collections.abc import Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +13,15 @@ import pandas as pd
 
 from mt_bench.errors import InputError
 from mt_bench.files import atomic_path
+from mt_bench.tables.formats import TextForm
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+XLSX_DIGITS = 15  # a spreadsheet rounds a longer number
 _XLSX_ROWS = 1_048_575
+_XLSX_CHARACTERS = 32_767
 # Only what a spreadsheet would run: numbers such as -2.5 and ids such as +49-170 must stay untouched.
-_FORMULA = r"\s*(?:=.|[+@-].*(?:[A-Za-z]\d*\s*\(|[|!]))"
+_FORMULA = r"(?s)\s*(?:=.|@.|[+-].*(?:[A-Za-z|!*^&=]|[0-9)]\s*\+))"
+_QUANTITY = r"\s*[+-](?:[0-9.,]+(?:[eE][+-]?[0-9]+)?(?: ?°?[A-Za-z]+)?|[Ii]nf|Infinity)\s*"
 
 
 def require_format(path: Path, n_rows: int = 0) -> None:
@@ -24,47 +33,99 @@ def require_format(path: Path, n_rows: int = 0) -> None:
 
 def without_formulas(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """The table with an apostrophe before each cell or name that a spreadsheet would run, and their count."""
-    columns, count = {}, 0
+    safe, count = table.copy(), 0
     for name, cells in table.items():
-        if cells.dtype.kind == "O" and (risky := cells.astype("str").str.match(_FORMULA, na=False)).any():
-            cells, count = cells.astype(object).mask(risky, "'" + cells.astype("str")), count + int(risky.sum())
-        if re.match(_FORMULA, name):
-            name, count = f"'{name}", count + 1
-        columns[name] = cells
-    return pd.DataFrame(columns), count
+        if cells.dtype.kind == "O" and (risky := _would_run(cells)).any():
+            safe[name], count = cells.astype(object).mask(risky, "'" + cells.astype("str")), count + int(risky.sum())
+    names = pd.Series(table.columns)
+    return safe.set_axis(names.mask(risky := _would_run(names), "'" + names), axis=1), count + int(risky.sum())
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write in the format that the name's ending gives. Text files are UTF-8."""
+def _would_run(cells: pd.Series) -> pd.Series:
+    text = cells.astype("str")
+    return text.str.match(_FORMULA, na=False) & ~text.str.fullmatch(_QUANTITY, na=False)
+
+
+def as_text(table: pd.DataFrame, form: TextForm, decimal: str = ".") -> bytes:
+    text = form.start + table.to_csv(sep=form.separator, decimal=decimal, index=False, lineterminator=form.newline)
+    try:
+        return text.encode(form.encoding)
+    except UnicodeEncodeError as error:
+        letter = error.object[error.start]
+        raise InputError(f"{letter!r} cannot be written as {form.encoding}. Leave out --like-input.") from None
+
+
+def plain_form(path: Path | None) -> TextForm:
+    return TextForm("\t" if path and path.suffix.lower() == ".tsv" else ",")
+
+
+def write_table(table: pd.DataFrame, path: Path, number_formats: Mapping[str, str] | None = None) -> list[str]:
+    """Write in the format that the name's ending gives, text as UTF-8. Return notes on the cells that had to change."""
     suffix = path.suffix.lower()
     with atomic_path(path) as temporary:
+        if suffix == ".xlsx":
+            return _write_workbook(table, temporary, number_formats or {})
         if suffix == ".parquet":
-            mixed = [name for name in table if pd.api.types.infer_dtype(table[name]) in ("mixed", "mixed-integer")]
-            table.astype(dict.fromkeys(mixed, "str")).to_parquet(temporary, index=False)
-        elif suffix == ".xlsx":
-            _write_workbook(table, temporary)
+            table.astype({name: "str" for name in table if not _has_one_type(table[name])}).to_parquet(
+                temporary, index=False
+            )
         else:
-            table.to_csv(temporary, sep="\t" if suffix == ".tsv" else ",", index=False, lineterminator="\n")
+            temporary.write_bytes(as_text(table, plain_form(path)))
+    return []
 
 
-def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+def _has_one_type(cells: pd.Series) -> bool:
+    content = pd.api.types.infer_dtype(cells)
+    if cells.dtype == object and content in ("integer", "mixed-integer-float"):
+        largest = 2**63 if content == "integer" else 2**53
+        return not any(isinstance(cell, int) and abs(cell) >= largest for cell in cells)
+    return content not in ("mixed", "mixed-integer")
+
+
+def _write_workbook(table: pd.DataFrame, path: Path, number_formats: Mapping[str, str]) -> list[str]:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("predictions")
+    changes: Counter[tuple[str, str]] = Counter()
 
-    def cell_of(value: Any) -> Any:
+    def cell_of(name: str, value: Any) -> Any:
         if pd.isna(value) is True or (isinstance(value, str) and not value):
             return None
-        if isinstance(value, KNOWN_TYPES) and not isinstance(value, str | bytes) and not getattr(value, "tzinfo", None):
-            return value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", str(value)))
+        if isinstance(value, float) and math.isinf(value):
+            changes[name, "are infinite, which a workbook cannot hold, and were written as text"] += 1
+        elif isinstance(value, KNOWN_TYPES) and not _needs_text(value):
+            if name not in number_formats:
+                return value
+            cell = WriteOnlyCell(sheet, value)
+            cell.number_format = number_formats[name]
+            return cell
+        text, removed = ILLEGAL_CHARACTERS_RE.subn("", str(value))
+        if removed or "\ufffe" in text or "\uffff" in text:
+            text = text.replace("\ufffe", "").replace("\uffff", "")
+            changes[name, "lost control characters, which a workbook cannot hold"] += 1
+        if len(text) > _XLSX_CHARACTERS:
+            changes[name, f"were cut to {_XLSX_CHARACTERS:,} characters, a workbook's limit"] += 1
+        cell = WriteOnlyCell(sheet, text[:_XLSX_CHARACTERS])
         cell.data_type = "s"  # never a formula
         return cell
 
-    sheet.append([cell_of(name) for name in table.columns])
+    names = list(table.columns)
+    sheet.append(list(map(cell_of, names, names)))
     for row in table.itertuples(index=False):
-        sheet.append([cell_of(value) for value in row])
+        sheet.append(list(map(cell_of, names, row)))
     book.save(path)
+    return [f"{count:,} cell(s) of {name!r} {change}. CSV keeps them." for (name, change), count in changes.items()]
+
+
+def _needs_text(value: Any) -> bool:
+    """Whether a spreadsheet's own numbers and dates would lose some of it."""
+    if isinstance(value, datetime.date) and value.year < 1900:
+        return True
+    if isinstance(value, numbers.Integral):
+        return abs(int(value)) >= 10**XLSX_DIGITS
+    if isinstance(value, Decimal):
+        return len(f"{abs(value):f}".replace(".", "").strip("0")) > XLSX_DIGITS or abs(value) >= 10**XLSX_DIGITS
+    return isinstance(value, str | bytes) or bool(getattr(value, "tzinfo", None))

@@ -1,0 +1,47 @@
+"""The numbers among a file's text, for output that has its own way of writing them."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from mt_bench.tables.cells import CellReader
+from mt_bench.tables.spellings import read_numbers, units
+from mt_bench.tables.writing import XLSX_DIGITS
+
+_CODE = rf"0\d|\+|\d{{{XLSX_DIGITS + 1}}}|\d+[eE]\d+$"  # 007, a telephone number, a long id, 12E4
+
+
+def decimal_mark(reader: CellReader, habit: str | None = None) -> str:
+    """The file's decimal mark: that of the columns that were read, else of the others, else `habit`."""
+    if mark := reader.options.decimal or reader.settled.get("decimal"):
+        return mark
+    if reader.sheet.separator == ",":
+        return "."
+    for name in reader.sheet.names:
+        text = reader.filled(name)[0].head(200)
+        fitting = [mark for mark in ".," if read_numbers(text, mark).notna().all()]
+        if len(fitting) == 1:
+            return fitting[0]
+    return habit or "."
+
+
+def with_numbers(
+    reader: CellReader, decimal: str, numeric: Collection[str], categorical: Collection[str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """A text file's cells with its columns of numbers as numbers, and the spreadsheet formats that keep their units.
+
+    Codes stay text, and so do marks such as NA.
+    """
+    table, formats = reader.sheet.cells.copy(), {}
+    for name in reader.sheet.names:
+        text, mark = reader.filled(name)[0], reader.ways.get(name, decimal)
+        signs = units(text)
+        if name not in numeric:
+            is_code = text.str.match(_CODE).any() or (name in categorical and not text.str.fullmatch(r"-?\d+").all())
+            if is_code or len(signs) > 1 or read_numbers(text, mark).isna().any():
+                continue
+        numbers = read_numbers(table[name].fillna("").str.strip(), mark)
+        table[name] = table[name].astype(object).mask(numbers.notna(), numbers)
+        if signs:
+            formats[name] = "0.00%" if signs == ["%"] else f'"{signs[0]}"#,##0.00'
+    return table, formats
