@@ -29,7 +29,7 @@ class TableEstimator(BaseEstimator):
     def _learn_columns(self, X: Any, constraints: list[Constraint]) -> Array:
         table = as_table(X)
         self.schema_: Schema = infer_schema(table, constraints)
-        vars(self).pop("origin_", None)  # it described the rows of an earlier fit
+        self.__dict__.pop("origin_", None)  # it described the rows of an earlier fit
         self.n_features_in_ = table.shape[1]
         self._by_name = isinstance(X, pd.DataFrame)
         if all(isinstance(name, str) for name in table.columns):

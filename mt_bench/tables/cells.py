@@ -138,12 +138,13 @@ class CellReader:
         else:
             readings = self._readings(name, content, text)
             whole = {way: values for way, values in readings.items() if values.notna().all()}
-            values, *others = whole.values() or [None]
-            if not others:
-                way = min(readings, key=lambda way: readings[way].isna().sum())
-            elif (other := next((other for other in others if not other.equals(values)), None)) is not None:
-                way = self._settle(name, content, (values != other).idxmax(), list(whole))
-            values = readings[way] if way else values
+            best = min(readings, key=lambda way: readings[way].isna().sum())
+            values = readings[best]
+            if len(whole) < 2:
+                way = best
+            elif others := [other for other in whole.values() if not other.equals(values)]:
+                way = self._settle(name, content, (values != others[0]).idxmax(), list(whole))
+                values = readings[way]
         if way:
             self.ways[name] = way
             self.settled.setdefault(choice.option, way)

@@ -1,7 +1,8 @@
 """Rows of totals, subtotals and averages. A word proves little, as Average is also a grade, so sums are checked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,12 @@ _TOTAL = "totals?|sum|summe|gesamt|totale"
 _OTHERS = (
     "totaal|totalt|totaux|insgesamt|ergebnis|somme|somma|suma|summa|soma|razem|celkem|toplam|итого|всего|合计|合計|小计|小計|"
     "总计|総計|all|overall|result|average|avg|mean|median|mittelwert|durchschnitt|moyenne|media|média|promedio|gemiddelde|"
-    "среднее|平均|min|minimum|max|maximum|count|anzahl"
+    "среднее|平均|min|minimum|max|maximum|count"
 )
 _WORD = f"{_CERTAIN}|{_TOTAL}|{_OTHERS}"
 _LABEL = rf"(?:^|[\s(*_-])(?:{_WORD})(?:$|[\s:.,()*_-])"
+_NAMED: dict[str, Callable[[Array], Any]] = {"min": np.min, "max": np.max, "median": np.median, "count": len}
+_CLEAR = 5e-5  # the chance given to a sum that lies beyond every ordinary value
 _ROWS_TRIED = 30  # of those that share a label
 _LEAST_UNLABELLED = 4  # rows that a sum with no label must cover
 
@@ -46,9 +49,10 @@ class _Numbers:
 
     def _best(self, cells: pd.Series) -> Array:
         text = cells.astype("str").fillna("").str.strip()
-        readings = [read_numbers(text, decimal).to_numpy() for decimal in self._decimals]
-        best = max(readings, key=lambda numbers: np.isfinite(numbers).sum())
-        return np.where(np.abs(best) < 1e100, best, np.nan)
+        sample = text.iloc[:: len(text) // 200 + 1]
+        decimal = max(self._decimals, key=lambda decimal: read_numbers(sample, decimal).count())
+        numbers = read_numbers(text, decimal).to_numpy()
+        return np.where(np.abs(numbers) < 1e100, numbers, np.nan)
 
 
 def summary_rows(cells: pd.DataFrame, decimal: str | None, target: str | None = None) -> dict[int, str]:
@@ -85,41 +89,54 @@ def _labelled(cells: pd.DataFrame, numbers: _Numbers) -> dict[int, str]:
 
 def _add_up(labels: pd.Series, text: pd.Series, plain: Array, numbers: _Numbers) -> bool:
     """Whether most of these rows sum up the run of `plain` rows above or below, all of them, or the group they name."""
-    runs = np.split(plain, np.flatnonzero(np.diff(plain) > 1) + 1) if len(plain) else []
+    if not len(plain):
+        return False
+    runs = np.split(plain, np.flatnonzero(np.diff(plain) > 1) + 1)
     above, below = {run[-1] + 1: run for run in runs}, {run[0] - 1: run for run in runs}
-    tried, agreed = labels.head(_ROWS_TRIED), 0
-    for at, label in tried.items():
+    tried, chances = labels.head(_ROWS_TRIED), []
+    for count, (at, label) in enumerate(tried.items(), 1):
         group = np.flatnonzero(text == re.sub(_LABEL, "", label, count=1, flags=re.IGNORECASE).strip())
-        spans = [above.get(at, ()), below.get(at, ()), group, plain]
-        # A group of one row has itself for a total, which counts only where several rows are so labelled.
-        agreed += any(
-            len(span) >= (1 if len(tried) > 1 else 2) and _sums_up(numbers, at, span, label) for span in spans
-        )
-    return agreed > 0.7 * len(tried)
+        spans = [span for span in (above.get(at), below.get(at), group, plain) if span is not None and len(span)]
+        found = [chance for span in spans if (chance := _chance(numbers, at, span, plain, label)) is not None]
+        chances += [min(found)] if found else []
+        if count - len(chances) > 0.3 * len(tried):
+            return False
+    is_at_an_end = ((labels.index > plain[-1]) | (labels.index < plain[0])).all()
+    return bool(np.prod(chances) < (1e-2 if is_at_an_end else 1e-4))
 
 
-def _sums_up(numbers: _Numbers, at: int, span: Array, label: str) -> bool:
-    """Whether most of the row's numbers are the statistic of `span` that the label names, or one is a clear sum."""
-    named = {"min": np.min, "max": np.max, "median": np.median, "count": len, "anzahl": len}
-    statistics = [statistic for word, statistic in named.items() if word in label.lower()] or [np.sum, np.mean]
-    votes = []
+def _chance(numbers: _Numbers, at: int, span: Array, plain: Array, label: str) -> float | None:
+    """How likely an ordinary row is to match the statistics of `span` as this one does. None if it does not match."""
+    statistics = [statistic for word, statistic in _NAMED.items() if word in label.lower()] or [np.sum, np.mean]
+    chances, misses = [], 0
     for column in numbers:
-        value, parts = column[at], column[span][~np.isnan(column[span])]
+        value, parts, usual = column[at], _seen(column[span]), _seen(column[plain])
         if np.isnan(value) or not len(parts):
             continue
-        if len(parts) >= _LEAST_UNLABELLED and _is_plain_sum(value, parts) and np.ptp(parts) > 0 and value % 1:
-            return True
-        if np.nanmin(column) < np.nanmax(column):
-            rounding = 0.5001 * _last_digit(np.array([value, *parts[:50]]))
-            slack = max(rounding, min(0.5001 * _last_digit(np.array([value])), 0.01 * abs(value)))
-            votes.append(
-                any(
-                    abs(statistic(parts) - value) <= (rounding * len(parts) ** 0.5 if statistic is np.sum else slack)
-                    or np.isclose(statistic(parts), value, rtol=1e-9)
-                    for statistic in statistics
-                )
-            )
-    return sum(votes) > len(votes) / 2 or (len(span) >= _LEAST_UNLABELLED and sum(votes) == len(votes) / 2 > 0)
+        digit = _last_digit(np.array([value, *parts[:50]]))
+        # The parts of a sum may each have been rounded, and a mean is often shown shorter than they are.
+        shown = max(digit, min(_last_digit(np.array([value])), 0.02 * abs(value)))
+        slacks = [0.5001 * (digit * len(parts) ** 0.5 if each is np.sum else shown) for each in statistics]
+        met = [
+            slack
+            for each, slack in zip(statistics, slacks, strict=True)
+            if abs(each(parts) - value) <= slack + 1e-9 * abs(value)
+        ]
+        if not met:
+            misses += 1
+        elif len(parts) == 1 or (parts == value).all():
+            chances.append(1.0)
+        elif not usual.min() <= value <= usual.max():
+            chances.append(min(_CLEAR if len(parts) >= _LEAST_UNLABELLED else 0.1, min(met) / abs(value or 1)))
+        else:
+            near = np.mean(np.abs(usual - value) <= min(met))
+            chances.append(min(max(near, 4 * min(met) / (np.ptp(usual) or 1)), 1.0))
+    is_match = chances and (len(chances) >= misses or min(chances) <= _CLEAR)
+    return float(np.prod(chances)) if is_match else None
+
+
+def _seen(values: Array) -> Array:
+    return np.asarray(values[~np.isnan(values)])
 
 
 def _last_digit(values: Array) -> float:
@@ -127,7 +144,7 @@ def _last_digit(values: Array) -> float:
 
 
 def _is_plain_sum(value: float, parts: Array) -> bool:
-    parts = parts[~np.isnan(parts)]
+    parts = _seen(parts)
     return bool(len(parts) > 1 and value > parts.max() and np.isclose(value, parts.sum(), rtol=1e-6, atol=0))
 
 
@@ -135,7 +152,7 @@ def _closes(numbers: _Numbers, at: int, others: Array) -> bool:
     """Whether every number in the row is a sum or a mean, and two of them could hardly be so by chance."""
     telling = 0
     for column in numbers:
-        value, parts = column[at], column[others][~np.isnan(column[others])]
+        value, parts = column[at], _seen(column[others])
         if np.isnan(value) or not len(parts):
             continue
         if not np.isclose(value, [parts.sum(), parts.mean()], rtol=1e-6).any():
