@@ -1,0 +1,182 @@
+"""`predict`, `load_model`, the pyfunc and the server read a row in the same way."""
+
+import dataclasses
+import io
+import json
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+import requests
+from mlflow.pyfunc import scoring_server
+
+from mt_bench import load_model
+from mt_bench.errors import InputError
+
+N = 60
+FLAGS = "--target y --method linear --missing -9 --missing unknown --categorical plan --model m.mtb"
+
+
+def awkward_tables(seed):
+    """Clean training rows, and new rows both as people write them and as they are meant."""
+    rng = np.random.default_rng(seed)
+    clean = pd.DataFrame(
+        {
+            "net income": rng.uniform(1000, 9000, N).round(2),
+            "trades": rng.integers(9, size=N).astype(float),
+            "opened": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(300, size=N), unit="D"),
+            "city": rng.choice(["Köln", "New York", "Rome"], N),
+            "smoker": rng.choice(["no", "yes"], N),
+            "branch": rng.choice(["007", "012", "100"], N),
+            "plan": rng.choice(["1.50", "2.25"], N),
+        }
+    )
+    labels = rng.choice(["bad", "good"], N)
+    meant = clean.mask(rng.random(clean.shape) < 0.15)
+    day = rng.choice(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%Y-%m-%d 02:00 GMT+2"])
+    spellings = {
+        "net income": lambda cell: [f"{cell}", f"{cell:,.2f}", f"${cell:,.2f}", f" {cell} "],
+        "trades": lambda cell: [f"{cell:.0f}", f"{cell}"],
+        "opened": lambda cell: [cell.strftime(day)],
+        "city": lambda cell: [cell, cell.upper(), f" {cell.lower()}"],
+        "smoker": lambda cell: {"no": ["no", "N", "FALSE", "0"], "yes": ["Yes", "y", "true", "1"]}[cell],
+        "branch": lambda cell: [cell, cell.lstrip("0")],
+        "plan": lambda cell: [cell, str(float(cell))],
+    }
+    written = {}
+    for name, spell in spellings.items():
+        # A column of few spellings reaches the model typed by pandas, and one of many as text.
+        gaps = rng.choice(["", "-9", "-9.0", "NA", "?", "Unknown"], rng.integers(1, 4))
+        styles = rng.integers(4, size=rng.integers(1, 4))
+        written[name] = [
+            rng.choice(gaps) if pd.isna(cell) else (spell(cell) * 4)[rng.choice(styles)] for cell in meant[name]
+        ]
+    training = clean.assign(opened=clean["opened"].dt.strftime(day), y=labels)
+    return training, pd.DataFrame(written), meant
+
+
+def fitted(cli, seed):
+    """The model's URI, the awkward rows (also in new.csv), and the answers of the bare estimator for their meaning."""
+    training, written, meant = awkward_tables(seed)
+    training.to_csv("t.csv", index=False)
+    written.to_csv("new.csv", index=False)
+    uri = cli(f"fit t.csv {FLAGS}").out.split()[-1]
+    bare = load_model("m.mtb")
+    del bare.origin_
+    return uri, written, bare.predict_proba(meant)[:, 1]
+
+
+def requests_for(written):
+    """Request bodies: with every cell as text, and as pandas types them."""
+    typed, params = pd.read_csv("new.csv"), {"params": {"probabilities": True}}
+    for table, form in ((written, "records"), (typed, "records"), (typed, "split")):
+        yield json.dumps({f"dataframe_{form}": json.loads(table.to_json(orient=form)), **params})
+
+
+def probabilities(answer):
+    return [row["probability_good"] for row in json.loads(answer)["predictions"]]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_route_gives_the_same_answer(cli, seed):
+    uri, written, expected = fitted(cli, seed)
+    model, pyfunc, typed = load_model("m.mtb"), mlflow.pyfunc.load_model(uri), pd.read_csv("new.csv")
+    respelled = typed.rename(columns=lambda name: f" {name.upper().replace(' ', '_')}").iloc[::-1, ::-1]
+    answers = {
+        "predict": pd.read_csv(io.StringIO(cli("predict m.mtb new.csv").out))["probability_good"],
+        "text": model.predict_proba(written)[:, 1],
+        "read_csv": model.predict_proba(typed)[:, 1],
+        "nullable types": model.predict_proba(typed.convert_dtypes())[:, 1],
+        "categoricals": model.predict_proba(typed.astype("category"))[:, 1],
+        "array": model.predict_proba(typed.to_numpy())[:, 1],
+        "other names": model.predict_proba(respelled)[::-1, 1],
+        "read twice": model.predict_proba(model.origin_.read(typed, model.schema_))[:, 1],
+        "row by row": [model.predict_proba(typed.iloc[[at]])[0, 1] for at in range(6)],
+        "pyfunc": pyfunc.predict(typed, {"probabilities": True})["probability_good"],
+    }
+    for at, body in enumerate(requests_for(written)):
+        answer = scoring_server.invocations(body, "application/json", pyfunc, pyfunc.metadata.get_input_schema())
+        answers[f"request {at}"] = probabilities(answer.response)
+    for route, answer in answers.items():
+        np.testing.assert_allclose(answer, expected[: len(answer)], atol=1e-6, err_msg=route)
+    assert pyfunc.predict(typed).tolist() == model.predict(typed).tolist()
+
+
+@pytest.mark.slow
+def test_a_real_server_gives_the_same_answer(cli):
+    uri, written, expected = fitted(cli, 0)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = f"-m mlflow models serve --env-manager local -m {uri} --host 127.0.0.1 --port {port}"
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    server = subprocess.Popen(
+        [sys.executable, *command.split()], env=os.environ | {"PATH": path}, start_new_session=True
+    )
+    try:
+        with requests.Session() as session:
+            session.trust_env = False  # no proxy
+            for _ in range(360):
+                with suppress(requests.ConnectionError):
+                    if server.poll() is not None or session.get(f"http://127.0.0.1:{port}/ping", timeout=120).ok:
+                        break
+                time.sleep(0.5)
+            for body in requests_for(written):
+                headers = {"Content-Type": "application/json"}
+                answer = session.post(f"http://127.0.0.1:{port}/invocations", body, headers=headers, timeout=120)
+                np.testing.assert_allclose(probabilities(answer.text), expected, atol=1e-6)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
+def test_a_model_stored_without_the_newer_fields_reads_rows_alike(cli):
+    _, _, expected = fitted(cli, 1)
+    model = load_model("m.mtb")
+    json.dumps(dataclasses.asdict(model.origin_))
+    for holder, name in (
+        (model.origin_, "ways"),
+        *((model.origin_.habits, n) for n in ("not_missing", "summary_rows")),
+    ):
+        vars(holder).pop(name, None)
+    stored = pickle.loads(pickle.dumps(model))
+    np.testing.assert_allclose(stored.predict_proba(pd.read_csv("new.csv"))[:, 1], expected, atol=1e-6)
+
+
+def test_the_training_file_s_conventions_travel_with_the_model(cli):
+    rows = pd.DataFrame(
+        {
+            "weight": ["1.234", "2.500", "3.125"] * 8,
+            "rate": ["0,5", "1,25", "-1,5", "2,0"] * 6,
+            "day": ["24-01-25", "23-12-05"] * 12,
+            "region": ["NA", "EU", "EU", "AS", "", "NA"] * 4,
+            "account": [str(12345678901234567 + at % 5) for at in range(24)],
+            "y": np.arange(24) % 7,
+        }
+    )
+    rows.to_csv("t.csv", index=False)
+    cli("fit t.csv --target y --method linear --dates year-first --not-missing NA --missing=-1,5 --model m.mtb")
+    model = load_model("m.mtb")
+    meant = rows.assign(
+        weight=rows["weight"].astype(float),
+        rate=[0.5, 1.25, -1.5, 2] * 6,
+        day=pd.to_datetime(rows["day"], format="%y-%m-%d"),
+        account=rows["account"].astype(int),
+    )
+    read = model.origin_.read(meant, model.schema_)
+    assert (read["region"][0], read["rate"].isna().sum()) == ("NA", 6)
+    for answer in (model.predict(rows), pd.read_csv(io.StringIO(cli("predict m.mtb t.csv").out))["prediction"]):
+        np.testing.assert_allclose(answer, model.predict(meant), atol=1e-6)
+    with pytest.raises(InputError, match="lost its last digits"):
+        model.predict(meant.astype({"account": float}))
+    assert not hasattr(model.fit(meant[["weight"]], meant["y"]), "origin_")
