@@ -145,7 +145,7 @@ def conform(reader: CellReader, schema: Schema) -> pd.DataFrame:
 
 def _refuse_rounded_ids(reader: CellReader, name: str, column: Column) -> None:
     """A float keeps about 16 digits, so a longer id that was read as one could pass for its neighbour."""
-    ids = [int(key) for key in map(category_key, column.categories) if re.fullmatch("[0-9]{16,300}", key)]
+    ids = [int(key) for key in map(category_key, column.categories) if re.fullmatch("-?[0-9]{16,300}", key)]
     if rounded := {float(number) for number in ids if float(number) != number}:
         for row, cell in reader.filled(name)[1].items():
             if isinstance(cell, float) and cell in rounded:

@@ -43,10 +43,9 @@ def decode(data: bytes, path: Path, encoding: str | None = None) -> tuple[str, s
         raise InputError(f"Unknown encoding {encoding!r}. Give a name such as utf-8, cp1251 or shift-jis.") from None
     decoded = UnicodeDammit(data, user_encodings=listed)
     marked = decoded.detector.sniffed_encoding
-    is_guess = decoded.contains_replacement_characters or decoded.original_encoding not in (
-        [marked] if marked else listed
-    )
-    if decoded.markup and is_guess:
+    # Where no listed encoding fits, the library guesses another, which would be a silent misread.
+    is_listed = decoded.original_encoding in ([marked] if marked else listed)
+    if decoded.markup and (decoded.contains_replacement_characters or not is_listed):
         tried = marked or encoding or "UTF-8, UTF-16 or Windows-1252"
         raise InputError(f"{path} is not {tried} text. Name its encoding with --encoding, or save it as UTF-8.")
     return decoded.unicode_markup or "", str(decoded.original_encoding)
@@ -62,7 +61,7 @@ def text_records(
         raise InputError(
             f"{path} is not plain text. If it is UTF-16 with no byte-order mark, give --encoding utf-16le."
         )
-    lines = io.StringIO(text.replace("\0", ""), newline="").readlines()
+    lines = io.StringIO(text, newline="").readlines()
     separator = options.separator
     start = "\ufeff" * data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
@@ -81,7 +80,18 @@ def text_records(
         return found, width > 1, sum(len(cells) == width for _, cells in head[at:])
 
     separator = separator or max(_SEPARATORS, key=merit)
-    return _split(lines, separator, path), TextForm(separator, encoding, start, newline)
+    records = _split(lines, separator, path)
+    return _unpadded(records, path) if "\0" in text else records, TextForm(separator, encoding, start, newline)
+
+
+def _unpadded(records: Iterator[Record], path: Path) -> Iterator[Record]:
+    """Databases pad cells with NUL. Anywhere else it marks lost bytes, and dropping it would join two cells."""
+    for number, padded in records:
+        cells = [cell.rstrip("\0") for cell in padded]
+        if any("\0" in cell for cell in cells):
+            raise InputError(f"Row {number} of {path} has NUL bytes inside a cell, a sign of damage. Export it again.")
+        if any(map(str.strip, cells)):
+            yield number, cells
 
 
 def _split(lines: list[str], separator: str, path: Path, *, check_quotes: bool = True) -> Iterator[Record]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
@@ -179,17 +178,14 @@ def read_features(
 def _holds_codes(reader: CellReader, name: str) -> bool:
     """Whether reading the column as numbers would lose leading zeros, or the last digits of long ids."""
     text, typed = reader.filled(name)
-    if not text.str.isalnum().all():
+    if not text.str.removeprefix("-").str.isalnum().all():  # a 64-bit hash may have a sign
         return False
-    whole = (
-        typed
-        if typed.dtype.kind in "iu"
-        else [cell for cell in typed if _is_whole(cell)]
-        if typed.dtype == object
-        else []
-    )
-    long = [*map(int, text[text.str.fullmatch("[0-9]{16,300}")]), *([int(np.max(whole))] if len(whole) else [])]
-    return bool(text.str.fullmatch(r"0\d+").any()) or any(number > 2**53 for number in long)
+    whole = [int(cell) for cell in text[text.str.fullmatch("-?[0-9]{16,300}")]]
+    if typed.dtype == object:
+        whole += [int(cell) for cell in typed if _is_whole(cell)]
+    elif typed.dtype.kind in "iu" and len(typed):
+        whole += [int(typed.min()), int(typed.max())]
+    return bool(text.str.fullmatch(r"0\d+").any()) or any(abs(number) > 2**53 for number in whole)
 
 
 def _is_whole(cell: object) -> bool:

@@ -8,7 +8,7 @@ from mt_bench.tables.cells import CellReader
 from mt_bench.tables.spellings import read_numbers, units
 from mt_bench.tables.writing import XLSX_DIGITS
 
-_CODE = rf"0\d|\+|\d{{{XLSX_DIGITS + 1}}}|\d+[eE]\d+$"  # 007, a telephone number, a long id, 12E4
+_CODE = rf"0\d|\+|-?\d{{{XLSX_DIGITS + 1}}}|\d+[eE]\d+$"  # 007, a telephone number, a long id, 12E4
 
 
 def decimal_mark(reader: CellReader, habit: str | None = None) -> str:

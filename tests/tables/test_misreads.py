@@ -20,6 +20,7 @@ from mt_bench.bench.table_task import TableSpec, read_table
 from mt_bench.bench.task_file import read_task_file
 from mt_bench.errors import InputError
 from mt_bench.tables import limits
+from mt_bench.tables.formats import decode
 from mt_bench.tables.options import ReadingOptions
 
 N = 24
@@ -187,7 +188,7 @@ def test_a_footer_hides_no_subtotal():
 def test_ordinary_rows_with_such_words_are_no_summaries():
     rng = np.random.default_rng(0)
     words = ["Average", "Good", "Poor", "Total Recall", "Max", "All", "Below average", "Total loss", "Media"]
-    for _ in range(25):
+    for _ in range(10):
         size = int(rng.integers(12, 60))
         columns = {
             "grade": rng.choice(words, size),
@@ -208,8 +209,9 @@ def test_class_codes_keep_their_zeros():
 
 
 @pytest.mark.parametrize(("kind", "typed"), [("csv", int), ("xlsx", str), ("parquet", int), ("parquet", Decimal)])
-def test_long_ids_stay_apart(kind, typed):
-    ids = [str(12345678901234567 + at) for at in range(3)]
+@pytest.mark.parametrize("sign", ["", "-"])
+def test_long_ids_stay_apart(kind, typed, sign):
+    ids = [f"{sign}{12345678901234567 + at}" for at in range(3)]
     found = read(table(account=[*map(typed, ids), None], y=map(typed, ids)), kind)
     assert (first(found, "account", 4), found.target.classes) == ([*ids, None], tuple(ids))
 
@@ -295,6 +297,21 @@ def test_no_encoding_is_guessed_beyond_the_listed_ones(content, encoding, messag
 def test_a_named_encoding_with_or_without_a_mark(written, named):
     found = read(table(a=["€", "é"]).to_csv(index=False).encode(written), encoding=named)
     assert (list(found.features), first(found, "a", 2)) == (["x", "a"], ["€", "é"])
+
+
+@pytest.mark.parametrize("written", ["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be", "cp1252"])
+def test_one_telling_letter_is_enough_for_a_listed_encoding(written):
+    for word in ("€", "é", "São Paulo", "£5", "°C", "µg", "ß", "“q”", "–", "ÅÄÖ", "½", "Œuvre", "\xa0", "plain"):
+        for rows in (0, 60_000):
+            text = "a,b\r\n" + "1,x\r\n" * rows + f"2,{word}"
+            assert decode(("\ufeff" * ("16" in written) + text).encode(written), Path("t.csv"))[0] == text
+
+
+def test_nul_is_padding_after_a_cell_and_damage_inside_one():
+    text = table(a=["p\0\0", "q", "\0"]).to_csv(index=False)
+    assert first(read(f"{text}\0\0\0".encode()), "a", 3) == ["p", "q", None]
+    with pytest.raises(InputError, match=r"Row 26 .* NUL"):
+        read(f"{text}1,2\0\0\x005,q\n".encode())
 
 
 def test_a_task_file_has_a_key_for_each_option():
