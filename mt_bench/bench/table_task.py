@@ -63,6 +63,19 @@ class TableSpec:
 
 
 @dataclass(frozen=True)
+class TableTask(Task):
+    """A task whose rows came from a user's file."""
+
+    origin: Origin = field(kw_only=True)
+
+
+def attach_origin(task: Task, model: Any) -> None:
+    """Make a model that was fitted on `task` read new rows as the task's file was read, if it has one."""
+    if isinstance(task, TableTask):
+        model.origin_ = task.origin
+
+
+@dataclass(frozen=True)
 class UserTable:
     """A table that was read, checked and split. With two classes the labels are 0 and 1, for `target.classes`."""
 
@@ -77,7 +90,8 @@ class UserTable:
 
     @property
     def task(self) -> Task:
-        return Task(self.name, self.target.problem, self.description, self._load, self.constraints)
+        problem = self.target.problem
+        return TableTask(self.name, problem, self.description, self._load, self.constraints, origin=self.origin)
 
     def label(self, model: Any) -> None:
         """Make a model that was fitted on this table answer in the user's classes, and remember the file's habits."""

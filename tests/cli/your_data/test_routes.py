@@ -21,6 +21,9 @@ import requests
 from mlflow.pyfunc import scoring_server
 
 from mt_bench import load_model
+from mt_bench.bench import table_task
+from mt_bench.bench.methods import build_estimator
+from mt_bench.bench.task_file import load_task_file
 from mt_bench.errors import InputError
 
 N = 60
@@ -43,7 +46,7 @@ def awkward_tables(seed):
     )
     labels = rng.choice(["bad", "good"], N)
     meant = clean.mask(rng.random(clean.shape) < 0.15)
-    day = rng.choice(["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%Y-%m-%d 02:00 GMT+2"])
+    day = ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%Y-%m-%d 02:00 GMT+2"][seed % 5]
     spellings = {
         "net income": lambda cell: [f"{cell}", f"{cell:,.2f}", f"${cell:,.2f}", f" {cell} "],
         "trades": lambda cell: [f"{cell:.0f}", f"{cell}"],
@@ -87,7 +90,7 @@ def probabilities(answer):
     return [row["probability_good"] for row in json.loads(answer)["predictions"]]
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 11))])
 def test_every_route_gives_the_same_answer(cli, seed):
     uri, written, expected = fitted(cli, seed)
     model, pyfunc, typed = load_model("m.mtb"), mlflow.pyfunc.load_model(uri), pd.read_csv("new.csv")
@@ -151,6 +154,29 @@ def test_a_model_stored_without_the_newer_fields_reads_rows_alike(cli):
         vars(holder).pop(name, None)
     stored = pickle.loads(pickle.dumps(model))
     np.testing.assert_allclose(stored.predict_proba(pd.read_csv("new.csv"))[:, 1], expected, atol=1e-6)
+
+
+def test_a_model_of_a_task_file_reads_rows_as_the_task_did():
+    training, written, meant = awkward_tables(2)
+    training.to_csv("t.csv", index=False)
+    Path("t.yaml").write_text("data: t.csv\ntarget: y\ncategorical: plan\nreading: {missing: [-9, unknown]}")
+    task = dataclasses.replace(load_task_file(Path("t.yaml")), constraints=())  # as the harness does
+    model = build_estimator(task, "linear", {}, 0).fit(task.load().X_train, task.load().y_train)
+    expected = model.predict_proba(meant)
+    table_task.attach_origin(task, model)
+    np.testing.assert_allclose(model.predict_proba(written), expected, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_reading_rows_needs_no_scikit_learn():
+    script = """
+import sys, pandas as pd
+from mt_bench.tables.conforming import Origin, ReadingOptions, Schema
+schema = Schema.infer(pd.DataFrame({"x": [1.0, 2.0]}))
+read = Origin("y", ReadingOptions(missing=("-9",))).read(pd.DataFrame({"x": ["-9.0", "$3"]}), schema)
+print(read["x"].tolist(), "sklearn" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[nan, 3.0] False\n"
 
 
 def test_the_training_file_s_conventions_travel_with_the_model(cli):
