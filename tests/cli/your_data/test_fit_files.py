@@ -123,6 +123,7 @@ FLAGGED_FORMS = {
     "xlsx with subtotals": (lambda t: edited(with_subtotals(t)), "--summary-rows drop"),
     "a note below": (lambda t: csv(t) + "Source: the ledger\n", "--footer-rows 1"),
 }
+QUICK_FORMS = ("decimal commas", "zones", "xlsx with merged cells", "subtotals")
 
 
 @pytest.fixture
@@ -137,7 +138,10 @@ def audited(cli, monkeypatch):
     return figures
 
 
-@pytest.mark.parametrize("form", [*FORMS, *FLAGGED_FORMS])
+@pytest.mark.parametrize(
+    "form",
+    [pytest.param(form, marks=() if form in QUICK_FORMS else pytest.mark.slow) for form in FORMS | FLAGGED_FORMS],
+)
 def test_a_form_gives_the_clean_result(cli, audited, loans, shared_folder, form):
     clean, clean_audit = shared_folder / "clean.mtb", shared_folder / "clean-audit.csv"
     if not clean_audit.exists():
@@ -148,7 +152,8 @@ def test_a_form_gives_the_clean_result(cli, audited, loans, shared_folder, form)
     content = save(loans)
     Path("saved").write_bytes(content if isinstance(content, bytes) else content.encode())
     if flags:
-        for command in (f"fit saved {FIT} model.mtb", f"predict {clean} saved", f"audit {clean} saved"):
+        audit = f"audit {clean} saved --decreasing debt"
+        for command in (f"fit saved {FIT} model.mtb", f"predict {clean} saved", audit):
             assert flags in cli(command, 2).err
     cli(f"fit saved {flags} {FIT} model.mtb")
     cli(f"predict model.mtb saved {flags} --output out.csv")
