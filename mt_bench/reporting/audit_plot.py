@@ -59,7 +59,7 @@ def response_figure(curves: pd.DataFrame, constraints: Sequence[Constraint], out
             values, lines = values.iloc[order], lines[:, order]
         if values.dtype.kind == "M" and not values.dt.year.between(1000, 5000).all():
             # Matplotlib's margins and ticks would leave its calendar around an open end such as 9999-12-31.
-            values, feature = values.dt.year + (values.dt.dayofyear - 1) / 366, f"{feature} (year)"
+            values, feature = values.dt.year + (values.dt.day_of_year - 1) / 366, f"{feature} (year)"
         axes.plot(values, lines.T, color="#1f77b4", alpha=0.3, linewidth=0.8)
         axes.lines[0].set_label("one row, all else held")
         axes.plot(values, lines.mean(axis=0), color="black", marker="o" if len(values) < 8 else None, label="mean")
