@@ -58,7 +58,8 @@ def workbook(rows, *merges):
 
 @pytest.mark.parametrize("spec", [{"ignore": ("options",)}, {"categorical": ("options",)}, {}])
 def test_a_comma_in_another_column_leaves_decimal_points_alone(spec):
-    found = read(table(weight=["1.234", "2.500"], options=["1,2", "3", "2,4"]), spec=spec)
+    whole = table(x=range(5), y=range(7), weight=["1.234", "2.500"], options=["1,2", "3", "2,4"])
+    found = read(whole, spec=spec)  # no other column shows a decimal point
     assert first(found, "weight", 2) == [1.234, 2.5]
 
 
