@@ -11,7 +11,7 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.monotonic import Monotonic, Ordered
-from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
+from mt_bench.errors import InfeasibleError, InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
 from mt_bench.estimators.base import Classifier, Regressor, Report, Support
 from mt_bench.estimators.master_setup import FEASIBLE, AugmentedData
@@ -275,8 +275,15 @@ class _MovingTargets(DenseEstimator):
             return master.projection(outputs)
         if not self.use_probabilities:
             outputs = data.per_class(outputs, rounded=True)[:, int(data.n_classes == 2) :]
-        near = master.beta_step(outputs, self.beta) if self.beta is not None and feasible else None
-        return near or master.alpha_step(outputs, self.alpha)
+        try:
+            near = master.beta_step(outputs, self.beta) if self.beta is not None and feasible else None
+            return near or master.alpha_step(outputs, self.alpha)
+        except InfeasibleError:
+            if not self._feedback:
+                raise
+        # On few rows, whole classes cannot make up for every offset. That is no fault of the constraints.
+        master.set_offsets([np.zeros(())] * len(self._populations))
+        return master.alpha_step(outputs, self.alpha)
 
     def _learn(
         self, data: TrainingData, inputs: Any, taught: Array, weights: Array, warm: bool, rng: np.random.Generator

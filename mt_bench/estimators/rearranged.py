@@ -74,9 +74,10 @@ class RearrangingEstimator(ConstrainedEstimator):
         levels = [len(order.levels) for order in merged_orders(self.constraints_, self.schema_).values()]
         least = (self.n_knots or 2) ** len(numbers) * math.prod(levels)
         if least > (budget := self.grid_budget or DEFAULT_BUDGET):
+            needed = f"{least:,}" if least < 10**12 else f"10^{math.floor(math.log10(least))}"
             # With the default grid, it is the task that is beyond the method, and not an option that is wrong.
             raise (InputError if self.grid_budget or self.n_knots else UnsupportedError)(
-                f"The grid needs at least {least:,} points for each row, over the grid_budget of {budget:,}. "
+                f"The grid needs at least {needed} points for each row, over the grid_budget of {budget:,}. "
                 f"Raise grid_budget (up to {MAX_GRID:,}; prediction slows in proportion), "
                 f"{'lower n_knots, ' * bool(self.n_knots)}or use the trees or umnn method, which need no grid."
             )

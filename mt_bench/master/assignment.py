@@ -21,6 +21,7 @@ from mt_bench.master.limits import Deadline, is_worth_keeping
 from mt_bench.master.problem import Solution
 
 _EXACT_ROWS = 60  # up to here the integer programme is solved to optimality instead
+_SEARCHABLE_ROWS = 1000  # and up to here where rounding fails, as one row can be a large share of a small group
 _REPAIRS = 30
 _OPTIMAL, _AT_LIMIT, _INFEASIBLE = 0, 1, 2  # linprog's statuses
 
@@ -106,7 +107,8 @@ def assign(
     kind = _number(cell, *costs.T, *usage.T)  # identical rows are interchangeable
     costs = costs / (np.abs(costs).mean() or 1.0)
     kinds = _Buckets(cell, np.ones(n_rows), costs, usage * n_rows).merge(kind)
-    if n_rows <= _EXACT_ROWS:
+
+    def exactly() -> Solution | None:
         result = _Programme(totals, member, n_classes, limit * n_rows, deadline).solve(kinds, integral=True)
         if result.x is None:
             return None
@@ -117,6 +119,8 @@ def assign(
             raise deadline.missed("highs")
         return Solution(targets, "highs", "user_limit")
 
+    if n_rows <= _EXACT_ROWS:
+        return exactly()
     bucket = _number(kinds.cells, kinds.costs.argmin(axis=1), kinds.usage.argmin(axis=1))
     cuts = np.zeros(len(totals) + 1)
     for _ in range(_REPAIRS):
@@ -134,6 +138,8 @@ def assign(
         cuts = np.where(excess > 1e-9, 1.2 * cuts + excess, cuts)
     if budget is not None:
         return None
+    if n_rows <= _SEARCHABLE_ROWS:
+        return exactly()
     raise SolverError(
         f"No whole classes were found that satisfy {' and '.join(each.name for each in totals)}, though fractions of "
         "rows can. Loosen the bound, or search exactly with solver='highs' and a generous time_limit."

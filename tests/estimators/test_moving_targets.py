@@ -203,6 +203,14 @@ def test_feedback_brings_the_learners_own_predictions_within_the_bound(n_classes
     assert with_feedback == pytest.approx(ratios.min()) or with_feedback <= 0.2
 
 
+@pytest.mark.parametrize("rows", [slice(60, 125), slice(150, 220)])
+def test_three_classes_are_made_fair_on_so_few_rows_that_rounding_fails(rows):
+    table, labels = (part[rows] for part in unfair_data(3))
+    model = MovingTargetsClassifier("linear", constraints=[DIDI("group", 0.05)], n_iter=3, feedback=1.0)
+    assert len(model.fit(table, labels).history_) == 4
+    assert model.solver_statuses_.count("highs: optimal") > 0
+
+
 def test_class_balance_evens_out_three_classes():
     table, labels = unfair_data(3)
     model = MovingTargetsClassifier("linear", constraints=[ClassBalance()], n_iter=3, feedback=0.5).fit(table, labels)

@@ -35,7 +35,8 @@ def table(n_rows, seed=0, scale=1.0):
 def random_model(seed, kind=UMNNRegressor, quadrature="trapezoid"):
     """A model with every kind of constraint, whose weights are random instead of trained."""
     rng, X = np.random.default_rng(seed), table(60)
-    model = kind(constraints=EVERYTHING).check(X, np.arange(60) % 2)
+    model = kind(constraints=EVERYTHING)
+    model._prepare(X, np.arange(60) % 2, None)
     model.terms_ = Terms(model.constraints_, model.schema_, quadrature)
     initial = integral.initial_parameters(model.terms_, (8,), 0.0, 0.2, rng)
     model.networks_ = [[p + rng.normal(size=p.shape) for p in initial] for _ in range(2)]

@@ -116,7 +116,7 @@ def test_an_unfinished_assignment_is_not_taken_for_the_answer(monkeypatch, size)
 
 
 def test_a_failed_rounding_is_not_infeasibility():
-    master, predictions = fair_classes(301, bound=0.0)
+    master, predictions = fair_classes(1009, bound=0.0)
     with pytest.raises(SolverError, match="Loosen the bound"):
         master.alpha_step(predictions, 1.0)
 
