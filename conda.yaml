@@ -7,7 +7,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
-      - charset-normalizer>=3.4
+      - beautifulsoup4>=4.13
       - cvxpy>=1.9,<2
       - filelock>=3.16
       - gurobipy>=14,<15

@@ -1,7 +1,6 @@
 """A predictor and the rows that it is examined on."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from mt_bench.constraints import Constraint, Ordered
 from mt_bench.constraints.checks import as_constraints, infer_schema
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.tables.frames import as_table
+from mt_bench.tables.marks import marks_of
 from mt_bench.tables.schema import Schema
 
 _ROUNDING = 1e-13  # of a float64 prediction, after a model's many operations
@@ -26,7 +26,7 @@ class Subject:
         if constraints is None and not hasattr(model, "constraints_"):
             raise InputError("This model does not carry its constraints. Pass the constraints to audit.")
         self.model, self.table, self._wants_table = model, as_table(X), isinstance(X, pd.DataFrame)
-        self.marks = _numeric_marks(model)
+        self._marks = marks_of(tuple(model.origin_.habits.missing) if hasattr(model, "origin_") else ())
         self._reference = None if reference is None else self._unmarked(as_table(reference))
         self.schema = self._choose_schema(declared)
         self.declared = declared
@@ -39,7 +39,9 @@ class Subject:
 
     def _unmarked(self, table: pd.DataFrame) -> pd.DataFrame:
         """`table` with a gap wherever the model reads one."""
-        return table.mask(table.isin(self.marks.tolist())) if len(self.marks) else table
+        if not self._marks.words:
+            return table
+        return table.mask(np.column_stack([self._marks.in_typed(cells) for _, cells in table.items()]))
 
     def _choose_schema(self, declared: list[Constraint]) -> Schema:
         own = getattr(self.model, "schema_", None)
@@ -60,7 +62,10 @@ class Subject:
 
     def is_mark(self, position: int, values: Array) -> Array:
         """Which of a column's `values` the model reads as a gap, and not as a number."""
-        return np.isin(values, self.marks if self.schema.columns[position].kind == "number" else [])
+        column = self.schema.columns[position]
+        if not self._marks.words or column.categories:
+            return np.zeros(values.shape, bool)
+        return self._marks.in_typed(pd.Series(column.to_values(values.ravel()))).reshape(values.shape)
 
     def outputs(self, table: pd.DataFrame) -> Array:
         """One column of predictions, or a column of probabilities for each class."""
@@ -109,15 +114,6 @@ class Subject:
         if logit and self.is_classifier:
             return np.asarray(np.diff(np.log(np.maximum(outputs, _LEAST_PROBABILITY)), axis=1)[:, -1])
         return outputs[:, -1]
-
-
-def _numeric_marks(model: Any) -> Array:
-    """The numbers among the marks for a missing value that the model was fitted with."""
-    habits, marks = getattr(getattr(model, "origin_", None), "habits", None), []
-    for mark in getattr(habits, "missing", ()):
-        with suppress(ValueError):
-            marks.append(float(mark.replace(",", ".") if getattr(habits, "decimal", None) == "," else mark))
-    return np.array(marks)
 
 
 def _like(values: Any, original: pd.Series) -> Any:

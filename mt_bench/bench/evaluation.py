@@ -18,6 +18,7 @@ from mt_bench.bench import catalogue
 from mt_bench.bench.job import Job, Result
 from mt_bench.bench.methods import build_estimator
 from mt_bench.bench.scores import score
+from mt_bench.bench.table_task import attach_origin
 from mt_bench.bench.task import Split, Task
 from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
@@ -155,6 +156,7 @@ def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> tu
     if statuses := getattr(model, "solver_statuses_", None):
         recorder.note("solver_status", "; ".join(dict.fromkeys(statuses)))
     if job.details:
+        attach_origin(task, model)
         recorder.model(model, train.X)
         if not job.fold and shape_constraints(examiner.constraints):
             recorder.table("curves", examiner.curves(model))

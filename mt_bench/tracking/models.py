@@ -29,7 +29,7 @@ _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
 @functools.cache
 def _requirements() -> list[str]:
     """Written out, because inferring them takes MLflow several seconds for each model."""
-    names = ("charset-normalizer", "mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+    names = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
     return [f"{name}=={version(name)}" for name in names]
 
 

@@ -256,3 +256,12 @@ def test_a_probe_on_a_mark_for_gaps_is_no_violation():
     assert worst_violations(reads_as_gap("-9"), rows, [Increasing("n")]).empty
     assert audit(reads_as_gap("-9"), rows, [Decreasing("n")]).pct_violation[0] == 1
     assert response_curves(reads_as_gap("-9"), rows, [Increasing("n")], n_rows=1).prediction.is_monotonic_increasing
+
+
+def test_a_date_that_marks_a_gap_is_not_audited_as_a_date():
+    mark = pd.Timestamp("2024-01-20")
+    rows = pd.DataFrame({"end": pd.date_range("2024-01-01", periods=30)})
+    origin = SimpleNamespace(habits=ReadingOptions(missing=("2024-01-20",)))
+    model = SimpleNamespace(predict=lambda t: t.end.dt.day.mask(t.end == mark, 0))
+    assert audit(model, rows, [Increasing("end")]).max_violation[0] > 0
+    assert audit(SimpleNamespace(**vars(model), origin_=origin), rows, [Increasing("end")]).max_violation[0] == 0

@@ -206,3 +206,14 @@ def test_the_training_file_s_conventions_travel_with_the_model(cli):
     with pytest.raises(InputError, match="lost its last digits"):
         model.predict(meant.astype({"account": float}))
     assert not hasattr(model.fit(meant[["weight"]], meant["y"]), "origin_")
+
+
+@pytest.mark.slow
+def test_a_model_that_run_logs_knows_the_task_file_s_marks(cli):
+    training, written, meant = awkward_tables(2)
+    training.to_csv("t.csv", index=False)
+    Path("t.yaml").write_text("data: t.csv\ntarget: y\ncategorical: plan\nreading: {missing: [-9, unknown]}")
+    cli("run --tasks t.yaml --methods linear")
+    (output,) = mlflow.MlflowClient().get_run(pd.read_csv("results/results.csv").run_id[0]).outputs.model_outputs
+    pyfunc = mlflow.pyfunc.load_model(f"models:/{output.model_id}")
+    pd.testing.assert_frame_equal(*(pyfunc.predict(rows, {"probabilities": True}) for rows in (written, meant)))
