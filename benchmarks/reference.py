@@ -1,6 +1,7 @@
 """`make leaderboard`, `population` and `reproduction`: run what is missing, then report from the logged runs.
 
-Each has an MLflow experiment of its own. The same command again finishes interrupted runs and repeats no job.
+Each has an MLflow experiment of its own. The same command again finishes interrupted runs and repeats no job,
+unless the code has changed since. Then all jobs run again, or with --reuse the older results are kept.
 """
 
 import argparse
@@ -8,9 +9,14 @@ import os
 import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 from benchmarks import leaderboard, population, reproduction
+from mt_bench import interrupts
 from mt_bench.cli import main as mt_bench
+from mt_bench.cli.failures import exit_status
+from mt_bench.tracking.code import CODE_TAG, code_digest, reuse_note
+from mt_bench.tracking.jobs import job_digests
 from mt_bench.tracking.parent import COMMAND_TAG
 from mt_bench.tracking.reading import read_runs
 from mt_bench.tracking.store import Store, open_store
@@ -19,21 +25,33 @@ REPORTS = {"leaderboard": leaderboard, "population": population, "reproduction":
 _FLAGS_TAG = "mt_bench.reference_flags"
 
 
-def _parents(store: Store) -> list[str]:
-    return [run.info.run_id for run in store.search(f"tags.`{COMMAND_TAG}` = 'run'")]
+def _parents(store: Store) -> list[Any]:
+    """The latest run of each command, and any runs that were started by hand, oldest first."""
+    runs = store.search(f"tags.`{COMMAND_TAG}` = 'run'")
+    latest = {run.data.tags.get(_FLAGS_TAG, run.info.run_id): run.info.run_id for run in runs}
+    return [run for run in runs if run.info.run_id in latest.values()]
 
 
-def _run_missing(store: Store, commands: list[str], extra: list[str]) -> None:
-    for flags in commands:
-        earlier = [run for run in map(store.get, _parents(store)) if run.data.tags.get(_FLAGS_TAG) == flags]
-        if not earlier:
+def _run_missing(store: Store, flags: str, extra: list[str], *, reuse: bool) -> None:
+    earlier = next((run for run in _parents(store) if run.data.tags.get(_FLAGS_TAG) == flags), None)
+    if (
+        earlier
+        and not reuse
+        and {earlier.data.tags.get(CODE_TAG), *job_digests(store, [earlier.info.run_id])} != {code_digest()}
+    ):
+        print(f"Another version of mt-bench made run {earlier.info.run_id}, so it is repeated. --reuse would keep it.")
+        earlier = None
+    if earlier and earlier.info.status == "FINISHED":
+        return
+    with interrupts.held():  # the command lets them through again, and reports them
+        if earlier:
+            status = mt_bench(["run", "--resume", earlier.info.run_id, *extra])
+        else:
             # The run is created here, and adopted as under `mlflow run`, so that its tag is there from the start.
             os.environ["MLFLOW_RUN_ID"] = store.start("mt-bench run", tags={_FLAGS_TAG: flags})
             status = mt_bench(["run", *shlex.split(flags), *extra])
-        elif earlier[-1].info.status != "FINISHED":
-            status = mt_bench(["run", "--resume", earlier[-1].info.run_id, *extra])
-        else:
-            continue
+            if never_adopted := os.environ.pop("MLFLOW_RUN_ID", None):
+                store.end(never_adopted, "KILLED")
         if status:
             sys.exit(status)
 
@@ -43,15 +61,26 @@ def main() -> None:
     parser.add_argument("name", choices=REPORTS)
     parser.add_argument("--jobs", default="2")
     parser.add_argument("--report-only", action="store_true", help="report on the runs that the experiment holds")
+    parser.add_argument("--reuse", action="store_true", help="keep the results that other code made")
     parser.add_argument("--output", type=Path, default=Path("reports"))
     arguments = parser.parse_args()
+    if status := exit_status(lambda: _run_and_report(arguments)):
+        sys.exit(status)
+
+
+def _run_and_report(arguments: argparse.Namespace) -> int:
     os.environ["MLFLOW_EXPERIMENT_NAME"] = arguments.name
     store, report = open_store(), REPORTS[arguments.name]
-    if not arguments.report_only:
-        _run_missing(store, report.COMMANDS, ["--jobs", arguments.jobs, "--output", f"results/{arguments.name}"])
-    runs = [store.get(run_id) for run_id in _parents(store)]
+    extra = ["--jobs", arguments.jobs, "--output", f"results/{arguments.name}"]
+    for flags in [] if arguments.report_only else report.COMMANDS:
+        _run_missing(store, flags, extra, reuse=arguments.reuse)
+    runs = _parents(store)
+    run_ids = [run.info.run_id for run in runs]
+    if note := reuse_note(job_digests(store, run_ids), "jobs", "To repeat them, drop --reuse and --report-only."):
+        print(note)
     minutes = sum((run.info.end_time or run.info.start_time) - run.info.start_time for run in runs) / 60_000
-    report.write(read_runs(store, [run.info.run_id for run in runs]), minutes, arguments.output / arguments.name)
+    report.write(read_runs(store, run_ids), minutes, arguments.output / arguments.name)
+    return 0
 
 
 if __name__ == "__main__":

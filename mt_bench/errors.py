@@ -1,11 +1,12 @@
 """The errors that mt-bench raises on purpose. Each message names the cause and the fix."""
 
 import difflib
+import errno
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-__all__ = ["DataUnavailableError", "InfeasibleError", "InputError", "SolverError", "UnsupportedError"]
+__all__ = ["DataUnavailableError", "InfeasibleError", "InputError", "ServiceError", "SolverError", "UnsupportedError"]
 
 
 class InputError(ValueError):
@@ -26,6 +27,29 @@ class DataUnavailableError(InputError):
 
 class SolverError(RuntimeError):
     """The master step's solver gave no usable answer."""
+
+
+class ServiceError(RuntimeError):
+    """The machine or a service failed, such as a disk, a store or a cluster. The command line exits with status 3."""
+
+
+class UnavailableError(ServiceError, InputError):
+    """A store or a scheduler does not open. It may be down or damaged, or its address may be wrong."""
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then the one that led to it, and so on."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    """A quota or a limit on a file's size counts too."""
+    full = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return any(isinstance(link, OSError) and link.errno in full for link in causes(error))
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

@@ -1,17 +1,24 @@
 """Running calls in this process, in worker processes or on a Dask cluster, behind one small interface."""
 
+import logging
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+import time
+from asyncio import CancelledError
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
 
-from mt_bench.errors import InputError, require_number
+from mt_bench import interrupts
+from mt_bench.errors import InputError, ServiceError, UnavailableError, is_full_disk, require_number
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
+_CLUSTER_PATIENCE = 30.0  # seconds for which a scheduler may be silent, or have no worker
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,11 @@ class Lost:
     """Stands in for the value of a call that raised, or whose worker died."""
 
     reason: str
+
+
+@dataclass(frozen=True)
+class _Fault(Lost):
+    """The machine or a service failed under a call. Every other call would fail too, so the run stops."""
 
 
 class Executor(Protocol):
@@ -34,8 +46,18 @@ class Executor(Protocol):
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
         return function(*arguments)
+    except ServiceError as error:
+        return _Fault(str(error))
     except Exception as error:
+        if is_full_disk(error):
+            return _Fault(f"A disk was full during a job ({error}). Free some space.")
         return Lost(f"{type(error).__name__}: {error}")
+
+
+def _unless_fault(value: Any) -> Any:
+    if isinstance(value, _Fault):
+        raise ServiceError(value.reason)
+    return value
 
 
 class SerialExecutor:
@@ -46,7 +68,9 @@ class SerialExecutor:
 
     def next_done(self) -> tuple[Any, Any]:
         ticket, function, arguments = self._waiting
-        return ticket, _call(function, arguments)
+        value = _call(function, arguments)
+        interrupts.check()  # a library may have turned the interrupt into an error, which is not the call's own
+        return ticket, _unless_fault(value)
 
     def close(self) -> None:
         pass
@@ -66,45 +90,59 @@ class ProcessExecutor:
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs, self._warm_up), daemon=True)
-        saved = dict(os.environ)
-        os.environ.update(_ONE_THREAD)
-        try:
+        with interrupts.held(), _worker_inheritance():
             process.start()
-        finally:
-            os.environ.clear()
-            os.environ.update(saved)
-        theirs.close()
-        self._workers[ours] = process
+            theirs.close()
+            self._workers[ours] = process
         return ours
 
     def submit(self, ticket: Any, function: Callable[..., Any], *arguments: Any) -> None:
         idle = (pipe for pipe, process in self._workers.items() if pipe not in self._busy and process.is_alive())
         pipe = next(idle, None) or self._start()
         self._busy[pipe] = ticket
-        pipe.send((function, arguments))
+        with suppress(OSError):  # it has just died, which next_done reports
+            pipe.send((function, arguments))
 
     def next_done(self) -> tuple[Any, Any]:
         pipe: Any = wait(list(self._busy))[0]
         ticket = self._busy.pop(pipe)
         try:
-            return ticket, pipe.recv()
+            return ticket, _unless_fault(pipe.recv())
         except (EOFError, OSError):
             process = self._workers.pop(pipe)
             process.join()
             return ticket, Lost(f"Its worker died with exit code {process.exitcode}, perhaps for lack of memory.")
 
     def close(self) -> None:
-        for process in self._workers.values():
-            process.kill()
-        for process in self._workers.values():
-            process.join()
+        with interrupts.held():
+            for process in self._workers.values():
+                process.kill()
+            for process in self._workers.values():
+                process.join()
+
+
+@contextmanager
+def _worker_inheritance() -> Iterator[None]:
+    """A process started here uses one thread, and is deaf to Ctrl-C from its first instruction."""
+    saved, can_block = dict(os.environ), hasattr(signal, "pthread_sigmask")
+    os.environ.update(_ONE_THREAD)
+    if can_block:
+        resource_tracker.ensure_running()  # starting it would unblock the signal
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        if can_block:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.environ.clear()
+        os.environ.update(saved)
 
 
 def _serve(pipe: Connection, warm_up: Callable[[], Any] | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the coordinator decides how a run ends
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     if warm_up is not None:
-        warm_up()
+        _call(warm_up, ())  # an error comes again with the first real call, which can report it
     try:
         while True:
             pipe.send(_call(*pipe.recv()))
@@ -127,39 +165,73 @@ class DaskExecutor:
             import distributed
         except ImportError:
             raise InputError('--scheduler needs Dask. Install it with: pip install ".[dask]"') from None
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # they log tracebacks for the errors that they raise
+        self._address = address
         try:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
-        except (OSError, ValueError):
-            raise InputError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from None
-        threads = self._client.nthreads()
+        except (OSError, ValueError) as error:
+            kind = UnavailableError if isinstance(error, OSError) else InputError
+            raise kind(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from None
+        threads = self._ask(self._client.nthreads)
         if not threads or max(threads.values()) > 1:
             self.close()
             raise InputError(
                 f"The cluster at {address} needs workers with one thread each. "
                 f"Start them with `dask worker {address} --nthreads 1 --nworkers N`."
             )
-        self._pending = distributed.as_completed(loop=self._client.loop)
         self._tickets: dict[Any, Any] = {}
-        self.slots = len(threads)
+        self._workers, self.slots = list(threads), len(threads)
 
     def on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        answers = {
-            worker: self._client.submit(_call, function, arguments, workers=[worker], pure=False)
-            for worker in self._client.nthreads()
-        }
-        return dict(self._client.gather(answers))
+        futures = {worker: self._submit(function, arguments, workers=[worker]) for worker in self._workers}
+        return {worker: self._value(self._first_done([future])) for worker, future in futures.items()}
 
     def submit(self, ticket: Any, function: Callable[..., Any], *arguments: Any) -> None:
-        future = self._client.submit(_call, function, arguments, pure=False)
-        self._tickets[future] = ticket
-        self._pending.add(future)
+        self._tickets[self._submit(function, arguments)] = ticket
 
     def next_done(self) -> tuple[Any, Any]:
-        future = next(self._pending)
-        return self._tickets.pop(future), _call(future.result, ())
+        future = self._first_done(list(self._tickets))
+        return self._tickets.pop(future), _unless_fault(self._value(future))
 
     def close(self) -> None:
-        self._client.close()
+        with suppress(Exception), interrupts.held():  # the scheduler may be gone
+            self._client.close(timeout=5)
+
+    def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], **where: Any) -> Any:
+        with self._talking():
+            return self._client.submit(_call, function, arguments, pure=False, **where)
+
+    def _first_done(self, futures: list[Any]) -> Any:
+        """Dask itself would wait for ever on a scheduler that hangs or has no workers."""
+        asked = staffed = time.monotonic()
+        while not (done := [future for future in futures if future.done()]):
+            time.sleep(0.02)
+            if time.monotonic() - asked > 1:
+                workers, asked = self._ask(self._client.nthreads), time.monotonic()
+                staffed = asked if workers else staffed
+                if asked - staffed > _CLUSTER_PATIENCE:
+                    raise ServiceError(f"The Dask cluster at {self._address} has no workers left. Start them again.")
+        return done[0]
+
+    def _value(self, future: Any) -> Any:
+        if future.status == "error":  # as when the call has killed several workers
+            return _call(future.result, ())
+        return self._ask(lambda: self._client.gather(future))
+
+    def _ask(self, question: Callable[[], Any]) -> Any:
+        async def answer() -> Any:
+            return await question()  # in the client's own loop, its methods are coroutines
+
+        with self._talking():
+            return self._client.sync(answer, callback_timeout=_CLUSTER_PATIENCE)
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, CancelledError) as error:  # Dask has many ways to say that the connection is gone
+            raise ServiceError(f"The Dask scheduler at {self._address} was lost. Start the cluster again.") from error
 
 
 def make_executor(jobs: int, scheduler: str | None, warm_up: Callable[[], Any] | None = None) -> Executor:

@@ -5,8 +5,9 @@ import importlib
 import re
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
-from mt_bench.errors import InputError, SolverError
+from mt_bench.cli.failures import exit_status, ignore_signals_at_exit, without_secrets
 from mt_bench.version import __version__
 
 __all__ = ["main"]
@@ -25,10 +26,26 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command. The status is 0 if done, 1 if a job or an audit failed, 2 on bad input and 130 on Ctrl-C."""
+    """Run the command, and return its status.
+
+    That is 0 if done, 1 if a job or an audit failed, 2 on bad input, 3 on a fault of the machine, of a service or of
+    mt-bench itself, and 130 on Ctrl-C.
+    """
     # MLproject passes every parameter, so an empty one stands for the default.
     given = [word for word in (sys.argv[1:] if argv is None else argv) if not re.fullmatch(r"(--[\w-]+=)?", word)]
-    parser = argparse.ArgumentParser(prog="mt-bench", description="Train and compare models that obey constraints.")
+    status = exit_status(lambda: _execute(given), trains=given[:1] not in (["audit"], ["predict"]))
+    if argv is None:
+        ignore_signals_at_exit()
+    return status
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))  # it repeats the words that it did not expect
+
+
+def _execute(given: list[str]) -> int:
+    parser = _Parser(prog="mt-bench", description="Train and compare models that obey constraints.")
     parser.add_argument("--version", action="version", version=f"mt-bench {__version__}")
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
     for name, (module_name, summary) in _COMMANDS.items():
@@ -40,8 +57,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(given)
     try:
         return int(arguments.execute(arguments))
-    except (InputError, SolverError, FloatingPointError) as error:
-        print(f"mt-bench: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
-        return 130
+    except SystemExit as error:  # a model's own code may call sys.exit, and its status is not ours
+        raise RuntimeError(f"some code called sys.exit({error.code!r})") from error

@@ -15,9 +15,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with status 1, which means that a job or an audit failed
+
+
 def _console() -> Console:
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
-    return Console(markup=False, highlight=False, emoji=False, width=width)
+    return _Console(markup=False, highlight=False, emoji=False, width=width)
 
 
 def say(text: str = "") -> None:

@@ -1,6 +1,7 @@
 """`mt-bench fit`."""
 
 import argparse
+import copy
 import dataclasses
 import shlex
 import time
@@ -120,36 +121,34 @@ def _train_and_log(
     from mt_bench.bench.methods import build_estimator
     from mt_bench.cli import fit_summary
     from mt_bench.cli.console import say
-    from mt_bench.cli.interrupts import interruptible
-    from mt_bench.estimators.storage import save_model
+    from mt_bench.tracking.keeping import kept_on_disk
     from mt_bench.tracking.models import log_model, register_model
     from mt_bench.tracking.parent import parent_run
-    from mt_bench.tracking.recorder import RunRecorder
+    from mt_bench.tracking.recorder import PatientRecorder
     from mt_bench.tracking.store import open_store
 
     split, store = table.split, open_store()
-    with interruptible(lambda: None) as check_interrupt, parent_run(store, "fit", logged) as parent:
-        recorder = RunRecorder(store, parent.run_id)
+    with parent_run(store, "fit", logged) as parent:
+        recorder = PatientRecorder(store, parent.run_id)
 
         def watch(_: Any, record: dict[str, float]) -> None:
-            check_interrupt()
             recorder.step(int(record["step"]), {name: value for name, value in record.items() if name != "step"})
 
         say(f"Training {method} as run {parent.run_id} in {store.shown_uri}")
         started = time.perf_counter()
         estimator.fit(split.X_train, split.y_train, callback=watch)
         seconds = time.perf_counter() - started
-        free = build_estimator(dataclasses.replace(table.task, constraints=()), "trees", {}, arguments.seed)
-        ours, theirs = (
-            fit_summary.held_out_figures(model, table) for model in (estimator, free.fit(split.X_train, split.y_train))
-        )
-        fit_summary.show_comparison(table, method, estimator, ours, theirs)
-        table.label(estimator)
-        if arguments.model:
-            save_model(estimator, arguments.model)
-            say(f"Saved the model to {arguments.model}")
-        uri = log_model(store, parent.run_id, estimator, split.X_train)
-        baseline = {f"unconstrained_{name}": value for name, value in theirs.items()}
-        tags = {"mt_bench.model_uri": uri, "mt_bench.notes": "\n".join(notes)[:5000]}
-        recorder.finish({"fit_seconds": seconds, **ours, **baseline}, tags)
-        return register_model(store, parent.run_id, uri, arguments.register) if arguments.register else uri
+        table.label(labelled := copy.copy(estimator))  # the scores need the classes as they were in training
+        with kept_on_disk(labelled, arguments.model, parent.run_id) as saved:
+            free = build_estimator(dataclasses.replace(table.task, constraints=()), "trees", {}, arguments.seed)
+            free.fit(split.X_train, split.y_train)
+            ours, theirs = (fit_summary.held_out_figures(model, table) for model in (estimator, free))
+            fit_summary.show_comparison(table, method, estimator, ours, theirs)
+            if arguments.model and saved == arguments.model:
+                say(f"Saved the model to {saved}")
+            recorder.require_store()
+            uri = log_model(store, parent.run_id, labelled, split.X_train)
+            baseline = {f"unconstrained_{name}": value for name, value in theirs.items()}
+            tags = {"mt_bench.model_uri": uri, "mt_bench.notes": "\n".join(notes)[:5000]}
+            recorder.finish({"fit_seconds": seconds, **ours, **baseline}, tags)
+            return register_model(store, parent.run_id, uri, arguments.register) if arguments.register else uri

@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
+    from mt_bench.cli.console import say
+    from mt_bench.tracking.code import reuse_note
+    from mt_bench.tracking.jobs import job_digests
     from mt_bench.tracking.reading import latest_run
     from mt_bench.tracking.store import open_store
 
@@ -26,7 +29,10 @@ def execute(arguments: argparse.Namespace) -> int:
     require_writable_folder(output)
     store = open_store(create=False)
     run_ids = [run_id for given in arguments.run_ids for run_id in given.replace(",", " ").split()]
-    publish(store, run_ids or [latest_run(store)], output, log_to=os.environ.get("MLFLOW_RUN_ID"))
+    run_ids = run_ids or [latest_run(store)]
+    if note := reuse_note(job_digests(store, run_ids), "jobs", "For this version's results, run them again."):
+        say(note)
+    publish(store, run_ids, output, log_to=os.environ.get("MLFLOW_RUN_ID"))
     return 0
 
 

@@ -30,44 +30,43 @@ def execute(arguments: argparse.Namespace) -> int:
     from mt_bench.bench.executor import make_executor
     from mt_bench.bench.job import Job
     from mt_bench.cli.console import progress, say
-    from mt_bench.cli.interrupts import interruptible
     from mt_bench.cli.report import publish
 
     if arguments.resume and (flags := [name for name in _PLAN_FLAGS if getattr(arguments, name) not in (None, [])]):
         raise InputError(
             f"--resume finishes the run as it was planned, so it cannot take --{flags[0]}. Drop that flag."
         )
-    parent = None
-    with interruptible(lambda: parent and f"mt-bench run --resume {parent.run_id}") as check_interrupt:
-        # Workers start first, so that they load their libraries while the plan is checked.
-        executor = make_executor(arguments.jobs, arguments.scheduler, _warm_up)
-        with closing(executor):
-            request = None if arguments.resume else _plan(arguments)
-            from mt_bench.tracking.jobs import logged_results, require_reachable, run_jobs
-            from mt_bench.tracking.parent import parent_run, reopen
-            from mt_bench.tracking.store import open_store
+    # Workers start first, so that they load their libraries while the plan is checked.
+    with closing(make_executor(arguments.jobs, arguments.scheduler, _warm_up)) as executor:
+        request = None if arguments.resume else _plan(arguments)
+        from mt_bench.tracking.code import reuse_note
+        from mt_bench.tracking.jobs import finished_jobs, job_digests, require_reachable, run_jobs
+        from mt_bench.tracking.parent import parent_run, reopen
+        from mt_bench.tracking.store import open_store
 
-            store, resumed = open_store(create=not arguments.resume), None
-            if request is None:
-                resumed, request = reopen(store, arguments.resume, "run")
-            output = arguments.output or Path(request["output"])
-            require_writable_folder(output)
-            jobs = [Job(**fields) for fields in request["jobs"]]
-            require_reachable(store, executor, jobs)
-            with parent_run(store, "run", request["parameters"], request, resumed) as parent:
-                done = {key for key, result in logged_results(parent).items() if result.status != "failed"}
-                say(f"Run {parent.run_id} in {store.shown_uri}")
-                log_seconds = []
-                with closing(executor), progress("Jobs", len(jobs), len(done)) as advance:
+        store, resumed = open_store(create=not arguments.resume), None
+        if request is None:
+            resumed, request = reopen(store, arguments.resume, "run")
+        output = arguments.output or Path(request["output"])
+        require_writable_folder(output)
+        jobs = [Job(**fields) for fields in request["jobs"]]
+        require_reachable(store, executor, jobs)
+        with parent_run(store, "run", request["parameters"], request, resumed) as parent:
+            done = {job.key for job in finished_jobs(parent, jobs)}
+            say(f"Run {parent.run_id} in {store.shown_uri}")
+            afresh = "To start afresh, run the first command again without --resume."
+            if resumed and (note := reuse_note(job_digests(store, [parent.run_id]), "finished jobs", afresh)):
+                say(note)
+            log_seconds = []
+            with closing(executor), progress("Jobs", len(jobs), len(done)) as advance:
 
-                    def on_result(result: "Result") -> None:
-                        check_interrupt()
-                        log_seconds.append(result.log_seconds)
-                        advance(f"{result.job.name}: {result.status}")
+                def on_result(result: "Result") -> None:
+                    log_seconds.append(result.log_seconds)
+                    advance(f"{result.job.name}: {result.status}")
 
-                    run_jobs(parent, [job for job in jobs if job.key not in done], executor, on_result)
-                parent.store.log(parent.run_id, [(0, {"logging_seconds": sum(log_seconds)})])
-                failures = publish(parent.store, [parent.run_id], output, log_to=parent.run_id)
+                run_jobs(parent, [job for job in jobs if job.key not in done], executor, on_result)
+            parent.store.log(parent.run_id, [(0, {"logging_seconds": sum(log_seconds)})])
+            failures = publish(parent.store, [parent.run_id], output, log_to=parent.run_id)
     if failures:
         parent.store.end(parent.run_id, "FAILED")
         say(f"{failures} job(s) failed. To try them again, run: mt-bench run --resume {parent.run_id}")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mt_bench import interrupts
 from mt_bench.cli import options
 from mt_bench.errors import InputError
 from mt_bench.files import require_writable_folder
@@ -22,7 +23,9 @@ Request = dict[str, Any]
 
 
 def add_arguments(parser: argparse.ArgumentParser, output: str) -> None:
-    parser.add_argument("--storage", metavar="URL", help="a SQLite file or a database URL (default: optuna.db)")
+    parser.add_argument(
+        "--storage", metavar="URL", help="a SQLite file or a database URL (default: MT_BENCH_STORAGE, or optuna.db)"
+    )
     parser.add_argument("--seed", type=int, metavar="S", help="seeds training and sampling (default: 0)")
     options.add_settings(parser)
     options.add_execution(parser)
@@ -49,10 +52,9 @@ class Finished:
 
     parent: "Parent"
     executor: "Executor"
-    searches: Sequence[Any]
+    results: Sequence[Any]  # one for each study
     request: Request
     output: Path
-    check_interrupt: Callable[[], None]
     failures: int = 0
 
 
@@ -67,58 +69,81 @@ def run_searches(
     """`plan` gives the request that --resume finds again, with its `jobs`, `parameters` and `output`."""
     from mt_bench.bench.executor import make_executor
     from mt_bench.cli.console import progress, say
-    from mt_bench.cli.interrupts import interruptible
 
     if arguments.resume and (given := [name for name in plan_flags if getattr(arguments, name) not in (None, [])]):
         flag = given[0].replace("_", "-")
         raise InputError(f"--resume finishes the run as it was planned, so it cannot take --{flag}. Drop that flag.")
-    parent = None
-    with (
-        interruptible(lambda: parent and f"mt-bench {command} --resume {parent.run_id}") as check_interrupt,
-        closing(make_executor(arguments.jobs, arguments.scheduler, _warm_up)) as executor,
-    ):
+    with closing(make_executor(arguments.jobs, arguments.scheduler, _warm_up)) as executor:
         request = None if arguments.resume else plan(arguments)
+        from mt_bench.databases import shown_url
         from mt_bench.tracking.jobs import require_reachable
         from mt_bench.tracking.parent import parent_run, reopen
         from mt_bench.tracking.store import open_store
         from mt_bench.tuning.coordinator import Coordinator
-        from mt_bench.tuning.storage import HIDDEN, open_storage, shown_url, storage_url
+        from mt_bench.tuning.storage import open_storage, storage_faults
 
-        store, resumed = open_store(create=not arguments.resume), None
+        resumed = None
         if request is None:
-            resumed, request = reopen(store, arguments.resume, command)
-            if HIDDEN in request["storage"] and not arguments.storage:
-                raise InputError(f"The password of {request['storage']} was not logged. Give --storage again.")
+            resumed, request = reopen(open_store(create=False), arguments.resume, command)
         output = arguments.output or Path(request["output"])
         require_writable_folder(output)
-        url = storage_url(arguments.storage or request.get("storage") or _default_storage(store.uri))
-        searches = build(open_storage(url, create=not resumed), request)
-        names = [search.study.study_name for search in searches]
-        if resumed and (names != request["studies"] or any(search.note for search in searches)):
-            notes = " ".join(search.note for search in searches).strip()
-            raise InputError(f"Run {resumed.run_id} was planned for other studies. Start a new run. {notes}")
-        require_reachable(store, executor, [search.job for search in searches])
-        request |= {"storage": shown_url(url), "studies": names, "output": str(output)}
-        with parent_run(store, command, request["parameters"], request, resumed) as parent, closing(executor):
-            say(f"Run {parent.run_id} in {store.shown_uri}, with its studies in {shown_url(url)}")
-            for search in searches:
-                if search.note:
-                    say(search.note)
-            coordinator = Coordinator(parent, searches, executor)
-            coordinator.requeue_stale()
-            with progress("Trials", sum(search.remaining(parent.run_id) for search in searches)) as advance:
-                coordinator.run(advance, check_interrupt)
-            finished = Finished(parent, executor, searches, request, output, check_interrupt)
-            yield finished
+        url = _storage_url(arguments.storage, request.get("storage"))
+        store = resumed.store if resumed else open_store()
+        storage = open_storage(url, create=not resumed)
+        with storage_faults(url):
+            with interrupts.held():
+                searches = build(storage, request)
+            names = [search.study.study_name for search in searches]
+            if resumed and (names != request["studies"] or any(search.note for search in searches)):
+                notes = " ".join(search.note for search in searches).strip()
+                raise InputError(f"Run {resumed.run_id} was planned for other studies. Start a new run. {notes}")
+            require_reachable(store, executor, [search.job for search in searches])
+            request |= {"storage": shown_url(url), "studies": names, "output": str(output)}
+            with parent_run(store, command, request["parameters"], request, resumed) as parent, closing(executor):
+                say(f"Run {parent.run_id} in {store.shown_uri}, with its studies in {shown_url(url)}")
+                coordinator = Coordinator(parent, searches, executor)
+                with interrupts.held():
+                    coordinator.requeue_stale()
+                    _say_what_is_reused(searches)
+                    remaining = sum(search.remaining(parent.run_id) for search in searches)
+                with progress("Trials", remaining) as advance:
+                    coordinator.run(advance)
+                with interrupts.held():
+                    finished = Finished(parent, executor, [search.result() for search in searches], request, output)
+                yield finished
     if finished.failures:
         parent.store.end(parent.run_id, "FAILED")
 
 
-def _default_storage(tracking_uri: str) -> str:
-    """`mlflow run` works in the project's folder, which may be a temporary clone, so stay beside its database."""
-    if "MLFLOW_RUN_ID" in os.environ and tracking_uri.startswith("sqlite:///"):
-        return str(Path(tracking_uri.removeprefix("sqlite:///")).with_name("optuna.db"))
-    return "optuna.db"
+def _storage_url(given: str | None, logged: str | None) -> str:
+    """The flag, else the storage of the run that is resumed, else the variable, else optuna.db."""
+    from mt_bench import databases
+    from mt_bench.tracking.store import tracking_uri
+    from mt_bench.tuning.storage import storage_url
+
+    if not given and logged and databases.HIDDEN not in logged:
+        given = logged
+    given = given or os.environ.get("MT_BENCH_STORAGE")
+    if not given and logged:
+        raise InputError(f"The password of {logged} was not logged. Set MT_BENCH_STORAGE, or give --storage again.")
+    # `mlflow run` works in the project's folder, which may be a temporary clone, so stay beside its database.
+    if not given and "MLFLOW_RUN_ID" in os.environ and (beside := databases.sqlite_path(tracking_uri())):
+        given = str(beside.with_name("optuna.db"))
+    url = storage_url(given)
+    if databases.same_database(url, tracking_uri()):
+        raise InputError(f"{databases.shown_url(url)} is the MLflow store. {databases.SHARED} Give --storage another.")
+    return url
+
+
+def _say_what_is_reused(searches: Sequence[Any]) -> None:
+    from mt_bench.cli.console import say
+    from mt_bench.tracking.code import reuse_note
+
+    afresh = "To start afresh, run the command without --resume and give --storage a new file."
+    for search in searches:
+        stale = reuse_note(search.code_digests(), f"trials of {search.study.study_name}", afresh)
+        for note in filter(None, (search.note, stale)):
+            say(note)
 
 
 def _warm_up() -> None:

@@ -31,7 +31,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with searching.run_searches("study", arguments, _PLAN_FLAGS, _plan, _build) as run:
         from mt_bench.reporting import studies
 
-        experiment, results = EXPERIMENTS[run.request["name"]], [grid.result() for grid in run.searches]
+        experiment, results = EXPERIMENTS[run.request["name"]], list(run.results)
         paths = studies.write_report(experiment, results, run.request["command"], run.output)
         run.parent.store.save_files(run.parent.run_id, paths)
         if len(verdicts := studies.verdict_table(experiment, results)):

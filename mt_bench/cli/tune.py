@@ -63,7 +63,7 @@ def execute(arguments: argparse.Namespace) -> int:
         from mt_bench.bench.settings import Settings
         from mt_bench.reporting import tables, tuning
 
-        studies = [tuner.result() for tuner in run.searches]
+        studies = list(run.results)
         usable = [study for study in studies if study.best is not None]
         settings = run.output / "best-settings.yaml"
         if usable:
@@ -82,15 +82,18 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _refit(run: searching.Finished, studies: list["Tuned"]) -> dict[str, "Result"]:
     """Train the default and the best setting on all training rows. This is the only use of the test rows."""
-    from mt_bench.cli.console import progress
+    from mt_bench.cli.console import progress, say
+    from mt_bench.tracking.code import CODE_TAG, reuse_note
     from mt_bench.tracking.jobs import logged_results, run_jobs
 
     jobs = {job.key: job for study in studies for job in (study.refit(tuned=False), study.refit(tuned=True))}
     results = {key: found for key, found in logged_results(run.parent).items() if key in jobs and found.status == "ok"}
+    digests = [run.parent.store.get(result.run_id).data.tags.get(CODE_TAG) for result in results.values()]
+    if note := reuse_note(digests, "refits", "To make them afresh, run the command without --resume."):
+        say(note)
     with progress("Refits", len(jobs), len(results)) as advance:
 
         def on_result(result: "Result") -> None:
-            run.check_interrupt()
             results[result.job.key] = result
             advance(f"{result.job.name}: {result.status}")
 

@@ -7,13 +7,16 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mt_bench import interrupts
 from mt_bench.bench.evaluation import evaluate
 from mt_bench.bench.executor import DaskExecutor, Executor, Lost
 from mt_bench.bench.job import Job, Result
-from mt_bench.errors import InputError, SolverError
+from mt_bench.errors import InputError, ServiceError, SolverError, is_full_disk
+from mt_bench.tracking.code import CODE_TAG, code_digest
+from mt_bench.tracking.faults import is_server, require_server
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
-from mt_bench.tracking.store import PARENT_TAG, Store, require_server
+from mt_bench.tracking.store import PARENT_TAG, Store
 
 _KEY_TAG, _JOB_TAG, _RESULT_TAG = "mt_bench.job_key", "mt_bench.job", "mt_bench.result"
 
@@ -28,10 +31,12 @@ def run_job(parent: Parent, job: Job) -> Result:
 
 
 def guarded_evaluate(job: Job, recorder: RunRecorder) -> Result:
-    """`evaluate`, with any error turned into a failed result."""
+    """`evaluate`, with the job's own errors turned into a failed result. A fault around it stops the run."""
     try:
         return evaluate(job, recorder)
     except Exception as error:
+        if isinstance(error, ServiceError) or is_full_disk(error) or interrupts.requested():
+            raise
         recorder.note("traceback", traceback.format_exc()[-5000:])
         expected = isinstance(error, InputError | SolverError | FloatingPointError)
         return Result(job, "failed", (str(error) if expected else f"{type(error).__name__}: {error}")[:1000])
@@ -63,6 +68,23 @@ def logged_results(parent: Parent) -> dict[str, Result]:
             job = Job(**json.loads(tags[_JOB_TAG]))
             results[tags[_KEY_TAG]] = Result(job, **json.loads(tags[_RESULT_TAG]), run_id=run.info.run_id)
     return results
+
+
+def finished_jobs(parent: Parent, jobs: Sequence[Job]) -> list[Job]:
+    """Those of `jobs` that need not run again. A task file's path is no part of a job's identity, as it may move."""
+    done = {_placeless_key(result.job) for result in logged_results(parent).values() if result.status != "failed"}
+    return [job for job in jobs if _placeless_key(job) in done]
+
+
+def _placeless_key(job: Job) -> str:
+    return dataclasses.replace(job, source="").key
+
+
+def job_digests(store: Store, parent_ids: Sequence[str]) -> list[str | None]:
+    """The digest of the code that made each finished job of these runs."""
+    stores = {run_id: Store(store.uri, store.get(run_id).info.experiment_id) for run_id in parent_ids}
+    tags = [run.data.tags for run_id, own in stores.items() for run in own.children(run_id)]
+    return [each.get(CODE_TAG) for each in tags if _RESULT_TAG in each and each["mt_bench.status"] != "failed"]
 
 
 def run_jobs(parent: Parent, jobs: Sequence[Job], executor: Executor, on_result: Callable[[Result], None]) -> None:
@@ -99,20 +121,22 @@ def require_reachable(store: Store, executor: Executor, jobs: Sequence[Job]) -> 
     """Refuse, before any work, a store or data that a cluster's workers cannot reach."""
     if not isinstance(executor, DaskExecutor):
         return
-    if not store.uri.startswith(("http://", "https://")):
+    if not is_server(store.uri):
         raise InputError(
             f"A cluster's workers cannot log to {store.shown_uri}. Start `mlflow server` on an address that they "
             "reach, and set MLFLOW_TRACKING_URI to it."
         )
     sources = {job.source: job.digest for job in jobs if job.digest}
-    for worker, answer in executor.on_every_worker(_probe, store, sources).items():
+    for worker, answer in executor.on_every_worker(_probe, store, sources, code_digest()).items():
         if isinstance(answer, Lost):
             raise InputError(f"The worker {worker} is not ready. {answer.reason.removeprefix('InputError: ')}")
 
 
-def _probe(store: Store, sources: dict[str, str]) -> Any:
+def _probe(store: Store, sources: dict[str, str], code: str) -> Any:
     from mt_bench.bench import catalogue
 
+    if code_digest() != code:
+        raise InputError("It runs another version of mt-bench. Install the same one everywhere, and restart it.")
     require_server(store.uri)
     store.client.get_experiment(store.experiment_id)
     catalogue.load.cache_clear()

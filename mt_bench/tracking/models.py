@@ -18,9 +18,11 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 from sklearn.base import BaseEstimator
 
+from mt_bench.databases import shown_url, without_secrets
 from mt_bench.errors import InputError
 from mt_bench.estimators.storage import save_model
-from mt_bench.tracking.store import Store, open_store, tracking_uri
+from mt_bench.tracking.faults import is_outage, store_fault
+from mt_bench.tracking.store import Store, connect, tracking_uri
 
 _LOADER = "mt_bench.tracking.serving"
 _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
@@ -92,15 +94,18 @@ class _Pyfunc:
 
 def load_predictor(uri: str) -> Any:
     """The scikit-learn estimator behind an MLflow model URI where there is one, and otherwise its pyfunc."""
-    if uri.startswith(("models:", "runs:")):
-        open_store(create=False)  # refuses at once a store that is absent or does not answer
+    if in_store := uri.startswith(("models:", "runs:")):
+        connect(create=False)  # refuses at once a store that is absent or does not answer
     before = os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(tracking_uri())
     try:
         loaded = mlflow.pyfunc.load_model(uri)
     except (MlflowException, OSError, ImportError) as error:
+        if in_store and is_outage(error):
+            raise store_fault(tracking_uri(), error) from error
         raise InputError(
-            f"Cannot load the MLflow model {uri} ({error}). Check the URI and MLFLOW_TRACKING_URI."
+            f"Cannot load the MLflow model {shown_url(uri)} ({without_secrets(str(error))}). "
+            "Check the URI and MLFLOW_TRACKING_URI."
         ) from None
     finally:
         mlflow.set_tracking_uri(before)  # MLflow keeps it in the environment, where it would outlive this call

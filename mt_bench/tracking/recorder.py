@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench.errors import ServiceError
+from mt_bench.tracking.faults import require_server
 from mt_bench.tracking.models import log_model
 from mt_bench.tracking.store import Step, Store
 
@@ -35,9 +37,12 @@ class RunRecorder:
         self._details["history"].append({"step": step, **{name: float(value) for name, value in metrics.items()}})
         self._waiting.append((step, {self._prefix + name: value for name, value in metrics.items()}))
         if time.monotonic() - self._flushed > _FLUSH_SECONDS:
-            with self.timed():
-                self._store.log(self._run_id, self._waiting)
-            self._waiting, self._flushed = [], time.monotonic()
+            self._flush()
+
+    def _flush(self) -> None:
+        with self.timed():
+            self._store.log(self._run_id, self._waiting)
+        self._waiting, self._flushed = [], time.monotonic()
 
     def note(self, name: str, text: str) -> None:
         self._tags[f"mt_bench.{self._prefix}{name}"] = text
@@ -55,3 +60,21 @@ class RunRecorder:
             self._store.save_json(self._run_id, self._prefix + DETAILS, self._details)
             final = (len(self._details["history"]), {self._prefix + name: value for name, value in metrics.items()})
             self._store.log(self._run_id, [*self._waiting, final], tags={**self._tags, **(tags or {})})
+
+
+class PatientRecorder(RunRecorder):
+    """Lets training go on when the store fails. The steps then wait for `finish`."""
+
+    _failed = False
+
+    def _flush(self) -> None:
+        try:
+            if not self._failed:
+                super()._flush()
+        except ServiceError:
+            self._failed = True
+
+    def require_store(self) -> None:
+        """Raise at once if a server that failed is still away."""
+        if self._failed:
+            require_server(self._store.uri)

@@ -1,8 +1,8 @@
 """Opening the MLflow store, and the small operations on its runs."""
 
-import functools
 import json
 import os
+import posixpath
 import re
 import tempfile
 import time
@@ -11,27 +11,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import requests
-from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import ExperimentTag, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-from mt_bench.errors import InputError
-from mt_bench.files import atomic_path, require_writable_folder
+from mt_bench import databases, interrupts
+from mt_bench.errors import InputError, ServiceError, UnavailableError
+from mt_bench.tracking.code import CODE_TAG, code_digest
+from mt_bench.tracking.faults import client_of, guarded, is_outage, require_server
+from mt_bench.tracking.moving import ARTIFACTS, follow_move
 
 RUN_FORMAT = 1
 PARENT_TAG = "mlflow.parentRunId"
-_SQLITE = "sqlite:///"
 _BATCH = 900  # MLflow takes 1000 metrics, parameters and tags in one call
 
 Step = tuple[int, Mapping[str, float]]
-
-
-@functools.cache
-def _client(uri: str) -> Any:
-    return MlflowClient(uri)
 
 
 @dataclass(frozen=True)
@@ -43,11 +37,12 @@ class Store:
 
     @property
     def client(self) -> Any:
-        return _client(self.uri)
+        return client_of(self.uri)
 
     def start(self, name: str, parent_id: str | None = None, tags: Mapping[str, str] | None = None) -> str:
         all_tags = {
             "mt_bench.format": str(RUN_FORMAT),
+            CODE_TAG: code_digest(),
             **({PARENT_TAG: parent_id} if parent_id else {}),
             **(tags or {}),
         }
@@ -109,11 +104,15 @@ class Store:
 
     def load_json(self, run_id: str, name: str) -> Any:
         """An artifact's content, or None if the run has no such artifact."""
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                return json.loads(Path(self.client.download_artifacts(run_id, name, folder)).read_text("utf-8"))
-            except (MlflowException, OSError):
-                return None
+        listed = self.client.list_artifacts(run_id, posixpath.dirname(name) or None)
+        if name not in {file.path for file in listed}:
+            return None
+        with guarded(self.uri), tempfile.TemporaryDirectory() as folder:
+            content = Path(self.client.download_artifacts(run_id, name, folder)).read_bytes()
+        try:
+            return json.loads(content)
+        except ValueError:
+            raise ServiceError(f"The artifact {name} of run {run_id} is damaged. Restore it, or delete it.") from None
 
     def save_files(self, run_id: str, paths: Iterable[Path]) -> None:
         for path in paths:
@@ -121,74 +120,93 @@ class Store:
 
     @property
     def shown_uri(self) -> str:
-        return _without_password(self.uri)
-
-
-def _without_password(uri: str) -> str:
-    return re.sub(r"://([^:/@]+):[^@]*@", r"://\1:***@", uri)
+        return databases.shown_url(self.uri)
 
 
 def tracking_uri() -> str:
     """MLFLOW_TRACKING_URI, or mlflow.db in the working folder. A SQLite path is made absolute for the workers."""
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
-    return f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).resolve()}" if uri.startswith(_SQLITE) else uri
-
-
-def require_server(uri: str) -> None:
-    """Fail at once if a server does not answer; MLflow itself would retry for minutes."""
-    try:
-        requests.get(f"{uri.rstrip('/')}/health", timeout=10)
-    except requests.exceptions.SSLError:
-        pass  # it answers, and MLflow's own TLS settings decide whether to trust it
-    except requests.RequestException:
-        raise InputError(
-            f"No MLflow server answers at {_without_password(uri)}. Start it, or correct MLFLOW_TRACKING_URI."
-        ) from None
+    return databases.with_path(os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db")
 
 
 def open_store(*, create: bool = True) -> Store:
     """Open the store, in the experiment that MLflow's variables name or else in "mt-bench"."""
+    uri = connect(create=create)
+    return Store(uri, _experiment(uri))
+
+
+def connect(*, create: bool = True) -> str:
+    """Make sure that the store can be used, and return its URI."""
     uri = tracking_uri()
-    if uri.startswith(("http://", "https://")):
-        require_server(uri)
-    elif uri.startswith(_SQLITE) and not (path := Path(uri.removeprefix(_SQLITE))).exists():
-        if not create:
-            raise InputError(f"There is no MLflow store at {path}. Run a benchmark first, or set MLFLOW_TRACKING_URI.")
-        _create_database(path)
+    shown, path = databases.shown_url(uri), databases.sqlite_path(uri)
+    if path and not create and not path.exists():
+        raise InputError(f"There is no MLflow store at {path}. Run a benchmark first, or set MLFLOW_TRACKING_URI.")
+    require_server(uri)
     try:
-        return Store(uri, _experiment(_client(uri)))
+        if path and not path.exists():
+            _create_database(path)
+        if databases.is_database(uri):
+            databases.parse(uri)
+            if databases.owner(uri) == "Optuna":
+                raise InputError(f"{shown} holds Optuna's studies. {databases.SHARED} Change MLFLOW_TRACKING_URI.")
+        client_of(uri)
+        if path:
+            with interrupts.held():
+                follow_move(path)
+    except InputError:
+        raise
     except Exception as error:  # MLflow passes on each database driver's own errors
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(
-            f"Cannot open the MLflow store {_without_password(uri)} ({cause}). "
-            "Set MLFLOW_TRACKING_URI to a database, such as sqlite:///mlflow.db, or to a server."
-        ) from None
+        kind: type[InputError]
+        if is_outage(error):
+            kind, fix = UnavailableError, "Check MLFLOW_TRACKING_URI, and that the database is running."
+        else:
+            kind, fix = InputError, "Set MLFLOW_TRACKING_URI to a server or a database, such as sqlite:///mlflow.db."
+        raise kind(f"Cannot open the MLflow store {shown} {databases.explain(error, fix)}") from error
+    return uri
 
 
 def _create_database(path: Path) -> None:
-    """Creating the schema is neither atomic nor safe in a race, so it is done under a lock and another name."""
-    require_writable_folder(path.parent)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):
-        if not path.exists():
-            with atomic_path(path) as temporary:
-                SqlAlchemyStore(f"{_SQLITE}{temporary}", str(path.parent / "mlruns")).engine.dispose()
+    artifacts = (path.parent / ARTIFACTS).as_uri()
+    databases.create_sqlite(path, lambda url: SqlAlchemyStore(url, artifacts).engine.dispose())
 
 
-def _experiment(client: Any) -> str:
-    if adopted := os.environ.get("MLFLOW_RUN_ID"):
-        return str(client.get_run(adopted).info.experiment_id)
-    if given := os.environ.get("MLFLOW_EXPERIMENT_ID"):
-        return str(client.get_experiment(given).experiment_id)
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "mt-bench"
-    if client.get_experiment_by_name(name) is None:
-        try:
-            # The tag makes the UI open on training runs rather than on its GenAI pages.
-            client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
-        except MlflowException:
-            if client.get_experiment_by_name(name) is None:  # else another process was just ahead
-                raise
-    experiment = client.get_experiment_by_name(name)
+def _experiment(uri: str) -> str:
+    client, adopted, given = client_of(uri), os.environ.get("MLFLOW_RUN_ID"), os.environ.get("MLFLOW_EXPERIMENT_ID")
+    if adopted:
+        given = Store(uri, "").get(adopted).info.experiment_id
+    if not given:
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "mt-bench"
+        given = (client.get_experiment_by_name(name) or _create_experiment(uri, name)).experiment_id
+    require_experiment(uri, given)
+    return str(given)
+
+
+def require_experiment(uri: str, experiment_id: str) -> None:
+    try:
+        experiment = client_of(uri).get_experiment(experiment_id)
+    except MlflowException:
+        raise InputError(
+            f"There is no experiment {experiment_id!r} in {databases.shown_url(uri)}. Correct MLFLOW_EXPERIMENT_ID."
+        ) from None
     if experiment.lifecycle_stage != "active":
-        raise InputError(f"the experiment {name!r} was deleted: restore it or set MLFLOW_EXPERIMENT_NAME")
-    return str(experiment.experiment_id)
+        raise InputError(
+            f"The experiment {experiment.name!r} was deleted. Restore it with `mlflow experiments restore -x "
+            f"{experiment_id}`, or choose another with MLFLOW_EXPERIMENT_NAME or MLFLOW_EXPERIMENT_ID."
+        )
+
+
+def _create_experiment(uri: str, name: str) -> Any:
+    # The tag makes the UI open on training runs rather than on its GenAI pages.
+    client, key, value = client_of(uri), "mlflow.experimentKind", "custom_model_development"
+    try:
+        if databases.is_database(uri):
+            # The client would store a plain path, which MLflow later reads as a URI, so that %20 becomes a space.
+            folder = path.parent if (path := databases.sqlite_path(uri)) else Path.cwd()
+            with guarded(uri):
+                backend = SqlAlchemyStore(uri, (folder / ARTIFACTS).as_uri())
+                backend.create_experiment(name, tags=[ExperimentTag(key, value)])
+        else:
+            client.create_experiment(name, tags={key: value})
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":  # else another process was just ahead
+            raise InputError(f"MLflow refuses the experiment ({error}). Change MLFLOW_EXPERIMENT_NAME.") from None
+    return client.get_experiment_by_name(name)

@@ -3,19 +3,23 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from mt_bench import interrupts
 from mt_bench.bench.executor import Executor, Lost
 from mt_bench.bench.job import Job, Status
+from mt_bench.tracking.code import code_digest
 from mt_bench.tracking.parent import Parent, is_alive, this_process
 from mt_bench.tracking.trials import FoldResult, abandon_trial, end_trial, run_fold, start_trial
 from mt_bench.tuning.storage import Storage
 
 Fold = dict[str, Any]  # the validation figures of a finished fold, and its "curves"
+_KEPT = ("default", "folds", "code_digest")  # what an interrupted trial hands on to its successor
 _STATES = {"ok": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
@@ -53,6 +57,14 @@ class Search(ABC):
         found = self.study.get_trials(deepcopy=False, states=states or None)
         return [trial for trial in found if not trial.user_attrs.get("interrupted")]
 
+    def code_digests(self) -> list[str | None]:
+        """The digest of the code that made each trial whose folds will be used."""
+        return [
+            t.user_attrs.get("code_digest")
+            for t in self.trials()
+            if t.state != TrialState.FAIL and "folds" in t.user_attrs
+        ]
+
 
 @dataclass
 class _Running:
@@ -73,35 +85,40 @@ class Coordinator:
     def requeue_stale(self) -> None:
         """Fail the RUNNING trials that nobody works on, and enqueue them again with their finished folds."""
         for search in self._searches:
-            with search.storage.lock:
+            with interrupts.held(), search.storage.lock:
                 for stale in search.study.get_trials(states=(TrialState.RUNNING,)):
                     attributes = stale.user_attrs
                     # A process on another machine may be alive, so its trials wait for --resume.
                     in_use = "process" in attributes and is_alive(attributes["process"]) is not False
-                    if in_use and attributes.get("parent_run_id") != self._parent.run_id:
+                    ours = attributes.get("parent_run_id") == self._parent.run_id
+                    if in_use and not ours:
                         continue
-                    if "run_id" in attributes:
+                    if "run_id" in attributes and not ours:  # the parent run closes its own children
                         abandon_trial(self._parent.store, attributes["run_id"])
                     if not attributes.get("interrupted"):
-                        kept = {name: value for name, value in attributes.items() if name in ("default", "folds")}
+                        kept = {name: value for name, value in attributes.items() if name in _KEPT}
                         search.study.enqueue_trial(stale.system_attrs.get("fixed_params", {}) | stale.params, kept)
                         optuna.Trial(search.study, stale._trial_id).set_user_attr("interrupted", True)
                     search.study.tell(stale.number, state=TrialState.FAIL)
 
-    def run(self, on_trial: Callable[[str], None], check_interrupt: Callable[[], None]) -> None:
+    def run(self, on_trial: Callable[[str], None]) -> None:
+        """Ctrl-C takes effect only between two steps or during a fold, so that both stores agree on every trial."""
         self._on_trial = on_trial
         try:
             while True:
-                while len(self._running) < self._executor.slots and (search := self._neediest()):
-                    self._advance(self._start(search))
+                with interrupts.held():
+                    while len(self._running) < self._executor.slots and (search := self._neediest()):
+                        self._advance(self._start(search))
                 if not self._running:
                     return
                 running, outcome = self._executor.next_done()
-                check_interrupt()
-                self._receive(running, outcome)
+                with interrupts.held():
+                    self._receive(running, outcome)
         except BaseException:
-            self._executor.close()
-            self.requeue_stale()
+            # If the storage is what failed, the first error is the one to report, and a resume does this.
+            with suppress(Exception), interrupts.held():
+                self._executor.close()
+                self.requeue_stale()
             raise
 
     def _neediest(self) -> Search | None:
@@ -114,6 +131,8 @@ class Coordinator:
             trial, parameters = search.ask(self._parent.run_id)
             trial.set_user_attr("process", this_process())
             trial.set_user_attr("parent_run_id", self._parent.run_id)
+            if "folds" not in trial.user_attrs:  # else the trial began under the code that it names, if any
+                trial.set_user_attr("code_digest", code_digest())
         job = dataclasses.replace(search.job, parameters=parameters)
         run_id = start_trial(self._parent, job, search.study.study_name, trial.number)
         trial.set_user_attr("run_id", run_id)

@@ -4,8 +4,8 @@ import itertools
 import json
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,26 +13,23 @@ from typing import Any
 import optuna
 from filelock import FileLock
 from optuna.storages import RDBStorage
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from mt_bench.errors import InputError
-from mt_bench.files import atomic_path, require_writable_folder
+from mt_bench import databases, interrupts
+from mt_bench.errors import InputError, ServiceError, UnavailableError, causes, is_full_disk
+from mt_bench.files import require_writable_folder
 
 STUDY_FORMAT = 1
-HIDDEN = "***"
-_SQLITE = "sqlite:///"
 
 
 def storage_url(given: str | None) -> str:
     """A database URL, from a URL or the path of a SQLite file. The default is optuna.db in the working folder."""
     given = given or "optuna.db"
-    if "://" in given and not given.startswith(_SQLITE):
-        return given
-    path, mark, query = given.removeprefix(_SQLITE).partition("?")
-    return f"{_SQLITE}{Path(path).resolve()}{mark}{query}"
-
-
-def shown_url(url: str) -> str:
-    return re.sub(r"(?i)(password=)[^&]*", rf"\1{HIDDEN}", re.sub(r"(://[^:/@]*:).*@", rf"\1{HIDDEN}@", url))
+    if "://" not in given:
+        path, *query = re.split(r"(?=\?\w+=[^/]*$)", given, maxsplit=1)
+        given = databases.sqlite_url(Path(path)) + "".join(query)
+    databases.parse(given)
+    return databases.with_path(given)
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Storage:
         `identity` is all that a trial's value depends on. Studies that differ in it are numbered "name #2" and so on.
         """
         identity = json.loads(json.dumps({"format": STUDY_FORMAT, **identity}, default=repr))
-        with self.lock:
+        with interrupts.held(), self.lock:
             taken, note = optuna.get_all_study_names(self.backend), ""
             for number in itertools.count(1):
                 candidate = name if number == 1 else f"{name} #{number}"
@@ -85,25 +82,34 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
 
 def open_storage(url: str, *, create: bool = True) -> Storage:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    lock: AbstractContextManager[Any] = nullcontext()
-    if url.startswith(_SQLITE):
-        path = Path(url.removeprefix(_SQLITE).partition("?")[0])
-        if not create and not path.exists():
-            raise InputError(f"There is no Optuna storage at {path}. Give its new place with --storage.")
-        require_writable_folder(path.parent)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(f"{path}.lock")
-        with lock:
-            if not path.exists():
-                # A half-made schema would never open again, so it is made under another name.
-                with atomic_path(path) as temporary:
-                    RDBStorage(f"{_SQLITE}{temporary}").engine.dispose()
+    shown, path = databases.shown_url(url), databases.sqlite_path(url)
+    if path and not create and not path.exists():
+        raise InputError(f"There is no Optuna storage at {path}. Give its new place with --storage.")
     try:
-        options = {"connect_args": {"timeout": 60}} if url.startswith(_SQLITE) else {"pool_pre_ping": True}
-        return Storage(RDBStorage(url, engine_kwargs=options), lock)
+        if path:
+            require_writable_folder(path.parent)
+            databases.create_sqlite(path, lambda temporary: RDBStorage(temporary).engine.dispose())
+        if databases.owner(url) == "MLflow":
+            raise InputError(f"{shown} is an MLflow store. {databases.SHARED} Give --storage another.")
+        options = {"connect_args": {"timeout": 60}} if path else {"pool_pre_ping": True}
+        with interrupts.held():
+            return Storage(RDBStorage(url, engine_kwargs=options), FileLock(f"{path}.lock") if path else nullcontext())
+    except InputError:
+        raise
     except Exception as error:  # each database driver has its own errors
-        cause = shown_url(str(error.__cause__ or error).strip().splitlines()[0])
-        raise InputError(
-            f"Cannot open the Optuna storage {shown_url(url)} ({cause}). "
-            "Give --storage a SQLite file, or a database URL whose driver is installed."
-        ) from None
+        kind: type[InputError]
+        if is_full_disk(error) or any(isinstance(link, DBAPIError) for link in causes(error)):
+            kind, fix = UnavailableError, "Check the address, and that the database is running."
+        else:
+            kind, fix = InputError, "Give --storage a SQLite file, or a database URL whose driver is installed."
+        raise kind(f"Cannot open the Optuna storage {shown} {databases.explain(error, fix)}") from error
+
+
+@contextmanager
+def storage_faults(url: str) -> Iterator[None]:
+    """Raise a fault of the storage, anywhere in this block, as a `ServiceError`."""
+    try:
+        yield
+    except (optuna.exceptions.StorageInternalError, SQLAlchemyError) as error:
+        explanation = databases.explain(error, "Check that the database is running.")
+        raise ServiceError(f"The Optuna storage {databases.shown_url(url)} failed {explanation}") from error

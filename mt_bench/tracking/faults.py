@@ -1,0 +1,82 @@
+"""MLflow's calls, made whole, bounded in time, and with one clear error when the store fails."""
+
+import functools
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import requests
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from mt_bench import interrupts
+from mt_bench.databases import explain, shown_url
+from mt_bench.errors import ServiceError, UnavailableError, causes, is_full_disk
+
+_REFUSALS = ("RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS", "INVALID_PARAMETER_VALUE")
+# MLflow's own defaults wait four minutes for a dead server and twenty for one that hangs.
+_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+
+
+class GuardedClient:
+    """An `MlflowClient` whose every call runs within `guarded`."""
+
+    def __init__(self, uri: str) -> None:
+        for name, value in _PATIENCE.items():
+            os.environ.setdefault(name, value)
+        # It logs a traceback for each error that it then raises.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+        with interrupts.held():
+            self._uri, self._client = uri, MlflowClient(uri)
+
+    def __getattr__(self, name: str) -> Any:
+        return guarded(self._uri)(getattr(self._client, name))
+
+
+client_of = functools.cache(GuardedClient)
+
+
+@contextmanager
+def guarded(uri: str) -> Iterator[None]:
+    """Hold Ctrl-C back, and raise a fault of the store as a `ServiceError`. Its refusal of a request passes."""
+    try:
+        with interrupts.held():
+            yield
+    except (MlflowException, SQLAlchemyError, OSError) as error:
+        if "'active' state" in str(error):
+            raise ServiceError(
+                f"The run or its experiment was deleted from {shown_url(uri)} while in use. Restore it in MLflow."
+            ) from error
+        if getattr(error, "error_code", None) in _REFUSALS:
+            raise
+        raise store_fault(uri, error) from error
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether a database, the network or the disk is behind this error."""
+    return is_full_disk(error) or any(isinstance(e, SQLAlchemyError | requests.RequestException) for e in causes(error))
+
+
+def store_fault(uri: str, error: BaseException) -> ServiceError:
+    fix = "Check that its server is running." if not uri.startswith("sqlite") else "Check its file and its folder."
+    return ServiceError(f"The MLflow store {shown_url(uri)} failed {explain(error, fix)}")
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
+def require_server(uri: str) -> None:
+    """Fail without retrying if this is a server, and it does not answer."""
+    try:
+        if is_server(uri):
+            requests.get(f"{uri.rstrip('/')}/health", timeout=10)
+    except requests.exceptions.SSLError:
+        pass  # it answers, and MLflow's own TLS settings decide whether to trust it
+    except requests.RequestException:
+        raise UnavailableError(
+            f"No MLflow server answers at {shown_url(uri)}. Start it, or correct MLFLOW_TRACKING_URI."
+        ) from None
