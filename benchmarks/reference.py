@@ -76,7 +76,8 @@ def _run_and_report(arguments: argparse.Namespace) -> int:
         _run_missing(store, flags, extra, reuse=arguments.reuse)
     runs = _parents(store)
     run_ids = [run.info.run_id for run in runs]
-    if note := reuse_note(job_digests(store, run_ids), "jobs", "To repeat them, drop --reuse and --report-only."):
+    afresh = "To replace them, drop --reuse and --report-only, and delete in MLflow any runs of other commands."
+    if note := reuse_note(job_digests(store, run_ids), "jobs", afresh):
         print(note)
     minutes = sum((run.info.end_time or run.info.start_time) - run.info.start_time for run in runs) / 60_000
     report.write(read_runs(store, run_ids), minutes, arguments.output / arguments.name)

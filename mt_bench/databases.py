@@ -116,7 +116,7 @@ def create_sqlite(path: Path, create_schema: Callable[[str], object]) -> None:
 
 
 def explain(error: BaseException, otherwise: str) -> str:
-    """The cause in brackets, then the fix, for a store's error. The fix is `otherwise` unless the cause suggests one."""
+    """A store's error as its cause in brackets, then the fix, which is `otherwise` unless the cause suggests one."""
     chain = list(causes(error))
     telling = next((link.orig for link in chain if isinstance(link, DBAPIError)), None)
     telling = telling or next((link for link in reversed(chain) if isinstance(link, OSError)), error)

@@ -85,7 +85,7 @@ def _print_last(message: str) -> None:
 
 @contextmanager
 def _quiet_finalisers() -> Iterator[list[int]]:
-    """Python prints a traceback for an error in a finaliser or callback. After an interrupt or a failure it is noise."""
+    """Python prints a traceback for an error in a finaliser or callback. After a failure or Ctrl-C it is noise."""
     previous, failures = sys.unraisablehook, list[int]()
 
     def hook(unraisable: Any) -> None:

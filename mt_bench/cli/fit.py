@@ -5,6 +5,7 @@ import copy
 import dataclasses
 import shlex
 import time
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -121,6 +122,7 @@ def _train_and_log(
     from mt_bench.bench.methods import build_estimator
     from mt_bench.cli import fit_summary
     from mt_bench.cli.console import say
+    from mt_bench.estimators.bounds import MISSED_BOUND
     from mt_bench.tracking.keeping import kept_on_disk
     from mt_bench.tracking.models import log_model, register_model
     from mt_bench.tracking.parent import parent_run
@@ -136,7 +138,9 @@ def _train_and_log(
 
         say(f"Training {method} as run {parent.run_id} in {store.shown_uri}")
         started = time.perf_counter()
-        estimator.fit(split.X_train, split.y_train, callback=watch)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=MISSED_BOUND)  # the summary says so
+            estimator.fit(split.X_train, split.y_train, callback=watch)
         seconds = time.perf_counter() - started
         table.label(labelled := copy.copy(estimator))  # the scores need the classes as they were in training
         with kept_on_disk(labelled, arguments.model, parent.run_id) as saved:
