@@ -1,7 +1,9 @@
 """Logging fitted estimators as MLflow models, and loading any MLflow model as a predictor."""
 
+import atexit
 import functools
 import os
+import shutil
 import tempfile
 import warnings
 from contextlib import suppress
@@ -98,8 +100,11 @@ def load_predictor(uri: str) -> Any:
         connect(create=False)  # refuses at once a store that is absent or does not answer
     before = os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(tracking_uri())
+    # MLflow reads a local model's path as a URI once more, so that %20 becomes a space. A copy has a plain path.
+    copy = tempfile.mkdtemp(prefix="mt-bench-")
+    atexit.register(shutil.rmtree, copy, ignore_errors=True)  # a model may read its files when it predicts
     try:
-        loaded = mlflow.pyfunc.load_model(uri)
+        loaded = mlflow.pyfunc.load_model(Path(uri).resolve().as_uri() if Path(uri).is_dir() else uri, dst_path=copy)
     except (MlflowException, OSError, ImportError) as error:
         if in_store and is_outage(error):
             raise store_fault(tracking_uri(), error) from error
