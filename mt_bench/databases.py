@@ -118,8 +118,8 @@ def create_sqlite(path: Path, create_schema: Callable[[str], object]) -> None:
 def explain(error: BaseException, otherwise: str) -> str:
     """A store's error as its cause in brackets, then the fix, which is `otherwise` unless the cause suggests one."""
     chain = list(causes(error))
-    telling = next((link.orig for link in chain if isinstance(link, DBAPIError)), None)
-    telling = telling or next((link for link in reversed(chain) if isinstance(link, OSError)), error)
+    from_driver = next((link.orig for link in chain if isinstance(link, DBAPIError)), None)
+    telling = from_driver or next((link for link in reversed(chain) if isinstance(link, OSError)), error)
     cause = without_secrets(" ".join(str(telling).strip().partition("\n")[0].split()))[:300] or type(telling).__name__
     if is_full_disk(error) or re.search(r"disk is full|No space left|disk I/O error", cause):
         otherwise = "Its disk is full or failing. Free some space."

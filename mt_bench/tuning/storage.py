@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -82,6 +83,7 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
 
 def open_storage(url: str, *, create: bool = True) -> Storage:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
+    logging.getLogger(RDBStorage.__module__).setLevel(logging.ERROR)  # it prints the SQL of a query that failed
     shown, path = databases.shown_url(url), databases.sqlite_path(url)
     if path and not create and not path.exists():
         raise InputError(f"There is no Optuna storage at {path}. Give its new place with --storage.")
