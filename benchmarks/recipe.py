@@ -9,13 +9,13 @@ import osqp
 from scipy import sparse
 
 from mt_bench.arrays import Array
-from mt_bench.bench import catalogue
 from mt_bench.bench.evaluation import Examiner
-from mt_bench.estimators.master_setup import AugmentedData
-from mt_bench.estimators.moving_targets import MovingTargetsClassifier
+from mt_bench.datasets import catalogue
+from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.master.problem import Term, blend
-from mt_bench.networks.backend import tensorflow
-from mt_bench.tables.schema import Schema
+from mt_bench.methods.mt.estimator import MovingTargetsClassifier
+from mt_bench.methods.mt.master_setup import AugmentedData
+from mt_bench.schema.columns import Schema
 
 
 def seconds(work: Callable[[], Any], repeats: int = 1) -> float:

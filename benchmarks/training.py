@@ -8,14 +8,14 @@ from benchmarks import thesis
 from benchmarks.case import Case
 from benchmarks.recipe import keras_network, master_problem, osqp_alpha_step, seconds
 from mt_bench.arrays import Array
-from mt_bench.bench import catalogue
 from mt_bench.bench.evaluation import Examiner
 from mt_bench.bench.methods import build_estimator
 from mt_bench.bench.scores import score
+from mt_bench.datasets import catalogue
+from mt_bench.engines.numba.trainer import DenseTrainer, load_kernel
 from mt_bench.master.step import Master
-from mt_bench.networks import dense
-from mt_bench.networks.dense_trainer import DenseTrainer, load_kernel
-from mt_bench.tables.encoding import encode
+from mt_bench.models import dense
+from mt_bench.schema.encoding import encode
 
 _ITERATIONS, _FEWEST_EPOCHS = 10, 11
 

@@ -27,11 +27,11 @@ import numpy as np
 from sklearn.metrics import root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
-from mt_bench.bench.task import Split
+from mt_bench.datasets.task import Split
+from mt_bench.engines.tensorflow import loop
+from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.errors import InputError
-from mt_bench.estimators.umnn import UMNNRegressor
-from mt_bench.networks import loop
-from mt_bench.networks.backend import tensorflow
+from mt_bench.methods.umnn.estimator import UMNNRegressor
 
 slides = importlib.import_module("mt_bench.tasks.slides")  # a type checker cannot follow that package's path
 

@@ -3,22 +3,23 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from mt_bench import released
 from mt_bench.version import __version__
 
 if TYPE_CHECKING:
     from mt_bench.auditing.violations import audit, worst_violations
-    from mt_bench.estimators.adaptive import AdaptiveMovingTargetsClassifier, AdaptiveMovingTargetsRegressor
-    from mt_bench.estimators.constant import ConstantClassifier, ConstantRegressor
-    from mt_bench.estimators.flow import MonotonicFlow
-    from mt_bench.estimators.guaranteed import GuaranteedClassifier, GuaranteedRegressor
-    from mt_bench.estimators.lattice import LatticeClassifier, LatticeRegressor
-    from mt_bench.estimators.mlp import MLPClassifier, MLPRegressor
-    from mt_bench.estimators.moving_targets import MovingTargetsClassifier, MovingTargetsRegressor
-    from mt_bench.estimators.rearranged import RearrangedClassifier, RearrangedRegressor
-    from mt_bench.estimators.sbr import SBRClassifier, SBRRegressor
-    from mt_bench.estimators.storage import load_model, save_model
-    from mt_bench.estimators.trees import TreesClassifier, TreesRegressor
-    from mt_bench.estimators.umnn import UMNNClassifier, UMNNRegressor
+    from mt_bench.methods.common.storage import load_model, save_model
+    from mt_bench.methods.constant import ConstantClassifier, ConstantRegressor
+    from mt_bench.methods.flow import MonotonicFlow
+    from mt_bench.methods.lattice.estimator import LatticeClassifier, LatticeRegressor
+    from mt_bench.methods.mlp import MLPClassifier, MLPRegressor
+    from mt_bench.methods.mt.estimator import MovingTargetsClassifier, MovingTargetsRegressor
+    from mt_bench.methods.mt_adaptive.estimator import AdaptiveMovingTargetsClassifier, AdaptiveMovingTargetsRegressor
+    from mt_bench.methods.mt_guaranteed import GuaranteedClassifier, GuaranteedRegressor
+    from mt_bench.methods.rearranged import RearrangedClassifier, RearrangedRegressor
+    from mt_bench.methods.sbr.estimator import SBRClassifier, SBRRegressor
+    from mt_bench.methods.trees import TreesClassifier, TreesRegressor
+    from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
 
 __all__ = [
     "AdaptiveMovingTargetsClassifier",
@@ -51,22 +52,24 @@ __all__ = [
 
 # Names are imported on first use, so that `mt-bench --help` answers at once.
 _HOMES = {
-    "AdaptiveMovingTargets": "estimators.adaptive",
-    "Constant": "estimators.constant",
-    "Guaranteed": "estimators.guaranteed",
-    "Lattice": "estimators.lattice",
-    "MLP": "estimators.mlp",
-    "MonotonicFlow": "estimators.flow",
-    "MovingTargets": "estimators.moving_targets",
-    "Rearranged": "estimators.rearranged",
-    "SBR": "estimators.sbr",
-    "Trees": "estimators.trees",
-    "UMNN": "estimators.umnn",
+    "AdaptiveMovingTargets": "methods.mt_adaptive.estimator",
+    "Constant": "methods.constant",
+    "Guaranteed": "methods.mt_guaranteed",
+    "Lattice": "methods.lattice.estimator",
+    "MLP": "methods.mlp",
+    "MonotonicFlow": "methods.flow",
+    "MovingTargets": "methods.mt.estimator",
+    "Rearranged": "methods.rearranged",
+    "SBR": "methods.sbr.estimator",
+    "Trees": "methods.trees",
+    "UMNN": "methods.umnn.estimator",
     "audit": "auditing.violations",
-    "load_model": "estimators.storage",
-    "save_model": "estimators.storage",
+    "load_model": "methods.common.storage",
+    "save_model": "methods.common.storage",
     "worst_violations": "auditing.violations",
 }
+
+released.install()
 
 
 def __getattr__(name: str) -> Any:

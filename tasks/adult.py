@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from mt_bench.bench.sources import DETASSIS, population_task
-from mt_bench.bench.task import DataFile
 from mt_bench.constraints import DIDI
+from mt_bench.datasets.sources import DETASSIS, population_task
+from mt_bench.datasets.task import DataFile
 
 FILE = DataFile("adult.csv", "d84b72ce98c4502df6f7526a3f45c9c45fa69ae7af989e78d9125b9fd173cd1c", DETASSIS)
 

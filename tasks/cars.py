@@ -5,9 +5,9 @@ from functools import partial
 
 import pandas as pd
 
-from mt_bench.bench.sources import THESIS
-from mt_bench.bench.task import DataFile, Split, Task
 from mt_bench.constraints import Decreasing
+from mt_bench.datasets.sources import THESIS
+from mt_bench.datasets.task import DataFile, Split, Task
 
 FILE = DataFile("cars.csv", "7f334f1f0f8829f4f0121c19172a7b1f4b4d3c86aae15105b047d423aea05191", THESIS)
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from mt_bench.bench.sources import DETASSIS, population_task
-from mt_bench.bench.task import DataFile
 from mt_bench.constraints import DIDI
+from mt_bench.datasets.sources import DETASSIS, population_task
+from mt_bench.datasets.task import DataFile
 
 FILE = DataFile(
     "CommViolPredUnnormalizedData.csv", "a7d2e44f338d32a9d54ddc793fc51e4fb120b715085de65ba4a593340eb0bcdc", DETASSIS

@@ -5,9 +5,9 @@ from functools import partial
 
 import pandas as pd
 
-from mt_bench.bench.sources import THESIS
-from mt_bench.bench.task import DataFile, Split, Task
 from mt_bench.constraints import DIDI, Increasing
+from mt_bench.datasets.sources import THESIS
+from mt_bench.datasets.task import DataFile, Split, Task
 
 FILE = DataFile("default.csv", "6a2bd32f02c136d1687cbe5fc20cd6f1555c8301592db372e42fabd0e16163fd", THESIS)
 DELAYS = tuple(Increasing(f"PAY_{month}", (-2, 8), whole=True) for month in (0, 2, 3, 4, 5, 6))

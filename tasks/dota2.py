@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from mt_bench.bench.sources import DETASSIS, population_task
-from mt_bench.bench.task import DataFile
 from mt_bench.constraints import ClassBalance
+from mt_bench.datasets.sources import DETASSIS, population_task
+from mt_bench.datasets.task import DataFile
 
 FILE = DataFile("dota2Train.csv", "16823bf0ad99b4931e94809268807ef398edb7b1288b12b384aeddbee3d9ebda", DETASSIS)
 

@@ -10,8 +10,8 @@ slopes always sum to 1/2.
 import numpy as np
 import pandas as pd
 
-from mt_bench.bench.task import Split, Task
 from mt_bench.constraints import Edgeworth, Increasing, JointMonotonic, MonotonicDominance, RangeDominance, Trapezoid
+from mt_bench.datasets.task import Split, Task
 
 NOISE = 0.3
 UNIT = (0.0, 1.0)

@@ -5,9 +5,9 @@ from functools import partial
 
 import pandas as pd
 
-from mt_bench.bench.sources import THESIS
-from mt_bench.bench.task import DataFile, Split, Task
 from mt_bench.constraints import DIDI, Increasing
+from mt_bench.datasets.sources import THESIS
+from mt_bench.datasets.task import DataFile, Split, Task
 
 FILE = DataFile("law.csv", "14461269477cc8b0572253187cc8e10e9a726fa496153dd160f180e4963bc12e", THESIS)
 CATEGORIES = ["gender", "race1", "cluster", "fulltime"]

@@ -3,7 +3,7 @@
 import pandas as pd
 from sklearn.datasets import make_moons
 
-from mt_bench.bench.task import Split, Task
+from mt_bench.datasets.task import Split, Task
 
 NOISE = 0.1
 

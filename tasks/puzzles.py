@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from mt_bench.bench.sources import THESIS
-from mt_bench.bench.task import DataFile, Split, Task
 from mt_bench.constraints import Concave, Constraint, Decreasing, Increasing
+from mt_bench.datasets.sources import THESIS
+from mt_bench.datasets.task import DataFile, Split, Task
 
 FILE = DataFile("puzzles.csv", "a2134a0d21c4692cb9d60e0c98aeab57920a084dd99209725bf5b59f612d16cd", THESIS)
 MONOTONE = (

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from mt_bench.bench.task import Split, Task
 from mt_bench.constraints import Increasing, Ordered
+from mt_bench.datasets.task import Split, Task
 
 BASE = {"D": 3.0, "DD": 2.0, "DDD": 4.0, "DDDD": 4.5}
 

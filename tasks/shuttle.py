@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from mt_bench.bench.sources import DETASSIS, population_task
-from mt_bench.bench.task import DataFile
 from mt_bench.constraints import ClassBalance
+from mt_bench.datasets.sources import DETASSIS, population_task
+from mt_bench.datasets.task import DataFile
 
 FILE = DataFile("shuttle.trn", "87b24ee9fb5137e1d417659cf905d84d0e15342bbaa60770f1ae83da1a38200a", DETASSIS)
 

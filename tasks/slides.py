@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from mt_bench.bench.task import Split, Task
 from mt_bench.constraints import Concave, Constraint, Increasing
+from mt_bench.datasets.task import Split, Task
 
 NOISE = 0.005
 RISING, CONCAVE = Increasing("x1", (-5, 5)), Concave("x1", (-5, 5))

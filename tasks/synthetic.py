@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from mt_bench.bench.task import Split, Task
 from mt_bench.constraints import Increasing
+from mt_bench.datasets.task import Split, Task
 
 
 def truth(table: pd.DataFrame) -> pd.Series:

@@ -30,7 +30,7 @@ def root():
 @pytest.fixture(scope="session")
 def task_data():
     """Load a built-in task, or skip the test where its public file is not at hand."""
-    from mt_bench.bench import catalogue
+    from mt_bench.datasets import catalogue
     from mt_bench.errors import DataUnavailableError
 
     def load(name):

@@ -50,7 +50,7 @@ def test_every_public_name_imports():
     assert all(getattr(mt_bench, name) for name in mt_bench.__all__)
 
 
-@pytest.mark.parametrize("module", ["auditing.violations", "estimators.moving_targets", "estimators.rearranged"])
+@pytest.mark.parametrize("module", ["auditing.violations", "methods.mt.estimator", "methods.rearranged"])
 def test_docstring_examples(module):
     failed, tried = doctest.testmod(importlib.import_module(f"mt_bench.{module}"))
     assert tried > failed == 0

@@ -11,7 +11,7 @@ from mt_bench.auditing.strays import cores
 from mt_bench.auditing.subject import Subject
 from mt_bench.constraints import DIDI, PopulationConstraint
 from mt_bench.errors import InputError
-from mt_bench.tables.schema import Schema
+from mt_bench.schema.columns import Schema
 
 _STRAY_JUMP, _CORE_SHARE = 4.0, 0.95  # strict, so that a merely long tail is measured as it is in training
 

@@ -10,9 +10,9 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Ordered
 from mt_bench.constraints.checks import as_constraints, infer_schema
 from mt_bench.errors import InputError, UnsupportedError
-from mt_bench.tables.frames import as_table
+from mt_bench.schema.columns import Schema
+from mt_bench.schema.frames import as_table
 from mt_bench.tables.marks import marks_of
-from mt_bench.tables.schema import Schema
 
 _ROUNDING = 1e-13  # of a float64 prediction, after a model's many operations
 _LEAST_PROBABILITY = 1e-300

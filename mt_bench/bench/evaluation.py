@@ -14,17 +14,17 @@ from threadpoolctl import threadpool_limits
 from mt_bench.arrays import Array
 from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.violations import audit, summarise
-from mt_bench.bench import catalogue
 from mt_bench.bench.job import Job, Result
 from mt_bench.bench.methods import build_estimator
 from mt_bench.bench.scores import score
-from mt_bench.bench.table_task import attach_origin
-from mt_bench.bench.task import Split, Task
 from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
+from mt_bench.datasets import catalogue
+from mt_bench.datasets.table_task import attach_origin
+from mt_bench.datasets.task import Split, Task
+from mt_bench.engines.numba.trainer import load_kernel
+from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
-from mt_bench.estimators.bounds import MISSED_BOUND
-from mt_bench.networks.backend import tensorflow
-from mt_bench.networks.dense_trainer import load_kernel
+from mt_bench.methods.common.bounds import MISSED_BOUND
 
 _ITERATION_ROWS, _ITERATION_ANCHORS = 2000, 200  # an iteration is scored on samples, to keep it cheap
 _SCORED_EVERY = {"mt": 1, "mt-adaptive": 10, "mt-guaranteed": 10}  # iterations

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mt_bench.bench.task import Task
 from mt_bench.constraints import Constraint
+from mt_bench.datasets.task import Task
 from mt_bench.errors import UnsupportedError, unknown
 
 DEFAULT_METHODS = ("constant", "mlp", "sbr", "lattice", "trees", "mt")
@@ -18,7 +18,7 @@ _SET_BY_THE_HARNESS = ("self", "constraints", "random_state")
 
 @dataclass(frozen=True)
 class Method:
-    """`home` is "module:Stem" in mt_bench.estimators; a supervised method's classes add Regressor and Classifier.
+    """`home` is "module:Stem" in mt_bench.methods; a supervised method's classes add Regressor and Classifier.
 
     An unconstrained method is a baseline: it is given no constraints, and is audited against them all the same.
     """
@@ -34,7 +34,7 @@ class Method:
     def estimator_class(self, problem: str = "regression") -> Any:
         module, stem = self.home.split(":")
         suffix = "" if self.density else "Regressor" if problem == "regression" else "Classifier"
-        return getattr(importlib.import_module(f"mt_bench.estimators.{module}"), stem + suffix)
+        return getattr(importlib.import_module(f"mt_bench.methods.{module}"), stem + suffix)
 
     def parameter_names(self) -> list[str]:
         names = inspect.signature(self.estimator_class().__init__).parameters
@@ -50,13 +50,17 @@ METHODS = {
         Method("constant", "The mean label", "constant:Constant", constrained=False),
         Method("linear", "Linear or logistic regression, unconstrained", "linear:Linear", constrained=False),
         Method("mlp", "A dense network, unconstrained", "mlp:MLP", constrained=False),
-        Method("sbr", "Semantic-based regularisation with a Lagrangian dual", "sbr:SBR"),
-        Method("lattice", "TensorFlow Lattice", "lattice:Lattice"),
+        Method("sbr", "Semantic-based regularisation with a Lagrangian dual", "sbr.estimator:SBR"),
+        Method("lattice", "TensorFlow Lattice", "lattice.estimator:Lattice"),
         Method("trees", "scikit-learn's monotone gradient boosting", "trees:Trees"),
-        Method("umnn", "Integral networks", "umnn:UMNN"),
-        Method("mt", "Moving Targets", "moving_targets:MovingTargets", defaults={"feedback": 0.0, "keep": "last"}),
-        Method("mt-adaptive", "Moving Targets with fresh probes and a warm learner", "adaptive:AdaptiveMovingTargets"),
-        Method("mt-guaranteed", "mt-adaptive, rearranged to be exactly monotone", "guaranteed:Guaranteed"),
+        Method("umnn", "Integral networks", "umnn.estimator:UMNN"),
+        Method("mt", "Moving Targets", "mt.estimator:MovingTargets", defaults={"feedback": 0.0, "keep": "last"}),
+        Method(
+            "mt-adaptive",
+            "Moving Targets with fresh probes and a warm learner",
+            "mt_adaptive.estimator:AdaptiveMovingTargets",
+        ),
+        Method("mt-guaranteed", "mt-adaptive, rearranged to be exactly monotone", "mt_guaranteed:Guaranteed"),
         Method("flow", "A monotonic autoregressive flow", "flow:MonotonicFlow", constrained=False, density=True),
         Method("mixture", "A Gaussian mixture, sized by BIC", "mixture:Mixture", constrained=False, density=True),
         Method("gaussian", "A single Gaussian", "mixture:Mixture", False, True, fixed={"max_components": 1}),

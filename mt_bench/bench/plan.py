@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mt_bench.bench import catalogue, profiles
+from mt_bench.bench import profiles
 from mt_bench.bench.job import Job
 from mt_bench.bench.methods import DEFAULT_METHODS, DENSITY_METHODS, build_estimator
 from mt_bench.bench.settings import Settings
-from mt_bench.bench.task import N_FOLDS, Split, Task
+from mt_bench.datasets import catalogue
+from mt_bench.datasets.task import N_FOLDS, Split, Task
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError, require_number
 
 _THESIS_METHODS = ("mlp", "sbr", "lattice", "mt")

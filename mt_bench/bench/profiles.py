@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from mt_bench.bench.methods import find_method
-from mt_bench.bench.task import N_FOLDS, Task
 from mt_bench.constraints import Edgeworth
 from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.constraints.curvature import Curved
+from mt_bench.datasets.task import N_FOLDS, Task
 from mt_bench.errors import require_choice
-from mt_bench.estimators.moving_targets import NETWORK_OPTIONS
+from mt_bench.methods.mt.estimator import NETWORK_OPTIONS
 
 PROFILES = ("quick", "standard", "thesis")
 THESIS_VARIANTS = {"mt-0.01": 0.01, "mt-0.1": 0.1, "mt-1.0": 1.0}

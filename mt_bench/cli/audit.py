@@ -91,9 +91,9 @@ def _subject(
     arguments: argparse.Namespace,
 ) -> "tuple[Any, CellReader, pd.DataFrame, pd.Series | None, list[Constraint]]":
     """The model, the file, the model's inputs, the labels if a constraint needs them, and the constraints."""
-    from mt_bench.bench.table_task import on_columns
     from mt_bench.cli.predictors import open_model, read_inputs
     from mt_bench.constraints import DIDI
+    from mt_bench.datasets.table_task import on_columns
     from mt_bench.tables.conforming import known_categories
     from mt_bench.tables.header import require_column
 

@@ -10,8 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from mt_bench.bench import catalogue
     from mt_bench.cli.console import say
+    from mt_bench.datasets import catalogue
     from mt_bench.errors import DataUnavailableError
 
     sources = catalogue.expand(arguments.tasks or catalogue.built_in_tasks())

@@ -13,7 +13,7 @@ from mt_bench.cli import options, table_options
 from mt_bench.errors import InputError, UnsupportedError, require_number
 
 if TYPE_CHECKING:
-    from mt_bench.bench.table_task import TableSpec, UserTable
+    from mt_bench.datasets.table_task import TableSpec, UserTable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,9 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from mt_bench.bench.table_task import read_table
     from mt_bench.cli import fit_summary
     from mt_bench.cli.console import say
+    from mt_bench.datasets.table_task import read_table
 
     require_number("--seed", arguments.seed, 0, 2**32 - 1, whole=True)
     if arguments.register and not (
@@ -69,7 +69,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _spec(arguments: argparse.Namespace) -> "TableSpec":
     """The flags, over the task file if there is one. Constraints and missing marks add to the file's."""
-    from mt_bench.bench.table_task import SplitRule, TableSpec
+    from mt_bench.datasets.table_task import SplitRule, TableSpec
 
     spec = table_options.task_file_of(arguments.data)
     if spec is None and not arguments.target:
@@ -122,7 +122,7 @@ def _train_and_log(
     from mt_bench.bench.methods import build_estimator
     from mt_bench.cli import fit_summary
     from mt_bench.cli.console import say
-    from mt_bench.estimators.bounds import MISSED_BOUND
+    from mt_bench.methods.common.bounds import MISSED_BOUND
     from mt_bench.tracking.keeping import kept_on_disk
     from mt_bench.tracking.models import log_model, register_model
     from mt_bench.tracking.parent import parent_run

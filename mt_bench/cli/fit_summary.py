@@ -9,13 +9,13 @@ from mt_bench.auditing.violations import audit, summarise
 from mt_bench.bench.evaluation import Part
 from mt_bench.bench.methods import METHODS
 from mt_bench.bench.scores import score
-from mt_bench.bench.table_task import UserTable
-from mt_bench.bench.trends import opposed_directions
 from mt_bench.cli.console import say, show_table
 from mt_bench.constraints.checks import infer_schema, population_constraints, shape_constraints
+from mt_bench.datasets.table_task import UserTable
+from mt_bench.fitting.trends import opposed_directions
 from mt_bench.reporting.audit_plot import in_words
 from mt_bench.reporting.tables import number
-from mt_bench.tables.schema import Column
+from mt_bench.schema.columns import Column
 
 SCORED_ROWS, AUDITED_ROWS = 10_000, 1_000  # of the held-out rows, so that checking stays cheap beside training
 

@@ -10,9 +10,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     import pandas as pd
 
-    from mt_bench.bench.catalogue import DEFAULT_TASKS, built_in_tasks
     from mt_bench.bench.methods import METHODS
     from mt_bench.cli.console import say, show_table
+    from mt_bench.datasets.catalogue import DEFAULT_TASKS, built_in_tasks
     from mt_bench.reporting.tables import support_table
 
     tasks = [

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.errors import InputError
-from mt_bench.estimators.storage import load_model
+from mt_bench.methods.common.storage import load_model
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import conform
 from mt_bench.tables.header import require_column

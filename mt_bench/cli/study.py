@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from mt_bench.cli import options, searching
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.tuning.experiments import EXPERIMENTS
+from mt_bench.studies.experiments import EXPERIMENTS
 
 if TYPE_CHECKING:
-    from mt_bench.tuning.grid import Grid
+    from mt_bench.studies.grid import Grid
     from mt_bench.tuning.storage import Storage
 
 _PLAN_FLAGS = ("tasks", "folds", "iterations", "share", "seed", "set")
@@ -46,10 +46,11 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _plan(arguments: argparse.Namespace) -> searching.Request:
-    from mt_bench.bench import catalogue, profiles
+    from mt_bench.bench import profiles
     from mt_bench.bench.plan import make_plan
     from mt_bench.bench.settings import Settings
-    from mt_bench.bench.task import N_FOLDS
+    from mt_bench.datasets import catalogue
+    from mt_bench.datasets.task import N_FOLDS
 
     if arguments.name is None:
         raise InputError(f"Name the study to run: {', '.join(EXPERIMENTS)}.")
@@ -84,7 +85,7 @@ def _plan(arguments: argparse.Namespace) -> searching.Request:
 
 def _build(storage: "Storage", request: searching.Request) -> list["Grid"]:
     from mt_bench.bench.job import Job
-    from mt_bench.tuning.grid import Grid
+    from mt_bench.studies.grid import Grid
 
     experiment = EXPERIMENTS[request["name"]]
     return [Grid(storage, Job(**job), experiment, request["folds"], request["share"]) for job in request["jobs"]]

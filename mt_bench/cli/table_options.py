@@ -11,8 +11,8 @@ from mt_bench.files import require_writable_folder
 from mt_bench.tables.options import DATE_ORDERS, SUMMARY_ROWS, ReadingOptions
 
 if TYPE_CHECKING:
-    from mt_bench.bench.table_task import TableSpec
     from mt_bench.constraints import Constraint
+    from mt_bench.datasets.table_task import TableSpec
 
 
 def _columns(text: str) -> list[str]:
@@ -61,8 +61,8 @@ def directions(arguments: argparse.Namespace) -> "tuple[Constraint, ...]":
 
 def task_file_of(path: Path) -> "TableSpec | None":
     """What DATA describes, if it is a task file and not a table."""
-    from mt_bench.bench.catalogue import TASK_FILE_SUFFIXES
-    from mt_bench.bench.task_file import read_task_file
+    from mt_bench.datasets.catalogue import TASK_FILE_SUFFIXES
+    from mt_bench.datasets.task_file import read_task_file
 
     return read_task_file(path) if path.suffix.lower() in TASK_FILE_SUFFIXES else None
 

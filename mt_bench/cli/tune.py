@@ -105,11 +105,11 @@ def _refit(run: searching.Finished, studies: list["Tuned"]) -> dict[str, "Result
 
 
 def _plan(arguments: argparse.Namespace) -> searching.Request:
-    from mt_bench.bench import catalogue
     from mt_bench.bench.plan import check, make_plan
     from mt_bench.bench.settings import Settings
-    from mt_bench.bench.task import N_FOLDS
     from mt_bench.cli.console import say
+    from mt_bench.datasets import catalogue
+    from mt_bench.datasets.task import N_FOLDS
     from mt_bench.errors import require_choice
     from mt_bench.tuning.spaces import SPACES
 

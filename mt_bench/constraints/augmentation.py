@@ -13,8 +13,8 @@ from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.constraints.stencil import Sampling, Stencil, draw_values
 from mt_bench.errors import InputError
-from mt_bench.tables.encoding import input_columns
-from mt_bench.tables.schema import Schema
+from mt_bench.schema.columns import Schema
+from mt_bench.schema.encoding import input_columns
 
 MAX_AUGMENTED_CELLS = 400_000_000
 

@@ -10,7 +10,7 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints.stencil import Sampling, Stencil, draw_values, sort_with_anchor
 from mt_bench.errors import InputError
-from mt_bench.tables.schema import Column, Feature, Schema
+from mt_bench.schema.columns import Column, Feature, Schema
 
 Bounds = tuple[float, float]
 Scale = Literal["probability", "logit"]

@@ -11,7 +11,7 @@ from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.interactions import JointMonotonic, MonotonicDominance, RangeDominance
 from mt_bench.constraints.monotonic import Monotonic, Ordered, merged_orders
 from mt_bench.errors import InfeasibleError, InputError
-from mt_bench.tables.schema import Feature, Schema
+from mt_bench.schema.columns import Feature, Schema
 
 _EVERYWHERE = (-float("inf"), float("inf"))
 

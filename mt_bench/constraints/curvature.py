@@ -10,7 +10,7 @@ from mt_bench.arrays import Array
 from mt_bench.constraints.base import OneFeatureConstraint, Scale
 from mt_bench.constraints.stencil import Sampling, Stencil
 from mt_bench.errors import require_choice
-from mt_bench.tables.schema import Schema
+from mt_bench.schema.columns import Schema
 
 
 @dataclass(frozen=True)

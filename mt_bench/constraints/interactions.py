@@ -24,7 +24,7 @@ from mt_bench.constraints.stencil import (
     sort_with_anchor,
 )
 from mt_bench.errors import InputError, require_choice
-from mt_bench.tables.schema import Feature, Schema
+from mt_bench.schema.columns import Feature, Schema
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from mt_bench.arrays import Array
 from mt_bench.constraints.base import Constraint, OneFeatureConstraint, ShapeConstraint
 from mt_bench.constraints.stencil import Sampling, Stencil, chain
 from mt_bench.errors import InputError
-from mt_bench.tables.schema import Feature, Schema, category_key
+from mt_bench.schema.columns import Feature, Schema, category_key
 
 _Pairs = tuple[tuple[int, int], ...]
 

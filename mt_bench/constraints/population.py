@@ -9,7 +9,7 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints.base import PopulationConstraint, Totals
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
-from mt_bench.tables.schema import Feature, Schema
+from mt_bench.schema.columns import Feature, Schema
 
 MAX_GROUPS = 1000
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from mt_bench.constraints import Constraint, Ordered
 from mt_bench.reporting.plots import panels, shared_legend
-from mt_bench.tables.schema import category_key
+from mt_bench.schema.columns import category_key
 
 MAX_PANELS = 24
 

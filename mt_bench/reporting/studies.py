@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from mt_bench.reporting import plots
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.tables import number
-from mt_bench.tuning import effects
-from mt_bench.tuning.experiments import Experiment
-from mt_bench.tuning.grid import GridResult
+from mt_bench.studies import effects
+from mt_bench.studies.experiments import Experiment
+from mt_bench.studies.grid import GridResult
 
 
 def _interval(found: effects.Effect) -> str:

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError
+from mt_bench.schema.columns import category_key
 from mt_bench.tables.header import fold
 from mt_bench.tables.marks import marks_of
 from mt_bench.tables.options import DATE_ORDERS, MISSING, ReadingOptions
 from mt_bench.tables.reading import IN_MEMORY, Sheet
-from mt_bench.tables.schema import category_key
 from mt_bench.tables.spellings import SHORT_YEAR, has_unknown_zone, looks_like_date, read_dates, read_numbers, units
 
 Content = Literal["number", "date", "text"]

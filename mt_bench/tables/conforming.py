@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
+from mt_bench.schema.columns import Column, Schema, category_key
 from mt_bench.tables.cells import LARGEST, CellReader
 from mt_bench.tables.header import find_column, fold
 from mt_bench.tables.marks import Marks, marks_of, with_plain_spellings
 from mt_bench.tables.options import MISSING, ReadingOptions
 from mt_bench.tables.reading import IN_MEMORY, Sheet
-from mt_bench.tables.schema import Column, Schema, category_key
 
 _ADVICE_FOR_FILES = re.compile(r"\. (Correct the cell|Give --|Write the column).*")
 _DECIMAL = r"[+-]?[0-9]*\.?[0-9]+(?:e[+-]?[0-9]{1,2})?"

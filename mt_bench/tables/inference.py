@@ -10,9 +10,9 @@ from typing import Any, Literal
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
+from mt_bench.schema.encoding import MAX_ONE_HOT
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import loosely
-from mt_bench.tables.encoding import MAX_ONE_HOT
 from mt_bench.tables.header import fold
 
 Supervised = Literal["regression", "classification"]

@@ -133,7 +133,7 @@ def require_reachable(store: Store, executor: Executor, jobs: Sequence[Job]) -> 
 
 
 def _probe(store: Store, sources: dict[str, str], code: str) -> Any:
-    from mt_bench.bench import catalogue
+    from mt_bench.datasets import catalogue
 
     if code_digest() != code:
         raise InputError("It runs another version of mt-bench. Install the same one everywhere, and restart it.")

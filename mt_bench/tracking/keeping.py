@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mt_bench import interrupts
-from mt_bench.estimators.storage import save_model
+from mt_bench.methods.common.storage import save_model
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from sklearn.base import BaseEstimator
 
 from mt_bench.databases import shown_url, without_secrets
 from mt_bench.errors import InputError
-from mt_bench.estimators.storage import save_model
+from mt_bench.methods.common.storage import save_model
 from mt_bench.tracking.faults import is_outage, store_fault
 from mt_bench.tracking.store import Store, connect, tracking_uri
 

@@ -8,7 +8,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from mt_bench.errors import InputError
-from mt_bench.estimators.storage import load_model
+from mt_bench.methods.common.storage import load_model
 from mt_bench.tables.answers import answer_columns
 
 _LOG = logging.getLogger(__name__)

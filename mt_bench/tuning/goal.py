@@ -10,9 +10,9 @@ import pandas as pd
 
 from mt_bench.bench.evaluation import Examiner
 from mt_bench.bench.methods import build_estimator
-from mt_bench.bench.task import Split, Task
 from mt_bench.constraints import DIDI, ClassBalance
 from mt_bench.constraints.checks import shape_constraints
+from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
 
 SHAPE_BUDGET = 1e-3  # average violation, in standard deviations of the labels

@@ -11,11 +11,11 @@ from typing import Any
 
 from mt_bench.bench.methods import build_estimator, find_method
 from mt_bench.bench.plan import check
-from mt_bench.bench.task import Split, Task
 from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
 from mt_bench.master.problem import LOSSES
-from mt_bench.networks.dense import ACTIVATIONS
+from mt_bench.models.dense import ACTIVATIONS
 from mt_bench.tuning.dimensions import Dimension, Space
 
 Default = Mapping[str, Any]

@@ -12,8 +12,8 @@ from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 from optuna.trial import TrialState
 from scipy.stats import rankdata
 
-from mt_bench.bench import catalogue
 from mt_bench.bench.job import Job
+from mt_bench.datasets import catalogue
 from mt_bench.errors import InputError
 from mt_bench.tuning.coordinator import Fold, Search
 from mt_bench.tuning.dimensions import Space

@@ -24,8 +24,8 @@ from mt_bench.constraints import (
     Trapezoid,
 )
 from mt_bench.errors import InputError
+from mt_bench.schema.columns import Schema
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.tables.schema import Schema
 
 EXTREMES = (999999999, -999999999, 1e4, -1e4, 1e18, 1e150, -1e150)
 

@@ -1,9 +1,10 @@
 import pytest
 
-from mt_bench.bench import catalogue, profiles
+from mt_bench.bench import profiles
 from mt_bench.bench.methods import METHODS
 from mt_bench.bench.plan import check, default_methods
 from mt_bench.bench.settings import Settings
+from mt_bench.datasets import catalogue
 
 
 @pytest.mark.parametrize("name", catalogue.built_in_tasks())

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
-from mt_bench.bench import catalogue
 from mt_bench.cli import main
+from mt_bench.datasets import catalogue
 
 SHORT = ["mt.n_iter=2", "mt.max_epochs=3", "sbr.max_epochs=4"]
 RUN = ["run", "--tasks", "synthetic,restaurants", "--methods", "constant,sbr,mt", "--set", *SHORT]
@@ -84,7 +84,7 @@ def test_a_failing_job_does_not_stop_the_others_and_can_be_retried(monkeypatch, 
         raise RuntimeError("<b>boom</b>")
 
     with monkeypatch.context() as patch:
-        patch.setattr("mt_bench.estimators.trees._Trees._fit", explode)
+        patch.setattr("mt_bench.methods.trees._Trees._fit", explode)
         assert main(["run", "--tasks", "synthetic", "--methods", "trees,constant,flow"]) == 1
     before = results()
     assert before.status.tolist() == ["failed", "ok", "skipped"]

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import shortest_path
 from mt_bench.constraints import Decreasing, Increasing, Ordered, Sampling
 from mt_bench.constraints.checks import resolve_all
 from mt_bench.errors import InfeasibleError
-from mt_bench.tables.schema import Schema
+from mt_bench.schema.columns import Schema
 
 
 def lines_run(function):

@@ -7,8 +7,8 @@ from scipy.optimize import isotonic_regression, nnls
 from mt_bench.constraints import Concave, Edgeworth, Increasing, Sampling
 from mt_bench.master.blocks import project_blocks
 from mt_bench.master.stars import find_stars
-from mt_bench.tables.frames import as_table
-from mt_bench.tables.schema import Schema
+from mt_bench.schema.columns import Schema
+from mt_bench.schema.frames import as_table
 
 
 def matrix_of(pairs, n_rows):

@@ -16,8 +16,8 @@ import pandas as pd
 import pyarrow
 import pytest
 
-from mt_bench.bench.table_task import TableSpec, read_table
-from mt_bench.bench.task_file import read_task_file
+from mt_bench.datasets.table_task import TableSpec, read_table
+from mt_bench.datasets.task_file import read_task_file
 from mt_bench.errors import InputError
 from mt_bench.tables import limits
 from mt_bench.tables.formats import decode

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from mt_bench.bench import catalogue
+from mt_bench.datasets import catalogue
 from mt_bench.errors import InputError
 
 SPLITS = pd.read_csv(Path(__file__).with_name("splits.csv"), comment="#", index_col="task")

@@ -3,8 +3,8 @@ import dataclasses
 import optuna
 import pytest
 
-from mt_bench.bench import catalogue
 from mt_bench.cli import main
+from mt_bench.datasets import catalogue
 from mt_bench.tracking.store import open_store
 
 

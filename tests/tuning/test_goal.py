@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from mt_bench.bench import catalogue
 from mt_bench.constraints import DIDI
+from mt_bench.datasets import catalogue
 from mt_bench.tuning.goal import Goal, default_budgets
 
 

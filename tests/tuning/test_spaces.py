@@ -3,10 +3,11 @@ import dataclasses
 import optuna
 import pytest
 
-from mt_bench.bench import catalogue, profiles
+from mt_bench.bench import profiles
 from mt_bench.bench.methods import find_method
 from mt_bench.bench.plan import check
 from mt_bench.constraints import DIDI
+from mt_bench.datasets import catalogue
 from mt_bench.tuning.spaces import SPACES, search_space
 
 NOT_SEARCHED = {

@@ -11,9 +11,9 @@ from scipy import stats
 
 from mt_bench.bench.job import Job
 from mt_bench.reporting.studies import verdict_table
-from mt_bench.tuning.effects import FAILED, HELD, UNTOLD, Effect, effect, verdict
-from mt_bench.tuning.experiments import EXPERIMENTS, Factor
-from mt_bench.tuning.grid import GridResult, balanced_cells
+from mt_bench.studies.effects import FAILED, HELD, UNTOLD, Effect, effect, verdict
+from mt_bench.studies.experiments import EXPERIMENTS, Factor
+from mt_bench.studies.grid import GridResult, balanced_cells
 
 FACTORS = EXPERIMENTS["original"].factors
 NAMES = [factor.name for factor in FACTORS]

@@ -15,7 +15,7 @@ import yaml
 from optuna.trial import TrialState
 from sklearn.metrics import r2_score
 
-from mt_bench.bench import catalogue
+from mt_bench.datasets import catalogue
 from mt_bench.reporting.tuning import front
 from mt_bench.tracking.models import load_predictor
 

@@ -21,9 +21,9 @@ import requests
 from mlflow.pyfunc import scoring_server
 
 from mt_bench import load_model
-from mt_bench.bench import table_task
 from mt_bench.bench.methods import build_estimator
-from mt_bench.bench.task_file import load_task_file
+from mt_bench.datasets import table_task
+from mt_bench.datasets.task_file import load_task_file
 from mt_bench.errors import InputError
 
 N = 60

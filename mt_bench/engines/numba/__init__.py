@@ -1,0 +1,1 @@
+"""The fused training loop of the plain dense network."""

@@ -1,0 +1,171 @@
+"""Adam steps for the plain dense network, with the backward pass written out.
+
+XLA spends half of a small step between its matrix products. Here, what lies between two of them is one loop over
+buffers that are reused. It needs no TensorFlow, and Numba keeps it compiled on disk.
+"""
+
+import math
+
+import numpy as np
+
+from mt_bench.arrays import Array
+from mt_bench.compiling import kernel
+from mt_bench.engines.tensorflow.loop import BETA_1, BETA_2, EPSILON
+from mt_bench.models.kernels.products import multiply, transpose
+
+ACTIVATION_CODES = {"relu": 0, "silu": 1, "tanh": 2}
+LOSS_CODES = {"mse": 0, "mae": 1, "cross_entropy": 2, "brier": 3}
+
+_RELU, _SILU, _TANH = ACTIVATION_CODES.values()
+_MSE, _MAE, _CROSS_ENTROPY, _BRIER = LOSS_CODES.values()
+_ZERO, _ONE, _TWO = np.float32(0), np.float32(1), np.float32(2)
+_TINY = np.float32(1e-30)  # the state of an idle weight decays towards subnormal numbers, which are slow
+
+# Sums may be reordered, so that loops use vector instructions. NaN and infinity must survive, to show divergence.
+compiled = kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+
+
+def packed(array: Array) -> Array:
+    """The one form of array that the kernels are compiled for."""
+    return np.require(array, np.float32, ["C", "W"])
+
+
+@compiled
+def _sigmoid(x: np.float32) -> np.float32:
+    """Right to about 2e-7, and unlike `math.exp` it vectorises. exp(x/8) is (even + odd) / (even - odd), by Padé."""
+    t = min(max(x, np.float32(-20)), np.float32(20)) * np.float32(1 / 8)
+    even, odd = _ONE + t * t * np.float32(1 / 10), t * (np.float32(1 / 2) + t * t * np.float32(1 / 120))
+    above, below = even + odd, even - odd
+    for _ in range(3):
+        above, below = above * above, below * below
+    return above / (above + below)
+
+
+@compiled
+def activate(layer: Array, bias: Array, slopes: Array, activation: int) -> None:
+    """Add the bias and apply the activation in place. `slopes` gets the derivative."""
+    for row in range(len(layer)):
+        values, slope = layer[row], slopes[row]
+        if activation == _RELU:
+            for at in range(len(bias)):
+                x = values[at] + bias[at]
+                values[at], slope[at] = (_ZERO if x < 0 else x), (_ONE if x > 0 else _ZERO)
+        elif activation == _SILU:
+            for at in range(len(bias)):
+                x = values[at] + bias[at]
+                gate = _sigmoid(x)
+                values[at], slope[at] = x * gate, gate * (_ONE + x * (_ONE - gate))
+        else:
+            for at in range(len(bias)):
+                y = _TWO * _sigmoid(_TWO * (values[at] + bias[at])) - _ONE
+                values[at], slope[at] = y, _ONE - y * y
+
+
+@compiled
+def _row_loss(scores: Array, targets: Array, loss: int) -> float:
+    """Return one row's loss, and overwrite its scores with the loss's gradient."""
+    total, width = 0.0, len(scores)
+    if loss in (_MSE, _MAE):
+        for at in range(width):
+            error = scores[at] - targets[at]
+            total += error * error if loss == _MSE else abs(error)
+            scores[at] = 2 * error if loss == _MSE else np.sign(error)
+        return total
+    # A single logit is a softmax against a second logit of zero.
+    top = scores.max() if width > 1 else max(scores[0], _ZERO)
+    partition, mass = (0.0, targets.sum()) if width > 1 else (math.exp(-top), _ONE)
+    for at in range(width):
+        total -= targets[at] * scores[at]
+        scores[at] = math.exp(scores[at] - top)
+        partition += scores[at]
+    if loss == _CROSS_ENTROPY:
+        for at in range(width):
+            scores[at] = mass * scores[at] / partition - targets[at]
+        return float(total + mass * (top + math.log(partition)))
+    total, mean_error = 0.0, 0.0
+    for at in range(width):
+        scores[at] /= partition
+        total += (scores[at] - targets[at]) ** 2
+        mean_error += scores[at] * (scores[at] - targets[at])
+    for at in range(width):
+        scores[at] = 2 * scores[at] * (scores[at] - targets[at] - mean_error)
+    return total
+
+
+@compiled
+def _adam(state: Array, start: int, gradient: Array, size: np.float32, keep: np.float32) -> None:
+    stop = start + len(gradient)
+    values, means, squares = state[0, start:stop], state[1, start:stop], state[2, start:stop]
+    for at in range(len(gradient)):
+        mean = means[at] + (gradient[at] - means[at]) * np.float32(1 - BETA_1)
+        square = squares[at] + (gradient[at] * gradient[at] - squares[at]) * np.float32(1 - BETA_2)
+        value = keep * values[at] - size * mean / (np.sqrt(square) + np.float32(EPSILON))
+        values[at] = _ZERO if abs(value) < _TINY else value
+        means[at], squares[at] = (_ZERO if abs(mean) < _TINY else mean), max(square, _TINY)
+
+
+@compiled
+def train(
+    state: Array,
+    sizes: Array,
+    activation: int,
+    loss: int,
+    inputs: Array,
+    targets: Array,
+    weights: Array,
+    order: Array,
+    share: Array,
+    rate: float,
+    decays: Array,
+    steps_done: int,
+) -> float:
+    """Take a step on each batch of row numbers in `order`, and return the sum of the batches' losses.
+
+    `state` has three rows, which are updated in place: the flat parameters, and Adam's means and squares.
+    `share` has the shape of `order`, and multiplies the rows' weights.
+    """
+    depth, batch = len(sizes) - 1, order.shape[1]
+    layers = [np.empty((batch, size), np.float32) for size in sizes]
+    slopes = [np.ones((batch, size), np.float32) for size in sizes]
+    gradient, starts = np.empty(state.shape[1], np.float32), np.zeros(2 * depth + 1, np.int64)
+    for n in range(depth):
+        starts[2 * n + 1] = starts[2 * n] + sizes[n] * sizes[n + 1]
+        starts[2 * n + 2] = starts[2 * n + 1] + sizes[n + 1]
+    matrices = [state[0, starts[2 * n] : starts[2 * n + 1]].reshape(sizes[n], sizes[n + 1]) for n in range(depth)]
+    turned = [np.empty((sizes[n + 1], sizes[n]), np.float32) for n in range(depth)]
+    total = 0.0
+    for step in range(len(order)):
+        for row in range(batch):
+            source, copy = inputs[order[step, row]], layers[0][row]
+            for at in range(len(source)):
+                copy[at] = source[at]
+        for n in range(depth):
+            multiply(layers[n], matrices[n], layers[n + 1])
+            if n + 1 < depth:
+                activate(layers[n + 1], state[0, starts[2 * n + 1] : starts[2 * n + 2]], slopes[n + 1], activation)
+        for row in range(batch):
+            scores, picked = layers[depth][row], order[step, row]
+            for at in range(len(scores)):
+                scores[at] += state[0, starts[-2] + at]
+            weight = weights[picked] * share[step, row]
+            total += weight * _row_loss(scores, targets[picked], loss)
+            for at in range(len(scores)):
+                scores[at] *= weight
+        # On the way back, each layer's buffer takes the gradient once its values have been used.
+        for n in range(depth - 1, -1, -1):
+            errors, for_bias = layers[n + 1], gradient[starts[2 * n + 1] : starts[2 * n + 2]]
+            for_bias[:] = 0
+            for row in range(batch):
+                error, slope = errors[row], slopes[n + 1][row]
+                for at in range(len(for_bias)):
+                    error[at] *= slope[at]
+                    for_bias[at] += error[at]
+            multiply(layers[n].T, errors, gradient[starts[2 * n] : starts[2 * n + 1]].reshape(sizes[n], sizes[n + 1]))
+            if n:
+                transpose(matrices[n], turned[n])
+                multiply(errors, turned[n], layers[n])
+        time = float(steps_done + step + 1)
+        size = np.float32(rate * math.sqrt(1 - BETA_2**time) / (1 - BETA_1**time))
+        for n in range(2 * depth):
+            _adam(state, starts[n], gradient[starts[n] : starts[n + 1]], size, np.float32(1 - rate * decays[n]))
+    return total

@@ -1,0 +1,1 @@
+"""The compiled training loop that the other networks share."""

@@ -1,0 +1,1 @@
+"""What `mt-bench fit` does."""

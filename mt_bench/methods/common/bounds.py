@@ -1,0 +1,27 @@
+"""Checking a fitted model against the bounds of its population constraints."""
+
+from collections.abc import Sequence
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import PopulationConstraint
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.schema.columns import Schema
+
+MISSED_BOUND = ".* is not met on the training rows"  # filters the warning, for callers that print it themselves
+_ROUNDING = 1e-6
+
+
+def missed_bounds(
+    constraints: Sequence[PopulationConstraint], schema: Schema, data: TrainingData, scores: Array
+) -> list[str]:
+    """A sentence for each constraint that `scores` break on the training rows."""
+    labels, outputs, sentences = data.per_class(data.targets), data.outputs(scores), []
+    for constraint in constraints:
+        counted = data.per_class(outputs, rounded=constraint.on_classes)
+        name, value, excess = constraint.measure(data.totals(constraint, schema), counted, labels)
+        if excess > _ROUNDING:
+            sentences.append(
+                f"{constraint} is not met on the training rows: {name} is {value:.4g}, "
+                f"and the bound is exceeded by {excess:.2g}."
+            )
+    return sentences

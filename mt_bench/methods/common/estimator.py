@@ -1,0 +1,186 @@
+"""What all estimators share: checking and converting the input, progress reports, and prediction."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint, PopulationConstraint, ShapeConstraint
+from mt_bench.constraints.checks import (
+    as_constraints,
+    population_constraints,
+    resolve_all,
+    shape_constraints,
+)
+from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.methods.common.bounds import missed_bounds
+from mt_bench.methods.common.support import Support, look_up
+from mt_bench.methods.common.table_estimator import Callback, Report, TableEstimator
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.schema.frames import as_table
+
+
+class ConstrainedEstimator(TableEstimator):
+    """A method implements `_fit` and `_scores`, and lists in `support` the constraints that it honours."""
+
+    support: ClassVar[Mapping[type[Constraint], Support]] = {}
+
+    @classmethod
+    def support_for(cls, kind: type[Constraint]) -> Support:
+        """What the method does with a kind of constraint, under its default options."""
+        return look_up(cls.support, kind)
+
+    def support_of(self, constraint: Constraint) -> Support:
+        """What this estimator does with a constraint, under its own options and as it stands now."""
+        return self.support_for(type(constraint))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None) -> Self:
+        """Fit on a DataFrame or an array. A missing value in `y` marks an unlabelled row.
+
+        After each iteration or epoch, `callback(estimator, record)` gets the entry just added to `history_`.
+        The estimator can predict at that moment, and an exception from the callback ends the fit.
+
+        A model that ends outside the bound of a population constraint warns, and says so in `missed_bounds_`.
+        """
+        prepared = copy.copy(self)  # input that is refused must leave a fitted model as it was
+        data = prepared._prepare(X, y, sample_weight)
+        self.__dict__ = prepared.__dict__
+        self.missed_bounds_: list[str] = []
+        self._fit(data, self._new_rng(), self._start_history(callback))
+        if self._populations:
+            self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, self._scores(data.rows))
+        for sentence in self.missed_bounds_:
+            warnings.warn(f"{sentence} Train for longer, or loosen the bound.", ConvergenceWarning, stacklevel=2)
+        return self
+
+    def check(self, X: Any, y: Any) -> Self:
+        """Raise what `fit` would raise about the data, the constraints or the options, and change nothing."""
+        copy.copy(self)._prepare(X, y, None)
+        return self
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        declared = as_constraints(getattr(self, "constraints", None))
+        rows = self._learn_columns(X, declared)
+        self.constraints_ = resolve_all(declared, self.schema_)
+        labels = column_or_1d(y.astype(object) if isinstance(y, pd.Series) and y.hasnans else y, warn=True)
+        check_consistent_length(rows, labels)
+        weights = _checked_weights(sample_weight, len(rows))
+        known = ~pd.isna(labels)
+        if not (known & (weights > 0)).any():
+            raise InputError("No row has a target value. Supply some labelled rows.")
+        known_labels = pd.Series(labels[known]).infer_objects()
+        if known_labels.dtype.kind == "f" and np.isinf(known_labels).any():
+            raise InputError("Input y contains infinity. Replace that target value, or leave it blank.")
+        known_targets, n_classes = self._encode_labels(known_labels, weights[known])
+        targets = np.full((len(rows), known_targets.shape[1]), np.nan)
+        targets[known] = known_targets
+        gaps = None
+        if self._populations:
+            gaps = np.isnan(self.schema_.to_rows(as_table(X)))
+        data = TrainingData(rows, targets, weights, n_classes, gaps).take(weights > 0)
+        for constraint in self.constraints_:
+            if self.support_for(type(constraint)) == "unsupported":
+                raise UnsupportedError(f"{type(self).__name__} cannot honour {constraint}. Use Moving Targets or SBR.")
+            if isinstance(constraint, ShapeConstraint) and n_classes > 2:
+                raise UnsupportedError(
+                    f"{constraint} has no meaning for a target with {n_classes} classes: there is no single output "
+                    "that could rise or fall. Merge the classes into two, or predict a number."
+                )
+            if isinstance(constraint, PopulationConstraint):
+                data.totals(constraint, self.schema_)
+        self._check(data)
+        return data
+
+    @property
+    def _shapes(self) -> list[ShapeConstraint]:
+        return shape_constraints(self.constraints_)
+
+    @property
+    def _populations(self) -> list[PopulationConstraint]:
+        return population_constraints(self.constraints_)
+
+    @property
+    def _label_unit(self) -> float:
+        """What one unit of `TrainingData.targets` is in the user's label units."""
+        return float(getattr(self, "label_spread_", 1.0))
+
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+        raise NotImplementedError
+
+    def _check(self, data: TrainingData) -> None:
+        """Refuse bad options, and constraints that this method cannot honour in this combination."""
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        raise NotImplementedError
+
+    def _scores(self, rows: Array) -> Array:
+        """Standardised predictions or logits for imputed rows, with as many columns as `TrainingData.targets`."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+class Regressor(RegressorMixin, ConstrainedEstimator):
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+        try:
+            numbers = labels.to_numpy(dtype=float)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A regression target must be numeric ({error}). Use a classifier.") from None
+        # Standardised labels make every result independent of the label's unit.
+        self.label_mean_ = float(np.average(numbers, weights=weights))
+        spread = float(np.sqrt(np.average((numbers - self.label_mean_) ** 2, weights=weights)))
+        self.label_spread_ = spread if np.ptp(numbers[weights > 0]) > 0 else 1.0
+        return ((numbers - self.label_mean_) / self.label_spread_)[:, None], 0
+
+    def predict(self, X: Any) -> Array:
+        rows = self._to_rows(X)
+        return np.asarray(self._scores(rows)[:, 0] * self.label_spread_ + self.label_mean_)
+
+
+class Classifier(ClassifierMixin, ConstrainedEstimator):
+    """With two classes, shape constraints bind the probability of the second, `classes_[1]`."""
+
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+        check_classification_targets(labels.to_numpy())
+        self.classes_, codes = np.unique(labels.to_numpy(), return_inverse=True)
+        if len(np.unique(codes[weights > 0])) < 2:
+            only = self.classes_.tolist()[codes[weights > 0][0]]
+            raise InputError(f"The target has only one class, {only!r}. Supply rows of at least two classes.")
+        n_classes = len(self.classes_)
+        return (codes[:, None].astype(float) if n_classes == 2 else np.eye(n_classes)[codes]), n_classes
+
+    def predict_proba(self, X: Any) -> Array:
+        rows = self._to_rows(X)
+        scores = self._scores(rows)
+        return np.asarray(
+            expit(np.column_stack([-scores, scores])) if scores.shape[1] == 1 else softmax(scores, axis=1)
+        )
+
+    def predict(self, X: Any) -> Array:
+        winners = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[winners])
+
+
+def _checked_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows. Give one for each.")
+    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise InputError("Every sample weight must be finite and not negative, and they cannot all be zero.")
+    return weights

@@ -1,0 +1,66 @@
+"""Reading a table's columns at fit time, and finding them again at predict time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint
+from mt_bench.constraints.checks import infer_schema
+from mt_bench.errors import InputError
+from mt_bench.schema.columns import Schema
+from mt_bench.schema.frames import as_table
+
+Callback = Callable[[Any, dict[str, float]], None]
+Report = Callable[[dict[str, float]], None]
+
+
+class TableEstimator(BaseEstimator):
+    """An estimator that remembers its columns in `schema_` and finds them by name at predict time.
+
+    One that was fitted on a file has `origin_`, and reads new rows as that file's were read.
+    """
+
+    def _learn_columns(self, X: Any, constraints: list[Constraint]) -> Array:
+        table = as_table(X)
+        self.schema_: Schema = infer_schema(table, constraints)
+        self.__dict__.pop("origin_", None)  # it described the rows of an earlier fit
+        self.n_features_in_ = table.shape[1]
+        self._by_name = isinstance(X, pd.DataFrame)
+        if all(isinstance(name, str) for name in table.columns):
+            self.feature_names_in_ = np.asarray(table.columns, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self.schema_.impute(self.schema_.to_rows(table))
+
+    def _to_rows(self, X: Any) -> Array:
+        check_is_fitted(self, "schema_")
+        table = as_table(X)
+        if not (self._by_name and isinstance(X, pd.DataFrame)):
+            if table.shape[1] != self.n_features_in_:
+                raise InputError(
+                    f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
+                )
+            table = table.set_axis(self.schema_.names, axis=1)
+        if (origin := getattr(self, "origin_", None)) is not None:
+            table = origin.read(table, self.schema_)
+        return self.schema_.impute(self.schema_.to_rows(table))
+
+    def _start_history(self, callback: Callback | None) -> Report:
+        self.history_: list[dict[str, float]] = []
+
+        def report(record: dict[str, float]) -> None:
+            self.history_.append({"step": len(self.history_), **record})
+            if callback is not None:
+                callback(self, self.history_[-1])
+
+        return report
+
+    def _new_rng(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(getattr(self, "random_state", 0)).randint(2**31))

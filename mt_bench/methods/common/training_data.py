@@ -1,0 +1,95 @@
+"""The checked rows, targets and weights that every method trains on."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from mt_bench.arrays import Array
+from mt_bench.constraints.base import PopulationConstraint, Totals
+from mt_bench.schema.columns import Schema
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Checked training input.
+
+    `targets` has one column of standardised labels in regression, one of 0 and 1 for two classes, and one
+    column for each class otherwise. Unlabelled rows hold NaN. `weights` are positive and average 1.
+    """
+
+    rows: Array
+    targets: Array
+    weights: Array
+    n_classes: int  # 0 in regression
+    gaps: Array | None = None  # which cells of `rows` were filled, where a population constraint needs to know
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def is_labelled(self) -> Array:
+        return ~np.isnan(self.targets[:, 0])
+
+    def take(self, index: Array) -> "TrainingData":
+        weights = self.weights[index]
+        weights = weights / weights.mean() if len(weights) else weights
+        gaps = None if self.gaps is None else self.gaps[index]
+        return dataclasses.replace(self, rows=self.rows[index], targets=self.targets[index], weights=weights, gaps=gaps)
+
+    def totals(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
+        """The constraint, compiled for these rows as they came: a filled gap would join the median's group."""
+        rows = self.rows if self.gaps is None else np.where(self.gaps, np.nan, self.rows)
+        return constraint.compile(rows, schema, self.per_class(self.targets))
+
+    def labelled(self) -> "TrainingData":
+        return self.take(self.is_labelled)
+
+    def shuffled_by_class(self, rng: np.random.Generator) -> Array:
+        """The labelled rows in random order within each class, so that evenly spaced picks are stratified."""
+        labelled = rng.permutation(np.flatnonzero(self.is_labelled))
+        if not self.n_classes:
+            return labelled
+        return labelled[np.argsort(self.per_class(self.targets[labelled]).argmax(axis=1), stable=True)]
+
+    def hold_out(self, share: float, rng: np.random.Generator) -> tuple["TrainingData", "TrainingData"]:
+        """Split off `share` of the labelled rows. With too few rows for that, both parts are the whole."""
+        labelled = self.shuffled_by_class(rng)
+        held = labelled[np.diff(np.floor(np.arange(len(labelled) + 1) * share + 1e-9)) > 0]
+        if len(held) < 2:
+            return self, self.labelled()
+        return self.take(np.setdiff1d(np.arange(len(self)), held)), self.take(np.sort(held))
+
+    def outputs(self, scores: Array) -> Array:
+        """Scores on the scale of `targets`: probabilities for a classifier."""
+        if not self.n_classes:
+            return scores
+        return np.asarray(expit(scores) if self.n_classes == 2 else softmax(scores, axis=1))
+
+    def per_class(self, outputs: Array, *, rounded: bool = False) -> Array:
+        """Outputs as population constraints take them: a column for each class, one-hot if `rounded`."""
+        if self.n_classes == 2:
+            outputs = np.column_stack([1 - outputs, outputs])
+        return np.eye(self.n_classes)[outputs.argmax(axis=1)] if rounded and self.n_classes else outputs
+
+    def loss(self, scores: Array) -> float:
+        """The weighted MSE or log loss of `scores` on the labelled rows."""
+        return float(self.row_losses(scores).mean())
+
+    def row_losses(self, scores: Array) -> Array:
+        known = self.is_labelled
+        outputs, targets = self.outputs(scores[known]), self.targets[known]
+        if self.n_classes:
+            losses = -(self.per_class(targets) * np.log(np.maximum(self.per_class(outputs), 1e-15))).sum(axis=1)
+        else:
+            losses = ((outputs - targets) ** 2).sum(axis=1)
+        return np.asarray(losses * self.weights[known] / self.weights[known].mean())
+
+
+def to_scores(outputs: Array, n_classes: int) -> Array:
+    """The inverse of `TrainingData.outputs`, kept finite."""
+    if not n_classes:
+        return outputs
+    clipped = np.clip(outputs, 1e-12, 1 - 1e-12)
+    return np.asarray(np.log(clipped) - (np.log1p(-clipped) if n_classes == 2 else 0))

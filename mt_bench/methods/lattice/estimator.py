@@ -1,0 +1,184 @@
+"""Calibrated lattices (Gupta et al., 2016) and their random ensembles (Canini et al., 2016), on TensorFlow Lattice."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import logit
+from sklearn.utils import Tags
+
+from mt_bench import constraints as kinds
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint
+from mt_bench.engines.stopping import EarlyStopping
+from mt_bench.errors import UnsupportedError, require_choice, require_number
+from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.methods.common.network_options import default_row_loss
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.methods.lattice.layout import Layout, plan
+from mt_bench.methods.lattice.projection import make_feasible
+from mt_bench.methods.lattice.training import LatticeTrainer
+from mt_bench.models.lattice import CalibratedLattice, initial_lattice
+
+_LARGE = 4000  # labelled rows
+
+
+class _Lattice(ConstrainedEstimator):
+    support: ClassVar[Mapping[type[Constraint], Support]] = {
+        kinds.Increasing: "guaranteed",
+        kinds.Decreasing: "guaranteed",
+        kinds.Ordered: "guaranteed",
+        kinds.Concave: "guaranteed",
+        kinds.Convex: "guaranteed",
+        kinds.RangeDominance: "guaranteed",
+        kinds.Edgeworth: "guaranteed",
+        kinds.Trapezoid: "guaranteed",
+        # These two compare slopes, and beyond its range a feature has none.
+        kinds.MonotonicDominance: "encouraged",
+        kinds.JointMonotonic: "encouraged",
+    }
+
+    def __init__(
+        self,
+        *,
+        constraints: Sequence[Constraint] | None = None,
+        lattice_size: int = 2,
+        n_keypoints: int = 20,
+        wrinkle: float | None = None,
+        max_single_features: int = 4,
+        lattice_rank: int = 4,
+        n_lattices: int | None = None,
+        learning_rate: float | None = None,
+        cosine_decay: bool = True,
+        batch_size: int | None = None,
+        max_epochs: int | None = None,
+        patience: int = 50,
+        validation_fraction: float | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.constraints = constraints
+        self.lattice_size = lattice_size
+        self.n_keypoints = n_keypoints
+        self.wrinkle = wrinkle
+        self.max_single_features = max_single_features
+        self.lattice_rank = lattice_rank
+        self.n_lattices = n_lattices
+        self.learning_rate = learning_rate
+        self.cosine_decay = cosine_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def _check(self, data: TrainingData) -> None:
+        if data.n_classes > 2:
+            raise UnsupportedError(
+                f"Only binary classification is supported by a lattice, but the target has {data.n_classes} classes. "
+                "Merge them into two, or use Moving Targets or SBR."
+            )
+        require_number("lattice_size", self.lattice_size, 2, 100, whole=True)
+        require_number("n_keypoints", self.n_keypoints, 2, 1000, whole=True)
+        require_number("patience", self.patience, 1, whole=True)
+        require_choice("cosine_decay", self.cosine_decay, (False, True))
+        for name in ("max_single_features", "lattice_rank"):
+            require_number(name, getattr(self, name), 1, 14, whole=True)
+        for name, most in (("n_lattices", 10_000), ("batch_size", math.inf), ("max_epochs", math.inf)):
+            if getattr(self, name) is not None:
+                require_number(name, getattr(self, name), 1, most, whole=True)
+        if self.learning_rate is not None:
+            require_number("learning_rate", self.learning_rate, 0, above=True)
+        if self.validation_fraction is not None:
+            require_number("validation_fraction", self.validation_fraction, 0, 0.9)
+        if self.wrinkle is not None:
+            require_number("wrinkle", self.wrinkle, 0)
+        self._layout(data)
+
+    def _layout(self, data: TrainingData) -> Layout:
+        width = self.n_features_in_
+        return plan(
+            self.schema_,
+            self._shapes,
+            classify=data.n_classes > 0,
+            size=self.lattice_size,
+            rank=width if width <= self.max_single_features else self.lattice_rank,
+            n_keypoints=self.n_keypoints,
+        )
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        data = data.labelled()
+        # A small table cannot spare rows for a noisy stopping signal, so a short schedule restrains the fit instead.
+        is_large = len(data) > _LARGE
+        share = (0.1 if is_large else 0.0) if self.validation_fraction is None else self.validation_fraction
+        train, held = data.hold_out(share, rng)
+        layout = self._layout(data)
+        members = layout.draw_members(self.n_lattices, rng)
+        start = initial_lattice(layout, members, train.rows, _working_targets(train), train.weights)
+        batch_size = self.batch_size or (256 if is_large else 32)
+        n_epochs = self.max_epochs or min(max(3000 * batch_size // len(train), 10), 120)
+        trainer = LatticeTrainer(
+            start,
+            default_row_loss(data),
+            rng,
+            batch_size=batch_size,
+            learning_rate=self.learning_rate or (0.005 if is_large or len(members) == 1 else 0.001),
+            wrinkle=max(200 / len(train), 0.1) if self.wrinkle is None else self.wrinkle,
+        )
+        arrays = trainer.arrays(train.rows, train.targets, train.weights)
+        stopping = EarlyStopping(start, self.patience)
+        try:
+            for epoch in range(n_epochs):
+                rate_factor = (1 + math.cos(math.pi * epoch / n_epochs)) / 2 if self.cosine_decay else 1.0
+                loss, self.lattice_ = trainer.epoch(arrays, rate_factor)
+                held_loss = held.loss(self._scores(held.rows))
+                stop = stopping.should_stop(held_loss, self.lattice_)
+                report({"loss": loss, "holdout_loss": held_loss})
+                if stop:
+                    break
+        finally:  # a callback may end the fit, and the guarantees must hold then too
+            self.lattice_ = make_feasible(_neutralise_unseen(stopping.best, train))
+
+    def _scores(self, rows: Array) -> Array:
+        return self.lattice_.predict(rows)
+
+
+def _working_targets(data: TrainingData) -> Array:
+    """The labels on the scale of the scores: for a classifier, the logit linearised at the base rate."""
+    labels = data.targets[:, 0]
+    if not data.n_classes:
+        return labels
+    rate = np.clip(np.average(labels, weights=data.weights), 1e-3, 1 - 1e-3)
+    return np.asarray(logit(rate) + (labels - rate) / max(rate * (1 - rate), 0.05))
+
+
+def _neutralise_unseen(model: CalibratedLattice, train: TrainingData) -> CalibratedLattice:
+    """Give the average calibrated value to what no row trained: unseen categories, and all of a constant column."""
+    positions, values = model.positions(train.rows), []
+    averages = np.average(model.calibrate(positions), axis=1, weights=train.weights)
+    for at, rule in enumerate(model.layout.rules):
+        if rule.categorical:
+            trained = np.isin(np.arange(rule.n_values), np.append(positions[:, at], rule.order))
+        else:
+            trained = np.full(rule.n_values, np.ptp(positions[:, at]) > 0)
+        values.append(np.where(trained, model.values[at], averages[at]))
+    return dataclasses.replace(model, values=values)
+
+
+class LatticeRegressor(Regressor, _Lattice):
+    """A piecewise-linear calibrator for each feature, followed by a multilinear look-up table.
+
+    With more than `max_single_features` features, the score is the mean of `n_lattices` lattices of `lattice_rank`
+    features each. Options left as None follow the size of the table; docs/lattice.md gives the rules, and says
+    which constraints hold by construction. The fitted arrays are in `lattice_`.
+    """
+
+
+class LatticeClassifier(Classifier, _Lattice):
+    """The binary classifier that matches `LatticeRegressor`. The lattice gives the logit."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,36 @@
+"""The Gaussian mixture that density estimators are measured against."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+from sklearn.mixture import GaussianMixture
+
+from mt_bench.arrays import Array
+from mt_bench.errors import require_number
+from mt_bench.methods.common.estimator import Callback, TableEstimator
+
+
+class Mixture(DensityMixin, TableEstimator):
+    """The mixture of up to `max_components` Gaussians that has the lowest BIC on the training rows."""
+
+    def __init__(self, *, max_components: int = 20, random_state: int | None = None) -> None:
+        self.max_components = max_components
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
+        require_number("max_components", self.max_components, 1, whole=True)
+        rows, report, lowest = self._learn_columns(X, []), self._start_history(callback), np.inf
+        for count in range(1, min(self.max_components, len(rows)) + 1):
+            mixture = GaussianMixture(count, n_init=2, random_state=self.random_state).fit(rows)
+            if (bic := float(mixture.bic(rows))) < lowest:
+                self.mixture_, lowest = mixture, bic
+            report({"components": count, "bic": bic})
+        return self
+
+    def score_samples(self, X: Any) -> Array:
+        rows = self._to_rows(X)
+        return np.asarray(self.mixture_.score_samples(rows))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        return float(self.score_samples(X).mean())

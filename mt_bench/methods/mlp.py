@@ -1,0 +1,73 @@
+"""The unconstrained network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mt_bench.engines.numba.trainer import DenseTrainer
+from mt_bench.engines.stopping import EarlyStopping
+from mt_bench.errors import require_number
+from mt_bench.methods.common.estimator import Classifier, Regressor, Report
+from mt_bench.methods.common.network_options import DenseEstimator, default_row_loss
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models import dense
+from mt_bench.schema.encoding import encode
+
+
+class _MLP(DenseEstimator):
+    def __init__(
+        self,
+        *,
+        hidden: Sequence[int] = (128, 128),
+        activation: dense.Activation = "relu",
+        learning_rate: float = 1e-3,
+        weight_decay: float = 0.0,
+        batch_size: int = 32,
+        max_epochs: int = 1000,
+        patience: int = 50,
+        validation_fraction: float = 0.2,
+        random_state: int | None = None,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def _check(self, data: TrainingData) -> None:
+        super()._check(data)
+        require_number("validation_fraction", self.validation_fraction, 0, 0.9)
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        train, held = data.labelled().hold_out(self.validation_fraction, rng)
+        trainer = DenseTrainer(
+            self._initial_weights(data, rng),
+            self.activation,
+            default_row_loss(data),
+            rng,
+            batch_size=self.batch_size,
+            rate=self.learning_rate,
+            decays=self.weight_decay,
+        )
+        inputs, held_inputs = encode(self.schema_, train.rows), encode(self.schema_, held.rows)
+        stopping = EarlyStopping(trainer.parameters, self.patience)
+        for _ in range(self.max_epochs):
+            loss = trainer.epoch(inputs, train.targets, train.weights)
+            self.weights_ = trainer.parameters
+            held_loss = held.loss(dense.predict(self.weights_, held_inputs, self.activation))
+            report({"loss": loss, "holdout_loss": held_loss})
+            if stopping.should_stop(held_loss, self.weights_):
+                break
+        self.weights_ = stopping.best
+
+
+class MLPRegressor(Regressor, _MLP):
+    """A dense network with no constraint, stopped early on held-out rows. It is the baseline to measure against."""
+
+
+class MLPClassifier(Classifier, _MLP):
+    """The classifier that matches `MLPRegressor`."""

@@ -1,0 +1,1 @@
+"""The `mt-adaptive` method."""

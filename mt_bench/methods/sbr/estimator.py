@@ -1,0 +1,199 @@
+"""Semantic-based regularisation (Diligenti et al., 2017) with a Lagrangian dual (Fioretto et al., 2020)."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint, Sampling, Stencil
+from mt_bench.constraints.augmentation import compile_stencils, peer_groups, random_rows
+from mt_bench.constraints.monotonic import Monotonic
+from mt_bench.constraints.stencil import chain, sort_with_anchor
+from mt_bench.engines.stopping import EarlyStopping
+from mt_bench.engines.tensorflow.loop import Trainer
+from mt_bench.errors import InputError, require_choice, require_number
+from mt_bench.methods.common.estimator import Classifier, Regressor, Report, Support
+from mt_bench.methods.common.network_options import DenseEstimator
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.methods.sbr.monitor import ViolationMonitor
+from mt_bench.methods.sbr.penalised import Penalised, PopulationTerm
+from mt_bench.models import dense
+from mt_bench.schema.encoding import encode
+
+_PEERS = 15  # real rows that each anchor is compared with, under pairs="all"
+# Relative to dual_rate. These multipliers fall as well as rise, and would swing at the full rate.
+_DIDI_RATE, _BALANCE_RATE = 3e-3, 2e-2
+
+
+class _SBR(DenseEstimator):
+    support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
+
+    def __init__(
+        self,
+        *,
+        constraints: Sequence[Constraint] | None = None,
+        penalty: float | None = None,
+        dual_rate: float = 1.0,
+        per_constraint: bool = False,
+        n_copies: int = 5,
+        n_random_rows: int = 0,
+        pairs: Literal["ground", "group", "all"] = "group",
+        violation_weight: float = 10.0,
+        hidden: Sequence[int] = (128, 128),
+        activation: dense.Activation = "relu",
+        learning_rate: float = 1e-3,
+        weight_decay: float = 0.0,
+        batch_size: int = 32,
+        max_epochs: int = 1000,
+        patience: int = 50,
+        validation_fraction: float = 0.2,
+        random_state: int | None = None,
+    ) -> None:
+        self.constraints = constraints
+        self.penalty = penalty
+        self.dual_rate = dual_rate
+        self.per_constraint = per_constraint
+        self.n_copies = n_copies
+        self.n_random_rows = n_random_rows
+        self.pairs = pairs
+        self.violation_weight = violation_weight
+        self.hidden = hidden
+        self.activation = activation
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.validation_fraction = validation_fraction
+        self.random_state = random_state
+
+    def _check(self, data: TrainingData) -> None:
+        super()._check(data)
+        if self.penalty is not None:
+            require_number("penalty", self.penalty, 0)
+        require_number("dual_rate", self.dual_rate, 0, above=True)
+        require_number("violation_weight", self.violation_weight, 0)
+        require_number("validation_fraction", self.validation_fraction, 0, 0.9)
+        require_number("n_copies", self.n_copies, 0, 1000, whole=True)
+        require_number("n_random_rows", self.n_random_rows, 0, 10**7, whole=True)
+        require_choice("per_constraint", self.per_constraint, (False, True))
+        require_choice("pairs", self.pairs, ("ground", "group", "all"))
+        if self.n_copies == 0 and self._shapes and (self.pairs != "all" or len(self._monotonic()) < len(self._shapes)):
+            raise InputError(
+                "n_copies=0 leaves nothing to compare, except for monotonicity with pairs='all'. Raise it."
+            )
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        train, held = data.hold_out(self.validation_fraction, rng)
+        arrays, constants, totals = self._training_arrays(train, rng)
+        weights = self._initial_weights(data, rng)
+        n_lambdas = max(len(self._shapes), 1) if self.per_constraint else 1
+        multipliers = [np.zeros((size, max(data.n_classes, 1))) for size in totals.values()]
+        cap = np.array(1e6 if self.penalty is None else self.penalty)
+        rates = [
+            *[self.learning_rate] * len(weights),
+            -self.dual_rate if self.penalty is None else 0.0,
+            *(-self.dual_rate * (_DIDI_RATE if term.summed else _BALANCE_RATE) for _, term in totals),
+            0.0,
+        ]
+        trainer = Trainer(
+            Penalised(self.activation, data.n_classes > 0, tuple(term for _, term in totals)),
+            [*weights, np.full(n_lambdas, self.penalty or 0.0), *multipliers, cap],
+            rng,
+            batch_size=self.batch_size,
+            rates=rates,
+            decays=[self.weight_decay] * len(weights) + [0.0] * (len(multipliers) + 2),
+            constants=constants,
+        )
+        monitor = ViolationMonitor(data, self.schema_, self.constraints_, rng)
+        held_inputs = encode(self.schema_, held.rows)
+        stopping = EarlyStopping(weights, self.patience)
+        for _ in range(self.max_epochs):
+            loss, penalty = trainer.epoch(arrays)
+            parameters = trainer.parameters
+            self.weights_, duals = parameters[: len(weights)], parameters[len(weights) : -1]
+            held_loss = held.loss(dense.predict(self.weights_, held_inputs, self.activation))
+            violation, excess = monitor.measure(self._scores)
+            record = {"loss": loss, "penalty": penalty + excess, "lambda": max(float(abs(d).max()) for d in duals)}
+            if n_lambdas > 1:
+                record |= {f"lambda_{number}": float(value) for number, value in enumerate(duals[0])}
+            report({**record, "holdout_loss": held_loss})
+            # The loss alone would pick an early epoch, from before the multipliers had grown.
+            if stopping.should_stop(held_loss + self.violation_weight * (violation + excess), self.weights_):
+                break
+        self.weights_ = stopping.best
+
+    def _training_arrays(
+        self, train: TrainingData, rng: np.random.Generator
+    ) -> tuple[dict[str, Array], dict[str, Array], dict[tuple[int, PopulationTerm], int]]:
+        """The per-row arrays and the constants that `Penalised` reads, and each population term's group count."""
+        n_extra = self.n_random_rows if self._shapes else 0
+        anchors = np.concatenate([train.rows, random_rows(train.rows, self.schema_, self._shapes, n_extra, rng)])
+        labelled = np.pad(train.is_labelled, (0, n_extra))
+        arrays = {
+            "inputs": encode(self.schema_, anchors),
+            "targets": np.pad(np.nan_to_num(train.targets), [(0, n_extra), (0, 0)]),
+            "labelled": labelled / labelled.mean(),
+            "weight": np.pad(train.weights, (0, n_extra), constant_values=1.0),
+        }
+        constants: dict[str, Array] = {}
+        if stencils := self._stencils(anchors, rng):
+            self._add_stencils(stencils, anchors, arrays, constants)
+        terms = {}
+        for number, constraint in enumerate(self._populations):
+            totals = train.totals(constraint, self.schema_)
+            membership = np.eye(len(totals.sizes), dtype=np.float32)[totals.groups] * len(anchors) / totals.sizes
+            arrays[f"membership{number}"] = np.pad(membership, [(0, n_extra), (0, 0)])
+            constants |= {f"contrast{number}": totals.contrast, f"bound{number}": np.array(totals.bound)}
+            terms[number, PopulationTerm(totals.summed, constraint.on_classes)] = len(totals.contrast)
+        return arrays, constants, terms
+
+    def _monotonic(self) -> list[tuple[int, Monotonic]]:
+        return [(number, shape) for number, shape in enumerate(self._shapes) if isinstance(shape, Monotonic)]
+
+    def _stencils(self, anchors: Array, rng: np.random.Generator) -> list[tuple[int, Stencil]]:
+        sampling = Sampling(self.n_copies, "ground" if self.pairs == "ground" else "every", rng)
+        stencils = compile_stencils(anchors, self.schema_, self._shapes, sampling) if self.n_copies else []
+        for number, constraint in self._monotonic() if self.pairs == "all" else []:
+            position = self.schema_.position(constraint.feature)
+            groups = peer_groups(anchors, position)
+            sizes = np.bincount(groups)
+            picks = (sizes.cumsum() - sizes)[groups, None] + rng.integers(
+                sizes[groups, None], size=(len(groups), _PEERS)
+            )
+            along, slot = sort_with_anchor(anchors[:, position], anchors[np.argsort(groups)[picks], position])
+            usable = (along >= constraint.domain[0]) & (along <= constraint.domain[1])
+            stencils.append((number, chain({position: along}, along, slot, "every", constraint.sign, usable)))
+        return stencils
+
+    def _add_stencils(
+        self, stencils: list[tuple[int, Stencil]], anchors: Array, arrays: dict[str, Array], constants: dict[str, Array]
+    ) -> None:
+        width = max(stencil.terms.shape[1] for _, stencil in stencils)
+        probes, coefficients, terms, owners, on_logit = [], [], [], [], list[bool]()
+        for number, stencil in stencils:
+            slots = encode(self.schema_, stencil.rows(anchors).reshape(-1, anchors.shape[1]))
+            probes.append(slots.reshape(len(anchors), stencil.n_slots, -1))
+            padding = [(0, 0), (0, width - stencil.terms.shape[1])]
+            coefficients.append(np.pad(stencil.weights * stencil.active[:, :, None], [(0, 0), *padding]).astype("f"))
+            terms.append(np.pad(stencil.terms, padding) + len(on_logit))
+            owners += [number if self.per_constraint else 0] * len(stencil.terms)
+            on_logit += [self._shapes[number].on_logit] * stencil.n_slots
+        arrays |= {"probes": np.concatenate(probes, axis=1), "coefficients": np.concatenate(coefficients, axis=1)}
+        constants["select"] = np.eye(len(on_logit))[:, np.concatenate(terms).ravel()]
+        constants["owner"] = np.eye(len(self._shapes) if self.per_constraint else 1)[owners]
+        constants["on_logit"] = np.array(on_logit)
+
+
+class SBRRegressor(Regressor, _SBR):
+    """A network trained on `loss + λ · mean violation`, with each anchor's probes in its batch.
+
+    With `penalty=None`, λ starts at 0 and rises by Adam at `dual_rate`; a number fixes it. `per_constraint`
+    keeps one λ for each shape constraint. The epoch kept is the one with the lowest held-out loss plus
+    `violation_weight` times the violation on separate probes.
+    """
+
+
+class SBRClassifier(Classifier, _SBR):
+    """The classifier that matches `SBRRegressor`."""

@@ -1,0 +1,49 @@
+"""Measuring violations during training, for choosing among epochs and iterates."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint, Sampling
+from mt_bench.constraints.augmentation import compile_stencils
+from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.schema.columns import Schema
+
+_COPIES = 8
+
+
+class ViolationMonitor:
+    """A fixed set of probes that no model is trained on, around at most `n_anchors` of the rows."""
+
+    def __init__(
+        self,
+        data: TrainingData,
+        schema: Schema,
+        constraints: Sequence[Constraint],
+        rng: np.random.Generator,
+        n_anchors: int = 200,
+    ) -> None:
+        self._data, self._labels = data, data.per_class(data.targets)
+        shapes, anchors = shape_constraints(constraints), data.rows[rng.permutation(len(data))[:n_anchors]]
+        self._stencils = [
+            (shapes[number].on_logit, stencil, stencil.rows(anchors).reshape(-1, anchors.shape[1]))
+            for number, stencil in compile_stencils(anchors, schema, shapes, Sampling(_COPIES, "every", rng))
+        ]
+        self._totals = [(c, data.totals(c, schema)) for c in population_constraints(constraints)]
+
+    def measure(self, scores_of: Callable[[Array], Array]) -> tuple[float, float]:
+        """The shape constraints' average violation, in target units, and the population constraints' excess."""
+        total, count, excess = 0.0, 0, 0.0
+        for on_logit, stencil, rows in self._stencils:
+            scores = scores_of(rows)
+            outputs = scores if on_logit else self._data.outputs(scores)
+            total += np.maximum(stencil.excess(outputs.reshape(-1, stencil.n_slots)), 0).sum()
+            count += stencil.active.sum()
+        if self._totals:
+            outputs = self._data.outputs(scores_of(self._data.rows))
+            for constraint, totals in self._totals:
+                counted = self._data.per_class(outputs, rounded=constraint.on_classes)
+                excess += constraint.measure(totals, counted, self._labels)[2]
+        return float(total / max(count, 1)), excess

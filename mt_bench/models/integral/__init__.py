@@ -1,0 +1,1 @@
+"""Networks that integrate a positive network."""

@@ -1,1 +1,0 @@
-"""The TensorFlow models and the one compiled training loop that they share."""

@@ -1,0 +1,1 @@
+"""Column kinds and ranges, and their encodings for learners."""

@@ -1,0 +1,1 @@
+"""The thesis's factorial experiments, on Optuna."""

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mt_bench import MLPClassifier, SBRClassifier, SBRRegressor, audit
+from mt_bench.constraints import DIDI, ClassBalance, Concave, Decreasing, Increasing, Sampling
+from mt_bench.schema.encoding import encode
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.random((100, 2)), columns=["a", "b"])
+Y = np.sin(4 * X.a) - X.b
+SHAPES = [Increasing("a"), Decreasing("b")]
+SMALL = {"hidden": (16,), "learning_rate": 0.01, "max_epochs": 30, "random_state": 0}
+
+
+def history(**options):
+    return pd.DataFrame(SBRRegressor(constraints=SHAPES, **SMALL, **options).fit(X, Y).history_)
+
+
+def test_lambda_rises_by_the_dual_or_stays_fixed():
+    dual, slow, fixed = history(), history(dual_rate=0.01), history(penalty=0.25)
+    assert dual["lambda"].is_monotonic_increasing
+    assert dual["lambda"].iloc[-1] > 5 * slow["lambda"].iloc[-1] > 0
+    assert set(fixed["lambda"]) == {0.25}
+    assert dual.penalty.iloc[-1] < history(penalty=0.0).penalty.iloc[-1] / 10
+
+
+def test_each_constraint_can_have_its_own_multiplier():
+    last = history(per_constraint=True).iloc[-1]
+    assert last.lambda_0 > last.lambda_1
+
+
+def test_the_compiled_penalty_is_the_mean_hinge_of_the_stencils():
+    """One batch, and a rate so small that the weights stay as they started."""
+    options = {"learning_rate": 1e-12, "max_epochs": 1, "batch_size": 128, "validation_fraction": 0.0, "hidden": (16,)}
+    model = SBRRegressor(constraints=[Increasing("a"), Concave("b")], n_copies=12, random_state=0, **options).fit(X, Y)
+    rows, hinges = model.schema_.to_rows(X), []
+    for constraint in model.constraints_:
+        (stencil,) = constraint.compile(rows, model.schema_, Sampling(12, "every", RNG))
+        inputs = encode(model.schema_, stencil.rows(rows).reshape(-1, 2))
+        outputs = np.maximum(inputs @ model.weights_[0], 0) @ model.weights_[2]
+        hinges.append(np.maximum(stencil.excess(outputs.reshape(100, -1)), 0).ravel())
+    assert model.history_[0]["penalty"] == pytest.approx(np.concatenate(hinges).mean(), rel=0.1)
+
+
+def test_real_rows_alone_can_carry_the_penalty():
+    options = {"constraints": [Increasing("a")], "n_copies": 0, "pairs": "all", **SMALL}
+    free, model = (SBRRegressor(penalty=penalty, **options).fit(X[["a"]], Y) for penalty in (0.0, None))
+    assert audit(model, X).avg_violation[0] < audit(free, X).avg_violation[0] / 10
+
+
+@pytest.mark.parametrize("constraint", [DIDI("group"), DIDI("group", scale="probability"), ClassBalance()], ids=repr)
+def test_population_measures_fall_far_below_the_free_networks(constraint):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"group": rng.choice(3, 2000, p=[0.6, 0.3, 0.1])})
+    table["x"] = table.group + rng.normal(size=2000)
+    labels = np.digitize(table.x + rng.logistic(size=2000) / 2, [1.3, 2.3])
+    free, model = (
+        MLPClassifier(**SMALL).fit(table, labels),
+        SBRClassifier(constraints=[constraint], **SMALL).fit(table, labels),
+    )
+    before, after = (audit(each, table, [constraint], y=labels).value[0] for each in (free, model))
+    assert after < before / 4
