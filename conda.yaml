@@ -8,6 +8,7 @@ dependencies:
   - pip
   - pip:
       - beautifulsoup4>=4.13
+      - cloudpickle>=3
       - cvxpy>=1.9,<2
       - filelock>=3.16
       - gurobipy>=14,<15

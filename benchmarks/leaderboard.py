@@ -77,8 +77,11 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
     document.text(READING_GUIDE)
     for line in tables.problems(logged.results):
         document.text(line)
+    colours = plots.palette(result.job.label for result in logged.results)
     with mpl.rc_context(plots.STYLE):
-        document.figure("leaderboard", "Test score against violation", plots.score_against_violation(tasks, columns=5))
+        document.figure(
+            "leaderboard", "Test score against violation", plots.score_against_violation(tasks, colours, columns=5)
+        )
     document.table(tables.mean_ranks(logged.results))
 
     document.heading("mt-adaptive against the thesis")

@@ -9,8 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.case import Case
 from benchmarks.recipe import seconds
 from mt_bench import audit
-from mt_bench.bench.methods import build_estimator
-from mt_bench.bench.profiles import parameters_for
+from mt_bench.bench.profiles import build_estimator, parameters_for
 from mt_bench.datasets import catalogue
 from mt_bench.schema.encoding import encode
 

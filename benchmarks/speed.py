@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks import harness, peers, training
+from benchmarks import harness, peers, start_up, training
 from mt_bench.reporting.document import write_csv
 
 GROUPS = {
@@ -17,6 +17,7 @@ GROUPS = {
     "crime": peers.crime,
     "adult": peers.adult,
     "umnn": harness.umnn,
+    "start": start_up.commands,
     "fit": harness.fit,
     "jobs": harness.jobs,
 }

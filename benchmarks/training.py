@@ -9,10 +9,11 @@ from benchmarks.case import Case
 from benchmarks.recipe import keras_network, master_problem, osqp_alpha_step, seconds
 from mt_bench.arrays import Array
 from mt_bench.bench.evaluation import Examiner
-from mt_bench.bench.methods import build_estimator
+from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.scores import score
 from mt_bench.datasets import catalogue
 from mt_bench.engines.numba.trainer import DenseTrainer, load_kernel
+from mt_bench.engines.starting import initial_weights
 from mt_bench.master.step import Master
 from mt_bench.models import dense
 from mt_bench.schema.encoding import encode
@@ -26,7 +27,7 @@ def _regression(
     rng = np.random.default_rng(0)
     inputs = rng.normal(size=(n_rows, width)).astype(np.float32)
     targets = (np.sin(2 * inputs[:, :1]) * inputs[:, 1:2] + 0.3 * rng.normal(size=(n_rows, 1))).astype(np.float32)
-    weights = dense.initial_weights([width, 128, 128, 1], rng)
+    weights = initial_weights([width, 128, 128, 1], rng)
     trainer = DenseTrainer(weights, "relu", "mse", rng, batch_size=batch_size, rate=1e-3)
     return (inputs, targets, np.ones(n_rows, np.float32)), weights, trainer
 
@@ -105,7 +106,7 @@ def adaptive() -> list[Case]:
         problem, schema, predictions = master_problem(name)
         inputs = encode(schema, problem.augmented.rows[:32_000])
         network = keras_network(
-            dense.initial_weights([inputs.shape[1], 128, 128, 1], np.random.default_rng(0)), classify=True
+            initial_weights([inputs.shape[1], 128, 128, 1], np.random.default_rng(0)), classify=True
         )
         per_row = (
             seconds(functools.partial(network.fit, inputs, predictions[:32_000], batch_size=32, verbose=0), 3) / 32_000

@@ -8,9 +8,10 @@ from mt_bench.version import __version__
 
 if TYPE_CHECKING:
     from mt_bench.auditing.violations import audit, worst_violations
+    from mt_bench.fitting.table import FitResult, fit
     from mt_bench.methods.common.storage import load_model, save_model
     from mt_bench.methods.constant import ConstantClassifier, ConstantRegressor
-    from mt_bench.methods.flow import MonotonicFlow
+    from mt_bench.methods.flow.estimator import MonotonicFlow
     from mt_bench.methods.lattice.estimator import LatticeClassifier, LatticeRegressor
     from mt_bench.methods.mlp import MLPClassifier, MLPRegressor
     from mt_bench.methods.mt.estimator import MovingTargetsClassifier, MovingTargetsRegressor
@@ -26,6 +27,7 @@ __all__ = [
     "AdaptiveMovingTargetsRegressor",
     "ConstantClassifier",
     "ConstantRegressor",
+    "FitResult",
     "GuaranteedClassifier",
     "GuaranteedRegressor",
     "LatticeClassifier",
@@ -45,6 +47,7 @@ __all__ = [
     "UMNNRegressor",
     "__version__",
     "audit",
+    "fit",
     "load_model",
     "save_model",
     "worst_violations",
@@ -54,16 +57,18 @@ __all__ = [
 _HOMES = {
     "AdaptiveMovingTargets": "methods.mt_adaptive.estimator",
     "Constant": "methods.constant",
+    "FitResult": "fitting.table",
     "Guaranteed": "methods.mt_guaranteed",
     "Lattice": "methods.lattice.estimator",
     "MLP": "methods.mlp",
-    "MonotonicFlow": "methods.flow",
+    "MonotonicFlow": "methods.flow.estimator",
     "MovingTargets": "methods.mt.estimator",
     "Rearranged": "methods.rearranged",
     "SBR": "methods.sbr.estimator",
     "Trees": "methods.trees",
     "UMNN": "methods.umnn.estimator",
     "audit": "auditing.violations",
+    "fit": "fitting.table",
     "load_model": "methods.common.storage",
     "save_model": "methods.common.storage",
     "worst_violations": "auditing.violations",

@@ -37,3 +37,11 @@ def require_writable_folder(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: {existing} is a file, not a folder. Choose another place.")
     if not os.access(existing, os.W_OK):
         raise InputError(f"Cannot write to {folder}: no permission. Choose another place.")
+
+
+def require_output_file(path: Path, *inputs: Path) -> None:
+    require_writable_folder(path.parent)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"Writing {path} would overwrite the input. Choose another name.")

@@ -12,6 +12,7 @@ from typing import Any
 
 _MOVED: dict[str, tuple[str, ...]] = {
     "bench.catalogue": ("datasets.catalogue",),
+    "bench.methods": ("bench.profiles", "methods.common.record", "methods.common.registry"),
     "bench.sources": ("datasets.sources",),
     "bench.table_task": ("datasets.table_task",),
     "bench.task": ("datasets.task",),
@@ -19,13 +20,12 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "bench.trends": ("fitting.trends",),
     "estimators": (),
     "estimators.adaptive": ("methods.mt_adaptive.estimator",),
-    "estimators.adaptive_inputs": ("methods.mt_adaptive.inputs",),
+    "estimators.adaptive_inputs": ("schema.encoder",),
     "estimators.adaptive_learner": ("methods.mt_adaptive.learner",),
     "estimators.annealed_options": ("methods.common.annealed_options",),
     "estimators.base": ("methods.common.estimator",),
-    "estimators.bounds": ("methods.common.bounds",),
     "estimators.constant": ("methods.constant",),
-    "estimators.flow": ("methods.flow",),
+    "estimators.flow": ("methods.flow.estimator",),
     "estimators.grid": ("models.grid",),
     "estimators.guaranteed": ("methods.mt_guaranteed",),
     "estimators.lattice": ("methods.lattice.estimator",),
@@ -39,9 +39,7 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "estimators.network_options": ("methods.common.network_options",),
     "estimators.rearranged": ("methods.rearranged",),
     "estimators.sbr": ("methods.sbr.estimator",),
-    "estimators.storage": ("methods.common.storage",),
-    "estimators.support": ("methods.common.support",),
-    "estimators.table_estimator": ("methods.common.table_estimator",),
+    "estimators.storage": ("methods.common.storage", "models.file"),
     "estimators.training_data": ("methods.common.training_data",),
     "estimators.trees": ("methods.trees",),
     "estimators.umnn": ("methods.umnn.estimator",),
@@ -49,17 +47,17 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "networks.annealing": ("engines.tensorflow.annealing",),
     "networks.autoregressive": ("models.integral.flow",),
     "networks.backend": ("engines.tensorflow.backend",),
-    "networks.dense": ("models.dense",),
+    "networks.dense": ("models.dense", "engines.starting", "engines.tensorflow.dense"),
     "networks.dense_trainer": ("engines.numba.trainer",),
     "networks.fused": ("engines.numba.fused",),
     "networks.fused_prediction": ("models.kernels.networks",),
     "networks.integral": ("models.integral.network",),
     "networks.integrand": ("models.integral.integrand",),
     "networks.lattice": ("models.lattice",),
-    "networks.lattice_layout": ("methods.lattice.layout",),
+    "networks.lattice_layout": ("methods.lattice.layout", "models.lattice"),
     "networks.lattice_projection": ("methods.lattice.projection",),
     "networks.lattice_training": ("methods.lattice.training",),
-    "networks.loop": ("engines.tensorflow.loop",),
+    "networks.loop": ("engines.tensorflow.loop", "engines.adam"),
     "networks.penalised": ("methods.sbr.penalised",),
     "networks.products": ("models.kernels.products",),
     "networks.quadrature": ("models.integral.quadrature",),
@@ -72,7 +70,10 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "tuning.experiments": ("studies.experiments",),
     "tuning.grid": ("studies.grid",),
 }
-_RENAMED: dict[tuple[str, str], str] = {}
+_RENAMED = {
+    ("networks.loop", "Objective"): "TensorLoss",
+    ("networks.autoregressive", "Layout"): "FlowLayout",
+}
 
 
 class _Aliases(MetaPathFinder, Loader):

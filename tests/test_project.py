@@ -9,11 +9,13 @@ import sys
 import tomllib
 import zipfile
 
+import numpy as np
 import pytest
 import yaml
 
 import mt_bench
 from mt_bench.cli import main
+from mt_bench.methods.common.plugin import plugin_method
 from mt_bench.reporting.document import markdown_table
 from mt_bench.reporting.tables import support_table
 
@@ -50,7 +52,17 @@ def test_every_public_name_imports():
     assert all(getattr(mt_bench, name) for name in mt_bench.__all__)
 
 
-@pytest.mark.parametrize("module", ["auditing.violations", "methods.mt.estimator", "methods.rearranged"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        "auditing.violations",
+        "fitting.table",
+        "methods.mt.estimator",
+        "methods.rearranged",
+        "objectives.log_loss",
+        "objectives.squared_error",
+    ],
+)
 def test_docstring_examples(module):
     failed, tried = doctest.testmod(importlib.import_module(f"mt_bench.{module}"))
     assert tried > failed == 0
@@ -66,13 +78,18 @@ def test_the_wheel_holds_the_tasks_inside_the_package(root, tmp_path):
     assert found.strip() == str(tmp_path / "mt_bench" / "tasks" / "synthetic.py")
 
 
-def test_the_examples_of_a_new_task_constraint_and_method_work(root):
+def test_the_examples_of_extending_work(root):
     names = {"__name__": "builtins"}
     for block in re.findall(r"```python\n(.*?)```", (root / "docs" / "extending.md").read_text(), re.DOTALL):
         exec(block, names)
     (task,) = names["TASKS"]
     split, doubling = task.load(), [names["DoublingHelps"]("dose")]
-    isotonic = names["IsotonicRegressor"](constraints=task.constraints).fit(split.X_train, split.y_train)
+    isotonic = names["METHOD"].build("regression", task.constraints, {}, 0).fit(split.X_train, split.y_train)
+    plugged = plugin_method("Mine", [names["Mine"]], "mine.py:Mine").build("regression", task.constraints, {}, 0)
+    assert mt_bench.audit(plugged.fit(split.X_train, split.y_train), split.X_test).max_violation[0] == 0
+    logged = names["LogTrees"](random_state=0).fit(split.X_train, np.exp(split.y_train)).predict(split.X_test)
+    plain = mt_bench.TreesRegressor(random_state=0).fit(split.X_train, split.y_train).predict(split.X_test)
+    np.testing.assert_allclose(np.log(logged), plain, atol=1e-6)
     assert isotonic.score(split.X_test, split.y_test) > 0.7
     assert mt_bench.audit(isotonic, split.X_test, doubling).max_violation[0] == 0
     free, taught = (

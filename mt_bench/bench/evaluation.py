@@ -3,7 +3,7 @@
 import dataclasses
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,24 +15,26 @@ from mt_bench.arrays import Array
 from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.violations import audit, summarise
 from mt_bench.bench.job import Job, Result
-from mt_bench.bench.methods import build_estimator
+from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.scores import score
 from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.table_task import attach_origin
 from mt_bench.datasets.task import Split, Task
-from mt_bench.engines.numba.trainer import load_kernel
-from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
 from mt_bench.methods.common.bounds import MISSED_BOUND
+from mt_bench.methods.common.registry import find_method
 
-_ITERATION_ROWS, _ITERATION_ANCHORS = 2000, 200  # an iteration is scored on samples, to keep it cheap
-_SCORED_EVERY = {"mt": 1, "mt-adaptive": 10, "mt-guaranteed": 10}  # iterations
-# What a method loads once in a process. That is no part of its time.
-_PRELOADS = {
-    **dict.fromkeys(("sbr", "lattice", "umnn", "flow"), tensorflow),
-    **dict.fromkeys(("mlp", *_SCORED_EVERY), load_kernel),
-}
+
+@dataclass(frozen=True)
+class Sample:
+    """How much of a part is looked at, where that must stay cheap: rows to score, and rows to probe around."""
+
+    scored: int
+    probed: int
+
+
+_OF_AN_ITERATION = Sample(2000, 200)
 
 
 class Recorder(Protocol):
@@ -42,6 +44,22 @@ class Recorder(Protocol):
     def note(self, name: str, text: str) -> None: ...
     def table(self, name: str, table: pd.DataFrame) -> None: ...
     def model(self, model: Any, example: pd.DataFrame) -> None: ...
+
+
+class Unrecorded:
+    """A recorder that keeps nothing."""
+
+    def step(self, step: int, metrics: Mapping[str, float]) -> None:
+        pass
+
+    def note(self, name: str, text: str) -> None:
+        pass
+
+    def table(self, name: str, table: pd.DataFrame) -> None:
+        pass
+
+    def model(self, model: Any, example: pd.DataFrame) -> None:
+        pass
 
 
 @dataclass(frozen=True)
@@ -69,20 +87,25 @@ class Examiner:
             self.parts["test"] = Part(split.X_test, split.y_test)
         self.constraints = resolve_all(task.constraints, infer_schema(split.X_train, task.constraints))
 
-    def figures(self, model: Any, *, sampled: bool = False) -> dict[str, float]:
-        """Scores on every part. Test violations go by the plain names, and the others carry their part's prefix."""
+    def figures(self, model: Any, sample: Sample | None = None, parts: Iterable[str] = ()) -> dict[str, float]:
+        """Scores on `parts`, or on all. Test violations go by the plain names, and others carry their part's prefix."""
         figures: dict[str, float] = {}
         shapes, populations = shape_constraints(self.constraints), population_constraints(self.constraints)
-        for name, whole in self.parts.items():
-            part = whole.sample(_ITERATION_ROWS) if sampled and not populations else whole
+        for name in parts or self.parts:
+            whole, part = self.parts[name], self.scored(name, sample)
             figures |= {f"{name}_{metric}": value for metric, value in score(model, part.X, part.y).items()}
             found = summarise(audit(model, part.X, populations, y=part.y, reference=part.X)) if populations else {}
             if shapes and name != "train":
-                anchors = whole.sample(_ITERATION_ANCHORS).X if sampled else whole.X
-                copies = min(self._task.audit_copies, 10) if sampled else self._task.audit_copies
+                anchors = whole.sample(sample.probed).X if sample else whole.X
+                copies = min(self._task.audit_copies, 10) if sample else self._task.audit_copies
                 found |= summarise(audit(model, anchors, shapes, n_copies=copies, reference=self._reference))
             figures |= {("" if name == "test" else f"{name}_") + metric: value for metric, value in found.items()}
         return figures
+
+    def scored(self, name: str, sample: Sample | None) -> Part:
+        """The rows of a part that are scored. A population constraint is about all of them."""
+        whole = self.parts[name]
+        return whole.sample(sample.scored) if sample and not population_constraints(self.constraints) else whole
 
     def curves(self, model: Any) -> pd.DataFrame:
         """The mean response along each constrained feature, with the true one if the task knows it."""
@@ -109,7 +132,6 @@ def evaluate(job: Job, recorder: Recorder) -> Result:
         # One thread, so that workers do not crowd each other and no result depends on --jobs.
         with threadpool_limits(1), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="The least populated class")
-            warnings.filterwarnings("ignore", message=MISSED_BOUND)  # the result says so
             model, metrics = _fit_and_score(job, task, split, recorder)
             return Result(job, "ok", " ".join(getattr(model, "missed_bounds_", ())), metrics)
     except (UnsupportedError, DataUnavailableError) as error:
@@ -132,34 +154,41 @@ def _clocks() -> Array:
     return np.array([time.perf_counter(), time.process_time()])
 
 
-def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> tuple[Any, dict[str, float]]:
-    examiner = Examiner(task, split, job.fold, blind=job.blind)
-    task = dataclasses.replace(task, constraints=tuple(examiner.constraints))
-    model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
-    if job.method in _PRELOADS and job.parameters.get("estimator") is None:
-        _PRELOADS[job.method]()
+def train(model: Any, examiner: Examiner, recorder: Recorder, scored_every: int = 0) -> dict[str, float]:
+    """Fit on the training part, and record each iteration. Return the seconds taken, without those of recording."""
     watching = np.zeros(2)
 
     def watch(current: Any, record: dict[str, float]) -> None:
         nonlocal watching
         started = _clocks()
         metrics = {name: value for name, value in record.items() if name != "step"}
-        if job.method in _SCORED_EVERY and record["step"] % _SCORED_EVERY[job.method] == 0:
-            metrics |= examiner.figures(current, sampled=True)
+        if scored_every and record["step"] % scored_every == 0:
+            metrics |= examiner.figures(current, _OF_AN_ITERATION)
         recorder.step(int(record["step"]), metrics)
         watching += _clocks() - started
 
-    train, started = examiner.parts["train"], _clocks()
-    model.fit(train.X, train.y, callback=watch)
+    rows, started = examiner.parts["train"], _clocks()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=MISSED_BOUND)  # callers report `missed_bounds_`
+        model.fit(rows.X, rows.y, callback=watch)
     seconds, cpu_seconds = (_clocks() - started - watching).tolist()
-    metrics = {"fit_seconds": seconds, "fit_cpu_seconds": cpu_seconds, **examiner.figures(model)}
     if statuses := getattr(model, "solver_statuses_", None):
         recorder.note("solver_status", "; ".join(dict.fromkeys(statuses)))
+    return {"fit_seconds": seconds, "fit_cpu_seconds": cpu_seconds}
+
+
+def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> tuple[Any, dict[str, float]]:
+    examiner = Examiner(task, split, job.fold, blind=job.blind)
+    task, method = dataclasses.replace(task, constraints=tuple(examiner.constraints)), find_method(job.method)
+    model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
+    if method.warm_up:
+        method.warm_up(job.parameters)
+    metrics = train(model, examiner, recorder, method.scored_every) | examiner.figures(model)
     if job.details:
         attach_origin(task, model)
-        recorder.model(model, train.X)
+        recorder.model(model, examiner.parts["train"].X)
         if not job.fold and shape_constraints(examiner.constraints):
             recorder.table("curves", examiner.curves(model))
-        if not job.fold and task.problem == "density" and train.X.shape[1] == 2:
+        if not job.fold and task.problem == "density" and split.X_train.shape[1] == 2:
             recorder.table("density", examiner.density(model))
     return model, metrics

@@ -14,7 +14,7 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
 
-from mt_bench import interrupts
+from mt_bench import interrupts, plugins
 from mt_bench.errors import InputError, ServiceError, UnavailableError, is_full_disk, require_number
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
@@ -52,6 +52,11 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         if is_full_disk(error):
             return _Fault(f"A disk was full during a job ({error}). Free some space.")
         return Lost(f"{type(error).__name__}: {error}")
+
+
+def _call_with(plugin_files: dict[str, bytes], function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    plugins.receive(plugin_files)
+    return _call(function, arguments)
 
 
 def _unless_fault(value: Any) -> Any:
@@ -168,6 +173,7 @@ class DaskExecutor:
         for name in ("distributed", "distributed.client"):
             logging.getLogger(name).setLevel(logging.CRITICAL)  # they log tracebacks for the errors that they raise
         self._address = address
+        self.plugin_files: dict[str, bytes] = {}  # they go with every call, as workers come and go
         try:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -200,7 +206,7 @@ class DaskExecutor:
 
     def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], **where: Any) -> Any:
         with self._talking():
-            return self._client.submit(_call, function, arguments, pure=False, **where)
+            return self._client.submit(_call_with, self.plugin_files, function, arguments, pure=False, **where)
 
     def _first_done(self, futures: list[Any]) -> Any:
         """Dask itself would wait for ever on a scheduler that hangs or has no workers."""

@@ -7,15 +7,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mt_bench import plugins
+
 Status = Literal["ok", "skipped", "failed", "pruned"]
 
 
 @dataclass(frozen=True)
 class Job:
-    """`source` finds the task, and `label` is the method's name in results. `fold=None` trains on all folds.
+    """`source` finds the task, `method` finds the method, and `label` is the method's name in results.
 
-    With `blind`, the test set is never touched. `details` adds the model and its response curves to the log.
-    `digest` is that of the data that the job was planned for, and `metric` is the score that ranks the task.
+    `fold=None` trains on all folds. With `blind`, the test set is never touched. `details` adds the model and its
+    response curves to the log. `digest` is that of the data that the job was planned for, and `metric` is the score
+    that ranks the task.
     """
 
     source: str
@@ -32,6 +35,15 @@ class Job:
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
+
+    def plugin_files(self) -> dict[str, bytes]:
+        """The source of each .py file that the job's task, method or learner comes from, by its path."""
+        learners = [value for name, value in self.parameters.items() if name.endswith("estimator")]
+        return plugins.files_of([self.source, self.method, *learners])
+
+    def plugin_digest(self) -> str:
+        sources = self.plugin_files().values()
+        return hashlib.sha256(b"\0".join(sources)).hexdigest()[:16] if sources else ""
 
     @property
     def key(self) -> str:

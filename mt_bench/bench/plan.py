@@ -4,28 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mt_bench.bench import profiles
+from mt_bench.bench.choices import Choice, choose_all
 from mt_bench.bench.job import Job
-from mt_bench.bench.methods import DEFAULT_METHODS, DENSITY_METHODS, build_estimator
+from mt_bench.bench.profiles import build_estimator, default_methods
 from mt_bench.bench.settings import Settings
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import N_FOLDS, Split, Task
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError, require_number
-
-_THESIS_METHODS = ("mlp", "sbr", "lattice", "mt")
+from mt_bench.methods.common.record import Parameters
 
 
 @dataclass(frozen=True)
 class Plan:
     jobs: list[Job]
     unavailable: dict[str, str]  # default tasks whose data is not at hand, and why
-
-
-def default_methods(task: Task, profile: str) -> Sequence[str]:
-    if task.problem == "density":
-        return DENSITY_METHODS
-    if "linear" in task.settings:
-        return ("linear", "mt") if profile == "thesis" else ("linear", "mlp", "sbr", "mt")
-    return _THESIS_METHODS if profile == "thesis" else DEFAULT_METHODS
 
 
 def make_plan(
@@ -40,9 +32,8 @@ def make_plan(
     folds = profiles.default_folds(profile) if folds is None else folds
     require_number("--folds", folds, 1, N_FOLDS, whole=True)
     require_number("--seed", seed, 0, 2**32 - 1 - N_FOLDS, whole=True)
-    for name in methods or ():
-        profiles.variants(name, profile)
-    jobs, unavailable, sources = [], {}, dict[str, str]()
+    named = choose_all(methods or (), profile)
+    jobs, used, unavailable, sources = [], [], {}, dict[str, str]()
     catalogue.load.cache_clear()
     for source in catalogue.expand(tasks or catalogue.DEFAULT_TASKS):
         try:
@@ -54,26 +45,29 @@ def make_plan(
             task, split, digest, unavailable[source] = catalogue.find_task(source), None, "", str(error)
         if sources.setdefault(task.name, source) != source:
             raise InputError(f"{sources[task.name]} and {source} are both called {task.name!r}. Rename one of them.")
-        chosen = {
-            v[0]: v for name in methods or default_methods(task, profile) for v in profiles.variants(name, profile)
-        }
-        for label, method, implied in chosen.values():
-            overrides = settings.overrides(task.name, method, label)
-            if clash := implied.keys() & overrides.keys():
-                raise InputError(f"{label} fixes {clash.pop()}, so --set cannot change it. Use another profile and mt.")
-            n_rows = len(split.X_train) if split else 0
-            parameters = profiles.parameters_for(task, n_rows, method, profile, overrides) | implied
+        for choice in named or choose_all(default_methods(task, profile), profile):
+            parameters = chosen_parameters(task, len(split.X_train) if split else 0, choice, profile, settings)
             if split:
-                check(task, split, method, parameters)
+                check(task, split, choice.source, parameters)
+            used += [(task.name, choice.name), (task.name, choice.label)]
             jobs += [
-                Job(source, task.name, method, label, parameters, fold, seed, digest, task.main_metric)
+                Job(source, task.name, choice.source, choice.label, parameters, fold, seed, digest, task.main_metric)
                 for fold in range(folds)
             ]
-    settings.require_used((job.task, name) for job in jobs for name in (job.method, job.label))
+    settings.require_used(used)
     return Plan(jobs, unavailable)
 
 
-def check(task: Task, split: Split, method: str, parameters: profiles.Parameters) -> str:
+def chosen_parameters(task: Task, n_rows: int, choice: Choice, profile: str, settings: Settings) -> Parameters:
+    overrides = settings.overrides(task.name, choice.name, choice.label)
+    if clash := choice.implied.keys() & overrides.keys():
+        raise InputError(
+            f"{choice.label} fixes {clash.pop()}, so --set cannot change it. Use another profile and {choice.name}."
+        )
+    return profiles.parameters_for(task, n_rows, choice.source, profile, overrides) | choice.implied
+
+
+def check(task: Task, split: Split, method: str, parameters: Parameters) -> str:
     """Raise for bad parameters or data. Return why the method cannot do the task, or "" if it can."""
     try:
         estimator = build_estimator(task, method, parameters, 0)

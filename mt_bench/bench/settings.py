@@ -1,17 +1,21 @@
 """Parameters given with `--set`: `method.name=value`, or a settings file such as `tune` saves."""
 
 import re
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from mt_bench.bench.methods import find_method
-from mt_bench.bench.profiles import THESIS_VARIANTS, Parameters
+from mt_bench import plugins
+from mt_bench.bench.choices import choose, split_variant
 from mt_bench.errors import InputError, unknown
 from mt_bench.files import write_text
+from mt_bench.methods.common.classes import LEARNER
+from mt_bench.methods.common.record import Parameters
+from mt_bench.methods.common.registry import all_methods, built_in, find_method
 
 SETTINGS_FORMAT = 1
 _MAX_BYTES = 1_000_000
@@ -24,23 +28,30 @@ class Settings:
     entries: list[tuple[str | None, str, Parameters]] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, items: Iterable[str]) -> "Settings":
-        settings = cls()
+    def parse(cls, items: Iterable[str | tuple[str, Any]], methods: Iterable[str] = ()) -> "Settings":
+        """An item may also be a pair ("method.name", value). Of plug-ins, only those in `methods` are loaded."""
+        sources = {name: c.source for text in methods for c in choose(text) for name in (c.name, c.label)}
+        settings, from_files, typed_learners = cls(), [], list[Any]()
         for item in items:
-            if "=" in item and not Path(item).is_file():
-                settings.entries.append(_parse_assignment(item))
+            if isinstance(item, tuple) or ("=" in item and not Path(item).is_file()):
+                method, parameters = _assigned(*item) if isinstance(item, tuple) else _parse_assignment(item)
+                _require_known(label := _label_of(method, sources), parameters, sources)
+                settings.entries.append((None, label, parameters))
+                typed_learners += parameters.values()
             else:
-                settings.entries += _read(Path(item))
-        for _, method, parameters in settings.entries:
-            known = find_method("mt" if method in THESIS_VARIANTS else method).parameter_names()
-            for name in parameters:
-                if name not in known:
-                    raise unknown(f"parameter of {method}:", name, known)
+                settings.entries += (read := _read(Path(item)))
+                from_files += [(item, entry) for entry in read]
+        for file, (_, method, parameters) in from_files:
+            if method in sources or built_in(method.partition("@")[0]):  # a file may hold more than is needed
+                _require_known(method, parameters, sources)
+                _require_no_code(file, method, parameters, typed_learners)
         return settings
 
     def overrides(self, task: str, *methods: str) -> Parameters:
-        matching = [given for name, method, given in self.entries if name in (None, task) and method in methods]
-        return {name: value for given in matching for name, value in given.items()}
+        """The parameters under any of these names. Those of a named variant win over those of its method."""
+        matching = [entry for entry in self.entries if entry[0] in (None, task) and entry[1] in methods]
+        matching.sort(key=lambda entry: "@" in entry[1])
+        return {name: value for _, _, given in matching for name, value in given.items()}
 
     def require_used(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Refuse settings that none of the (task, method) pairs would use. A file may hold more than is needed."""
@@ -58,11 +69,49 @@ class Settings:
         write_text(path, yaml.safe_dump({"format": SETTINGS_FORMAT, "settings": entries}, sort_keys=False))
 
 
-def _parse_assignment(item: str) -> tuple[None, str, Parameters]:
+def _label_of(method: str, sources: Mapping[str, str]) -> str:
+    """A plug-in may be called as in `--methods`, or by its label."""
+    base, variant = split_variant(method)
+    if not plugins.is_reference(base):
+        return method
+    if base not in sources.values():
+        raise InputError(f"--set names {method}, which is not being run. Give it as a method too.")
+    return base.rpartition(":")[2] + variant
+
+
+def _require_known(label: str, parameters: Parameters, sources: Mapping[str, str]) -> None:
+    base = label.partition("@")[0]
+    if not (label in sources or base in sources or built_in(base)):
+        raise unknown("method", base, dict.fromkeys([*sources, *all_methods()]))
+    known = find_method(sources.get(label) or sources.get(base, base)).parameter_names()
+    for name in parameters:
+        if (LEARNER if str(name).startswith(f"{LEARNER}__") else name) not in known:
+            raise unknown(f"parameter of {label}:", name, known)
+
+
+def _require_no_code(file: str, method: str, parameters: Parameters, typed_learners: list[Any]) -> None:
+    for name, value in parameters.items():
+        if name.rpartition("__")[2] == LEARNER and plugins.is_reference(value) and value not in typed_learners:
+            raise InputError(
+                f"{file} names the class {value}, but a settings file never runs code. If you trust it, add "
+                f"{shlex.quote(f'{method}.{name}={value}')} to --set."
+            )
+
+
+def _assigned(key: str, value: Any) -> tuple[str, Parameters]:
+    method, _, name = key.rpartition(".")
+    if not method:
+        raise InputError(f"A setting's name is method.parameter, such as mt.alpha, not {key!r}.")
+    return method, {name: value}
+
+
+def _parse_assignment(item: str) -> tuple[str, Parameters]:
     key, text = item.split("=", 1)
     method, _, name = key.strip().rpartition(".")
     if not method or not text.strip():
         raise InputError(f"--set takes method.parameter=value, such as mt.alpha=0.1, not {item!r}.")
+    if name.rpartition("__")[2] == LEARNER and plugins.is_reference(text):
+        return method, {name: plugins.anchored(text)}
     try:
         value: Any = None if text == "None" else yaml.safe_load(text)
     except yaml.YAMLError:
@@ -71,7 +120,7 @@ def _parse_assignment(item: str) -> tuple[None, str, Parameters]:
         ) from None
     # YAML takes 1e-3 for text.
     is_number = isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+e[-+]?\d+", value, re.IGNORECASE)
-    return None, method, {name: float(value) if is_number else value}
+    return method, {name: float(value) if is_number else value}
 
 
 def _read(path: Path) -> list[tuple[str | None, str, Parameters]]:

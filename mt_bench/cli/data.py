@@ -2,7 +2,7 @@
 
 import argparse
 
-from mt_bench.cli import options
+from mt_bench.cli import console, options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -10,19 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from mt_bench.cli.console import say
-    from mt_bench.datasets import catalogue
-    from mt_bench.errors import DataUnavailableError
+    from mt_bench.workflows.inventory import fetch_data
 
-    sources = catalogue.expand(arguments.tasks or catalogue.built_in_tasks())
-    files, missing = dict.fromkeys(file for source in sources for file in catalogue.find_task(source).files), []
-    for file in files:
-        try:
-            say(f"{file.name}: {file.fetch()}")
-        except DataUnavailableError as error:
-            missing.append(str(error))
-    if missing:
-        raise DataUnavailableError("\n".join(missing))
-    if not files:
-        say("These tasks need no download.")
+    fetch_data(arguments.tasks, console)
     return 0

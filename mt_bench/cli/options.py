@@ -1,8 +1,14 @@
 """The flags that several commands share."""
 
 import argparse
+import dataclasses
 import re
 from pathlib import Path
+from typing import TypeVar
+
+Options = TypeVar("Options")
+TASKS = "task names, task files or .py files of tasks"
+METHODS = "names from `mt-bench list`, mine.py:Class or package.module:Class, each with an optional @variant"
 
 
 def names(text: str) -> list[str]:
@@ -18,7 +24,7 @@ class _Assignments(argparse.Action):
     ) -> None:
         assert isinstance(values, list)
         # MLproject passes all of them in one string, with commas or spaces between.
-        found = [item for value in values for item in re.split(r"[,\s]+(?=[\w-]+(?:\.\d+)?\.[a-z_]+=)", value)]
+        found = [item for value in values for item in re.split(r"[,\s]+(?=[^\s,=\[\]]+\.[A-Za-z_]\w*=)", value)]
         setattr(namespace, self.dest, [*getattr(namespace, self.dest), *found])
 
 
@@ -35,6 +41,22 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 def add_output(parser: argparse.ArgumentParser, default: str = "results") -> None:
     parser.add_argument("--output", type=Path, metavar="DIR", help=f"where the report goes (default: {default})")
+
+
+def filled(kind: type[Options], arguments: argparse.Namespace) -> Options:
+    """A dataclass, from the flags that have the names of its fields."""
+    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: getattr(arguments, name) for name in names if hasattr(arguments, name)})
+
+
+def add_searching(parser: argparse.ArgumentParser, output: str) -> None:
+    parser.add_argument(
+        "--storage", metavar="URL", help="a SQLite file or a database URL (default: MT_BENCH_STORAGE, or optuna.db)"
+    )
+    parser.add_argument("--seed", type=int, metavar="S", help="seeds training and sampling (default: 0)")
+    add_settings(parser)
+    add_execution(parser)
+    add_output(parser, output)
 
 
 def add_execution(parser: argparse.ArgumentParser) -> None:

@@ -3,16 +3,8 @@
 import argparse
 import csv
 import dataclasses
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mt_bench.errors import InputError
-from mt_bench.files import require_writable_folder
 from mt_bench.tables.options import DATE_ORDERS, SUMMARY_ROWS, ReadingOptions
-
-if TYPE_CHECKING:
-    from mt_bench.constraints import Constraint
-    from mt_bench.datasets.table_task import TableSpec
 
 
 def _columns(text: str) -> list[str]:
@@ -46,30 +38,14 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--summary-rows", choices=SUMMARY_ROWS, help="what to do with subtotals, totals and averages")
 
 
-def reading_options(arguments: argparse.Namespace, base: ReadingOptions | None = None) -> ReadingOptions:
-    base = base or ReadingOptions()
-    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(base)}
-    given |= {name: (*getattr(base, name), *(given[name] or ())) for name in ("missing", "not_missing")}
-    return dataclasses.replace(base, **{name: value for name, value in given.items() if value is not None})
+def add_model(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("model", metavar="MODEL", help=meaning)
+    parser.add_argument(
+        "--no-pickle", action="store_true", help="refuse a model that could run code: use it on files from strangers"
+    )
 
 
-def directions(arguments: argparse.Namespace) -> "tuple[Constraint, ...]":
-    from mt_bench.constraints import Decreasing, Increasing
-
-    return (*map(Increasing, arguments.increasing), *map(Decreasing, arguments.decreasing))
-
-
-def task_file_of(path: Path) -> "TableSpec | None":
-    """What DATA describes, if it is a task file and not a table."""
-    from mt_bench.datasets.catalogue import TASK_FILE_SUFFIXES
-    from mt_bench.datasets.task_file import read_task_file
-
-    return read_task_file(path) if path.suffix.lower() in TASK_FILE_SUFFIXES else None
-
-
-def require_output_file(path: Path, *inputs: Path) -> None:
-    require_writable_folder(path.parent)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"Writing {path} would overwrite the input. Choose another name.")
+def reading_options(arguments: argparse.Namespace) -> ReadingOptions:
+    return ReadingOptions(
+        **{field.name: getattr(arguments, field.name) for field in dataclasses.fields(ReadingOptions)}
+    )

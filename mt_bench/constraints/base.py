@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -81,7 +81,14 @@ class Totals:
 
 
 class PopulationConstraint(Constraint):
-    """A constraint on the outputs of the real rows, taken together."""
+    """A constraint on the outputs of the real rows, taken together. Its figure is reported as `measure_name`."""
+
+    measure_name: ClassVar[str]
+
+    @property
+    def budget(self) -> float | None:
+        """The most that `tune` allows the figure to be on validation rows, or None if it is not to judge by it."""
+        return None
 
     @property
     def on_classes(self) -> bool:

@@ -27,6 +27,12 @@ class DIDI(PopulationConstraint):
     ratio: float = 0.2
     scale: Literal["class", "probability"] = field(default="class", kw_only=True)
 
+    measure_name = "didi_ratio"
+
+    @property
+    def budget(self) -> float:
+        return round(self.ratio + 0.1, 9)  # the ratio binds the training rows, and not new ones
+
     def __post_init__(self) -> None:
         require_number("The DIDI ratio", self.ratio, 0)
         require_choice("scale", self.scale, ("class", "probability"))
@@ -42,7 +48,7 @@ class DIDI(PopulationConstraint):
     def measure(self, totals: Totals, outputs: Array, labels: Array) -> tuple[str, float, float]:
         index, reference = totals.value(outputs), self._index_of_labels(totals.groups, labels)
         ratio = index / reference if reference > 0 else (0.0 if index == 0 else math.inf)
-        return "didi_ratio", ratio, max(0.0, ratio - self.ratio)
+        return self.measure_name, ratio, max(0.0, ratio - self.ratio)
 
     def _index_of_labels(self, values: Array, labels: Array) -> float:
         known = ~np.isnan(labels[:, 0])
@@ -61,6 +67,12 @@ class ClassBalance(PopulationConstraint):
 
     slack: float = 0.05
 
+    measure_name = "class_frequency_std"
+
+    @property
+    def budget(self) -> float:
+        return 0.05
+
     def __post_init__(self) -> None:
         require_number("The ClassBalance slack", self.slack, 0)
 
@@ -76,4 +88,4 @@ class ClassBalance(PopulationConstraint):
         return Totals(str(self), np.zeros(n_rows, np.int64), np.ones((1, 1)), most / n_rows, summed=False)
 
     def measure(self, totals: Totals, outputs: Array, labels: Array) -> tuple[str, float, float]:
-        return "class_frequency_std", float(outputs.mean(axis=0).std()), max(0.0, totals.value(outputs) - totals.bound)
+        return self.measure_name, float(outputs.mean(axis=0).std()), max(0.0, totals.value(outputs) - totals.bound)

@@ -1,1 +1,5 @@
-"""Tasks, their splits, and task files."""
+"""Tasks: datasets with their splits, their constraints and their protocols."""
+
+from mt_bench.datasets.task import DataFile, Split, Task
+
+__all__ = ["DataFile", "Split", "Task"]

@@ -28,4 +28,14 @@ def population_task(
 
     metric = "accuracy" if problem == "classification" else "r2"
     settings = {"mt": {"estimator": "linear", "scaling": "minmax"}, "linear": {"scaling": "minmax"}}
-    return Task(name, problem, description, load, (constraint,), metric=metric, files=(file,), settings=settings)
+    return Task(
+        name,
+        problem,
+        description,
+        load,
+        (constraint,),
+        metric=metric,
+        files=(file,),
+        settings=settings,
+        suite="population",
+    )

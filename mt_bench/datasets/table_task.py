@@ -17,7 +17,7 @@ from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import require_column
 from mt_bench.tables.inference import Supervised, Target, read_features, read_target
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.tables.reading import read_sheet
+from mt_bench.tables.reading import read_sheet, sheet_of
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,13 @@ class UserTable:
         return self.split
 
 
-def read_table(spec: TableSpec) -> UserTable:
-    """Read and check everything that can be checked without a method."""
-    reader = CellReader(read_sheet(spec.data, spec.reading, spec.expected, spec.target), spec.reading)
-    names = reader.sheet.names
+def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
+    """Read and check everything that can be checked without a method. A `frame` takes the place of the file."""
+    if frame is None:
+        sheet = read_sheet(spec.data, spec.reading, spec.expected, spec.target)
+    else:
+        sheet = sheet_of(frame, spec.data, spec.reading, spec.target)
+    reader, names = CellReader(sheet, spec.reading), sheet.names
     name = require_column(spec.target, names)
     constraints = tuple(on_columns(constraint, names) for constraint in spec.constraints)
     balanced = any(isinstance(constraint, ClassBalance) for constraint in constraints)

@@ -60,7 +60,7 @@ class Task:
 
     `metric` ranks the methods (by default r2 or log_loss). `settings` maps a method to parameters that belong to
     this task's protocol. `curve_rows` are the rows that response curves pass through, in place of test rows,
-    and `truth` is the noise-free function of a generated task.
+    and `truth` is the noise-free function of a generated task. `suite` names the methods that run by default.
     """
 
     name: str
@@ -76,6 +76,7 @@ class Task:
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     curve_rows: Callable[[], pd.DataFrame] | None = None
     truth: Callable[[pd.DataFrame], Any] | None = None
+    suite: str = "default"
 
     @property
     def main_metric(self) -> str:

@@ -11,6 +11,7 @@ import pydantic
 import yaml
 
 from mt_bench.constraints import KINDS, Constraint, Ordered
+from mt_bench.datasets.catalogue import TASK_FILE_SUFFIXES
 from mt_bench.datasets.table_task import SplitRule, TableSpec, read_table
 from mt_bench.datasets.task import Task
 from mt_bench.errors import InputError, unknown
@@ -146,3 +147,8 @@ def _build(kind: type[_Built], keys: dict[str, Any], where: str) -> _Built:
     if key not in keys:
         raise InputError(f"The key `{key}` is missing from {where}. Add it.")
     raise InputError(f"`{key}` in {where} cannot be {keys[key]!r}. {error['msg']}.")
+
+
+def task_file_of(path: Path) -> TableSpec | None:
+    """What `path` describes, if it is a task file and not a table."""
+    return read_task_file(path) if path.suffix.lower() in TASK_FILE_SUFFIXES else None

@@ -1,1 +1,1 @@
-"""What `mt-bench fit` does."""
+"""What `mt-bench fit` does, callable from Python as `mt_bench.fit`."""

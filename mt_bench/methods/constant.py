@@ -1,7 +1,7 @@
 """The model that ignores its input."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -9,7 +9,9 @@ from sklearn.utils import Tags
 from mt_bench.arrays import Array
 from mt_bench.constraints import DIDI, Constraint, ShapeConstraint
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
-from mt_bench.methods.common.training_data import TrainingData, to_scores
+from mt_bench.methods.common.record import Method
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.base import Constant
 
 
 class _Constant(ConstrainedEstimator):
@@ -20,10 +22,14 @@ class _Constant(ConstrainedEstimator):
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         labelled = data.labelled()
-        self.score_ = to_scores(np.average(labelled.targets, axis=0, weights=labelled.weights), data.n_classes)
+        self.model_ = Constant(data.objective.intercept(labelled.targets, labelled.weights))
 
-    def _scores(self, rows: Array) -> Array:
-        return np.tile(self.score_, (len(rows), 1))
+    @property
+    def score_(self) -> Array:
+        return np.asarray(self.model_.scores)
+
+    def _released_model(self, state: dict[str, Any]) -> Constant:
+        return Constant(state.pop("score_"))
 
 
 class ConstantRegressor(Regressor, _Constant):
@@ -42,3 +48,14 @@ class ConstantClassifier(Classifier, _Constant):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
         return tags
+
+
+METHOD = Method(
+    "constant",
+    "The mean label",
+    regressor=ConstantRegressor,
+    classifier=ConstantClassifier,
+    constrained=False,
+    suites=("default", "floor"),
+    position=10,
+)

@@ -1,15 +1,16 @@
 """The unconstrained linear learner, as the baseline of the tasks where Moving Targets teaches one."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from mt_bench.arrays import Array
 from mt_bench.errors import require_choice
 from mt_bench.methods.common import learners
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.methods.common.record import Method
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.schema.encoding import encode
+from mt_bench.models.base import Encoded
+from mt_bench.schema.encoder import Encoder
 
 
 class _Linear(ConstrainedEstimator):
@@ -20,15 +21,14 @@ class _Linear(ConstrainedEstimator):
         require_choice("scaling", self.scaling, ("standard", "minmax"))
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        data, self._n_classes = data.labelled(), data.n_classes
-        learner = learners.new_learner("linear", data.n_classes, rng)
-        inputs = encode(self.schema_, data.rows, self.scaling, float)
-        self.estimator_ = learners.teach(learner, inputs, data.targets, data.weights, rng)
+        data, encoder = data.labelled(), Encoder(self.schema_, scaling=self.scaling)
+        learner = learners.new_learner("linear", data.objective, rng)
+        self.estimator_ = learners.teach(learner, encoder(data.rows, float), data.targets, data.weights, rng)
+        self.model_ = Encoded(encoder, learners.as_model(self.estimator_, data.objective, named=True))
 
-    def _scores(self, rows: Array) -> Array:
-        return learners.learner_scores(
-            self.estimator_, encode(self.schema_, rows, self.scaling, float), self._n_classes
-        )
+    def _released_model(self, state: dict[str, Any]) -> Encoded:
+        encoder = Encoder(state["schema_"], scaling=state["scaling"])
+        return Encoded(encoder, learners.as_model(state["estimator_"], state["objective_"], named=True))
 
 
 class LinearRegressor(Regressor, _Linear):
@@ -37,3 +37,14 @@ class LinearRegressor(Regressor, _Linear):
 
 class LinearClassifier(Classifier, _Linear):
     """Logistic regression on the encoded table."""
+
+
+METHOD = Method(
+    "linear",
+    "Linear or logistic regression, unconstrained",
+    regressor=LinearRegressor,
+    classifier=LinearClassifier,
+    constrained=False,
+    suites=("population", "population/thesis"),
+    position=20,
+)

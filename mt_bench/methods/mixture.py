@@ -9,6 +9,8 @@ from sklearn.mixture import GaussianMixture
 from mt_bench.arrays import Array
 from mt_bench.errors import require_number
 from mt_bench.methods.common.estimator import Callback, TableEstimator
+from mt_bench.methods.common.record import Method
+from mt_bench.models.mixture import Gaussians
 
 
 class Mixture(DensityMixin, TableEstimator):
@@ -24,13 +26,25 @@ class Mixture(DensityMixin, TableEstimator):
         for count in range(1, min(self.max_components, len(rows)) + 1):
             mixture = GaussianMixture(count, n_init=2, random_state=self.random_state).fit(rows)
             if (bic := float(mixture.bic(rows))) < lowest:
-                self.mixture_, lowest = mixture, bic
+                self.mixture_, self.model_, lowest = mixture, _as_model(mixture), bic
             report({"components": count, "bic": bic})
         return self
 
     def score_samples(self, X: Any) -> Array:
         rows = self._to_rows(X)
-        return np.asarray(self.mixture_.score_samples(rows))
+        return np.asarray(self.model_.log_density(rows))
 
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())
+
+    def _released_model(self, state: dict[str, Any]) -> Gaussians:
+        return _as_model(state["mixture_"])
+
+
+def _as_model(mixture: GaussianMixture) -> Gaussians:
+    return Gaussians(mixture.weights_, mixture.means_, mixture.precisions_cholesky_)
+
+
+METHOD = Method(
+    "mixture", "A Gaussian mixture, sized by BIC", density=Mixture, constrained=False, suites=("density",), position=120
+)

@@ -1,14 +1,21 @@
 """The unconstrained network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from mt_bench.engines.numba.trainer import DenseTrainer
+from mt_bench.engines.numba.trainer import DenseTrainer, load_kernel
 from mt_bench.engines.stopping import EarlyStopping
 from mt_bench.errors import require_number
 from mt_bench.methods.common.estimator import Classifier, Regressor, Report
-from mt_bench.methods.common.network_options import DenseEstimator, default_row_loss
+from mt_bench.methods.common.network_options import DenseEstimator
+from mt_bench.methods.common.network_profiles import (
+    network_space,
+    stopped_network,
+)
+from mt_bench.methods.common.record import Method, Parameters, Situation
+from mt_bench.methods.common.space import Dimension, around
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models import dense
 from mt_bench.schema.encoding import encode
@@ -47,7 +54,7 @@ class _MLP(DenseEstimator):
         trainer = DenseTrainer(
             self._initial_weights(data, rng),
             self.activation,
-            default_row_loss(data),
+            data.objective.kernel_loss,
             rng,
             batch_size=self.batch_size,
             rate=self.learning_rate,
@@ -57,12 +64,12 @@ class _MLP(DenseEstimator):
         stopping = EarlyStopping(trainer.parameters, self.patience)
         for _ in range(self.max_epochs):
             loss = trainer.epoch(inputs, train.targets, train.weights)
-            self.weights_ = trainer.parameters
+            self._keep(trainer.parameters)
             held_loss = held.loss(dense.predict(self.weights_, held_inputs, self.activation))
             report({"loss": loss, "holdout_loss": held_loss})
             if stopping.should_stop(held_loss, self.weights_):
                 break
-        self.weights_ = stopping.best
+        self._keep(stopping.best)
 
 
 class MLPRegressor(Regressor, _MLP):
@@ -71,3 +78,26 @@ class MLPRegressor(Regressor, _MLP):
 
 class MLPClassifier(Classifier, _MLP):
     """The classifier that matches `MLPRegressor`."""
+
+
+def _settings(situation: Situation) -> Parameters:
+    return stopped_network(situation, max_epochs=60, patience=10)
+
+
+def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
+    yield from network_space(default)
+    yield around("patience", default)
+
+
+METHOD = Method(
+    "mlp",
+    "A dense network, unconstrained",
+    regressor=MLPRegressor,
+    classifier=MLPClassifier,
+    settings=_settings,
+    space=_space,
+    constrained=False,
+    warm_up=lambda _: load_kernel(),
+    suites=("default", "default/thesis", "population"),
+    position=30,
+)

@@ -1,134 +1,28 @@
 """Making any estimator exactly monotone, by sorting its predictions on a grid."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
 
-from mt_bench.arrays import Array
-from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
-from mt_bench.constraints.monotonic import Monotonic, merged_orders
-from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
+from mt_bench.constraints import Constraint
+from mt_bench.errors import InputError, require_choice
 from mt_bench.methods.common import learners
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.methods.common.rearrangement import SUPPORT, Rearrangement
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.models.grid import Axis, place_knots, rearranged_scores
-from mt_bench.schema.encoding import encode
-
-MAX_GRID = 1_000_000
-DEFAULT_BUDGET, _POINTS_PER_TABLE = 4096, 200_000
-_TRACED_ROWS = 200
-_CANDIDATES = 24  # quantiles, and as many evenly spaced values, that the knots are chosen from
-_TOLERANCE = 2e-5  # of the scores' variance: a finer grid would only cost time
+from mt_bench.models.base import Encoded
+from mt_bench.models.grid import Grid
+from mt_bench.models.learner import Learner
+from mt_bench.schema.encoder import Decoder, encoder_for
+from mt_bench.schema.frames import as_table
 
 
-class RearrangingEstimator(ConstrainedEstimator):
-    """A subclass supplies the model to be rearranged, as `_raw_scores`."""
+class _Rearranged(ConstrainedEstimator):
+    support = SUPPORT
 
-    support: ClassVar[Mapping[type[Constraint], Support]] = dict.fromkeys(
-        (Increasing, Decreasing, Ordered), "guaranteed"
-    )
-    _smallest_budget: ClassVar[int] = 64
-    grid_budget: int | None
-    n_knots: int | None
-
-    def support_of(self, constraint: Constraint) -> Support:
-        """A callback sees the model before it is rearranged."""
-        support = super().support_of(constraint)
-        return "encouraged" if support == "guaranteed" and getattr(self, "axes_", None) == [] else support
-
-    @contextmanager
-    def _rearranging(self, data: TrainingData, rng: np.random.Generator, report: Report) -> Iterator[Report]:
-        """Train inside this block, reporting to what it yields. The grid is placed however the training ends."""
-        self.axes_: list[Axis] = []
-        can_predict = False
-
-        def relay(record: dict[str, float]) -> None:
-            nonlocal can_predict
-            can_predict = True
-            report(record)
-
-        try:
-            yield relay
-            can_predict = True
-        finally:
-            if can_predict:
-                self._place_grid(data, rng)
-            else:
-                del self.schema_  # nothing was learnt, and an earlier fit must not answer without its grid
-
-    def _check_grid(self) -> None:
-        if self.grid_budget is not None:
-            require_number("grid_budget", self.grid_budget, 1, MAX_GRID, whole=True)
-        if self.n_knots is not None:
-            require_number("n_knots", self.n_knots, 2, whole=True)
-        for constraint in self._shapes:
-            if isinstance(constraint, Monotonic) and constraint.within:
-                raise UnsupportedError(
-                    f"Rearranging sorts a feature's whole range, so not {constraint}. Use mt-adaptive."
-                )
-        numbers = {self.schema_.position(c.feature) for c in self._shapes if isinstance(c, Monotonic)}
-        levels = [len(order.levels) for order in merged_orders(self.constraints_, self.schema_).values()]
-        least = (self.n_knots or 2) ** len(numbers) * math.prod(levels)
-        if least > (budget := self.grid_budget or DEFAULT_BUDGET):
-            needed = f"{least:,}" if least < 10**12 else f"10^{math.floor(math.log10(least))}"
-            # With the default grid, it is the task that is beyond the method, and not an option that is wrong.
-            raise (InputError if self.grid_budget or self.n_knots else UnsupportedError)(
-                f"The grid needs at least {needed} points for each row, over the grid_budget of {budget:,}. "
-                f"Raise grid_budget (up to {MAX_GRID:,}; prediction slows in proportion), "
-                f"{'lower n_knots, ' * bool(self.n_knots)}or use the trees or umnn method, which need no grid."
-            )
-
-    def _place_grid(self, data: TrainingData, rng: np.random.Generator) -> None:
-        axes = {}
-        for constraint in self._shapes:
-            if isinstance(constraint, Monotonic):
-                position = self.schema_.position(constraint.feature)
-                axes[position] = Axis(position, self._knots(constraint, data.rows[:, position]), constraint.sign)
-        for position, order in merged_orders(self.constraints_, self.schema_).items():
-            axes[position] = Axis(position, order.codes(self.schema_), at_or_below=order.closure(strict=False))
-        self.axes_ = list(axes.values())
-        if self.n_knots is None and axes:
-            rows = data.rows[rng.permutation(len(data))[:_TRACED_ROWS]]
-            tolerance = _TOLERANCE * float(self._raw_scores(rows).var())
-            self.axes_ = place_knots(
-                self._grid_scores, self.axes_, rows, self.grid_budget or self._budget(data), tolerance
-            )
-        self.grid_size_ = int(np.prod([len(axis.knots) for axis in self.axes_]))
-
-    def _budget(self, data: TrainingData) -> int:
-        """The default budget shrinks with the number of distinct grids that a table like this one needs."""
-        free = np.delete(data.rows, [axis.position for axis in self.axes_], axis=1)
-        n_grids = len(pd.DataFrame(free).drop_duplicates()) if free.shape[1] else 1
-        least = math.prod(2 if axis.at_or_below is None else len(axis.knots) for axis in self.axes_)
-        return min(max(_POINTS_PER_TABLE // n_grids, least, self._smallest_budget), DEFAULT_BUDGET)
-
-    def _knots(self, constraint: Monotonic, values: Array) -> Array:
-        """Knots over the bounds and the training range."""
-        low, high = min(constraint.probed[0], values.min()), max(constraint.probed[1], values.max())
-        if self.n_knots is not None:
-            return np.linspace(low, high, self.n_knots)
-        quantiles = np.quantile(values, np.linspace(0, 1, _CANDIDATES), method="nearest")
-        even = np.linspace(low, high, _CANDIDATES)
-        return np.unique(np.concatenate([quantiles, np.round(even) if constraint.whole else even]))
-
-    def _raw_scores(self, rows: Array) -> Array:
-        raise NotImplementedError
-
-    def _grid_scores(self, rows: Array, positions: list[int], points: Array) -> Array:
-        """The raw scores, (rows, points), when each point in turn replaces the columns at `positions`."""
-        crossed = np.repeat(rows[:, None, :], len(points), axis=1)
-        crossed[:, :, positions] = points
-        return self._raw_scores(crossed.reshape(-1, rows.shape[1])).reshape(len(rows), len(points))
-
-    def _scores(self, rows: Array) -> Array:
-        return rearranged_scores(self._grid_scores, self.axes_, rows) if self.axes_ else self._raw_scores(rows)
-
-
-class _Rearranged(RearrangingEstimator):
     def __init__(
         self,
         estimator: Any = "boosting",
@@ -146,35 +40,70 @@ class _Rearranged(RearrangingEstimator):
         self.scaling = scaling
         self.random_state = random_state
 
+    @property
+    def _rearrangement(self) -> Rearrangement:
+        return Rearrangement(self.schema_, self.constraints_, self.grid_budget, self.n_knots)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+        self._categoricals = [name for name, dtype in as_table(X).dtypes.items() if dtype == "category"]
+        return super()._prepare(X, y, sample_weight)
+
     def _check(self, data: TrainingData) -> None:
         require_choice("scaling", self.scaling, ("auto", "standard", "minmax", None))
-        learners.new_learner(self.estimator, data.n_classes, np.random.default_rng(0))
-        self._check_grid()
+        if isinstance(self.estimator, FrozenEstimator):
+            self._fitted_already(data)
+        else:
+            learners.new_learner(self.estimator, data.objective, np.random.default_rng(0))
+        self._rearrangement.check()
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        learner, self._n_classes = learners.new_learner(self.estimator, data.n_classes, rng), data.n_classes
+        with self._rearrangement.after(self, data, rng):
+            if isinstance(self.estimator, FrozenEstimator):
+                self.estimator_, self.model_ = self.estimator, self._fitted_already(data)
+            else:
+                self._train(data, rng, report)
+
+    def _train(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        learner = learners.new_learner(self.estimator, data.objective, rng)
         # Our own estimators and pipelines name their columns; a bare learner wants numbers.
         takes_table = isinstance(learner, ConstrainedEstimator) or hasattr(learner, "steps")
-        self._scaling: Any = (None if takes_table else "standard") if self.scaling == "auto" else self.scaling
-        self.estimator_ = learner
-        with self._rearranging(data, rng, report) as relay:
-            if isinstance(learner, ConstrainedEstimator):
-                labels = data.targets @ np.arange(data.n_classes) if data.n_classes > 2 else data.targets[:, 0]
-                learner.fit(self._inputs(data.rows), labels, data.weights, callback=lambda _, record: relay(record))
-            else:
-                known = data.labelled()
-                self.estimator_ = learners.teach(learner, self._inputs(known.rows), known.targets, known.weights, rng)
+        scaling: Any = (None if takes_table else "standard") if self.scaling == "auto" else self.scaling
+        encoder = encoder_for(self.schema_, scaling)
 
-    def _inputs(self, rows: Array) -> Any:
-        return (
-            self.schema_.to_table(rows) if self._scaling is None else encode(self.schema_, rows, self._scaling, float)
-        )
+        def keep(fitted: Any) -> None:
+            function = learners.as_model(fitted, data.objective, named=isinstance(self.estimator, str))
+            self.estimator_, self.model_ = fitted, Encoded(encoder, function)
 
-    def _raw_scores(self, rows: Array) -> Array:
-        scores = learners.learner_scores(self.estimator_, self._inputs(rows), self._n_classes)
-        if not np.isfinite(scores).all():
-            raise InputError("The wrapped estimator predicted NaN or infinity, which cannot be put in order.")
-        return scores
+        def relay(current: Any, record: dict[str, float]) -> None:
+            keep(current)
+            report(record)
+
+        if isinstance(learner, ConstrainedEstimator):
+            keep(learner.fit(encoder(data.rows, float), data.learner_labels, data.weights, callback=relay))
+        else:
+            known = data.labelled()
+            keep(learners.teach(learner, encoder(known.rows, float), known.targets, known.weights, rng))
+
+    def _fitted_already(self, data: TrainingData) -> Encoded:
+        """The user's fitted model, which reads the user's columns and answers in the user's labels."""
+        fitted, classes = self.estimator.estimator, None
+        if self.scaling not in ("auto", None):
+            raise InputError("A FrozenEstimator gets the columns as they are. Leave scaling at 'auto'.")
+        if is_classifier(fitted) != data.objective.classifies:
+            kind = "Classifier" if is_classifier(fitted) else "Regressor"
+            raise InputError(f"The frozen {type(fitted).__name__} is a {kind.lower()}. Use Rearranged{kind}.")
+        if data.objective.classifies:
+            ours, theirs = self.classes_.tolist(), np.asarray(fitted.classes_).tolist()
+            if set(ours) != set(theirs):
+                raise InputError(f"The frozen model has the classes {theirs}, but y has {ours}. Pass its own labels.")
+            classes = np.array([ours.index(label) for label in theirs])
+        plain = tuple(c.name for c in self.schema_.columns if c.categories and c.name not in self._categoricals)
+        decoder = Decoder(self.schema_, plain, as_array=not self._by_name)
+        return Encoded(decoder, Learner(fitted, data.objective, classes, in_labels=True))
+
+    def _released_model(self, state: dict[str, Any]) -> Grid:
+        learner = learners.as_model(state["estimator_"], state["objective_"], named=isinstance(state["estimator"], str))
+        return Grid(Encoded(encoder_for(state["schema_"], state["_scaling"]), learner), tuple(state["axes_"]))
 
 
 class RearrangedRegressor(Regressor, _Rearranged):
@@ -186,6 +115,9 @@ class RearrangedRegressor(Regressor, _Rearranged):
     fitted estimator best, or evenly if `n_knots` is given. The estimator's answer for a row must not depend on
     chance or on the other rows that it is asked about.
 
+    A model that is fitted already goes in as `sklearn.frozen.FrozenEstimator(model)`. `fit` then only places the grid.
+
+    >>> from mt_bench.constraints import Increasing
     >>> from sklearn.neighbors import KNeighborsRegressor
     >>> model = RearrangedRegressor(KNeighborsRegressor(1), constraints=[Increasing(0)], n_knots=3)
     >>> model.fit([[0.0], [1.0], [2.0]], [0.0, 2.0, 1.0]).predict([[0.0], [1.0], [2.0]]).round(6).tolist()

@@ -1,18 +1,20 @@
 """scikit-learn's monotone gradient boosting."""
 
-from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
-from mt_bench.constraints.monotonic import Monotonic, merged_orders
-from mt_bench.errors import UnsupportedError, require_number
+from mt_bench.errors import require_number
+from mt_bench.methods.common.copying import boosted_trees
+from mt_bench.methods.common.directions import directed_encoder, input_directions, require_whole_ranges
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.methods.common.record import Method, Situation
+from mt_bench.methods.common.space import Dimension, around
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.schema.encoding import encode, input_columns
+from mt_bench.models.base import Encoded
 
 
 class _Trees(ConstrainedEstimator):
@@ -49,17 +51,16 @@ class _Trees(ConstrainedEstimator):
         require_number("validation_fraction", self.validation_fraction, 0, 0.9)
         for name, least in (("max_iter", 1), ("max_leaf_nodes", 2), ("min_samples_leaf", 1), ("patience", 1)):
             require_number(name, getattr(self, name), least, whole=True)
-        for constraint in self.constraints_:
-            if isinstance(constraint, Monotonic) and constraint.within:
-                raise UnsupportedError(f"Trees are monotone everywhere or nowhere, so not {constraint}. Use mt or sbr.")
+        require_whole_ranges(self.constraints_, "Trees are")
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        self._orders = merged_orders(self.constraints_, self.schema_)
+        encoder = directed_encoder(self.schema_, self.constraints_)
         train, held = data.labelled().hold_out(self.validation_fraction, rng)
         if not held.targets.any(axis=0).all() or (train.targets.sum(axis=0) == 0).any():
             train = held = data.labelled()  # a class is too rare to be split
-        inputs, signs = self._inputs(train.rows)
-        self.booster_ = (HistGradientBoostingClassifier if data.n_classes else HistGradientBoostingRegressor)(
+        signs = input_directions(encoder, self.constraints_)
+        kind = HistGradientBoostingClassifier if data.objective.classifies else HistGradientBoostingRegressor
+        self.booster_ = kind(
             monotonic_cst=signs if signs.any() else None,
             learning_rate=self.learning_rate,
             max_iter=self.max_iter,
@@ -70,35 +71,16 @@ class _Trees(ConstrainedEstimator):
             n_iter_no_change=self.patience,
             random_state=int(rng.integers(2**31)),
         )
-        labels = [part.targets.argmax(axis=1) if data.n_classes > 2 else part.targets[:, 0] for part in (train, held)]
         # Boosting bins weighted rows far more slowly, so equal weights are not passed on.
         weights = train.weights if np.ptp(train.weights) > 0 else None
-        held_inputs, _ = self._inputs(held.rows)
-        self.booster_.fit(
-            inputs, labels[0], weights, X_val=held_inputs, y_val=labels[1], sample_weight_val=held.weights
-        )
+        inputs, held_inputs = encoder(train.rows, float), encoder(held.rows, float)
+        validation = {"X_val": held_inputs, "y_val": held.learner_labels, "sample_weight_val": held.weights}
+        self.booster_.fit(inputs, train.learner_labels, weights, **validation)
         self.n_iter_ = self.booster_.n_iter_
+        self.model_ = Encoded(encoder, boosted_trees(self.booster_))
 
-    def _inputs(self, rows: Array) -> tuple[Array, Array]:
-        """The booster's inputs and their directions.
-
-        An ordered category becomes the flags "at or above c", one for each named c. Moving up the order only
-        turns flags on, so a model that rises in every flag obeys exactly the declared partial order.
-        """
-        directions = {self.schema_.position(f): sign for c in self._shapes for f, sign in c.directions.items()}
-        sources = input_columns(self.schema_)
-        inputs, signs = [encode(self.schema_, rows, dtype=float)], [np.array([directions.get(at, 0) for at in sources])]
-        for position, order in self._orders.items():
-            codes, at_or_below = order.codes(self.schema_), order.closure(strict=False)
-            is_named = rows[:, position, None] == codes
-            inputs[0][np.ix_(is_named.any(axis=1), sources == position)] = 0
-            inputs.append(is_named @ at_or_below.T)
-            signs.append(np.ones(len(codes), int))
-        return np.column_stack(inputs), np.concatenate(signs)
-
-    def _scores(self, rows: Array) -> Array:
-        score = getattr(self.booster_, "decision_function", self.booster_.predict)
-        return np.asarray(score(self._inputs(rows)[0])).reshape(len(rows), -1)
+    def _released_model(self, state: dict[str, Any]) -> Encoded:
+        return Encoded(directed_encoder(state["schema_"], state["constraints_"]), boosted_trees(state["booster_"]))
 
 
 class TreesRegressor(Regressor, _Trees):
@@ -107,3 +89,23 @@ class TreesRegressor(Regressor, _Trees):
 
 class TreesClassifier(Classifier, _Trees):
     """The classifier that matches `TreesRegressor`."""
+
+
+def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
+    yield Dimension("learning_rate", low=0.02, high=0.4)
+    yield Dimension("max_leaf_nodes", low=2, high=63)
+    yield Dimension("min_samples_leaf", low=2, high=40)
+    yield Dimension("l2_regularization", low=0.01, high=100.0)
+    yield around("patience", default)
+
+
+METHOD = Method(
+    "trees",
+    "scikit-learn's monotone gradient boosting",
+    regressor=TreesRegressor,
+    classifier=TreesClassifier,
+    space=_space,
+    suites=("default", "baseline"),
+    position=60,
+    fit_rank=20,
+)

@@ -1,42 +1,22 @@
-"""The dense network: plain arrays, evaluated in NumPy, or in TensorFlow as a part of another objective."""
+"""The dense network as plain arrays, evaluated in NumPy."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
-from mt_bench.arrays import Array, Tensor
-from mt_bench.engines.tensorflow.backend import tensorflow
+from mt_bench.arrays import Array
 
 Activation = Literal["relu", "silu", "tanh"]
 ACTIVATIONS = ("relu", "silu", "tanh")
-# "cross_entropy" and "brier" take logits and probability targets; "brier" is the MSE of the probabilities.
-RowLoss = Literal["mse", "mae", "cross_entropy", "brier"]
 
 _PREDICTION_ROWS = 1024  # small enough for the hidden layers to stay in cache
 
 
-def initial_weights(sizes: Sequence[int], rng: np.random.Generator) -> list[Array]:
-    """Glorot-uniform matrices and zero biases, alternating."""
-    weights: list[Array] = []
-    for n_in, n_out in pairwise(sizes):
-        limit = np.sqrt(6 / (n_in + n_out))
-        weights += [rng.uniform(-limit, limit, (n_in, n_out)).astype(np.float32), np.zeros(n_out, np.float32)]
-    return weights
-
-
-def forward(weights: Sequence[Tensor], inputs: Tensor, activation: Activation) -> Tensor:
-    """The network on a (rows, inputs) tensor."""
-    tf = tensorflow()
-    for matrix, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
-        inputs = inputs @ matrix + bias
-        inputs = inputs * tf.sigmoid(inputs) if activation == "silu" else getattr(tf.nn, activation)(inputs)
-    return inputs @ weights[-2] + weights[-1]
-
-
 def predict(weights: Sequence[Array], inputs: Array, activation: Activation) -> Array:
-    """The same function as `forward` in NumPy, so that a fitted model never needs TensorFlow."""
+    """The network on (rows, inputs), in the precision of `inputs`."""
     weights = [array.astype(inputs.dtype, copy=False) for array in weights]
     outputs = np.empty((len(inputs), len(weights[-1])))
     for start in range(0, len(inputs), _PREDICTION_ROWS):
@@ -55,18 +35,27 @@ def predict(weights: Sequence[Array], inputs: Array, activation: Activation) -> 
     return outputs
 
 
-def probabilities(scores: Tensor) -> Tensor:
-    """One column of logits gives the positive class's probability; several give a softmax."""
-    tf = tensorflow()
-    return tf.sigmoid(scores) if scores.shape[-1] == 1 else tf.nn.softmax(scores)
+@dataclass(frozen=True)
+class Networks:
+    """The mean of dense networks. Each is its activation, and its matrices and biases in turn."""
 
+    members: tuple[tuple[Activation, list[Array]], ...]
 
-def row_losses(scores: Tensor, targets: Tensor, loss: RowLoss) -> Tensor:
-    """Each row's loss, for (rows, outputs) scores and targets."""
-    tf = tensorflow()
-    if loss == "cross_entropy":
-        if scores.shape[-1] == 1:
-            return tf.reduce_sum(tf.nn.softplus(scores) - targets * scores, axis=1)
-        return -tf.reduce_sum(targets * tf.nn.log_softmax(scores), axis=1)
-    errors = (probabilities(scores) if loss == "brier" else scores) - targets
-    return tf.reduce_sum(tf.abs(errors) if loss == "mae" else errors * errors, axis=1)
+    def __post_init__(self) -> None:
+        """The kernels do not check their indices, and these arrays may come from a file."""
+        for _, weights in self.members:
+            sizes = [len(weights[0]), *map(len, weights[1::2])]
+            if [array.shape for array in weights] != [s for layer in pairwise(sizes) for s in (layer, layer[1:])]:
+                raise ValueError("The arrays do not describe a dense network.")
+
+    def predict(self, inputs: Array) -> Array:
+        return np.asarray(np.mean([predict(weights, inputs, kind) for kind, weights in self.members], axis=0))
+
+    def predict_crossed(self, rows: Array, points: Array, varied: Array) -> Array:
+        """The first output for each row and point, in float32. The `varied` inputs come from the point."""
+        from mt_bench.models.kernels.networks import predict_crossed
+
+        total = np.zeros((len(rows), len(points)))
+        for activation, weights in self.members:
+            total += predict_crossed(weights, activation, rows, points, varied)
+        return total / len(self.members)

@@ -12,16 +12,9 @@ from matplotlib.figure import Figure
 from mt_bench.constraints import Constraint, Ordered
 from mt_bench.reporting.plots import panels, shared_legend
 from mt_bench.schema.columns import category_key
+from mt_bench.words import in_words
 
 MAX_PANELS = 24
-
-
-def in_words(value: Any) -> str:
-    if isinstance(value, pd.Timestamp):
-        return str(value).removesuffix(" 00:00:00")
-    if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value:.6g}"
-    return str(value)
 
 
 def worst_in_words(worst: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFrame:

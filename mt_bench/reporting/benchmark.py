@@ -23,12 +23,15 @@ def write_report(logged: Logged, folder: Path) -> list[Path]:
     document.text(f"From MLflow run {', '.join(logged.run_ids)}. {READING_GUIDE}")
     for line in tables.problems(logged.results):
         document.text(line)
+    colours = plots.palette(result.job.label for result in logged.results if result.status == "ok")
     with mpl.rc_context(plots.STYLE):
         if constrained := {task: found for task, found in tasks.items() if plots.violation_column(found[1])}:
             document.heading("Score against violation")
             document.text("Up and to the left is better.")
             document.figure(
-                "score-against-violation", "Score against violation", plots.score_against_violation(constrained)
+                "score-against-violation",
+                "Score against violation",
+                plots.score_against_violation(constrained, colours),
             )
         if len(ranks := tables.mean_ranks(logged.results)):
             document.table(ranks)
@@ -36,6 +39,8 @@ def write_report(logged: Logged, folder: Path) -> list[Path]:
             document.heading(task)
             document.table(tables.task_table(rows, metric))
             details = {method: found for (name, method), found in logged.details.items() if name == task}
-            if figure := plots.densities(details) or plots.task_details(details, metric):
+            if figure := plots.densities(details) or plots.task_details(
+                details, metric, tables.measures(rows), colours
+            ):
                 document.figure(f"task-{task}", f"The first fold of {task}", figure)
     return [folder / "results.csv", *document.write(folder)]

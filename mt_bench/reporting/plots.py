@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import matplotlib as mpl
@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from mt_bench.bench.scores import LOWER_IS_BETTER
+from mt_bench.methods.common.registry import suite
+from mt_bench.reporting.tables import measures
 
 STYLE: Any = {
     "text.parse_math": False,  # a $ in a user's column name is a dollar sign
@@ -23,27 +25,16 @@ STYLE: Any = {
     "axes.titlesize": 10,
     "legend.frameon": False,
 }
-_COLOURS = {
-    "constant": "#b0b0b0",
-    "linear": "#bcbd22",
-    "mlp": "#555555",
-    "sbr": "#ff7f0e",
-    "lattice": "#2ca02c",
-    "trees": "#8c564b",
-    "umnn": "#e377c2",
-    "mt": "#1f77b4",
-    "mt-0.01": "#17becf",
-    "mt-0.1": "#1f77b4",
-    "mt-1.0": "#0b2f6b",
-    "mt-adaptive": "#d62728",
-    "mt-guaranteed": "#9467bd",
-}
 
 Details = Mapping[str, Mapping[str, pd.DataFrame]]  # method -> table name -> table
 
 
-def colour(method: str) -> str:
-    return _COLOURS.get(method, "#1f77b4")
+def palette(methods: Iterable[str]) -> dict[str, Any]:
+    """A colour of its own for each name. Use one palette for all the plots of a report."""
+    names, paired = list(dict.fromkeys(methods)), mpl.colormaps["tab20"](np.arange(20))
+    strong_first = [*paired[::2], *paired[1::2]]
+    colours = strong_first if len(names) <= 20 else mpl.colormaps["turbo"](np.linspace(0, 1, len(names)))
+    return {name: mpl.colors.to_hex(colour) for name, colour in zip(names, colours, strict=False)}
 
 
 def panels(count: int, columns: int = 3, size: tuple[float, float] = (4.0, 3.0)) -> tuple[Figure, list[Any]]:
@@ -80,15 +71,18 @@ def violation_scale(axes: Any, which: str, values: Any) -> None:
 
 
 def violation_column(rows: pd.DataFrame) -> str | None:
-    return next((name for name in ("avg_violation", "didi_ratio", "class_frequency_std") if name in rows), None)
+    return next((name for name in ("avg_violation", *measures(rows)) if name in rows), None)
 
 
-def score_against_violation(tasks: Mapping[str, tuple[str, pd.DataFrame]], columns: int = 3) -> Figure:
+def score_against_violation(
+    tasks: Mapping[str, tuple[str, pd.DataFrame]], colours: Mapping[str, Any], columns: int = 3
+) -> Figure:
     figure, all_axes = panels(len(tasks), columns, (4.0, 3.0) if columns <= 3 else (3.1, 2.8))
     for axes, (task, (metric, rows)) in zip(all_axes, tasks.items(), strict=True):
         measure, score = violation_column(rows), f"test_{metric}"
         # The constant model lies so far off that it would squeeze the others together.
-        shown = rows[rows["method"] != "constant"] if (rows["method"] != "constant").any() else rows
+        is_floor = rows["method"].isin(suite("floor"))
+        shown = rows if is_floor.all() else rows[~is_floor]
         groups = shown.groupby("method", sort=False)
         for method, folds in groups:
             spread = folds[score].std() if len(folds) > 1 else None
@@ -97,7 +91,7 @@ def score_against_violation(tasks: Mapping[str, tuple[str, pd.DataFrame]], colum
                 folds[score].mean(),
                 spread,
                 fmt="o",
-                color=colour(method),
+                color=colours[method],
                 label=method,
                 alpha=0.85,
                 capsize=2,
@@ -110,11 +104,11 @@ def score_against_violation(tasks: Mapping[str, tuple[str, pd.DataFrame]], colum
     return figure
 
 
-def task_details(details: Details, metric: str) -> Figure | None:
+def task_details(details: Details, metric: str, measured: list[str], colours: Mapping[str, Any]) -> Figure | None:
     """Iteration histories, then response curves along each constrained feature."""
     histories = {method: tables["history"] for method, tables in details.items() if len(tables.get("history", ())) > 1}
     curves = {method: tables["curves"] for method, tables in details.items() if "curves" in tables}
-    wanted = (f"val_{metric}", "val_avg_violation", "train_didi_ratio", "train_class_frequency_std", "lambda")
+    wanted = (f"val_{metric}", "val_avg_violation", *(f"train_{name}" for name in measured), "lambda")
     series = [name for name in wanted if any(name in history for history in histories.values())]
     features = list(dict.fromkeys(feature for table in curves.values() for feature in table["feature"]))[:12]
     if not series + features:
@@ -123,7 +117,7 @@ def task_details(details: Details, metric: str) -> Figure | None:
     for axes, name in zip(all_axes, series, strict=False):
         having = {method: history.dropna(subset=name) for method, history in histories.items() if name in history}
         for method, history in having.items():
-            axes.plot(history["step"], history[name], color=colour(method), label=method)
+            axes.plot(history["step"], history[name], color=colours[method], label=method)
         if name == "val_avg_violation":
             violation_scale(axes, "y", pd.concat(history[name] for history in having.values()))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -133,7 +127,7 @@ def task_details(details: Details, metric: str) -> Figure | None:
             curve = table[table["feature"] == feature].infer_objects()
             marker = "o" if len(curve) < 8 else None
             axes.plot(
-                curve["value"], curve["prediction"], color=colour(method), label=method, marker=marker, linewidth=1.3
+                curve["value"], curve["prediction"], color=colours[method], label=method, marker=marker, linewidth=1.3
             )
         if "truth" in curve:
             axes.plot(curve["value"], curve["truth"], "k:", label="truth")

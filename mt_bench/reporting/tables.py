@@ -6,20 +6,26 @@ import pandas as pd
 from scipy import stats
 
 from mt_bench.bench.job import Result
-from mt_bench.bench.methods import METHODS
 from mt_bench.bench.scores import LOWER_IS_BETTER, SCORES
 from mt_bench.constraints import KINDS
+from mt_bench.methods.common.record import Method
+from mt_bench.methods.common.registry import all_methods
+from mt_bench.words import number
 
 RESULTS_FORMAT = 1
 _ALWAYS = ["task", "method", "fold", "seed", "status", "reason", "run_id", "fit_seconds"]
 VIOLATIONS = ["avg_violation", "pct_violation", "max_violation"]
-MEASURES = ["didi_ratio", "class_frequency_std"]
+
+
+def measures(rows: pd.DataFrame) -> list[str]:
+    """The population constraints' figures. They alone are logged both under a plain name and for the training rows."""
+    return [name for name in rows if f"train_{name}" in rows]
 
 
 def results_table(results: Sequence[Result]) -> pd.DataFrame:
     """One row for each job, with the columns of results.csv."""
     table = pd.DataFrame([result.row() for result in results])
-    known = [f"{part}_{name}" for part in ("train", "val", "test") for name in SCORES] + MEASURES
+    known = [f"{part}_{name}" for part in ("train", "val", "test") for name in SCORES] + measures(table)
     columns = [*_ALWAYS, *VIOLATIONS, *(name for name in known if name in table)]
     return table.reindex(columns=columns + [name for name in table if name not in columns]).assign(
         format=RESULTS_FORMAT
@@ -32,10 +38,6 @@ def by_task(results: Sequence[Result]) -> dict[str, tuple[str, pd.DataFrame]]:
     metrics = {result.job.task: result.job.metric for result in finished}
     rows = {task: [result.row() for result in finished if result.job.task == task] for task in metrics}
     return {task: (metric, pd.DataFrame(rows[task])) for task, metric in metrics.items()}
-
-
-def number(value: float, digits: int = 4) -> str:
-    return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 10**digits else f"{value:.{digits}g}"
 
 
 def mean_sd(values: pd.Series, digits: int = 4) -> str:
@@ -68,8 +70,8 @@ def task_table(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
         f"val_{metric}",
         *others,
         *VIOLATIONS[:2],
-        *MEASURES,
-        "train_didi_ratio",
+        *measures(rows),
+        *(f"train_{name}" for name in measures(rows)),
         "fit_cpu_seconds",
     ]
     groups = rows.groupby("method", sort=False)
@@ -91,7 +93,11 @@ def closing_table(results: Sequence[Result]) -> pd.DataFrame:
             line = {"task": task, "method": method, "test score": f"{metric} {mean_sd(folds[f'test_{metric}'])}"}
             lines.append(
                 line
-                | {n: number(folds[n].mean(), 3) for n in (*VIOLATIONS[:2], *MEASURES, "fit_seconds") if n in folds}
+                | {
+                    n: number(folds[n].mean(), 3)
+                    for n in (*VIOLATIONS[:2], *measures(folds), "fit_seconds")
+                    if n in folds
+                }
             )
     return pd.DataFrame(lines).fillna("")
 
@@ -134,8 +140,8 @@ def problems(results: Sequence[Result]) -> list[str]:
     return lines + [f"Outside its bound: {r.job.name}. {r.reason}" for r in results if r.status == "ok" and r.reason]
 
 
-def support_table() -> pd.DataFrame:
-    """Method against constraint, read from the estimators themselves."""
-    methods = [method for method in METHODS.values() if method.constrained]
+def support_table(further: Sequence[Method] = ()) -> pd.DataFrame:
+    """Method against constraint, read from the estimators themselves: the built-in ones, and any `further` ones."""
+    methods = [method for method in (*all_methods().values(), *further) if method.constrained]
     rows = [{"constraint": kind.__name__, **{m.name: m.support_for(kind) for m in methods}} for kind in KINDS]
     return pd.DataFrame(rows)

@@ -39,7 +39,7 @@ def comparison_table(studies: Sequence[Tuned], refits: Mapping[str, Result]) -> 
         job, measure = study.job, next(iter(study.goal.budgets), "")
         for setting, trial in (("default", study.default), ("tuned", study.best)):
             test = refits[study.refit(tuned=setting == "tuned").key].metrics
-            row = {"task": job.task, "method": job.method, "setting": setting}
+            row = {"task": job.task, "method": job.label, "setting": setting}
             if trial is not None:
                 found = study.trials.loc[trial]
                 row |= {"trial": str(trial), "loss": number(found["loss"], 3)}

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from mt_bench.arrays import Array
 from mt_bench.schema.columns import Schema
 
-Scaling = Literal["standard", "minmax"]
+Scaling = Literal["standard", "minmax", "raw"]
 
 MAX_ONE_HOT = 100  # per column; rarer categories share the all-zero code of an unseen one
 
@@ -37,7 +37,7 @@ def encode(schema: Schema, rows: Array, scaling: Scaling = "standard", dtype: DT
         origin, unit = [c.low for c in described], [(c.high - c.low) or 1.0 for c in described]
     # A column that was constant in training taught the learner nothing, so it must not move a prediction.
     gain = np.array([c.high > c.low for c in described]) / np.array(unit)
-    inputs[:, : len(numbers)] = (rows[:, numbers] - origin) * gain
+    inputs[:, : len(numbers)] = rows[:, numbers] if scaling == "raw" else (rows[:, numbers] - origin) * gain
     for at in np.unique(sources[len(numbers) :]):
         slots = np.flatnonzero(sources == at)
         inputs[:, slots[0] : slots[-1] + 1] = rows[:, at, None] == np.arange(len(slots))

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 Expectation = Literal["better", "no worse", "same", "different"]
 
+SUBJECT = "mt"  # the method whose options the factors are
+
 
 @dataclass(frozen=True)
 class Factor:

@@ -1,6 +1,7 @@
 """The options that settle what a file leaves ambiguous. Each is a flag, and a key under `reading` in a task file."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from mt_bench.errors import InputError, require_choice, require_number
 
@@ -31,6 +32,9 @@ class ReadingOptions:
     def __post_init__(self) -> None:
         for name in ("separator", "decimal"):
             object.__setattr__(self, name, _MARKS.get(getattr(self, name), getattr(self, name)))
+        for name in ("missing", "not_missing"):
+            marks = getattr(self, name) or ()
+            object.__setattr__(self, name, (marks,) if isinstance(marks, str) else tuple(map(str, marks)))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise InputError(f"The separator {self.separator!r} cannot be used. Give one character, or the word tab.")
         if self.decimal not in (None, ".", ","):
@@ -48,3 +52,9 @@ class ReadingOptions:
             require_number("The header row", self.header_row, 1, whole=True)
         if self.footer_rows is not None:
             require_number("The number of footer rows", self.footer_rows, 0, whole=True)
+
+    def over(self, base: "ReadingOptions") -> "ReadingOptions":
+        """These options where they are given, and otherwise those of `base`. The marks of both count."""
+        given: dict[str, Any] = asdict(self)
+        given |= {name: (*getattr(base, name), *getattr(self, name)) for name in ("missing", "not_missing")}
+        return replace(base, **{name: value for name, value in given.items() if value is not None})

@@ -53,9 +53,7 @@ def read_sheet(
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
     kind, text_form = {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx"}.get(data[:4], "text"), None
-    for name in _NOT_OPTIONS[kind]:
-        if getattr(options, name) is not None:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {path}, a {kind} file. Leave it out.")
+    _refuse_options(options, _NOT_OPTIONS[kind], f"{path}, a {kind} file")
     if kind == "Parquet":
         cells, form = parquet_cells(data, path), kind
     else:
@@ -72,6 +70,23 @@ def read_sheet(
         raise InputError(f"{path} has a header but no rows of data. Check the export.")
     cells, notes = _without_summaries(cells, path, options, target, has_footer=kind != "Parquet")
     return Sheet(path, cells, text_form.separator if text_form else None, form, text_form, notes)
+
+
+def sheet_of(frame: pd.DataFrame, name: Path, options: ReadingOptions, target: str) -> Sheet:
+    """A DataFrame, as if it were a Parquet file."""
+    _refuse_options(options, _NOT_OPTIONS["Parquet"], "a DataFrame")
+    require_size(name, rows=len(frame), columns=frame.shape[1])
+    if frame.empty:
+        raise InputError("The DataFrame is empty. Supply some rows.")
+    cells = frame.set_axis(column_names(list(frame.columns)), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
+    cells, notes = _without_summaries(cells, name, options, target, has_footer=False)
+    return Sheet(name, cells, None, IN_MEMORY, notes=notes)
+
+
+def _refuse_options(options: ReadingOptions, names: Sequence[str], source: str) -> None:
+    for name in names:
+        if getattr(options, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {source}. Leave it out.")
 
 
 def _under_header(

@@ -12,13 +12,15 @@ from mt_bench.bench.evaluation import evaluate
 from mt_bench.bench.executor import DaskExecutor, Executor, Lost
 from mt_bench.bench.job import Job, Result
 from mt_bench.errors import InputError, ServiceError, SolverError, is_full_disk
-from mt_bench.tracking.code import CODE_TAG, code_digest
+from mt_bench.methods.common.registry import find_method
+from mt_bench.tracking.code import CODE_TAG, code_digest, reuse_note
 from mt_bench.tracking.faults import is_server, require_server
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
 from mt_bench.tracking.store import PARENT_TAG, Store
 
 _KEY_TAG, _JOB_TAG, _RESULT_TAG = "mt_bench.job_key", "mt_bench.job", "mt_bench.result"
+_PLUGIN_TAG = "mt_bench.plugin_digest"
 
 
 def run_job(parent: Parent, job: Job) -> Result:
@@ -44,6 +46,8 @@ def guarded_evaluate(job: Job, recorder: RunRecorder) -> Result:
 
 def _start(parent: Parent, job: Job) -> str:
     tags = {_KEY_TAG: job.key, _JOB_TAG: json.dumps(job.to_dict())}
+    if digest := job.plugin_digest():
+        tags[_PLUGIN_TAG] = digest
     run_id = parent.store.start(job.name, parent.run_id, tags)
     identity = {"task": job.task, "method": job.label, "fold": job.fold, "seed": job.seed, "dataset_digest": job.digest}
     parent.store.log(run_id, parameters={**job.parameters, **identity, "code_version": code_version()})
@@ -71,13 +75,13 @@ def logged_results(parent: Parent) -> dict[str, Result]:
 
 
 def finished_jobs(parent: Parent, jobs: Sequence[Job]) -> list[Job]:
-    """Those of `jobs` that need not run again. A task file's path is no part of a job's identity, as it may move."""
+    """Those of `jobs` that need not run again. A file's path is no part of a job's identity, as it may move."""
     done = {_placeless_key(result.job) for result in logged_results(parent).values() if result.status != "failed"}
     return [job for job in jobs if _placeless_key(job) in done]
 
 
 def _placeless_key(job: Job) -> str:
-    return dataclasses.replace(job, source="").key
+    return dataclasses.replace(job, source="", method=job.method.rpartition(":")[2]).key
 
 
 def job_digests(store: Store, parent_ids: Sequence[str]) -> list[str | None]:
@@ -85,6 +89,20 @@ def job_digests(store: Store, parent_ids: Sequence[str]) -> list[str | None]:
     stores = {run_id: Store(store.uri, store.get(run_id).info.experiment_id) for run_id in parent_ids}
     tags = [run.data.tags for run_id, own in stores.items() for run in own.children(run_id)]
     return [each.get(CODE_TAG) for each in tags if _RESULT_TAG in each and each["mt_bench.status"] != "failed"]
+
+
+def reuse_notes(parent: Parent, jobs: Sequence[Job]) -> list[str]:
+    """What a resumed run should say about finished jobs that other code made."""
+    afresh = "To start afresh, run the first command again without --resume."
+    notes = [reuse_note(job_digests(parent.store, [parent.run_id]), "finished jobs", afresh)]
+    now = {_placeless_key(job): job.plugin_digest() for job in jobs}
+    edited = sum(
+        tags[_PLUGIN_TAG] != now.get(_placeless_key(Job(**json.loads(tags[_JOB_TAG]))))
+        for tags in (run.data.tags for run in parent.store.children(parent.run_id))
+        if _PLUGIN_TAG in tags and tags.get("mt_bench.status") == "ok"
+    )
+    notes.append(f"Note: {edited} finished job(s) come from another version of a plug-in. {afresh}" * bool(edited))
+    return list(filter(None, notes))
 
 
 def run_jobs(parent: Parent, jobs: Sequence[Job], executor: Executor, on_result: Callable[[Result], None]) -> None:
@@ -118,7 +136,7 @@ def _record_loss(parent: Parent, job: Job, reason: str) -> Result:
 
 
 def require_reachable(store: Store, executor: Executor, jobs: Sequence[Job]) -> None:
-    """Refuse, before any work, a store or data that a cluster's workers cannot reach."""
+    """Give a cluster's workers the plug-ins' files. Refuse, before any work, what they still cannot reach."""
     if not isinstance(executor, DaskExecutor):
         return
     if not is_server(store.uri):
@@ -126,19 +144,24 @@ def require_reachable(store: Store, executor: Executor, jobs: Sequence[Job]) -> 
             f"A cluster's workers cannot log to {store.shown_uri}. Start `mlflow server` on an address that they "
             "reach, and set MLFLOW_TRACKING_URI to it."
         )
-    sources = {job.source: job.digest for job in jobs if job.digest}
-    for worker, answer in executor.on_every_worker(_probe, store, sources, code_digest()).items():
+    executor.plugin_files = {path: source for job in jobs for path, source in job.plugin_files().items()}
+    sources, methods = {job.source: job.digest for job in jobs if job.digest}, {job.method for job in jobs}
+    for worker, answer in executor.on_every_worker(_probe, store, sources, methods, code_digest()).items():
         if isinstance(answer, Lost):
-            raise InputError(f"The worker {worker} is not ready. {answer.reason.removeprefix('InputError: ')}")
+            raise InputError(
+                f"The worker {worker} is not ready. {answer.reason.partition('Error: ')[2] or answer.reason}"
+            )
 
 
-def _probe(store: Store, sources: dict[str, str], code: str) -> Any:
+def _probe(store: Store, sources: dict[str, str], methods: set[str], code: str) -> Any:
     from mt_bench.datasets import catalogue
 
     if code_digest() != code:
         raise InputError("It runs another version of mt-bench. Install the same one everywhere, and restart it.")
     require_server(store.uri)
     store.client.get_experiment(store.experiment_id)
+    for method in methods:
+        find_method(method)
     catalogue.load.cache_clear()
     for source, digest in sources.items():
         if catalogue.load(source)[1].digest() != digest:

@@ -33,7 +33,7 @@ _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
 @functools.cache
 def _requirements() -> list[str]:
     """Written out, because inferring them takes MLflow several seconds for each model."""
-    names = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+    names = ("cloudpickle", "mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
     return [f"{name}=={version(name)}" for name in names]
 
 
@@ -94,7 +94,7 @@ class _Pyfunc:
         return self._loaded.predict(table.astype(casts))
 
 
-def load_predictor(uri: str) -> Any:
+def load_logged(uri: str) -> Any:
     """The scikit-learn estimator behind an MLflow model URI where there is one, and otherwise its pyfunc."""
     if in_store := uri.startswith(("models:", "runs:")):
         connect(create=False)  # refuses at once a store that is absent or does not answer

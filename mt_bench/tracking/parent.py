@@ -76,7 +76,7 @@ def reopen(store: Store, run_id: str, command: str) -> tuple[Parent, Any]:
 
 def _in_present_folder(request: dict[str, Any], place: Callable[[Path], Path]) -> dict[str, Any]:
     """The request, with its paths leading into the project's folder even if that was moved or copied since."""
-    jobs = [job | {"source": str(place(Path(job["source"])))} for job in request["jobs"]]
+    jobs = [job | {key: str(place(Path(job[key]))) for key in ("source", "method")} for job in request["jobs"]]
     storage = {"storage": databases.with_path(request["storage"], place)} if "storage" in request else {}
     return request | storage | {"jobs": jobs, "output": str(place(Path(request["output"])))}
 

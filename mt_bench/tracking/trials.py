@@ -51,7 +51,7 @@ def run_fold(store: Store, run_id: str, job: Job, curves: Sequence[str], max_sec
 
 def start_trial(parent: Parent, job: Job, study: str, number: int) -> str:
     run_id = parent.store.start(f"{study} trial {number}", parent.run_id, {STUDY_TAG: study, NUMBER_TAG: str(number)})
-    identity = {"task": job.task, "method": job.method, "seed": job.seed, "code_version": code_version()}
+    identity = {"task": job.task, "method": job.label, "seed": job.seed, "code_version": code_version()}
     parent.store.log(run_id, parameters=dict(job.parameters) | identity)
     return run_id
 

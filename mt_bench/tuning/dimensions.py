@@ -1,66 +1,31 @@
 """A conditional search space that contains the default setting."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import optuna
 
-
-@dataclass(frozen=True)
-class Dimension:
-    """One parameter: a choice among `choices`, or else a number between `low` and `high`, on a log scale.
-
-    It is searched only while each parameter in `when` has one of the values listed there. With a `switch`, a
-    choice of that name comes first, and if it is False the parameter is `off`.
-    """
-
-    name: str
-    choices: Sequence[Any] = ()
-    low: float = 0
-    high: float = 0
-    when: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    switch: str = ""
-    off: Any = None
-
-    def holding(self, default: Any) -> "Dimension":
-        """The same dimension, widened where needed to hold `default`."""
-        if self.choices:
-            return self if default in self.choices else dataclasses.replace(self, choices=(*self.choices, default))
-        if not default:  # None or 0, neither of which lies on a log scale
-            return dataclasses.replace(self, switch=self.switch or f"set_{self.name}", off=default)
-        kind = type(self.low)
-        return dataclasses.replace(self, low=kind(min(self.low, default)), high=kind(max(self.high, default)))
-
-    def applies(self, parameters: Mapping[str, Any]) -> bool:
-        return all(parameters[name] in values for name, values in self.when.items())
-
-    def suggest(self, trial: optuna.trial.BaseTrial) -> Any:
-        if self.switch and not trial.suggest_categorical(self.switch, (False, True)):
-            return self.off
-        if self.choices:
-            labelled = {_label(choice): choice for choice in self.choices}
-            return labelled[trial.suggest_categorical(self.name, list(labelled))]
-        if isinstance(self.low, int):
-            return trial.suggest_int(self.name, self.low, int(self.high), log=True)
-        return trial.suggest_float(self.name, self.low, self.high, log=True)
-
-    def point(self, value: Any) -> dict[str, Any]:
-        """The Optuna parameters from which `suggest` returns `value`."""
-        if self.switch and value == self.off:
-            return {self.switch: False}
-        return {self.name: _label(value)} | ({self.switch: True} if self.switch else {})
-
-    def __str__(self) -> str:
-        values = ", ".join(str(_label(c)) for c in self.choices) if self.choices else f"{self.low:g} to {self.high:g}"
-        conditions = "".join(f", if {name} is {' or '.join(map(str, among))}" for name, among in self.when.items())
-        return f"{self.off}, or " * bool(self.switch) + values + conditions
+from mt_bench.methods.common.space import Dimension, label
 
 
-def _label(choice: Any) -> Any:
-    """Optuna stores only scalars, so layer widths become text."""
-    return "x".join(map(str, choice)) if isinstance(choice, list) else choice
+def _suggest(dimension: Dimension, trial: optuna.trial.BaseTrial) -> Any:
+    name, low, high = dimension.name, dimension.low, dimension.high
+    if dimension.switch and not trial.suggest_categorical(dimension.switch, (False, True)):
+        return dimension.off
+    if dimension.choices:
+        labelled = {label(choice): choice for choice in dimension.choices}
+        return labelled[trial.suggest_categorical(name, list(labelled))]
+    if isinstance(low, int):
+        return trial.suggest_int(name, low, int(high), log=low > 0)
+    return trial.suggest_float(name, low, high, log=low > 0)
+
+
+def _point(dimension: Dimension, value: Any) -> dict[str, Any]:
+    """The Optuna parameters from which `_suggest` returns `value`."""
+    if dimension.switch and value == dimension.off:
+        return {dimension.switch: False}
+    return {dimension.name: label(value)} | ({dimension.switch: True} if dimension.switch else {})
 
 
 @dataclass(frozen=True)
@@ -74,11 +39,11 @@ class Space:
         parameters = dict(self.default)
         for dimension in self.dimensions:
             if dimension.applies(parameters):
-                parameters[dimension.name] = dimension.suggest(trial)
+                parameters[dimension.name] = _suggest(dimension, trial)
         return parameters
 
     def default_point(self) -> dict[str, Any]:
-        points = (d.point(self.default[d.name]) for d in self.dimensions if d.applies(self.default))
+        points = (_point(d, self.default[d.name]) for d in self.dimensions if d.applies(self.default))
         return {name: value for point in points for name, value in point.items()}
 
     def describe(self) -> dict[str, str]:

@@ -9,15 +9,13 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.bench.evaluation import Examiner
-from mt_bench.bench.methods import build_estimator
-from mt_bench.constraints import DIDI, ClassBalance
-from mt_bench.constraints.checks import shape_constraints
+from mt_bench.bench.profiles import build_estimator
+from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
+from mt_bench.methods.common.registry import suite
 
 SHAPE_BUDGET = 1e-3  # average violation, in standard deviations of the labels
-DIDI_ALLOWANCE = 0.1  # over the declared ratio, which binds the training rows and not new ones
-BALANCE_BUDGET = 0.05  # standard deviation of the class frequencies
 LEAST_GAIN = 0.25  # of the best gain over the constant model; a trial that keeps less is nearly constant
 
 Folds = Sequence[Mapping[str, Any]]
@@ -26,10 +24,9 @@ Folds = Sequence[Mapping[str, Any]]
 def default_budgets(task: Task) -> dict[str, float]:
     """A limit for each measure that the task has. The first is the one that is called the violation."""
     budgets = {"avg_violation": SHAPE_BUDGET} if shape_constraints(task.constraints) else {}
-    if ratios := [constraint.ratio for constraint in task.constraints if isinstance(constraint, DIDI)]:
-        budgets["didi_ratio"] = round(max(ratios) + DIDI_ALLOWANCE, 9)
-    if any(isinstance(constraint, ClassBalance) for constraint in task.constraints):
-        budgets["class_frequency_std"] = BALANCE_BUDGET
+    for constraint in population_constraints(task.constraints):
+        if constraint.budget is not None:
+            budgets[constraint.measure_name] = max(constraint.budget, budgets.get(constraint.measure_name, 0.0))
     return budgets
 
 
@@ -61,11 +58,11 @@ class Goal:
             if not budgets:
                 raise InputError(f"{task.name} has no constraint, so --max-violation has no effect. Drop it.")
             budgets[next(iter(budgets))] = max_violation
-        constant = []
+        constant, (floor,) = [], suite("floor")
         for fold in range(n_folds):
             examiner = Examiner(task, split, fold, blind=True)
             train = examiner.parts["train"]
-            constant.append(examiner.figures(build_estimator(task, "constant", {}, 0).fit(train.X, train.y)))
+            constant.append(examiner.figures(build_estimator(task, floor, {}, 0).fit(train.X, train.y)))
         # Not AUC: it would not notice a model that shrinks its violations by shrinking all its predictions.
         metric = "mse" if task.problem == "regression" else "error" if task.main_metric == "accuracy" else "log_loss"
         goal = cls(metric, budgets, label_spread(task, split), constant)

@@ -60,7 +60,7 @@ class Tuned:
         job = dataclasses.replace(self.job, fold=None, blind=False, details=True, parameters=self.space.default)
         if not tuned or self.parameters == self.space.default:
             return job
-        return dataclasses.replace(job, label=f"{job.method}-tuned", parameters=self.parameters)
+        return dataclasses.replace(job, label=f"{job.label}-tuned", parameters=self.parameters)
 
 
 class Tuner(Search):
@@ -72,7 +72,7 @@ class Tuner(Search):
         self._options, self._max_seconds = options, options.max_seconds or max(15.0, len(split.X_train) / 100)
         self._space = search_space(task, split, job.method, job.parameters, [*held, *task.settings.get(job.method, ())])
         if not self._space.dimensions:
-            raise InputError(f"--set holds every parameter of {job.method}, so none is left to tune. Set fewer.")
+            raise InputError(f"--set holds every parameter of {job.label}, so none is left to tune. Set fewer.")
         self._goal = Goal.of(task, split, options.folds, options.max_violation)
         if options.pareto and not self._goal.budgets:
             raise InputError(f"{job.task} has no constraint, so it has no second objective. Drop --pareto.")
@@ -84,7 +84,9 @@ class Tuner(Search):
             "folds": options.folds,
             "seed": job.seed,
         }
-        name, objectives = f"{job.task}/{job.method}", ["loss", "violation"] if options.pareto else ["loss"]
+        if digest := job.plugin_digest():
+            identity["plug-in code"] = digest
+        name, objectives = f"{job.task}/{job.label}", ["loss", "violation"] if options.pareto else ["loss"]
         self.study, self.note = storage.study(name + "/pareto" * options.pareto, objectives, identity)
 
     def remaining(self, parent_id: str) -> int:

@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 
 from mt_bench.engines.numba.trainer import DenseTrainer
+from mt_bench.engines.starting import initial_weights
 from mt_bench.engines.tensorflow import loop
+from mt_bench.engines.tensorflow.backend import tensorflow
+from mt_bench.engines.tensorflow.dense import forward
 from mt_bench.models import dense
 from mt_bench.models.kernels import networks as fused_prediction
+from mt_bench.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
 
 
 @dataclass(frozen=True)
-class Supervised(loop.Objective):
+class Supervised(loop.TensorLoss):
     """The dense network, differentiated by TensorFlow."""
 
     activation: str
@@ -18,10 +22,15 @@ class Supervised(loop.Objective):
     padded = ("inputs",)
 
     def loss(self, parameters, batch):
-        scores = dense.forward(parameters, batch["inputs"], self.activation)
-        loss = dense.tensorflow().reduce_sum(
-            batch["weight"] * dense.row_losses(scores, batch["targets"], self.row_loss)
-        )
+        tf, scores, targets = tensorflow(), forward(parameters, batch["inputs"], self.activation), batch["targets"]
+        classes = BinaryLogLoss if scores.shape[-1] == 1 else MulticlassLogLoss
+        row_losses = {
+            "mse": lambda: SquaredError.tensor_losses(tf, scores, targets),
+            "mae": lambda: tf.reduce_sum(tf.abs(scores - targets), axis=1),
+            "cross_entropy": lambda: classes.tensor_losses(tf, scores, targets),
+            "brier": lambda: SquaredError.tensor_losses(tf, classes.tensor_outputs(tf, scores), targets),
+        }[self.row_loss]()
+        loss = tf.reduce_sum(batch["weight"] * row_losses)
         return loss, [loss]
 
 
@@ -45,7 +54,7 @@ def test_the_loop_takes_the_same_steps_as_adam_by_hand(n_rows):
         "targets": rng.normal(size=(n_rows, 1)),
         "weight": rng.random(n_rows),
     }
-    start = dense.initial_weights([3, 1], rng)
+    start = initial_weights([3, 1], rng)
     objective = Supervised("relu", "mse")
     trainer = loop.Trainer(objective, start, np.random.default_rng(7), batch_size=8, rates=0.01, decays=0.5)
     trainer.epoch(data)
@@ -59,7 +68,7 @@ def test_tables_of_other_lengths_reuse_the_compilation():
     rng, misses = np.random.default_rng(0), []
     for n_rows in (5, 500):
         data = {"inputs": np.ones((n_rows, 3)), "targets": np.ones((n_rows, 1)), "weight": np.ones(n_rows)}
-        start = dense.initial_weights([3, 1], rng)
+        start = initial_weights([3, 1], rng)
         loop.Trainer(Supervised("relu", "mse"), start, rng, batch_size=8, rates=1 / n_rows).epoch(data)
         misses.append(loop._compile.cache_info().misses)
     assert misses[0] == misses[1]
@@ -68,9 +77,9 @@ def test_tables_of_other_lengths_reuse_the_compilation():
 @pytest.mark.parametrize("activation", dense.ACTIVATIONS)
 def test_numpy_and_the_kernel_predict_what_tensorflow_does(activation):
     rng = np.random.default_rng(0)
-    weights = [w + rng.normal(size=w.shape).astype("f") for w in dense.initial_weights([4, 8, 8, 2], rng)]
+    weights = [w + rng.normal(size=w.shape).astype("f") for w in initial_weights([4, 8, 8, 2], rng)]
     inputs = rng.normal(size=(1500, 4)).astype("f")
-    expected = dense.forward(weights, dense.tensorflow().constant(inputs), activation)
+    expected = forward(weights, tensorflow().constant(inputs), activation)
     np.testing.assert_allclose(dense.predict(weights, inputs, activation), expected, atol=1e-4)
     np.testing.assert_allclose(fused_prediction.predict(weights, inputs, activation), expected, atol=1e-4)
 
@@ -90,7 +99,7 @@ def test_the_fused_kernel_takes_the_steps_that_automatic_differentiation_gives(a
     rng = np.random.default_rng(0)
     inputs, weights = 3 * rng.normal(size=(45, sizes[0])), 2 * rng.random(45)
     targets = rng.dirichlet(np.ones(max(sizes[-1], 2)), size=45)[:, : sizes[-1]]
-    start = dense.initial_weights(sizes, rng)
+    start = initial_weights(sizes, rng)
     options = {"batch_size": 8, "decays": [0.5, 0.0] * (len(sizes) - 1)}
     fused = DenseTrainer(start, activation, row_loss, np.random.default_rng(1), rate=0.02, **options)
     traced = loop.Trainer(Supervised(activation, row_loss), start, np.random.default_rng(1), rates=0.02, **options)
@@ -104,7 +113,7 @@ def test_the_fused_kernel_takes_the_steps_that_automatic_differentiation_gives(a
 @pytest.mark.parametrize("activation", dense.ACTIVATIONS)
 def test_the_fused_kernel_reports_divergence_and_refuses_the_wrong_width(activation):
     rng = np.random.default_rng(0)
-    trainer = DenseTrainer(dense.initial_weights([2, 4, 1], rng), activation, "mse", rng, batch_size=4, rate=0.1)
+    trainer = DenseTrainer(initial_weights([2, 4, 1], rng), activation, "mse", rng, batch_size=4, rate=0.1)
     with pytest.raises(ValueError, match="do not fit"):
         trainer.epoch(np.ones((8, 3)), np.ones((8, 1)), np.ones(8))
     with pytest.raises(FloatingPointError, match="diverged"):

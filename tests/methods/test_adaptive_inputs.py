@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import rankdata, zscore
 
 from mt_bench.constraints import Concave, Increasing, Ordered, Sampling
-from mt_bench.methods.mt_adaptive.inputs import Encoder
+from mt_bench.methods.mt_adaptive.inputs import curved_encoder
 from mt_bench.schema.columns import Schema
 
 RNG = np.random.default_rng(0)
@@ -31,7 +31,7 @@ CONSTRAINTS = [constraint.resolve(SCHEMA) for constraint in DECLARED]
 
 
 def test_numbers_get_their_rank_and_grades_their_ramps_but_a_constrained_slope_gets_neither():
-    encoder = Encoder.fit(SCHEMA, ROWS, CONSTRAINTS)
+    encoder = curved_encoder(SCHEMA, ROWS, CONSTRAINTS)
     assert [curve.position for curve in encoder.curves] == [1, 2, 2, 2, 2, 2]
     assert [curve.knots.tolist() for curve in encoder.curves[2:]] == [[0, 1], [1, 2], [2, 3], [3, 9]]
     inputs = encoder(ROWS, float)
@@ -41,7 +41,7 @@ def test_numbers_get_their_rank_and_grades_their_ramps_but_a_constrained_slope_g
 
 @pytest.mark.parametrize("constraint", CONSTRAINTS, ids=str)
 def test_encoding_only_the_probed_column_equals_encoding_the_whole_probe(constraint):
-    encoder, anchors = Encoder.fit(SCHEMA, ROWS, CONSTRAINTS), ROWS[:9]
+    encoder, anchors = curved_encoder(SCHEMA, ROWS, CONSTRAINTS), ROWS[:9]
     (stencil,) = constraint.compile(anchors, SCHEMA, Sampling(4, "neighbours", np.random.default_rng(0)))
     whole = encoder(stencil.rows(anchors).reshape(-1, ROWS.shape[1]))
     np.testing.assert_array_equal(encoder.variants(encoder(anchors), stencil.values), whole)

@@ -13,9 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import mt_bench
-from mt_bench import audit, load_model, save_model
+from mt_bench import audit
 from mt_bench.constraints import Increasing
-from mt_bench.errors import InputError
 
 NETWORK = {"hidden": (16,), "learning_rate": 0.03}
 ADAPTIVE = {"hidden": (16,), "n_iter": 12, "n_members": 1, "activation": "relu", "weight_decay": 0.01}
@@ -104,15 +103,3 @@ def test_a_grid_search_over_a_pipeline(hump):
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), model)
     search = GridSearchCV(pipeline, {"movingtargetsregressor__n_iter": [0, 3]}, cv=2, error_score="raise").fit(X, y)
     assert len(set(search.cv_results_["mean_test_score"])) == 2
-
-
-def test_saved_models_carry_a_version(hump, tmp_path):
-    model, path = build("TreesRegressor").fit(*hump), tmp_path / "model"
-    save_model(model, path)
-    np.testing.assert_array_equal(load_model(path).predict(hump[0]), model.predict(hump[0]))
-    saved = path.read_bytes()
-    newer = saved.replace(b'"mt_bench_model": 1', b'"mt_bench_model": 9')
-    for content, message in [(newer, "Upgrade"), (saved[:500], "damaged"), (b"a,b\n", "not an mt-bench model")]:
-        path.write_bytes(content)
-        with pytest.raises(InputError, match=message):
-            load_model(path)

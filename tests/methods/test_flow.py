@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal, norm
 
 from mt_bench.errors import InputError
 from mt_bench.methods.flow import MonotonicFlow
-from mt_bench.models.integral.flow import N_KNOTS, Layout
+from mt_bench.methods.flow.training import N_KNOTS, initial_flow
 from mt_bench.models.integral.quadrature import Span
 from mt_bench.tasks import moons
 
@@ -50,8 +50,9 @@ def test_the_density_is_the_change_of_variables(flow):
 
 @pytest.mark.parametrize(("width", "hidden"), [(1, (8,)), (3, ()), (5, (8, 3))])
 def test_random_weights_give_a_triangular_invertible_map(width, hidden):
-    rng, layout = np.random.default_rng(0), Layout([Span(-2.0, 3.0, N_KNOTS)] * width, hidden)
-    parameters = [p + rng.normal(scale=0.1, size=p.shape) for p in layout.initial_parameters(rng)]
+    rng = np.random.default_rng(0)
+    start = initial_flow([Span(-2.0, 3.0, N_KNOTS)] * width, hidden, rng)
+    layout, parameters = start.layout, [p + rng.normal(scale=0.1, size=p.shape) for p in start.parameters]
     x = rng.normal(scale=3, size=(40, width))
     z, slopes = layout.forward(parameters, x)
     derivatives = jacobian(lambda points: layout.forward(parameters, points)[0], x)

@@ -26,9 +26,10 @@ from mt_bench.constraints import (
     Trapezoid,
 )
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.methods.lattice.layout import draw_members
 from mt_bench.methods.lattice.projection import make_feasible
+from mt_bench.methods.lattice.start import initial_lattice
 from mt_bench.methods.lattice.training import LatticeTrainer, tensorflow_lattice
-from mt_bench.models.lattice import initial_lattice
 
 ORDER = Ordered("kind", [("z", "x"), ("x", "y"), ("w", "y")])
 GUARANTEED = [
@@ -61,9 +62,9 @@ def with_hostile_weights(constraints, seed, project=make_feasible, **options):
     model = LatticeRegressor(constraints=constraints, n_keypoints=6, **options)
     data = model._prepare(X, X.c, None)
     layout = model._layout(data)
-    start = initial_lattice(layout, layout.draw_members(3, rng), data.rows, data.targets[:, 0], data.weights)
+    start = initial_lattice(layout, draw_members(layout, 3, rng), data.rows, data.targets[:, 0], data.weights)
     values = [rng.uniform(-0.3, 1.3, len(values)) for values in start.values]
-    model.lattice_ = project(dataclasses.replace(start, values=values, kernel=rng.normal(0, 5, start.kernel.shape)))
+    model.model_ = project(dataclasses.replace(start, values=values, kernel=rng.normal(0, 5, start.kernel.shape)))
     return model
 
 
@@ -163,7 +164,7 @@ def test_predictions_equal_real_layers_with_the_same_weights(classifier):
 def test_the_training_loss_is_that_of_the_predictions(classifier):
     X, labels = table(64).assign(constant=7.0), np.arange(64) % 2
     options = {"batch_size": 32, "learning_rate": 0.0, "wrinkle": 1.0}
-    trainer = LatticeTrainer(classifier.lattice_, "cross_entropy", np.random.default_rng(0), **options)
+    trainer = LatticeTrainer(classifier.lattice_, classifier.objective_, np.random.default_rng(0), **options)
     loss, _ = trainer.epoch(trainer.arrays(classifier.schema_.to_rows(X), labels[:, None], np.ones(64)), 1.0)
     assert loss == pytest.approx(log_loss(labels, classifier.predict_proba(X)), rel=1e-3)
 

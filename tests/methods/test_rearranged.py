@@ -1,11 +1,15 @@
-from functools import partial
+import dataclasses
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from mt_bench import (
     AdaptiveMovingTargetsRegressor,
@@ -19,8 +23,6 @@ from mt_bench import (
 )
 from mt_bench.constraints import Concave, Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError, UnsupportedError
-from mt_bench.methods.rearranged import RearrangingEstimator
-from mt_bench.models.grid import rearranged_scores
 
 ORDER = Ordered("kind", [("p", "q"), ("s", "q"), ("s", "t")])
 CONSTRAINTS = [Increasing("a"), ORDER, Decreasing("b"), Increasing("n")]
@@ -105,7 +107,7 @@ def test_the_fast_grid_is_the_plain_one_and_a_row_does_not_depend_on_its_company
     model = GuaranteedRegressor(constraints=CONSTRAINTS, n_iter=3, n_settling=0, n_members=1, n_knots=3, **options)
     model.fit(X, X.a + X.free)
     rows = model._to_rows(X)
-    plain = rearranged_scores(partial(RearrangingEstimator._grid_scores, model), model.axes_, rows)
+    plain = dataclasses.replace(model.model_, fused=False).predict(rows)
     np.testing.assert_allclose(model._scores(rows), plain, atol=1e-5)
     X.loc[0, "free"] = 1e200
     alone = np.concatenate([model.predict(X[at : at + 1]) for at in range(7)])
@@ -122,11 +124,36 @@ def test_rearranging_brings_a_forest_nearer_to_a_monotone_truth():
 
 def test_mt_guaranteed_is_mt_adaptive_wrapped():
     X = table_of(np.random.default_rng(0), 100)
-    options = {"constraints": CONSTRAINTS, "n_iter": 20, "n_members": 1, "random_state": 0}
-    joined, inner = GuaranteedRegressor(n_knots=5, **options).fit(X, X.a), AdaptiveMovingTargetsRegressor(**options)
-    np.testing.assert_array_equal(joined.members_[0][1][0], inner.fit(X, X.a).members_[0][1][0])
-    wrapped = RearrangedRegressor(inner, constraints=CONSTRAINTS, n_knots=5, random_state=0).fit(X, X.a)
-    assert np.corrcoef(wrapped.predict(X), joined.predict(X))[0, 1] > 0.98
+    y = np.sin(9 * X.a) + X.b  # against the constraints, so that the sorting has work to do
+    options = {"constraints": CONSTRAINTS, "n_iter": 20, "n_settling": 0, "n_members": 1, "random_state": 0}
+    joined = GuaranteedRegressor(n_knots=5, **options).fit(X, y)
+    inner = AdaptiveMovingTargetsRegressor(**options).fit(X, y)
+    wrapped = RearrangedRegressor(FrozenEstimator(inner), constraints=CONSTRAINTS, n_knots=5).fit(X, y)
+    np.testing.assert_allclose(joined.predict(X), wrapped.predict(X), atol=1e-5)
+    assert np.abs(joined.predict(X) - inner.predict(X)).max() > 0.01
+
+
+def test_a_fitted_pipeline_is_sorted_in_its_own_units_and_not_trained_again():
+    X = table_of(np.random.default_rng(0), 80)
+    y = 1000 + 50 * (2 * X.a + X.b + X.n)
+    columns = make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough")
+    fitted = make_pipeline(columns, LinearRegression()).fit(X, y)
+    model = RearrangedRegressor(FrozenEstimator(fitted), constraints=CONSTRAINTS, n_knots=4).fit(X, -y)
+    # On even knots, sorting a straight line downward mirrors it within the range.
+    mirrored = X.assign(b=X.b.min() + X.b.max() - X.b)
+    np.testing.assert_allclose(model.predict(X), fitted.predict(mirrored), atol=1e-6)
+
+
+def test_a_fitted_classifier_keeps_its_classes_and_a_mismatch_is_refused():
+    X = np.random.default_rng(0).random((80, 2))
+    y = np.where(X[:, 0] + X[:, 1] > 1, "yes", "no")
+    frozen = FrozenEstimator(LogisticRegression().fit(X, y))
+    model = RearrangedClassifier(frozen, constraints=[Increasing(0)]).fit(X, y)
+    np.testing.assert_allclose(model.predict_proba(X), frozen.predict_proba(X), atol=1e-9)
+    with pytest.raises(InputError, match="has the classes"):
+        RearrangedClassifier(frozen).fit(X, y == "yes")
+    with pytest.raises(InputError, match="Use RearrangedClassifier"):
+        RearrangedRegressor(frozen).fit(X, X[:, 0])
 
 
 def test_a_grid_past_the_budget_and_other_shapes_are_refused():

@@ -6,8 +6,7 @@ from mt_bench import MLPClassifier, SBRClassifier, SBRRegressor, audit
 from mt_bench.constraints import DIDI, ClassBalance, Concave, Decreasing, Increasing, Sampling
 from mt_bench.schema.encoding import encode
 
-RNG = np.random.default_rng(0)
-X = pd.DataFrame(RNG.random((100, 2)), columns=["a", "b"])
+X = pd.DataFrame(np.random.default_rng(0).random((100, 2)), columns=["a", "b"])
 Y = np.sin(4 * X.a) - X.b
 SHAPES = [Increasing("a"), Decreasing("b")]
 SMALL = {"hidden": (16,), "learning_rate": 0.01, "max_epochs": 30, "random_state": 0}
@@ -36,7 +35,7 @@ def test_the_compiled_penalty_is_the_mean_hinge_of_the_stencils():
     model = SBRRegressor(constraints=[Increasing("a"), Concave("b")], n_copies=12, random_state=0, **options).fit(X, Y)
     rows, hinges = model.schema_.to_rows(X), []
     for constraint in model.constraints_:
-        (stencil,) = constraint.compile(rows, model.schema_, Sampling(12, "every", RNG))
+        (stencil,) = constraint.compile(rows, model.schema_, Sampling(12, "every", np.random.default_rng(1)))
         inputs = encode(model.schema_, stencil.rows(rows).reshape(-1, 2))
         outputs = np.maximum(inputs @ model.weights_[0], 0) @ model.weights_[2]
         hinges.append(np.maximum(stencil.excess(outputs.reshape(100, -1)), 0).ravel())

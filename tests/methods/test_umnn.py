@@ -9,9 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import SplineTransformer
 
 from mt_bench.constraints import Concave, Convex, Decreasing, Edgeworth, Increasing, Ordered
+from mt_bench.engines.tensorflow import integrand
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
-from mt_bench.models.integral import integrand
+from mt_bench.methods.umnn.training import initial_parameters
 from mt_bench.models.integral import network as integral
 from mt_bench.models.integral.terms import Terms
 from mt_bench.tasks import slides
@@ -38,9 +39,10 @@ def random_model(seed, kind=UMNNRegressor, quadrature="trapezoid"):
     rng, X = np.random.default_rng(seed), table(60)
     model = kind(constraints=EVERYTHING)
     model._prepare(X, np.arange(60) % 2, None)
-    model.terms_ = Terms(model.constraints_, model.schema_, quadrature)
-    initial = integral.initial_parameters(model.terms_, (8,), 0.0, 0.2, rng)
-    model.networks_ = [[p + rng.normal(size=p.shape) for p in initial] for _ in range(2)]
+    terms = Terms.of(model.constraints_, model.schema_, quadrature)
+    initial = initial_parameters(terms, (8,), 0.0, 0.2, rng)
+    networks = [[p + rng.normal(size=p.shape) for p in initial] for _ in range(2)]
+    model.model_ = integral.IntegralNetworks(terms, tuple(networks))
     return model
 
 

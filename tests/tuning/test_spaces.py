@@ -4,11 +4,11 @@ import optuna
 import pytest
 
 from mt_bench.bench import profiles
-from mt_bench.bench.methods import find_method
 from mt_bench.bench.plan import check
 from mt_bench.constraints import DIDI
 from mt_bench.datasets import catalogue
-from mt_bench.tuning.spaces import SPACES, search_space
+from mt_bench.methods.common.registry import all_methods, find_method
+from mt_bench.tuning.spaces import search_space
 
 NOT_SEARCHED = {
     "estimator": "the learner is the user's or the task's choice",
@@ -43,7 +43,7 @@ def test_options_with_no_effect_are_left_out():
     assert "pairs" not in space_of("synthetic", "sbr", n_copies=0, pairs="all")[2].describe()
 
 
-@pytest.mark.parametrize("method", SPACES)
+@pytest.mark.parametrize("method", [name for name, method in all_methods().items() if method.space])
 @pytest.mark.parametrize("name", ["synthetic", "restaurants"])
 def test_a_space_holds_its_default_and_only_valid_settings(name, method):
     task, split, space = space_of(name, method)

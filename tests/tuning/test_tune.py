@@ -17,7 +17,7 @@ from sklearn.metrics import r2_score
 
 from mt_bench.datasets import catalogue
 from mt_bench.reporting.tuning import front
-from mt_bench.tracking.models import load_predictor
+from mt_bench.tracking.models import load_logged
 
 TREES = "tune --methods trees --set trees.max_iter=15 --folds 2"
 MT = "tune --methods mt --folds 1 --set mt.n_iter=1 mt.master_loss=mse mt.n_copies=2"
@@ -45,7 +45,7 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
     assert saved["parameters"] == best.user_attrs["parameters"]
     refit = pd.read_csv("results/tuning/results.csv").set_index("method").loc["trees-tuned"]
     model, split = (
-        load_predictor(store.get(refit.run_id).data.tags["mt_bench.model_uri"]),
+        load_logged(store.get(refit.run_id).data.tags["mt_bench.model_uri"]),
         catalogue.load("synthetic")[1],
     )
     assert r2_score(split.y_test, model.predict(split.X_test)) == pytest.approx(refit.test_r2)
@@ -149,7 +149,7 @@ def test_failed_trials_are_reported(command, monkeypatch, capsys):
         ("--trials 0", "--trials must be"),
         ("--folds 6", "--folds must be"),
         ("--max-violation nan", "--max-violation must be"),
-        ("--methods constant", "Unknown method to tune"),
+        ("--methods constant", "constant has no search space"),
         ("--methods trees --set sbr.penalty=1", "has no effect"),
         ("--methods trees --tasks moons", "None of these methods"),
         ("--methods trees --storage nosuch://user:secret@/db", "nosuch://user:***@/db"),

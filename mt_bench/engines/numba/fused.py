@@ -9,56 +9,16 @@ import math
 import numpy as np
 
 from mt_bench.arrays import Array
-from mt_bench.compiling import kernel
-from mt_bench.engines.tensorflow.loop import BETA_1, BETA_2, EPSILON
+from mt_bench.engines.adam import BETA_1, BETA_2, EPSILON
+from mt_bench.models.kernels.activations import activate, compiled
 from mt_bench.models.kernels.products import multiply, transpose
 
-ACTIVATION_CODES = {"relu": 0, "silu": 1, "tanh": 2}
+# "cross_entropy" and "brier" take logits and probability targets; "brier" is the MSE of the probabilities.
 LOSS_CODES = {"mse": 0, "mae": 1, "cross_entropy": 2, "brier": 3}
 
-_RELU, _SILU, _TANH = ACTIVATION_CODES.values()
 _MSE, _MAE, _CROSS_ENTROPY, _BRIER = LOSS_CODES.values()
-_ZERO, _ONE, _TWO = np.float32(0), np.float32(1), np.float32(2)
+_ZERO, _ONE = np.float32(0), np.float32(1)
 _TINY = np.float32(1e-30)  # the state of an idle weight decays towards subnormal numbers, which are slow
-
-# Sums may be reordered, so that loops use vector instructions. NaN and infinity must survive, to show divergence.
-compiled = kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-
-
-def packed(array: Array) -> Array:
-    """The one form of array that the kernels are compiled for."""
-    return np.require(array, np.float32, ["C", "W"])
-
-
-@compiled
-def _sigmoid(x: np.float32) -> np.float32:
-    """Right to about 2e-7, and unlike `math.exp` it vectorises. exp(x/8) is (even + odd) / (even - odd), by Padé."""
-    t = min(max(x, np.float32(-20)), np.float32(20)) * np.float32(1 / 8)
-    even, odd = _ONE + t * t * np.float32(1 / 10), t * (np.float32(1 / 2) + t * t * np.float32(1 / 120))
-    above, below = even + odd, even - odd
-    for _ in range(3):
-        above, below = above * above, below * below
-    return above / (above + below)
-
-
-@compiled
-def activate(layer: Array, bias: Array, slopes: Array, activation: int) -> None:
-    """Add the bias and apply the activation in place. `slopes` gets the derivative."""
-    for row in range(len(layer)):
-        values, slope = layer[row], slopes[row]
-        if activation == _RELU:
-            for at in range(len(bias)):
-                x = values[at] + bias[at]
-                values[at], slope[at] = (_ZERO if x < 0 else x), (_ONE if x > 0 else _ZERO)
-        elif activation == _SILU:
-            for at in range(len(bias)):
-                x = values[at] + bias[at]
-                gate = _sigmoid(x)
-                values[at], slope[at] = x * gate, gate * (_ONE + x * (_ONE - gate))
-        else:
-            for at in range(len(bias)):
-                y = _TWO * _sigmoid(_TWO * (values[at] + bias[at])) - _ONE
-                values[at], slope[at] = y, _ONE - y * y
 
 
 @compiled

@@ -9,28 +9,32 @@ import scipy.linalg  # noqa: F401 (Numba multiplies with SciPy's BLAS, which mus
 from threadpoolctl import ThreadpoolController
 
 from mt_bench.arrays import Array
+from mt_bench.engines.adam import require_finite, shuffled_batches, unflatten
 from mt_bench.engines.numba import fused
-from mt_bench.engines.tensorflow.loop import require_finite, shuffled_batches, unflatten
-from mt_bench.models.dense import Activation, RowLoss
+from mt_bench.models.dense import Activation
+from mt_bench.models.kernels.activations import ACTIVATION_CODES, packed
 
 _thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 class DenseTrainer:
-    """Adam's state for one dense network. `decays` (decoupled weight decay) is one number or one for each array."""
+    """Adam's state for one dense network.
+
+    `row_loss` is one of `fused.LOSS_CODES`. `decays` (decoupled weight decay) is one number or one for each array.
+    """
 
     def __init__(
         self,
         parameters: Sequence[Array],
         activation: Activation,
-        row_loss: RowLoss,
+        row_loss: str,
         rng: np.random.Generator,
         *,
         batch_size: int,
         rate: float,
         decays: float | Sequence[float] = 0.0,
     ) -> None:
-        self._codes = fused.ACTIVATION_CODES[activation], fused.LOSS_CODES[row_loss]
+        self._codes = ACTIVATION_CODES[activation], fused.LOSS_CODES[row_loss]
         self._rng, self._batch_size, self._rate = rng, batch_size, rate
         self._shapes = [parameter.shape for parameter in parameters]
         self._sizes = np.array([len(parameters[0]), *map(len, parameters[1::2])], np.int64)
@@ -50,7 +54,7 @@ class DenseTrainer:
         if inputs.shape != (n_rows, self._sizes[0]) or targets.shape != (n_rows, self._sizes[-1]):
             raise ValueError(f"Inputs {inputs.shape} and targets {targets.shape} do not fit the layers {self._sizes}.")
         order, share = shuffled_batches(n_rows, min(self._batch_size, n_rows), passes, self._rng)
-        inputs, targets, weights = map(fused.packed, (inputs, targets, weights))
+        inputs, targets, weights = map(packed, (inputs, targets, weights))
         schedule = self._rate * rate_factor, self._decays, self._steps_done
         with _thread_pools().limit(limits=1, user_api="blas"):  # these matrices are too small to gain from threads
             total = fused.train(

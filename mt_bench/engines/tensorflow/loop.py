@@ -13,13 +13,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mt_bench.arrays import Array, Tensor
+from mt_bench.engines.adam import BETA_1, BETA_2, EPSILON, require_finite, shuffled_batches, unflatten
 from mt_bench.engines.tensorflow.backend import silenced, tensorflow
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7  # Keras's defaults
 _CHUNK_CELLS, _CHUNK_STEPS, _WIDTH_STEP = 2**18, 128, 8
 
 
-class Objective:
+class TensorLoss:
     """What a network minimises. Subclasses are frozen dataclasses, because they key the compilation cache."""
 
     n_statistics = 1
@@ -39,7 +39,7 @@ class Objective:
 
 
 @functools.lru_cache(maxsize=64)
-def _compile(objective: Objective, parameter_shapes: tuple[Any, ...], inputs: tuple[Any, ...], n_chunked: int) -> Any:
+def _compile(objective: TensorLoss, parameter_shapes: tuple[Any, ...], inputs: tuple[Any, ...], n_chunked: int) -> Any:
     tf = tensorflow()
     count = len(parameter_shapes)
     names = [name for name, _ in inputs]
@@ -78,29 +78,6 @@ def _compile(objective: Objective, parameter_shapes: tuple[Any, ...], inputs: tu
     return tf.function(run, jit_compile=True, autograph=False).get_concrete_function(*signature)
 
 
-def shuffled_batches(n_rows: int, size: int, passes: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The row numbers of each batch, and each row's share of its batch. A share of 0 pads the last of a pass."""
-    steps = math.ceil(n_rows / size)
-    order = np.zeros((passes, steps * size), np.int64)
-    for shuffled in order:
-        shuffled[:n_rows] = rng.permutation(n_rows)
-    share = np.zeros(steps * size, np.float32)
-    share[:n_rows] = 1 / size
-    share[(steps - 1) * size : n_rows] = 1 / (n_rows - (steps - 1) * size)
-    return order.reshape(-1, size), np.tile(share, passes).reshape(-1, size)
-
-
-def unflatten(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    """Copies of the arrays with these shapes at the start of `flat`."""
-    pieces = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes]))
-    return [piece.reshape(shape).copy() for piece, shape in zip(pieces[:-1], shapes, strict=True)]
-
-
-def require_finite(losses: Array | float) -> None:
-    if not np.isfinite(losses).all():
-        raise FloatingPointError("Training diverged. Lower the learning rate.")
-
-
 class Trainer:
     """Adam's state for one network.
 
@@ -110,7 +87,7 @@ class Trainer:
 
     def __init__(
         self,
-        objective: Objective,
+        objective: TensorLoss,
         parameters: Sequence[Array],
         rng: np.random.Generator,
         *,

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, PopulationConstraint, ShapeConstraint
@@ -26,13 +26,21 @@ from mt_bench.methods.common.bounds import missed_bounds
 from mt_bench.methods.common.support import Support, look_up
 from mt_bench.methods.common.table_estimator import Callback, Report, TableEstimator
 from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.fitted import FittedModel, fitted_model
+from mt_bench.objectives import Objective, SquaredError
+from mt_bench.objectives.log_loss import log_loss_for
 from mt_bench.schema.frames import as_table
 
 
 class ConstrainedEstimator(TableEstimator):
-    """A method implements `_fit` and `_scores`, and lists in `support` the constraints that it honours."""
+    """A method lists in `support` the constraints that it honours, and its `_fit` leaves a model of rows in `model_`.
+
+    One that overrides `_scores` instead works too, but is saved as a pickle.
+    """
 
     support: ClassVar[Mapping[type[Constraint], Support]] = {}
+    objective_: Objective
+    _is_training = False
 
     @classmethod
     def support_for(cls, kind: type[Constraint]) -> Support:
@@ -40,8 +48,9 @@ class ConstrainedEstimator(TableEstimator):
         return look_up(cls.support, kind)
 
     def support_of(self, constraint: Constraint) -> Support:
-        """What this estimator does with a constraint, under its own options and as it stands now."""
-        return self.support_for(type(constraint))
+        """What this estimator does with a constraint, under its own options. A callback sees no guarantee yet."""
+        support = self.support_for(type(constraint))
+        return "encouraged" if support == "guaranteed" and self._is_training else support
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None) -> Self:
         """Fit on a DataFrame or an array. A missing value in `y` marks an unlabelled row.
@@ -54,8 +63,13 @@ class ConstrainedEstimator(TableEstimator):
         prepared = copy.copy(self)  # input that is refused must leave a fitted model as it was
         data = prepared._prepare(X, y, sample_weight)
         self.__dict__ = prepared.__dict__
+        self.__dict__.pop("model_", None)
         self.missed_bounds_: list[str] = []
-        self._fit(data, self._new_rng(), self._start_history(callback))
+        self._is_training = True
+        try:
+            self._fit(data, self._new_rng(), self._start_history(callback))
+        finally:
+            self._is_training = False
         if self._populations:
             self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, self._scores(data.rows))
         for sentence in self.missed_bounds_:
@@ -82,25 +96,29 @@ class ConstrainedEstimator(TableEstimator):
         known_labels = pd.Series(labels[known]).infer_objects()
         if known_labels.dtype.kind == "f" and np.isinf(known_labels).any():
             raise InputError("Input y contains infinity. Replace that target value, or leave it blank.")
-        known_targets, n_classes = self._encode_labels(known_labels, weights[known])
+        self.objective_, known_targets = self._encode_labels(known_labels, weights[known])
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[known] = known_targets
         gaps = None
         if self._populations:
             gaps = np.isnan(self.schema_.to_rows(as_table(X)))
-        data = TrainingData(rows, targets, weights, n_classes, gaps).take(weights > 0)
+        data = TrainingData(rows, targets, weights, self.objective_, gaps).take(weights > 0)
         for constraint in self.constraints_:
-            if self.support_for(type(constraint)) == "unsupported":
-                raise UnsupportedError(f"{type(self).__name__} cannot honour {constraint}. Use Moving Targets or SBR.")
-            if isinstance(constraint, ShapeConstraint) and n_classes > 2:
+            if self.support_of(constraint) == "unsupported":
+                raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use Moving Targets or SBR.")
+            if isinstance(constraint, ShapeConstraint) and self.objective_.n_outputs > 1:
                 raise UnsupportedError(
-                    f"{constraint} has no meaning for a target with {n_classes} classes: there is no single output "
-                    "that could rise or fall. Merge the classes into two, or predict a number."
+                    f"{constraint} has no meaning for a target with {data.n_classes} classes: there is no single "
+                    "output that could rise or fall. Merge the classes into two, or predict a number."
                 )
             if isinstance(constraint, PopulationConstraint):
                 data.totals(constraint, self.schema_)
         self._check(data)
         return data
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__
 
     @property
     def _shapes(self) -> list[ShapeConstraint]:
@@ -110,12 +128,7 @@ class ConstrainedEstimator(TableEstimator):
     def _populations(self) -> list[PopulationConstraint]:
         return population_constraints(self.constraints_)
 
-    @property
-    def _label_unit(self) -> float:
-        """What one unit of `TrainingData.targets` is in the user's label units."""
-        return float(getattr(self, "label_spread_", 1.0))
-
-    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
         raise NotImplementedError
 
     def _check(self, data: TrainingData) -> None:
@@ -126,7 +139,28 @@ class ConstrainedEstimator(TableEstimator):
 
     def _scores(self, rows: Array) -> Array:
         """Standardised predictions or logits for imputed rows, with as many columns as `TrainingData.targets`."""
-        raise NotImplementedError
+        check_is_fitted(self, "model_")
+        return self.model_.predict(rows)
+
+    def _predictions(self, X: Any) -> Array:
+        scores = self._scores(self._to_rows(X))
+        return self.objective_.predictions(scores)
+
+    def frozen(self) -> FittedModel | None:
+        """The fitted model as plain data, or None if a subclass predicts in a way of its own."""
+        ours = [getattr(type(self), name, None) for name in ("_scores", "_to_rows", "predict", "predict_proba")]
+        if any(method and not method.__module__.startswith(__package__) for method in ours):
+            return None
+        return fitted_model(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "constraints_" in state and "objective_" not in state:  # pickled by a release that had no objectives
+            state["missed_bounds_"] = []
+            if "classes_" in state:
+                state["objective_"] = log_loss_for(len(state["classes_"]))
+            else:
+                state["objective_"] = SquaredError(state.pop("label_mean_"), state.pop("label_spread_"))
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -135,40 +169,42 @@ class ConstrainedEstimator(TableEstimator):
 
 
 class Regressor(RegressorMixin, ConstrainedEstimator):
-    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+    objective_kind: ClassVar[type[Objective]] = SquaredError
+
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
         try:
             numbers = labels.to_numpy(dtype=float)
         except (TypeError, ValueError) as error:
             raise InputError(f"A regression target must be numeric ({error}). Use a classifier.") from None
-        # Standardised labels make every result independent of the label's unit.
-        self.label_mean_ = float(np.average(numbers, weights=weights))
-        spread = float(np.sqrt(np.average((numbers - self.label_mean_) ** 2, weights=weights)))
-        self.label_spread_ = spread if np.ptp(numbers[weights > 0]) > 0 else 1.0
-        return ((numbers - self.label_mean_) / self.label_spread_)[:, None], 0
+        objective = self.objective_kind.fit(numbers, weights)
+        return objective, objective.targets(numbers)
+
+    @property
+    def label_mean_(self) -> float:
+        return float(self.objective_.labels(np.zeros((1, 1)))[0])
+
+    @property
+    def label_spread_(self) -> float:
+        return self.objective_.unit
 
     def predict(self, X: Any) -> Array:
-        rows = self._to_rows(X)
-        return np.asarray(self._scores(rows)[:, 0] * self.label_spread_ + self.label_mean_)
+        return self._predictions(X)
 
 
 class Classifier(ClassifierMixin, ConstrainedEstimator):
     """With two classes, shape constraints bind the probability of the second, `classes_[1]`."""
 
-    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Array, int]:
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
         check_classification_targets(labels.to_numpy())
         self.classes_, codes = np.unique(labels.to_numpy(), return_inverse=True)
         if len(np.unique(codes[weights > 0])) < 2:
             only = self.classes_.tolist()[codes[weights > 0][0]]
             raise InputError(f"The target has only one class, {only!r}. Supply rows of at least two classes.")
-        n_classes = len(self.classes_)
-        return (codes[:, None].astype(float) if n_classes == 2 else np.eye(n_classes)[codes]), n_classes
+        objective = log_loss_for(len(self.classes_))
+        return objective, objective.targets(codes)
 
     def predict_proba(self, X: Any) -> Array:
-        rows = self._to_rows(X)
-        scores = self._scores(rows)
-        return np.asarray(
-            expit(np.column_stack([-scores, scores])) if scores.shape[1] == 1 else softmax(scores, axis=1)
-        )
+        return self._predictions(X)
 
     def predict(self, X: Any) -> Array:
         winners = self.predict_proba(X).argmax(axis=1)

@@ -1,15 +1,19 @@
 """The options shared by the estimators that train a dense network."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from mt_bench.arrays import Array
+from mt_bench.engines.starting import initial_weights
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.methods.common.estimator import ConstrainedEstimator
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models import dense
-from mt_bench.schema.encoding import encode, input_columns
+from mt_bench.models.base import Encoded
+from mt_bench.schema.encoder import Encoder, encoder_for
+from mt_bench.schema.encoding import input_columns
 
 
 class DenseEstimator(ConstrainedEstimator):
@@ -20,7 +24,6 @@ class DenseEstimator(ConstrainedEstimator):
     batch_size: int
     max_epochs: int
     patience: int
-    weights_: list[Array]
 
     def _check(self, data: TrainingData) -> None:
         check_layers(self.hidden)
@@ -31,11 +34,18 @@ class DenseEstimator(ConstrainedEstimator):
             require_number(name, getattr(self, name), 1, whole=True)
 
     def _initial_weights(self, data: TrainingData, rng: np.random.Generator) -> list[Array]:
-        return dense.initial_weights([len(input_columns(self.schema_)), *self.hidden, data.targets.shape[1]], rng)
+        return initial_weights([len(input_columns(self.schema_)), *self.hidden, data.objective.n_outputs], rng)
 
-    def _scores(self, rows: Array) -> Array:
-        # In float32, the last digits of a prediction would depend on the other rows of its batch.
-        return dense.predict(self.weights_, encode(self.schema_, rows, dtype=float), self.activation)
+    def _keep(self, weights: list[Array]) -> None:
+        self.model_ = Encoded(Encoder(self.schema_), dense.Networks(((self.activation, weights),)))
+
+    @property
+    def weights_(self) -> list[Array]:
+        return list(self.model_.function.members[0][1])
+
+    def _released_model(self, state: dict[str, Any]) -> Encoded:
+        encoder = encoder_for(state["schema_"], state.get("scaling", "standard"))
+        return Encoded(encoder, dense.Networks(((state["activation"], state.pop("weights_")),)))
 
 
 def check_layers(hidden: Sequence[int]) -> None:
@@ -43,7 +53,3 @@ def check_layers(hidden: Sequence[int]) -> None:
         raise InputError(f"hidden must be a list of layer widths, such as [128, 128], not {hidden!r}.")
     for width in hidden:
         require_number("Each width in hidden", width, 1, 8192, whole=True)
-
-
-def default_row_loss(data: TrainingData) -> dense.RowLoss:
-    return "cross_entropy" if data.n_classes else "mse"

@@ -1,41 +1,75 @@
-"""The saved-model format: one line of JSON that gives the version, then a pickle."""
+"""Estimators to model files, and back."""
 
-import json
-import pickle
+import importlib
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mt_bench.errors import InputError
-from mt_bench.files import atomic_path
-from mt_bench.version import __version__
+from mt_bench.methods.common.table_estimator import TableEstimator
+from mt_bench.models.codec import ForeignObjectError, Reader, Writer
+from mt_bench.models.file import PARTS, opened, write_file
 
-MODEL_FORMAT = 1
-
-
-def save_model(model: Any, path: str | Path) -> None:
-    """Write a fitted estimator to `path`, atomically."""
-    header = {"mt_bench_model": MODEL_FORMAT, "written_by": __version__}
-    with atomic_path(Path(path)) as temporary, temporary.open("wb") as file:
-        file.write(json.dumps(header).encode() + b"\n")
-        pickle.dump(model, file, protocol=5)
+_PACKAGE = "mt_bench.methods."
 
 
-def load_model(path: str | Path) -> Any:
-    """Read what `save_model` wrote. Like any pickle it can run code, so load only files that you trust."""
-    try:
-        file = Path(path).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"Cannot open the model {path}: {error.strerror}. Check the path.") from None
-    with file:
-        try:
-            version = int(json.loads(file.readline(1000))["mt_bench_model"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{path} is not an mt-bench model. Make one with `mt-bench fit`.") from None
-        if version > MODEL_FORMAT:
-            raise InputError(f"{path} has model format {version}, newer than this release reads. Upgrade mt-bench.")
-        try:
-            return pickle.load(file)
-        except (pickle.UnpicklingError, EOFError) as error:
-            raise InputError(f"{path} is damaged ({error}). Copy it again, or fit the model again.") from None
-        except (AttributeError, ImportError) as error:
-            raise InputError(f"{path} needs code that is not installed here ({error}). Install it first.") from None
+def save_model(model: Any, path: str | Path) -> list[str]:
+    """Write a fitted estimator to `path`, atomically.
+
+    Our own methods are saved as data. What comes from elsewhere, such as a wrapped learner, takes a pickle:
+    the names of those classes are returned.
+    """
+    writer = Writer(getattr(model, "schema_", None), lambda value: _unfitted(value, writer))
+    if not (_is_ours(type(model)) and hasattr(model, "model_")):
+        return write_file(Path(path), {"whole": writer.pickled(model)}, writer)
+    state = vars(model)
+    manifest = {"method": _described(model, writer), "schema": writer.fields(model.schema_)}
+    manifest |= {key: writer.write(state[name]) for key, name in PARTS.items() if name in state}
+    # The other fitted attributes only inform, so none of them is worth a pickle of its own.
+    writer.takes_foreign, manifest["attributes"] = False, {}
+    for name in (name for name in state if name.endswith("_") and not name.startswith("_")):
+        if name not in ("schema_", *PARTS.values(), *model._unsaved):
+            with suppress(ForeignObjectError):
+                manifest["attributes"][name] = writer.write(state[name])
+    return write_file(Path(path), manifest, writer)
+
+
+def load_model(path: str | Path, *, allow_pickle: bool = True) -> Any:
+    """Read what `save_model` wrote.
+
+    That runs no code from the file, unless it holds a pickle: a learner of your own, or model format 1.
+    With `allow_pickle=False` such a file is refused.
+    """
+    with opened(Path(path), allow_pickle=allow_pickle) as contents:
+        manifest, reader = contents.manifest, contents.reader
+        if "whole" in manifest:
+            return reader.read(manifest["whole"])
+        reader.extensions = {"estimator": lambda node: _built(node, reader)}
+        state, model = contents.state(), _built(manifest["method"], reader)
+        attributes = reader.read(manifest["attributes"])
+        vars(model).update({name: value for name, value in attributes.items() if name.endswith("_")}, **state)
+        return model
+
+
+def _is_ours(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, TableEstimator) and kind.__module__.startswith(_PACKAGE)
+
+
+def _described(estimator: Any, writer: Writer) -> dict[str, Any]:
+    kind, parameters = type(estimator), writer.write(estimator.get_params(deep=False))
+    return {"module": kind.__module__.removeprefix(_PACKAGE), "class": kind.__name__, "parameters": parameters}
+
+
+def _unfitted(value: Any, writer: Writer) -> dict[str, Any] | None:
+    """One of our estimators, as the parameter of another. That is cloned before use, so its fit does not matter."""
+    is_parameter = writer.takes_foreign and _is_ours(type(value))
+    return {"$": "estimator", **_described(value, writer)} if is_parameter else None
+
+
+def _built(described: dict[str, Any], reader: Reader) -> Any:
+    module, kind = described["module"], None
+    if re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*", module):
+        kind = getattr(importlib.import_module(_PACKAGE + module), described["class"])
+    if kind is None or not _is_ours(kind):
+        raise ValueError(f"{module}.{described['class']} is not one of our estimators")
+    return kind(**reader.read(described["parameters"]))

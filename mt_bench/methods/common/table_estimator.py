@@ -1,7 +1,8 @@
 """Reading a table's columns at fit time, and finding them again at predict time."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.checks import infer_schema
-from mt_bench.errors import InputError
+from mt_bench.models.fitted import read_rows
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
 
@@ -25,6 +26,19 @@ class TableEstimator(BaseEstimator):
 
     One that was fitted on a file has `origin_`, and reads new rows as that file's were read.
     """
+
+    model_: Any  # one of the kinds in `mt_bench.models`
+    _unsaved: ClassVar[tuple[str, ...]] = ()  # fitted attributes that tell too much about the training rows
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "history_" in state and "model_" not in state:
+            with suppress(KeyError):  # its fit was cut short before it had learnt anything
+                if (model := self._released_model(state)) is not None:
+                    state["model_"] = model
+        super().__setstate__(state)
+
+    def _released_model(self, state: dict[str, Any]) -> Any:
+        """`model_`, from the attributes that model format 1 pickled in its place. It takes them out of `state`."""
 
     def _learn_columns(self, X: Any, constraints: list[Constraint]) -> Array:
         table = as_table(X)
@@ -40,17 +54,7 @@ class TableEstimator(BaseEstimator):
 
     def _to_rows(self, X: Any) -> Array:
         check_is_fitted(self, "schema_")
-        table = as_table(X)
-        if not (self._by_name and isinstance(X, pd.DataFrame)):
-            if table.shape[1] != self.n_features_in_:
-                raise InputError(
-                    f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input. Pass the columns that it was fitted on."
-                )
-            table = table.set_axis(self.schema_.names, axis=1)
-        if (origin := getattr(self, "origin_", None)) is not None:
-            table = origin.read(table, self.schema_)
-        return self.schema_.impute(self.schema_.to_rows(table))
+        return read_rows(X, self.schema_, self._by_name, getattr(self, "origin_", None), type(self).__name__)
 
     def _start_history(self, callback: Callback | None) -> Report:
         self.history_: list[dict[str, float]] = []

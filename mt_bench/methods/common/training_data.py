@@ -4,10 +4,11 @@ import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from mt_bench.arrays import Array
 from mt_bench.constraints.base import PopulationConstraint, Totals
+from mt_bench.errors import UnsupportedError
+from mt_bench.objectives import Objective
 from mt_bench.schema.columns import Schema
 
 
@@ -22,15 +23,25 @@ class TrainingData:
     rows: Array
     targets: Array
     weights: Array
-    n_classes: int  # 0 in regression
+    objective: Objective
     gaps: Array | None = None  # which cells of `rows` were filled, where a population constraint needs to know
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
+    def n_classes(self) -> int:
+        """0 in regression."""
+        return getattr(self.objective, "n_classes", 0)
+
+    @property
     def is_labelled(self) -> Array:
         return ~np.isnan(self.targets[:, 0])
+
+    @property
+    def learner_labels(self) -> Array:
+        """What another estimator is fitted to: the classes' numbers, or else the targets."""
+        return self.objective.labels(self.targets) if self.objective.classifies else self.targets[:, 0]
 
     def take(self, index: Array) -> "TrainingData":
         weights = self.weights[index]
@@ -49,7 +60,7 @@ class TrainingData:
     def shuffled_by_class(self, rng: np.random.Generator) -> Array:
         """The labelled rows in random order within each class, so that evenly spaced picks are stratified."""
         labelled = rng.permutation(np.flatnonzero(self.is_labelled))
-        if not self.n_classes:
+        if not self.objective.classifies:
             return labelled
         return labelled[np.argsort(self.per_class(self.targets[labelled]).argmax(axis=1), stable=True)]
 
@@ -62,34 +73,24 @@ class TrainingData:
         return self.take(np.setdiff1d(np.arange(len(self)), held)), self.take(np.sort(held))
 
     def outputs(self, scores: Array) -> Array:
-        """Scores on the scale of `targets`: probabilities for a classifier."""
-        if not self.n_classes:
-            return scores
-        return np.asarray(expit(scores) if self.n_classes == 2 else softmax(scores, axis=1))
+        return self.objective.outputs(scores)
 
     def per_class(self, outputs: Array, *, rounded: bool = False) -> Array:
-        """Outputs as population constraints take them: a column for each class, one-hot if `rounded`."""
-        if self.n_classes == 2:
-            outputs = np.column_stack([1 - outputs, outputs])
-        return np.eye(self.n_classes)[outputs.argmax(axis=1)] if rounded and self.n_classes else outputs
+        return self.objective.per_class(outputs, rounded=rounded)
 
     def loss(self, scores: Array) -> float:
-        """The weighted MSE or log loss of `scores` on the labelled rows."""
+        """The weighted loss of `scores` on the labelled rows."""
         return float(self.row_losses(scores).mean())
 
     def row_losses(self, scores: Array) -> Array:
         known = self.is_labelled
-        outputs, targets = self.outputs(scores[known]), self.targets[known]
-        if self.n_classes:
-            losses = -(self.per_class(targets) * np.log(np.maximum(self.per_class(outputs), 1e-15))).sum(axis=1)
-        else:
-            losses = ((outputs - targets) ** 2).sum(axis=1)
+        losses = self.objective.row_losses(scores[known], self.targets[known])
         return np.asarray(losses * self.weights[known] / self.weights[known].mean())
 
 
-def to_scores(outputs: Array, n_classes: int) -> Array:
-    """The inverse of `TrainingData.outputs`, kept finite."""
-    if not n_classes:
-        return outputs
-    clipped = np.clip(outputs, 1e-12, 1 - 1e-12)
-    return np.asarray(np.log(clipped) - (np.log1p(-clipped) if n_classes == 2 else 0))
+def require_one_output(data: TrainingData, model: str) -> None:
+    if data.objective.n_outputs > 1:
+        raise UnsupportedError(
+            f"Only binary classification is supported by {model}, but the target has {data.n_classes} classes. "
+            "Merge them into two, or use Moving Targets or SBR."
+        )

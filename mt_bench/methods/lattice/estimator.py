@@ -3,24 +3,22 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import logit
 from sklearn.utils import Tags
 
 from mt_bench import constraints as kinds
-from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.engines.stopping import EarlyStopping
-from mt_bench.errors import UnsupportedError, require_choice, require_number
+from mt_bench.errors import require_choice, require_number
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
-from mt_bench.methods.common.network_options import default_row_loss
-from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.methods.lattice.layout import Layout, plan
+from mt_bench.methods.common.training_data import TrainingData, require_one_output
+from mt_bench.methods.lattice.layout import draw_members, plan
 from mt_bench.methods.lattice.projection import make_feasible
+from mt_bench.methods.lattice.start import initial_lattice
 from mt_bench.methods.lattice.training import LatticeTrainer
-from mt_bench.models.lattice import CalibratedLattice, initial_lattice
+from mt_bench.models.lattice import CalibratedLattice, Layout
 
 _LARGE = 4000  # labelled rows
 
@@ -39,6 +37,7 @@ class _Lattice(ConstrainedEstimator):
         kinds.MonotonicDominance: "encouraged",
         kinds.JointMonotonic: "encouraged",
     }
+    model_: CalibratedLattice
 
     def __init__(
         self,
@@ -74,11 +73,7 @@ class _Lattice(ConstrainedEstimator):
         self.random_state = random_state
 
     def _check(self, data: TrainingData) -> None:
-        if data.n_classes > 2:
-            raise UnsupportedError(
-                f"Only binary classification is supported by a lattice, but the target has {data.n_classes} classes. "
-                "Merge them into two, or use Moving Targets or SBR."
-            )
+        require_one_output(data, "a lattice")
         require_number("lattice_size", self.lattice_size, 2, 100, whole=True)
         require_number("n_keypoints", self.n_keypoints, 2, 1000, whole=True)
         require_number("patience", self.patience, 1, whole=True)
@@ -101,7 +96,7 @@ class _Lattice(ConstrainedEstimator):
         return plan(
             self.schema_,
             self._shapes,
-            classify=data.n_classes > 0,
+            classify=data.objective.classifies,
             size=self.lattice_size,
             rank=width if width <= self.max_single_features else self.lattice_rank,
             n_keypoints=self.n_keypoints,
@@ -114,13 +109,14 @@ class _Lattice(ConstrainedEstimator):
         share = (0.1 if is_large else 0.0) if self.validation_fraction is None else self.validation_fraction
         train, held = data.hold_out(share, rng)
         layout = self._layout(data)
-        members = layout.draw_members(self.n_lattices, rng)
-        start = initial_lattice(layout, members, train.rows, _working_targets(train), train.weights)
+        members = draw_members(layout, self.n_lattices, rng)
+        linearised = train.objective.linearised(train.targets, train.weights)[:, 0]
+        start = initial_lattice(layout, members, train.rows, linearised, train.weights)
         batch_size = self.batch_size or (256 if is_large else 32)
         n_epochs = self.max_epochs or min(max(3000 * batch_size // len(train), 10), 120)
         trainer = LatticeTrainer(
             start,
-            default_row_loss(data),
+            data.objective,
             rng,
             batch_size=batch_size,
             learning_rate=self.learning_rate or (0.005 if is_large or len(members) == 1 else 0.001),
@@ -131,26 +127,21 @@ class _Lattice(ConstrainedEstimator):
         try:
             for epoch in range(n_epochs):
                 rate_factor = (1 + math.cos(math.pi * epoch / n_epochs)) / 2 if self.cosine_decay else 1.0
-                loss, self.lattice_ = trainer.epoch(arrays, rate_factor)
+                loss, self.model_ = trainer.epoch(arrays, rate_factor)
                 held_loss = held.loss(self._scores(held.rows))
-                stop = stopping.should_stop(held_loss, self.lattice_)
+                stop = stopping.should_stop(held_loss, self.model_)
                 report({"loss": loss, "holdout_loss": held_loss})
                 if stop:
                     break
         finally:  # a callback may end the fit, and the guarantees must hold then too
-            self.lattice_ = make_feasible(_neutralise_unseen(stopping.best, train))
+            self.model_ = make_feasible(_neutralise_unseen(stopping.best, train))
 
-    def _scores(self, rows: Array) -> Array:
-        return self.lattice_.predict(rows)
+    @property
+    def lattice_(self) -> CalibratedLattice:
+        return self.model_
 
-
-def _working_targets(data: TrainingData) -> Array:
-    """The labels on the scale of the scores: for a classifier, the logit linearised at the base rate."""
-    labels = data.targets[:, 0]
-    if not data.n_classes:
-        return labels
-    rate = np.clip(np.average(labels, weights=data.weights), 1e-3, 1 - 1e-3)
-    return np.asarray(logit(rate) + (labels - rate) / max(rate * (1 - rate), 0.05))
+    def _released_model(self, state: dict[str, Any]) -> CalibratedLattice:
+        return state.pop("lattice_")
 
 
 def _neutralise_unseen(model: CalibratedLattice, train: TrainingData) -> CalibratedLattice:

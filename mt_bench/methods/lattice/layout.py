@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from mt_bench.constraints.base import Bounds, OneFeatureConstraint, ShapeConstra
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.errors import UnsupportedError
+from mt_bench.models.lattice import Layout, Pair, Rule
 from mt_bench.schema.columns import Column, Schema
 from mt_bench.schema.encoding import MAX_ONE_HOT
 
@@ -22,53 +22,18 @@ _STRAIGHT_SIZE = 4  # behind a straight calibrator, only the lattice's own verti
 _OTHER_METHODS = "Use Moving Targets or SBR."
 
 
-@dataclass(frozen=True)
-class Rule:
-    """What a calibrator must obey. Features with equal rules share one multi-unit calibrator."""
-
-    n_values: int  # keypoints, or buckets of categories
-    categorical: bool = False
-    order: tuple[tuple[int, int], ...] = ()  # (lower, higher) buckets
-    direction: int = 0
-    convexity: int = 0
-    clamped: bool = False  # reaches both ends of the lattice, at the ends of its span
-    straight: bool = False  # fixed and linear, so that the lattice works in the user's units
-
-
-@dataclass(frozen=True)
-class Pair:
-    """A two-feature constraint on two axes. `sign` is -1 where falling calibrators turn it round."""
-
-    kind: type[TwoFeatureConstraint]
-    first: int
-    second: int
-    sign: int
-
-
-@dataclass(frozen=True)
-class Layout:
-    """All lattices have the same `sizes`. Their first axes are the `pinned` features, the rest vary."""
-
-    rules: tuple[Rule, ...]  # for each feature
-    rising: tuple[bool, ...]  # for each feature: whether a lattice must rise with its calibrator
-    spans: dict[int, Bounds]  # of the clamped and the straight calibrators
-    buckets: dict[int, Array]  # categorical feature -> the bucket of each code; the last entry is for no category
-    pinned: tuple[int, ...]
-    sizes: tuple[int, ...]
-    pairs: tuple[Pair, ...]
-
-    def draw_members(self, n_lattices: int | None, rng: np.random.Generator) -> Array:
-        """The feature on each axis of each lattice. Features are dealt evenly, so none is left out."""
-        others = np.setdiff1d(np.arange(len(self.rules)), self.pinned)
-        room = len(self.sizes) - len(self.pinned)
-        if room == len(others):
-            return np.array([[*self.pinned, *others]])
-        members, uses = [], np.zeros(len(others))
-        for _ in range(max(n_lattices or max(len(others), 8), math.ceil(len(others) / room))):
-            picked = np.argsort(uses + rng.random(len(others)))[:room]
-            uses[picked] += 1
-            members.append([*self.pinned, *others[picked]])
-        return np.array(members)
+def draw_members(layout: Layout, n_lattices: int | None, rng: np.random.Generator) -> Array:
+    """The feature on each axis of each lattice. Features are dealt evenly, so none is left out."""
+    others = np.setdiff1d(np.arange(len(layout.rules)), layout.pinned)
+    room = len(layout.sizes) - len(layout.pinned)
+    if room == len(others):
+        return np.array([[*layout.pinned, *others]])
+    members, uses = [], np.zeros(len(others))
+    for _ in range(max(n_lattices or max(len(others), 8), math.ceil(len(others) / room))):
+        picked = np.argsort(uses + rng.random(len(others)))[:room]
+        uses[picked] += 1
+        members.append([*layout.pinned, *others[picked]])
+    return np.array(members)
 
 
 def plan(

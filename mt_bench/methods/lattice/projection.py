@@ -12,8 +12,7 @@ from scipy.optimize import isotonic_regression, nnls
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Edgeworth, MonotonicDominance, RangeDominance, Trapezoid
-from mt_bench.methods.lattice.layout import Pair, Rule
-from mt_bench.models.lattice import CalibratedLattice
+from mt_bench.models.lattice import CalibratedLattice, Pair, Rule
 
 
 def make_feasible(model: CalibratedLattice) -> CalibratedLattice:

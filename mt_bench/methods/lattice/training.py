@@ -11,10 +11,9 @@ import numpy as np
 from mt_bench.arrays import Array, Tensor
 from mt_bench.constraints import Edgeworth, JointMonotonic, MonotonicDominance, RangeDominance, Trapezoid
 from mt_bench.engines.tensorflow.backend import silenced, tensorflow
-from mt_bench.engines.tensorflow.loop import Objective, Trainer
-from mt_bench.methods.lattice.layout import Pair, Rule
-from mt_bench.models import dense
-from mt_bench.models.lattice import CalibratedLattice
+from mt_bench.engines.tensorflow.loop import TensorLoss, Trainer
+from mt_bench.models.lattice import CalibratedLattice, Pair, Rule
+from mt_bench.objectives import Objective
 
 _ITERATIONS = 4  # of Dykstra's projection after each step, where one does not settle it
 _VERTEX_RATE = 5.0  # relative to the calibrators', whose steps add up along the keypoints
@@ -31,7 +30,7 @@ def tensorflow_lattice() -> Any:
 
 
 @dataclass(frozen=True)
-class LatticeObjective(Objective):
+class LatticeLoss(TensorLoss):
     """The parameters are a kernel for each group of calibrators and one for the lattices, then two fixed arrays:
     the keypoints' spacings (most keypoints - 1, groups), and which axes rise (axes, lattices).
 
@@ -43,7 +42,7 @@ class LatticeObjective(Objective):
     sizes: tuple[int, ...]
     pinned_rising: tuple[bool, ...]
     pairs: tuple[Pair, ...]
-    row_loss: dense.RowLoss
+    objective: type[Objective]
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
         tf, tfl = tensorflow(), tensorflow_lattice()
@@ -67,7 +66,7 @@ class LatticeObjective(Objective):
             list(self.sizes),
             clip_inputs=True,
         )
-        losses = dense.row_losses(tf.reduce_mean(outputs, axis=1, keepdims=True), batch["targets"], self.row_loss)
+        losses = self.objective.tensor_losses(tf, tf.reduce_mean(outputs, axis=1, keepdims=True), batch["targets"])
         fit = tf.reduce_sum(batch["weight"] * losses)
         return fit + batch["wrinkle"] * roughness, [fit]
 
@@ -122,7 +121,7 @@ class LatticeTrainer:
     def __init__(
         self,
         start: CalibratedLattice,
-        row_loss: dense.RowLoss,
+        objective: Objective,
         rng: np.random.Generator,
         *,
         batch_size: int,
@@ -142,17 +141,17 @@ class LatticeTrainer:
             kernels.append(values if rule.categorical else np.diff(values, axis=0, prepend=0))
             lengths = np.diff(start.keypoints[features[0]])
             spacings[: len(lengths), number] = np.maximum(lengths / lengths.sum(), 1e-12)
-        objective = LatticeObjective(
+        loss = LatticeLoss(
             tuple((rule, len(features)) for rule, features in self._groups),
             layout.sizes,
             tuple(layout.rising[at] for at in layout.pinned),
             layout.pairs,
-            row_loss,
+            type(objective),
         )
         select = (self._order[:, None, None] == start.members) * (np.array(layout.sizes) - 1)
         rates = [*(float(not rule.straight) for rule, _ in self._groups), _VERTEX_RATE, 0.0, 0.0]
         self._trainer = Trainer(
-            objective,
+            loss,
             [*kernels, start.kernel, spacings, np.array(layout.rising)[start.members.T]],
             rng,
             batch_size=batch_size,

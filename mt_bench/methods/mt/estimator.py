@@ -19,11 +19,12 @@ from mt_bench.master.problem import LOSSES, Loss, Solution
 from mt_bench.master.step import Master
 from mt_bench.methods.common import learners
 from mt_bench.methods.common.estimator import Classifier, Regressor, Report, Support
-from mt_bench.methods.common.network_options import DenseEstimator, default_row_loss
+from mt_bench.methods.common.network_options import DenseEstimator
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.methods.mt.master_setup import FEASIBLE, AugmentedData
 from mt_bench.models import dense
-from mt_bench.schema.encoding import encode
+from mt_bench.models.base import Encoded, Model
+from mt_bench.schema.encoder import encoder_for
 
 NETWORK_OPTIONS = (
     "learner_loss",
@@ -57,6 +58,7 @@ _VIOLATION_WEIGHT = 10.0  # what keep="best" charges for a unit of average viola
 
 class _MovingTargets(DenseEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
+    _unsaved = ("targets_",)  # they nearly are the labels
 
     def __init__(
         self,
@@ -149,7 +151,7 @@ class _MovingTargets(DenseEstimator):
 
     def _check_losses(self, data: TrainingData) -> None:
         loss = self._master_loss(data)
-        if not data.n_classes:
+        if not data.objective.classifies:
             if loss not in ("mse", "mae") or self.learner_loss == "cross_entropy" or not self.use_probabilities:
                 raise InputError("Regression has no classes: use the mse or mae losses, and use_probabilities=True.")
         elif self.learner_loss == "mae":
@@ -175,7 +177,7 @@ class _MovingTargets(DenseEstimator):
             raise InputError(
                 f"{', '.join(changed)} can only be set for the built-in network. Configure your estimator."
             )
-        learner = learners.new_learner(self.estimator, data.n_classes, np.random.default_rng(0))
+        learner = learners.new_learner(self.estimator, data.objective, np.random.default_rng(0))
         if self.warm_start:
             learners.keep_warm(learner)
 
@@ -192,12 +194,12 @@ class _MovingTargets(DenseEstimator):
         return all(isinstance(constraint, Monotonic | Ordered) for constraint in self._shapes)
 
     def _on_logit(self, data: TrainingData) -> bool:
-        return data.n_classes > 0 and any(constraint.on_logit for constraint in self._shapes)
+        return data.objective.classifies and any(constraint.on_logit for constraint in self._shapes)
 
     def _master_loss(self, data: TrainingData) -> Loss:
         if self.master_loss != "auto":
             return self.master_loss
-        counts_classes = data.n_classes and not self._shapes and any(c.on_classes for c in self._populations)
+        counts_classes = data.objective.classifies and not self._shapes and any(c.on_classes for c in self._populations)
         return "cross_entropy" if counts_classes else "mse"
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
@@ -213,11 +215,10 @@ class _MovingTargets(DenseEstimator):
             time_limit=self.time_limit,
             on_logit=self._on_logit(data),
         )
-        inputs, weights = (
-            self._inputs(problem.augmented.rows, training=True),
-            problem.row_weights(1 / self.omega_learner),
-        )
-        self._n_classes, self.solver_statuses_ = data.n_classes, list[str]()
+        precision = np.float32 if self.estimator is None else float
+        inputs = encoder_for(self.schema_, self.scaling)(problem.augmented.rows, precision)
+        weights, unit = problem.row_weights(1 / self.omega_learner), data.objective.unit
+        self.solver_statuses_ = list[str]()
         ever_violated = np.zeros(len(labelled), bool)
         outputs, feasible, best, offsets = None, False, None, [np.zeros(())] * len(problem.populations)
         for iteration in range(self.n_iter + 1):
@@ -234,12 +235,12 @@ class _MovingTargets(DenseEstimator):
                 record = {
                     "beta_step": float(solution.step == "beta"),
                     "solver_stopped_early": float(solution.status not in ("optimal", "rounded_lp")),
-                    "target_shift": self._label_unit * float(np.abs(self.targets_ - labels.reference)[labelled].mean()),
+                    "target_shift": unit * float(np.abs(self.targets_ - labels.reference)[labelled].mean()),
                     "master_seconds": time.perf_counter() - started,
                 }
             started = time.perf_counter()
             record |= self._learn(data, inputs, np.flatnonzero(taught), weights, self.warm_start and iteration > 0, rng)
-            scores = self._scores_of(inputs)
+            scores = self.model_.function.predict(inputs)
             record["learner_seconds"] = time.perf_counter() - started
 
             outputs = data.outputs(scores)
@@ -254,7 +255,7 @@ class _MovingTargets(DenseEstimator):
             feasible = excess <= FEASIBLE and not (violations > FEASIBLE).any()
             if len(violations):
                 figures |= {
-                    "avg_violation": violation * self._label_unit,
+                    "avg_violation": violation * unit,
                     "pct_violation": (violations > FEASIBLE).mean(),
                 }
             report({"loss": loss, **record, **{f"train_{name}": float(value) for name, value in figures.items()}})
@@ -264,9 +265,9 @@ class _MovingTargets(DenseEstimator):
         self.n_iter_ = self.n_iter + 1
         self.kept_iteration_ = self.n_iter if best is None else best[1]
         if best is not None:
-            setattr(self, "weights_" if self.estimator is None else "estimator_", best[2])
-        real = self.targets_[: len(data)] * self._label_unit + getattr(self, "label_mean_", 0.0)
-        self.targets_ = real if data.n_classes > 2 else real[:, 0]
+            self._keep(best[2])
+        real = self.targets_[: len(data)]
+        self.targets_ = real if data.objective.n_outputs > 1 else data.objective.labels(real)
 
     def _master_step(
         self, master: Master, data: TrainingData, outputs: Array, iteration: int, feasible: bool
@@ -274,7 +275,7 @@ class _MovingTargets(DenseEstimator):
         if iteration == 0:
             return master.projection(outputs)
         if not self.use_probabilities:
-            outputs = data.per_class(outputs, rounded=True)[:, int(data.n_classes == 2) :]
+            outputs = data.objective.from_per_class(data.per_class(outputs, rounded=True))
         try:
             near = master.beta_step(outputs, self.beta) if self.beta is not None and feasible else None
             return near or master.alpha_step(outputs, self.alpha)
@@ -290,43 +291,46 @@ class _MovingTargets(DenseEstimator):
     ) -> dict[str, float]:
         inputs, targets, weights = inputs.take(taught, axis=0), self.targets_[taught], weights[taught]
         if self.estimator is not None:
-            learner = self.estimator_ if warm else learners.new_learner(self.estimator, data.n_classes, rng)
+            learner = self.estimator_ if warm else learners.new_learner(self.estimator, data.objective, rng)
             if self.warm_start:
                 learners.keep_warm(learner)
-            self.estimator_: Any = learners.teach(learner, inputs, targets, weights, rng)
+            self._keep(learners.teach(learner, inputs, targets, weights, rng))
             return {"learner_rows": len(taught)}
-        loss = default_row_loss(data) if self.learner_loss == "auto" else self.learner_loss
+        loss = data.objective.kernel_loss if self.learner_loss == "auto" else self.learner_loss
         trainer = DenseTrainer(
             self.weights_ if warm else self._initial_weights(data, rng),
             self.activation,
-            "brier" if data.n_classes and loss == "mse" else loss,
+            "brier" if data.objective.classifies and loss == "mse" else loss,
             rng,
             batch_size=self.batch_size,
             rate=self.learning_rate,
             decays=self.weight_decay,
         )
-        unit = self._label_unit ** (1 if loss == "mae" else 2) if self.min_delta_units == "labels" else 1.0
+        unit = data.objective.unit ** (1 if loss == "mae" else 2) if self.min_delta_units == "labels" else 1.0
         stopping = EarlyStopping(None, self.patience, self.min_delta / unit)
         weights, epochs = weights / weights.mean(), 0
         while epochs < self.max_epochs:
             epochs += 1
             if stopping.should_stop(trainer.epoch(inputs, targets, weights), None):
                 break
-        self.weights_ = trainer.parameters
+        self._keep(trainer.parameters)
         return {"learner_rows": len(taught), "learner_epochs": epochs}
 
-    def _inputs(self, rows: Array, *, training: bool = False) -> Any:
-        if self.scaling is None:
-            return self.schema_.to_table(rows)
-        return encode(self.schema_, rows, self.scaling, np.float32 if training and self.estimator is None else float)
-
-    def _scores_of(self, inputs: Any) -> Array:
+    def _keep(self, state: Any) -> None:
+        """Make the model from the network's weights, or from the fitted learner."""
+        function: Model
         if self.estimator is None:
-            return dense.predict(self.weights_, inputs, self.activation)
-        return learners.learner_scores(self.estimator_, inputs, self._n_classes)
+            function = dense.Networks(((self.activation, state),))
+        else:
+            self.estimator_: Any = state
+            function = learners.as_model(state, self.objective_, named=isinstance(self.estimator, str))
+        self.model_ = Encoded(encoder_for(self.schema_, self.scaling), function)
 
-    def _scores(self, rows: Array) -> Array:
-        return self._scores_of(self._inputs(rows))
+    def _released_model(self, state: dict[str, Any]) -> Encoded:
+        if state["estimator"] is None:
+            return super()._released_model(state)
+        learner = learners.as_model(state["estimator_"], state["objective_"], named=isinstance(state["estimator"], str))
+        return Encoded(encoder_for(state["schema_"], state["scaling"]), learner)
 
 
 class MovingTargetsRegressor(Regressor, _MovingTargets):

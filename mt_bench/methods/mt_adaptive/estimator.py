@@ -4,7 +4,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
 from mt_bench.methods.common.network_options import check_layers
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.methods.mt_adaptive.inputs import Encoder
+from mt_bench.methods.mt_adaptive.inputs import curved_encoder
 from mt_bench.methods.mt_adaptive.learner import Recipe, WarmLearner
 from mt_bench.models import dense
+from mt_bench.models.base import Encoded
 from mt_bench.models.kernels import networks as fused_prediction
+from mt_bench.schema.encoder import Encoder
 
 Member = tuple[dense.Activation, list[Array]]
 
@@ -53,39 +55,23 @@ class _Candidate:
             self.iteration, self.members, self.losses = iteration, members, losses
 
 
-class _Adaptive(ConstrainedEstimator):
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+class AdaptiveEstimator(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "encouraged"}
 
-    def __init__(
-        self,
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        alpha: float | None = None,
-        n_iter: int = 40,
-        patience: int = 15,
-        n_settling: int = 20,
-        n_members: int | None = None,
-        n_anchors: int | None = None,
-        n_copies: int = 6,
-        hidden: Sequence[int] = (64, 64),
-        activation: dense.Activation | None = None,
-        weight_decay: float | None = None,
-        learning_rate: float = 1e-2,
-        random_state: int | None = None,
-    ) -> None:
-        self.constraints = constraints
-        self.alpha = alpha
-        self.n_iter = n_iter
-        self.patience = patience
-        self.n_settling = n_settling
-        self.n_members = n_members
-        self.n_anchors = n_anchors
-        self.n_copies = n_copies
-        self.hidden = hidden
-        self.activation = activation
-        self.weight_decay = weight_decay
-        self.learning_rate = learning_rate
-        self.random_state = random_state
+    constraints: Sequence[Constraint] | None = None
+    alpha: float | None = None
+    n_iter: int = 40
+    patience: int = 15
+    n_settling: int = 20
+    n_members: int | None = None
+    n_anchors: int | None = None
+    n_copies: int = 6
+    hidden: Sequence[int] = (64, 64)
+    activation: dense.Activation | None = None
+    weight_decay: float | None = None
+    learning_rate: float = 1e-2
+    random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
         check_layers(self.hidden)
@@ -132,7 +118,7 @@ class _Adaptive(ConstrainedEstimator):
         large = n_labelled >= _LARGE
         folds = _inner_folds(data, self.n_members or (1 if n_labelled >= _HUGE else 3 if large else 5), rng)
         # On a small table, more inputs only help the networks to follow noise.
-        self.encoder_ = Encoder.fit(self.schema_, data.rows, self._shapes) if large else Encoder(self.schema_)
+        self.encoder_ = curved_encoder(self.schema_, data.rows, self._shapes) if large else Encoder(self.schema_)
         inputs = self.encoder_(data.rows)
         parts = [(data.take(train), inputs[train]) for train, _ in folds]
         candidates = [
@@ -148,7 +134,7 @@ class _Adaptive(ConstrainedEstimator):
             for candidate in chosen
             for recipe in [candidate.learners[0].recipe]
         ]
-        self.members_ = [member for candidate in chosen for member in candidate.members]
+        self._keep([member for candidate in chosen for member in candidate.members])
         if self._shapes:
             kept = zip((learner for c in chosen for learner in c.learners), self.members_, strict=True)
             self._settle([self._settling_learner(learner, weights, rng) for learner, (_, weights) in kept], report)
@@ -168,7 +154,8 @@ class _Adaptive(ConstrainedEstimator):
                 records.append(({**record, "holdout_loss": float(losses.mean())}, members))
             if not records:
                 return
-            leader, self.members_ = min(records, key=lambda entry: entry[0]["holdout_loss"])
+            leader, members = min(records, key=lambda entry: entry[0]["holdout_loss"])
+            self._keep(members)
             times = {name: sum(record[name] for record, _ in records) for name in ("master_seconds", "learner_seconds")}
             report({**leader, **times, "settling": 0.0})
 
@@ -186,7 +173,7 @@ class _Adaptive(ConstrainedEstimator):
         alpha, clean = self.alpha or 1.0, 0
         for iteration in range(self.n_settling):
             record = _iterate(learners, alpha, _SETTLE_RATE * _cosine(iteration / self.n_settling))
-            self.members_ = [(learner.recipe.activation, learner.weights) for learner in learners]
+            self._keep([(learner.recipe.activation, learner.weights) for learner in learners])
             report({**record, "settling": 1.0})
             clean = 0 if record["corrected_probes"] else clean + 1
             if clean == 3:
@@ -194,9 +181,15 @@ class _Adaptive(ConstrainedEstimator):
             if self.alpha is None and not clean:
                 alpha *= _ALPHA_DECAY
 
-    def _scores(self, rows: Array) -> Array:
-        inputs = self.encoder_(rows, float)
-        return np.asarray(np.mean([dense.predict(weights, inputs, kind) for kind, weights in self.members_], axis=0))
+    def _keep(self, members: Sequence[Member]) -> None:
+        self.model_ = Encoded(self.encoder_, dense.Networks(tuple(members)))
+
+    @property
+    def members_(self) -> list[Member]:
+        return list(self.model_.function.members)
+
+    def _released_model(self, state: dict[str, Any]) -> Any:
+        return Encoded(state["encoder_"], dense.Networks(tuple(state.pop("members_"))))
 
 
 def _cosine(progress: float) -> float:
@@ -234,7 +227,7 @@ def _clearly_worse(losses: Array, others: Array) -> bool:
     return bool(gaps.mean() > 2 * gaps.std() / math.sqrt(len(gaps)))
 
 
-class AdaptiveMovingTargetsRegressor(Regressor, _Adaptive):
+class AdaptiveMovingTargetsRegressor(Regressor, AdaptiveEstimator):
     """Moving Targets whose cost follows the labelled rows, not their augmentation.
 
     Each iteration draws fresh probes, projects the network's outputs on them, and trains on, warm, with the
@@ -245,5 +238,5 @@ class AdaptiveMovingTargetsRegressor(Regressor, _Adaptive):
     """
 
 
-class AdaptiveMovingTargetsClassifier(Classifier, _Adaptive):
+class AdaptiveMovingTargetsClassifier(Classifier, AdaptiveEstimator):
     """The classifier that matches `AdaptiveMovingTargetsRegressor`. It averages the log-odds."""

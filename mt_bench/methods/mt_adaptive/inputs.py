@@ -4,74 +4,36 @@ A small, smooth network is slow to learn a skewed scale or a jump. A column's ra
 between the grades of a column with few values the second.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Ordered, ShapeConstraint
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.schema.columns import Schema
-from mt_bench.schema.encoding import encode, input_columns
+from mt_bench.schema.encoder import Curve, Encoder
 
 _RANK_PIECES = 32
 _FEW_VALUES, _RARE = 16, 0.005  # a column with few values gets a ramp up to each one that is not rare
 
 
-@dataclass(frozen=True)
-class Curve:
-    """One input: a piecewise-linear function of a column, flat beyond its knots."""
+def curved_encoder(schema: Schema, rows: Array, constraints: Sequence[ShapeConstraint]) -> Encoder:
+    """Every numeric column gets its rank. A monotone one with few values also gets ramps.
 
-    position: int
-    knots: Array
-    heights: Array
-
-
-@dataclass(frozen=True)
-class Encoder:
-    schema: Schema
-    curves: tuple[Curve, ...] = ()
-
-    @classmethod
-    def fit(cls, schema: Schema, rows: Array, constraints: Sequence[ShapeConstraint]) -> "Encoder":
-        """Every numeric column gets its rank. A monotone one with few values also gets ramps.
-
-        Columns whose slopes are constrained get neither, because each knot would be a kink to undo.
-        """
-        monotone = {schema.position(c.feature) for c in constraints if isinstance(c, Monotonic)}
-        sloped = {schema.position(f) for c in constraints if not isinstance(c, Monotonic | Ordered) for f in c.features}
-        curves = []
-        for position, column in enumerate(schema.columns):
-            values = np.sort(rows[:, position])
-            if column.kind != "category" and position not in sloped and len(np.unique(values)) > 2:
-                curves.append(_rank(position, values))
-                if position in monotone:
-                    curves += _ramps(position, values)
-        return cls(schema, tuple(curves))
-
-    @cached_property
-    def sources(self) -> Array:
-        """For each input, the position of the column that it comes from."""
-        return np.array([*input_columns(self.schema), *(curve.position for curve in self.curves)])
-
-    def __call__(self, rows: Array, dtype: DTypeLike = np.float32) -> Array:
-        curves = np.empty((len(self.curves), len(rows)), dtype)
-        for heights, curve in zip(curves, self.curves, strict=True):
-            heights[:] = np.interp(rows[:, curve.position], curve.knots, curve.heights)
-        return np.hstack([encode(self.schema, rows, dtype=dtype), curves.T])
-
-    def variants(self, inputs: Array, values: Mapping[int, Array]) -> Array:
-        """k variants of each encoded row, from column position -> (rows, k) values. Only those are encoded again."""
-        variants = np.repeat(inputs, next(iter(values.values())).shape[1], axis=0)
-        for position, numbers in values.items():
-            own = tuple(replace(curve, position=0) for curve in self.curves if curve.position == position)
-            alone = Encoder(Schema((self.schema.columns[position],)), own)
-            variants[:, self.sources == position] = alone(numbers.reshape(-1, 1))
-        return variants
+    Columns whose slopes are constrained get neither, because each knot would be a kink to undo.
+    """
+    monotone = {schema.position(c.feature) for c in constraints if isinstance(c, Monotonic)}
+    sloped = {schema.position(f) for c in constraints if not isinstance(c, Monotonic | Ordered) for f in c.features}
+    curves = []
+    for position, column in enumerate(schema.columns):
+        values = np.sort(rows[:, position])
+        if column.kind != "category" and position not in sloped and len(np.unique(values)) > 2:
+            curves.append(_rank(position, values))
+            if position in monotone:
+                curves += _ramps(position, values)
+    return Encoder(schema, tuple(curves))
 
 
 def _rank(position: int, ascending: Array) -> Curve:

@@ -9,12 +9,12 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Sampling, ShapeConstraint
 from mt_bench.constraints.augmentation import random_rows
 from mt_bench.engines.numba.trainer import DenseTrainer
+from mt_bench.engines.starting import initial_weights
 from mt_bench.master.blocks import project_blocks
-from mt_bench.methods.common.network_options import default_row_loss
-from mt_bench.methods.common.training_data import TrainingData, to_scores
-from mt_bench.methods.mt_adaptive.inputs import Encoder
+from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models import dense
 from mt_bench.models.kernels import networks as fused_prediction
+from mt_bench.schema.encoder import Encoder
 
 # A network follows its targets only part of the way, so corrections are stretched. The worst probe of a block
 # also gets a fixed push, or small violations would shrink for ever without vanishing.
@@ -66,7 +66,7 @@ class WarmLearner:
         self._trainer = DenseTrainer(
             self.weights,
             recipe.activation,
-            default_row_loss(train),
+            train.objective.kernel_loss,
             rng,
             batch_size=recipe.batch_size,
             rate=recipe.learning_rate,
@@ -74,13 +74,13 @@ class WarmLearner:
         )
 
     def _initial_weights(self) -> list[Array]:
-        sizes = [self.inputs.shape[1], *self.recipe.hidden, self.train.targets.shape[1]]
-        weights = dense.initial_weights(sizes, self._rng)
+        sizes = [self.inputs.shape[1], *self.recipe.hidden, self.train.objective.n_outputs]
+        weights = initial_weights(sizes, self._rng)
         if self.recipe.activation != "relu":
             # A smooth network that starts near zero is almost linear, and stalls on anything wavy.
             weights[0] *= 2
             weights[1] += self._rng.uniform(-0.5, 0.5, len(weights[1])).astype(np.float32)
-        weights[-1] += to_scores(self.train.targets[self._labelled].mean(axis=0), self.train.n_classes)
+        weights[-1] += self.train.objective.intercept(self.train.targets[self._labelled])
         return weights
 
     def scores(self, inputs: Array) -> Array:
@@ -106,7 +106,7 @@ class WarmLearner:
                 slots = self._encoder.variants(encoded, stencil.values)
                 scores = self.scores(slots)
                 # An order is the same on every scale, and log-odds do not flatten out near 0 and 1.
-                on_probability = self.train.n_classes and getattr(constraint, "scale", None) == "probability"
+                on_probability = self.train.objective.classifies and getattr(constraint, "scale", None) == "probability"
                 outputs = (self.train.outputs(scores) if on_probability else scores).reshape(len(anchors), -1)
                 moves = project_blocks(stencil, outputs) - outputs
                 largest = np.abs(moves).max(axis=1, keepdims=True)

@@ -89,7 +89,7 @@ class _SBR(DenseEstimator):
         arrays, constants, totals = self._training_arrays(train, rng)
         weights = self._initial_weights(data, rng)
         n_lambdas = max(len(self._shapes), 1) if self.per_constraint else 1
-        multipliers = [np.zeros((size, max(data.n_classes, 1))) for size in totals.values()]
+        multipliers = [np.zeros((size, data.per_class(data.targets[:1]).shape[1])) for size in totals.values()]
         cap = np.array(1e6 if self.penalty is None else self.penalty)
         rates = [
             *[self.learning_rate] * len(weights),
@@ -98,7 +98,7 @@ class _SBR(DenseEstimator):
             0.0,
         ]
         trainer = Trainer(
-            Penalised(self.activation, data.n_classes > 0, tuple(term for _, term in totals)),
+            Penalised(self.activation, type(data.objective), tuple(term for _, term in totals)),
             [*weights, np.full(n_lambdas, self.penalty or 0.0), *multipliers, cap],
             rng,
             batch_size=self.batch_size,
@@ -112,7 +112,8 @@ class _SBR(DenseEstimator):
         for _ in range(self.max_epochs):
             loss, penalty = trainer.epoch(arrays)
             parameters = trainer.parameters
-            self.weights_, duals = parameters[: len(weights)], parameters[len(weights) : -1]
+            self._keep(parameters[: len(weights)])
+            duals = parameters[len(weights) : -1]
             held_loss = held.loss(dense.predict(self.weights_, held_inputs, self.activation))
             violation, excess = monitor.measure(self._scores)
             record = {"loss": loss, "penalty": penalty + excess, "lambda": max(float(abs(d).max()) for d in duals)}
@@ -122,7 +123,7 @@ class _SBR(DenseEstimator):
             # The loss alone would pick an early epoch, from before the multipliers had grown.
             if stopping.should_stop(held_loss + self.violation_weight * (violation + excess), self.weights_):
                 break
-        self.weights_ = stopping.best
+        self._keep(stopping.best)
 
     def _training_arrays(
         self, train: TrainingData, rng: np.random.Generator

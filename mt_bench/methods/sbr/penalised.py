@@ -1,12 +1,14 @@
-"""The objective of semantic-based regularisation: a supervised loss plus multipliers times violations."""
+"""The loss of semantic-based regularisation: a supervised loss plus multipliers times violations."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mt_bench.arrays import Tensor
+from mt_bench.engines.tensorflow import dense
 from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.engines.tensorflow.loop import Objective
-from mt_bench.models import dense
+from mt_bench.engines.tensorflow.loop import TensorLoss
+from mt_bench.models.dense import Activation
+from mt_bench.objectives import Objective
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class PopulationTerm:
 
 
 @dataclass(frozen=True)
-class Penalised(Objective):
+class Penalised(TensorLoss):
     """The parameters are the network's, then λ, then a multiplier matrix for each population term, then their cap.
 
     The batch holds, besides `inputs`, `targets`, `labelled` and `weight`:
@@ -25,8 +27,8 @@ class Penalised(Objective):
     and for population term i, `membership{i}` (rows, groups), with the constants `contrast{i}` and `bound{i}`.
     """
 
-    activation: dense.Activation
-    classify: bool
+    activation: Activation
+    objective: type[Objective]
     populations: tuple[PopulationTerm, ...]
     n_statistics = 2
     padded = ("inputs", "probes")
@@ -38,7 +40,7 @@ class Penalised(Objective):
         if "probes" in batch:
             inputs = tf.concat([inputs, tf.reshape(batch["probes"], (-1, inputs.shape[1]))], axis=0)
         scores = dense.forward(parameters[:n_network], inputs, self.activation)
-        losses = dense.row_losses(scores[:size], batch["targets"], "cross_entropy" if self.classify else "mse")
+        losses = self.objective.tensor_losses(tf, scores[:size], batch["targets"])
         fit = tf.reduce_sum(batch["weight"] * batch["labelled"] * losses)
         present = tf.sign(batch["weight"])
         total, penalty = fit, tf.constant(0.0)
@@ -56,7 +58,9 @@ class Penalised(Objective):
     def _hinges(self, scores: Tensor, present: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
         """The mean violation for each multiplier."""
         tf = tensorflow()
-        outputs = tf.where(batch["on_logit"] > 0, scores, tf.sigmoid(scores)) if self.classify else scores
+        outputs = self.objective.tensor_outputs(tf, scores)
+        if self.objective.classifies:
+            outputs = tf.where(batch["on_logit"] > 0, scores, outputs)
         coefficients = batch["coefficients"]
         # A product with a 0/1 matrix gathers the terms; XLA's scatter, a gather's gradient, is far slower.
         excess = tf.reduce_sum(tf.reshape(outputs @ batch["select"], coefficients.shape) * coefficients, axis=2)
@@ -68,11 +72,10 @@ class Penalised(Objective):
         self, term: PopulationTerm, number: int, scores: Tensor, present: Tensor, batch: Mapping[str, Tensor]
     ) -> Tensor:
         tf = tensorflow()
-        outputs = scores
-        if self.classify:
-            outputs = tf.nn.softmax(tf.pad(scores, [[0, 0], [1, 0]]) if scores.shape[1] == 1 else scores)
-            if term.on_classes:  # count the predicted classes, but let the gradient flow through the probabilities
-                outputs += tf.stop_gradient(tf.one_hot(tf.argmax(outputs, axis=1), outputs.shape[1]) - outputs)
+        outputs = self.objective.tensor_per_class(tf, scores)
+        if self.objective.classifies and term.on_classes:
+            # Count the predicted classes, but let the gradient flow through the probabilities.
+            outputs += tf.stop_gradient(tf.one_hot(tf.argmax(outputs, axis=1), outputs.shape[1]) - outputs)
         share = (present / tf.reduce_sum(present))[:, None]
         centre = tf.reduce_sum(share * outputs, axis=0, keepdims=True)  # centring removes most of the batch noise
         means = centre + tf.matmul(batch[f"membership{number}"], share * (outputs - centre), transpose_a=True)

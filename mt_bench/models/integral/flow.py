@@ -10,33 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from mt_bench.arrays import Array, Tensor
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.engines.tensorflow.loop import Objective
 from mt_bench.models.integral import integrand
 from mt_bench.models.integral.quadrature import Span
 
-N_KNOTS = 64
-_UNITS = 32
 _COUPLING = 0.3  # damps the earlier columns' say in the integrand, which sums over many units
 _MIN_SLOPE = 1e-3  # keeps the map onto the whole line, and its inverse well conditioned
 
 
-class Layout:
-    """What is fixed before training: each column's knots, and the masks."""
+@dataclass(frozen=True)
+class FlowLayout:
+    """What is fixed before training: each column's knots, and the arrays that all rows share, the masks among them."""
 
-    def __init__(self, spans: Sequence[Span], hidden: Sequence[int]) -> None:
-        self.spans, width = spans, len(spans)
-        # A unit of degree k sees the first k columns.
-        degrees = [np.arange(1, width + 1), *(1 + np.arange(size) * (width - 1) // size for size in hidden)]
-        degrees.append(np.concatenate([np.arange(width), np.repeat(np.arange(width), _UNITS)]))
-        self._sizes = [len(layer) for layer in degrees]
-        self.shared = {f"mask{at}": degrees[at][:, None] <= degrees[at + 1] for at in range(len(degrees) - 1)}
-        self.shared["places"] = np.arcsinh([span.knots for span in spans])
-
-    def initial_parameters(self, rng: np.random.Generator) -> list[Array]:
-        """The dense network's weights, then the integrands' units. The map starts near the identity."""
-        units = integrand.initial_units(self.spans, _UNITS, level=1.0, sharpness=1.0)
-        return [*integrand.initial_dense(self._sizes, rng), units]
+    spans: Sequence[Span]
+    shared: Mapping[str, Array]
 
     def arrays(self, x: Array, dtype: type = np.float64) -> dict[str, Array]:
         columns = list(zip(self.spans, x.T, strict=True))
@@ -48,7 +34,7 @@ class Layout:
 
     def forward(self, parameters: Sequence[Array], x: Array) -> tuple[Array, Array]:
         """z and the Jacobian's diagonal."""
-        return _forward(integrand.NUMPY, parameters, {**self.arrays(x), **self.shared})
+        return forward_with(integrand.NUMPY, parameters, {**self.arrays(x), **self.shared})
 
     def inverse(self, parameters: Sequence[Array], z: Array) -> Array:
         x = np.zeros_like(z)
@@ -67,7 +53,9 @@ def _condition(ops: integrand.Ops, parameters: Sequence[Tensor], batch: Mapping[
     return outputs[:, :width], ops.softplus(logits) + _MIN_SLOPE
 
 
-def _forward(ops: integrand.Ops, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+def forward_with(
+    ops: integrand.Ops, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]
+) -> tuple[Tensor, Tensor]:
     offsets, slopes = _condition(ops, parameters, batch)
     return offsets + ops.sum(slopes * batch["quadrature"], 2), ops.sum(slopes * batch["interpolation"], 2)
 
@@ -78,9 +66,6 @@ def log_density(ops: integrand.Ops, z: Tensor, slopes: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Likelihood(Objective):
-    def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
-        ops = integrand.tensorflow_ops()
-        # Padding repeats a real row, so its logarithm is finite.
-        loss = -tensorflow().reduce_sum(batch["weight"] * log_density(ops, *_forward(ops, parameters, batch)))
-        return loss, [loss]
+class Flow:
+    layout: FlowLayout
+    parameters: list[Array]

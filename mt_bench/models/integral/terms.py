@@ -55,6 +55,7 @@ class Steps:
         return np.zeros((1, 0)), (rows[:, self.position, None] == self.codes) @ (self.lifted - self.lifted.mean(axis=0))
 
 
+@dataclass(frozen=True)
 class Terms:
     """Turns rows into the arrays that an integral network reads. Terms without curvature come first.
 
@@ -62,15 +63,20 @@ class Terms:
     positive values that belong to no node, such as the steps between categories.
     """
 
-    def __init__(self, constraints: Sequence[ShapeConstraint], schema: Schema, quadrature: Quadrature) -> None:
-        self.schema, self.quadrature = schema, quadrature
-        self.terms: list[Integral | Steps] = []
+    schema: Schema
+    quadrature: Quadrature
+    terms: list[Integral | Steps]
+    n_slots: int
+
+    @classmethod
+    def of(cls, constraints: Sequence[ShapeConstraint], schema: Schema, quadrature: Quadrature) -> "Terms":
+        terms: list[Integral | Steps] = []
         for position in sorted({schema.position(constraint.features[0]) for constraint in constraints}):
             own = [c for c in constraints if schema.position(c.features[0]) == position]
             orders = [c for c in own if isinstance(c, Ordered)]
-            self.terms += [_steps(orders, position, schema)] if orders else _integrals(own, position, schema)
-        self.terms.sort(key=lambda term: term.curved)
-        self.n_slots = max([_SLOTS, *(term.lifted.shape[1] for term in self.terms if isinstance(term, Steps))])
+            terms += [_steps(orders, position, schema)] if orders else _integrals(own, position, schema)
+        n_slots = max([_SLOTS, *(term.lifted.shape[1] for term in terms if isinstance(term, Steps))])
+        return cls(schema, quadrature, sorted(terms, key=lambda term: term.curved), n_slots)
 
     @property
     def nodeless(self) -> Array:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mt_bench.arrays import Array
-from mt_bench.engines.numba.fused import ACTIVATION_CODES, activate, compiled, packed
 from mt_bench.models.dense import Activation
+from mt_bench.models.kernels.activations import ACTIVATION_CODES, activate, compiled, packed
 from mt_bench.models.kernels.products import multiply
 
 _AT_ONCE = 64  # rows or points, so that the layers stay in the fastest cache
@@ -28,6 +28,8 @@ def predict_crossed(
     out once. A row takes the same operations whatever rows come with it, so rounding cannot make it disagree with
     itself, which would break a guarantee.
     """
+    if len(varied) != len(weights[0]) or len(weights[-1]) != 1:
+        raise ValueError(f"A grid needs a network with {len(varied)} inputs and one output.")
     held, first = rows[:, ~varied].clip(-_LARGEST, _LARGEST), weights[0][~varied]
     shifts = points[:, varied].clip(-_LARGEST, _LARGEST) @ weights[0][varied]
     return _predict_crossed(packed(held), packed(first), packed(shifts), *_later_layers(weights, activation))

@@ -115,10 +115,21 @@ def test_a_run_that_loses_its_dask_scheduler_ends_on_another_with_the_serial_res
     pd.testing.assert_frame_equal(scores(), uninterrupted)
 
 
+def test_a_cluster_gets_the_plug_in_files_that_it_cannot_read(port, monkeypatch):
+    Path("mine.py").write_text("from sklearn.linear_model import Ridge\nclass Mine(Ridge): pass")
+    with mlflow_server(port), cluster() as address:
+        # The file goes once this process has read it, as if the workers were on another machine.
+        source = Path("mine.py").read_bytes()
+        monkeypatch.setattr("mt_bench.plugins._RECEIVED", {str(Path("mine.py").resolve()): source})
+        Path("mine.py").unlink()
+        methods = "--methods=mine.py:Mine,sklearn.linear_model:Ridge"
+        assert main(["run", "--tasks=synthetic", methods, "--scheduler", address]) == 0
+    assert scores().test_mse[0] == scores().test_mse[1]
+
+
 @pytest.fixture
 def postgres():
     """The URL, without a database's name, of a new server that has the databases `one` and `two`; and its `pg_ctl`."""
-    pytest.importorskip("psycopg")
     found = [*Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), *filter(None, [shutil.which("pg_ctl")])]
     if not found:
         pytest.skip("PostgreSQL is not installed")

@@ -70,7 +70,7 @@ def test_own_constraints_and_fairness(cli, loans):
 
 @pytest.mark.parametrize("learner", [LinearRegression, LogisticRegression])
 def test_no_extreme_cell_changes_the_exit_status(cli, learner, monkeypatch):
-    monkeypatch.setattr("mt_bench.cli.audit._curves", lambda *_: None)  # drawing would take most of the time
+    monkeypatch.setattr("mt_bench.workflows.audit._curves", lambda *_: None)  # drawing would take most of the time
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.random((1000, 2)), columns=["x", "z"])
     y = table.z - table.x

@@ -1,8 +1,6 @@
 """What `tune` and `study` share: their storage, their parent run, Ctrl-C and resuming."""
 
-import argparse
 import os
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -10,40 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mt_bench import interrupts
-from mt_bench.cli import options
+from mt_bench.bench.executor import Executor, make_executor
 from mt_bench.errors import InputError
 from mt_bench.files import require_writable_folder
+from mt_bench.listener import Listener
+from mt_bench.workflows.options import Execution, Request
 
 if TYPE_CHECKING:
-    from mt_bench.bench.executor import Executor
     from mt_bench.tracking.parent import Parent
     from mt_bench.tuning.storage import Storage
-
-Request = dict[str, Any]
-
-
-def add_arguments(parser: argparse.ArgumentParser, output: str) -> None:
-    parser.add_argument(
-        "--storage", metavar="URL", help="a SQLite file or a database URL (default: MT_BENCH_STORAGE, or optuna.db)"
-    )
-    parser.add_argument("--seed", type=int, metavar="S", help="seeds training and sampling (default: 0)")
-    options.add_settings(parser)
-    options.add_execution(parser)
-    options.add_output(parser, output)
-
-
-def command_line(words: Sequence[str], arguments: argparse.Namespace, flags: Sequence[str]) -> str:
-    """The command again, with only the flags that decide its results."""
-    words = ["mt-bench", *words]
-    for name in flags:
-        value, flag = getattr(arguments, name), f"--{name.replace('_', '-')}"
-        if value is True:
-            words.append(flag)
-        elif isinstance(value, list):
-            words += [flag, *(value if name == "set" else [",".join(value)])] if value else []
-        elif value is not None and value is not False:
-            words += [flag, str(value)]
-    return shlex.join(words)
 
 
 @dataclass
@@ -51,7 +24,7 @@ class Finished:
     """All trials have ended, and the parent run and the executor are still open. `failures` fail the run."""
 
     parent: "Parent"
-    executor: "Executor"
+    executor: Executor
     results: Sequence[Any]  # one for each study
     request: Request
     output: Path
@@ -61,20 +34,14 @@ class Finished:
 @contextmanager
 def run_searches(
     command: str,
-    arguments: argparse.Namespace,
-    plan_flags: Sequence[str],
-    plan: Callable[[argparse.Namespace], Request],
+    execution: Execution,
+    plan: Callable[[], Request],
     build: Callable[["Storage", Request], Sequence[Any]],
+    listener: Listener,
 ) -> Iterator[Finished]:
     """`plan` gives the request that --resume finds again, with its `jobs`, `parameters` and `output`."""
-    from mt_bench.bench.executor import make_executor
-    from mt_bench.cli.console import progress, say
-
-    if arguments.resume and (given := [name for name in plan_flags if getattr(arguments, name) not in (None, [])]):
-        flag = given[0].replace("_", "-")
-        raise InputError(f"--resume finishes the run as it was planned, so it cannot take --{flag}. Drop that flag.")
-    with closing(make_executor(arguments.jobs, arguments.scheduler, _warm_up)) as executor:
-        request = None if arguments.resume else plan(arguments)
+    with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
+        request = None if execution.resume else plan()
         from mt_bench.databases import shown_url
         from mt_bench.tracking.jobs import require_reachable
         from mt_bench.tracking.parent import parent_run, reopen
@@ -84,10 +51,10 @@ def run_searches(
 
         resumed = None
         if request is None:
-            resumed, request = reopen(open_store(create=False), arguments.resume, command)
-        output = arguments.output or Path(request["output"])
+            resumed, request = reopen(open_store(create=False), str(execution.resume), command)
+        output = execution.output or Path(request["output"])
         require_writable_folder(output)
-        url = _storage_url(arguments.storage, request.get("storage"))
+        url = _storage_url(execution.storage, request.get("storage"))
         store = resumed.store if resumed else open_store()
         storage = open_storage(url, create=not resumed)
         with storage_faults(url):
@@ -100,13 +67,13 @@ def run_searches(
             require_reachable(store, executor, [search.job for search in searches])
             request |= {"storage": shown_url(url), "studies": names, "output": str(output)}
             with parent_run(store, command, request["parameters"], request, resumed) as parent, closing(executor):
-                say(f"Run {parent.run_id} in {store.shown_uri}, with its studies in {shown_url(url)}")
+                listener.say(f"Run {parent.run_id} in {store.shown_uri}, with its studies in {shown_url(url)}")
                 coordinator = Coordinator(parent, searches, executor)
                 with interrupts.held():
                     coordinator.requeue_stale()
-                    _say_what_is_reused(searches)
+                    _say_what_is_reused(searches, listener)
                     remaining = sum(search.remaining(parent.run_id) for search in searches)
-                with progress("Trials", remaining) as advance:
+                with listener.progress("Trials", remaining) as advance:
                     coordinator.run(advance)
                 with interrupts.held():
                     finished = Finished(parent, executor, [search.result() for search in searches], request, output)
@@ -135,15 +102,14 @@ def _storage_url(given: str | None, logged: str | None) -> str:
     return url
 
 
-def _say_what_is_reused(searches: Sequence[Any]) -> None:
-    from mt_bench.cli.console import say
+def _say_what_is_reused(searches: Sequence[Any], listener: Listener) -> None:
     from mt_bench.tracking.code import reuse_note
 
     afresh = "To start afresh, run the command without --resume and give --storage a new file."
     for search in searches:
         stale = reuse_note(search.code_digests(), f"trials of {search.study.study_name}", afresh)
         for note in filter(None, (search.note, stale)):
-            say(note)
+            listener.say(note)
 
 
 def _warm_up() -> None:

@@ -10,12 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from mt_bench.arrays import Array
 from mt_bench.engines.tensorflow.annealing import anneal
+from mt_bench.engines.tensorflow.integrand import decays
 from mt_bench.engines.tensorflow.loop import Trainer
 from mt_bench.errors import InputError, require_number
 from mt_bench.methods.common.annealed_options import check_training
 from mt_bench.methods.common.estimator import Callback, TableEstimator
-from mt_bench.models.integral.flow import N_KNOTS, Layout, Likelihood, log_density
-from mt_bench.models.integral.integrand import NUMPY, decays
+from mt_bench.methods.flow.training import N_KNOTS, Likelihood, initial_flow
+from mt_bench.models.integral.flow import Flow, FlowLayout, log_density
+from mt_bench.models.integral.integrand import NUMPY
 from mt_bench.models.integral.quadrature import Span
 from mt_bench.schema.frames import as_table
 
@@ -68,11 +70,11 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
         self._learn_columns(X, [])
         self._check_columns(len(as_table(X)))
         x, rng, report = self._standardised(X), self._new_rng(), self._start_history(callback)
-        self.layout_ = Layout([Span(own.min(), own.max(), N_KNOTS) for own in x.T], self.hidden)
         held, train = np.split(rng.permutation(x), [int(len(x) * self.validation_fraction)])
         if len(held) < 2:
             held = train = x
-        initial = self.layout_.initial_parameters(rng)
+        self.model_ = initial_flow([Span(own.min(), own.max(), N_KNOTS) for own in x.T], self.hidden, rng)
+        initial = self.parameters_
         trainer = Trainer(
             Likelihood(),
             initial,
@@ -84,13 +86,13 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
         )
 
         def assess(parameters: list[Array], loss: float) -> float:
-            self.parameters_ = parameters
+            self.model_ = Flow(self.layout_, parameters)
             held_loss = -float(_in_chunks(self._log_density, held).mean())
             report({"loss": loss + self._log_volume, "holdout_loss": held_loss})
             return held_loss
 
         arrays = {**self.layout_.arrays(train, np.float32), "weight": np.ones(len(train))}
-        self.parameters_ = anneal(trainer, arrays, assess, self.max_epochs, self.patience)
+        self.model_ = Flow(self.layout_, anneal(trainer, arrays, assess, self.max_epochs, self.patience))
         return self
 
     def score_samples(self, X: Any) -> Array:
@@ -107,7 +109,7 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
 
     def inverse_transform(self, X: Any) -> Array:
         """Map latent rows back, to an array with the training columns in their order."""
-        check_is_fitted(self, "parameters_")
+        check_is_fitted(self, "model_")
         z = check_array(X, dtype=np.float64)
         if z.shape[1] != self.n_features_in_:
             raise InputError(f"X has {z.shape[1]} columns, but the flow has {self.n_features_in_}. Pass one for each.")
@@ -116,9 +118,21 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
 
     def sample(self, n_samples: int = 1, random_state: int | None = None) -> Array:
         """Draw rows from the fitted density."""
-        check_is_fitted(self, "parameters_")
+        check_is_fitted(self, "model_")
         require_number("n_samples", n_samples, 1, whole=True)
         return self.inverse_transform(check_random_state(random_state).normal(size=(n_samples, self.n_features_in_)))
+
+    @property
+    def layout_(self) -> FlowLayout:
+        return self.model_.layout
+
+    @property
+    def parameters_(self) -> list[Array]:
+        return self.model_.parameters
+
+    def _released_model(self, state: dict[str, Any]) -> Flow:
+        layout = state.pop("layout_")
+        return Flow(FlowLayout(layout.spans, layout.shared), state.pop("parameters_"))
 
     def _check_columns(self, n_rows: int) -> None:
         if n_rows < 2:

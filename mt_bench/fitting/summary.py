@@ -1,36 +1,34 @@
 """What `fit` tells the user: what it inferred, and how the model compares with an unconstrained one."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mt_bench.auditing.violations import audit, summarise
-from mt_bench.bench.evaluation import Part
-from mt_bench.bench.methods import METHODS
-from mt_bench.bench.scores import score
-from mt_bench.cli.console import say, show_table
-from mt_bench.constraints.checks import infer_schema, population_constraints, shape_constraints
+from mt_bench.constraints.checks import infer_schema, shape_constraints
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.fitting.trends import opposed_directions
-from mt_bench.reporting.audit_plot import in_words
-from mt_bench.reporting.tables import number
+from mt_bench.listener import Listener
+from mt_bench.models.file import pickled_classes
 from mt_bench.schema.columns import Column
+from mt_bench.words import in_words, number
 
-SCORED_ROWS, AUDITED_ROWS = 10_000, 1_000  # of the held-out rows, so that checking stays cheap beside training
 
-
-def show_inferred(table: UserTable) -> list[str]:
-    """Print what was read. Return the notes and warnings among it."""
+def show_inferred(table: UserTable, listener: Listener) -> list[str]:
+    """Show what was read. Return the notes and warnings among it."""
     split, target, name = table.split, table.target, table.origin.target
-    say(f"Read {len(table.features):,} rows from {table.description}.")
+    listener.say(f"Read {len(table.features):,} rows from {table.description}.")
     if len(target.classes) == 2:
         no, yes = target.classes
-        say(f"Target {name!r}: classification. The model gives the probability of {yes!r} rather than {no!r}.")
+        listener.say(f"Target {name!r}: classification. The model gives the probability of {yes!r} rather than {no!r}.")
     else:
-        say(f"Target {name!r}: {target.problem}{f', {len(target.classes)} classes' if target.classes else ''}.")
+        listener.say(
+            f"Target {name!r}: {target.problem}{f', {len(target.classes)} classes' if target.classes else ''}."
+        )
     unlabelled = int(target.labels.isna().sum())
-    say(
+    listener.say(
         f"{split.y_train.count():,} labelled rows train the model, and {len(split.y_test):,} are held out."
         + (f" {unlabelled:,} rows have no target and count as unlabelled." if unlabelled else "")
     )
@@ -44,7 +42,7 @@ def show_inferred(table: UserTable) -> list[str]:
         }
         for column in infer_schema(split.X_train, table.constraints).columns
     ]
-    show_table(pd.DataFrame(described))
+    listener.show_table(pd.DataFrame(described))
     notes = [f"Note: {note}" for note in table.notes]
     if not table.constraints:
         notes.append("Note: no constraint was declared. Give --increasing, --decreasing or a task file.")
@@ -55,7 +53,7 @@ def show_inferred(table: UserTable) -> list[str]:
             f"{correlation:+.2f}. Check the direction{other}."
         )
     for note in notes:
-        say(note)
+        listener.say(note)
     return notes
 
 
@@ -74,36 +72,37 @@ def _gaps(column: Column, count: int) -> str:
     return f"{count:,}, filled with {in_words(column.to_values(np.array([column.fill]))[0])}"
 
 
-def held_out_figures(model: Any, table: UserTable) -> dict[str, float]:
-    scored = Part(table.split.X_test, table.split.y_test).sample(SCORED_ROWS)
-    figures = {f"test_{name}": value for name, value in score(model, scored.X, scored.y).items()}
-    if shapes := shape_constraints(table.constraints):
-        figures |= summarise(audit(model, scored.sample(AUDITED_ROWS).X, shapes, reference=table.split.X_train))
-    if populations := population_constraints(table.constraints):
-        figures |= summarise(audit(model, scored.X, populations, y=scored.y, reference=scored.X))
-    return figures
-
-
 def show_comparison(
-    table: UserTable, method: str, model: Any, ours: dict[str, float], unconstrained: dict[str, float]
+    table: UserTable, figures: Mapping[str, Mapping[str, float]], counts: tuple[int, int], listener: Listener
 ) -> None:
-    rows = [
-        {"model": name, **{metric: number(value) for metric, value in figures.items()}}
-        for name, figures in ((method, ours), ("unconstrained trees", unconstrained))
-    ]
-    show_table(pd.DataFrame(rows))
+    """`counts` are the most rows that were scored, and that were probed around."""
+    rows = [{"model": name, **{metric: number(v) for metric, v in own.items()}} for name, own in figures.items()]
+    listener.show_table(pd.DataFrame(rows))
     held = len(table.split.y_test)
-    scored, audited = (f"a sample of {n:,}" if held > n else f"all {held:,}" for n in (SCORED_ROWS, AUDITED_ROWS))
+    scored, audited = (f"a sample of {n:,}" if held > n else f"all {held:,}" for n in counts)
     probed = f" Violations are from probes around {audited}." if shape_constraints(table.constraints) else ""
-    say(f"Scores are from {scored} held-out rows.{probed}")
+    listener.say(f"Scores are from {scored} held-out rows.{probed}")
+
+
+def show_claims(table: UserTable, method: str, model: Any, listener: Listener) -> None:
+    """`model` is None for a baseline, which was given no constraint."""
     meanings = {
         "guaranteed": "Guaranteed by construction",
         "encouraged": "Encouraged in training, not guaranteed",
         "unsupported": f"Only measured, as {method} is an unconstrained baseline",
     }
-    supports = {c: model.support_of(c) if METHODS[method].constrained else "unsupported" for c in table.constraints}
+    supports = {c: "unsupported" if model is None else model.support_of(c) for c in table.constraints}
     for support, meaning in meanings.items():
         if listed := [str(c) for c in table.constraints if supports[c] == support]:
-            say(f"{meaning}: {', '.join(listed)}.")
-    for sentence in model.missed_bounds_:
-        say(f"Warning: {sentence}")
+            listener.say(f"{meaning}: {', '.join(listed)}.")
+    for sentence in getattr(model, "missed_bounds_", ()):
+        listener.say(f"Warning: {sentence}")
+
+
+def show_saved(path: Path, listener: Listener) -> None:
+    listener.say(f"Saved the model to {path}")
+    if pickled := pickled_classes(path):
+        listener.say(
+            f"Note: the file holds a pickle of {', '.join(pickled)}. Loading it runs code, and needs the same "
+            "versions of the libraries that it uses."
+        )

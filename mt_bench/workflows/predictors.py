@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.errors import InputError
-from mt_bench.methods.common.storage import load_model
+from mt_bench.models.file import load_predictor
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import conform
 from mt_bench.tables.header import require_column
@@ -16,14 +16,16 @@ from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.reading import read_sheet
 
 
-def open_model(source: str) -> Any:
+def open_model(source: str, *, allow_pickle: bool) -> Any:
     """A file that `fit` saved, or an MLflow model's URI or folder."""
     if Path(source).is_dir() or (re.match(r"[a-z][\w+.-]+:/", source) and not Path(source).is_file()):
-        from mt_bench.tracking.models import load_predictor
+        if not allow_pickle:
+            raise InputError(f"--no-pickle is for model files. MLflow would load {source}, and that can run any code.")
+        from mt_bench.tracking.models import load_logged
 
-        model = load_predictor(source)
+        model = load_logged(source)
     else:
-        model = load_model(source)
+        model = load_predictor(Path(source), allow_pickle=allow_pickle)
     if not hasattr(model, "predict"):
         raise InputError(f"{source} holds a {type(model).__name__}, which does not predict. Use it from Python.")
     return model

@@ -1,0 +1,205 @@
+"""Fitting a constrained model to a user's table."""
+
+import copy
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mt_bench.bench.evaluation import Examiner, Sample, Unrecorded, train
+from mt_bench.bench.profiles import build_estimator
+from mt_bench.constraints import Constraint, Decreasing, Increasing
+from mt_bench.constraints.checks import as_constraints
+from mt_bench.datasets.table_task import SplitRule, TableSpec, UserTable, read_table
+from mt_bench.datasets.task_file import task_file_of
+from mt_bench.errors import InputError, require_choice, require_number
+from mt_bench.files import require_output_file
+from mt_bench.fitting import summary
+from mt_bench.fitting.choosing import Chosen, choose_method
+from mt_bench.listener import Listener, Silent
+from mt_bench.methods.common.registry import find_method, suite
+from mt_bench.methods.common.storage import save_model
+from mt_bench.tables.inference import Supervised
+from mt_bench.tables.options import ReadingOptions
+
+_HELD_OUT = Sample(scored=10_000, probed=1_000)  # so that checking stays cheap beside training
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """`figures` are the model's on the held-out rows, and `baseline` those of unconstrained trees.
+
+    `notes` says what was inferred or looks wrong. A tracked fit has a `run_id` and a `uri` in MLflow.
+    """
+
+    model: Any
+    method: str
+    figures: dict[str, float]
+    baseline: dict[str, float]
+    notes: list[str]
+    run_id: str = ""
+    uri: str = ""
+
+
+def fit(
+    data: str | os.PathLike[str] | pd.DataFrame,
+    target: str | None = None,
+    *,
+    increasing: Sequence[str] = (),
+    decreasing: Sequence[str] = (),
+    constraints: Sequence[Constraint] = (),
+    method: str | None = None,
+    settings: Mapping[str, Any] | Sequence[str] = (),
+    profile: str = "standard",
+    seed: int = 0,
+    problem: Supervised | None = None,
+    positive: str | None = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    test_size: float | None = None,
+    reading: ReadingOptions | Mapping[str, Any] | None = None,
+    save_to: str | os.PathLike[str] | None = None,
+    track: bool = False,
+    register: str | None = None,
+    listener: Listener | None = None,
+) -> FitResult:
+    """Do what `mt-bench fit` does, to a DataFrame, a file or a task file. The arguments are that command's flags.
+
+    `settings` maps "method.parameter" to a value, or lists what `--set` takes. `reading` has the keys of a task
+    file's. Nothing is printed or written, unless there is a `listener`, a path to `save_to`, or `track` for MLflow.
+
+    >>> table = pd.DataFrame({"dose": [1, 2, 3, 4] * 25, "effect": [1.0, 3.0, 2.0, 4.5] * 25})
+    >>> result = fit(table, "effect", increasing=["dose"], method="trees")
+    >>> bool(pd.Series(result.model.predict(table[:4])).is_monotonic_increasing)
+    True
+    """
+    listener, path = listener or Silent(), Path(save_to) if save_to else None
+    require_number("--seed", seed, 0, 2**32 - 1, whole=True)
+    require_choice("problem", problem, (None, "regression", "classification"))
+    if register and not (register.isascii() and register.replace("-", "_").isidentifier()):
+        raise InputError(f"--register takes a name of letters, digits, - and _, not {register!r}.")
+    frame, source = (data, Path("table")) if isinstance(data, pd.DataFrame) else (None, Path(data))
+    if (spec := task_file_of(source)) is None and not target:
+        raise InputError("Name the column to predict with --target, or give a task file.")
+    # What is given replaces a task file's entry, but constraints and missing marks add to the file's.
+    spec = spec or TableSpec(source, str(target))
+    given: dict[str, Any] = {
+        "target": target,
+        "problem": problem,
+        "positive": None if positive is None else str(positive),
+    }
+    given |= {"features": _names(features), "ignore": _names(ignore), "categorical": _names(categorical)}
+    directions = (*map(Increasing, _names(increasing)), *map(Decreasing, _names(decreasing)))
+    spec = dataclasses.replace(
+        spec,
+        constraints=(*spec.constraints, *directions, *as_constraints(constraints)),
+        reading=_reading_options(reading).over(spec.reading),
+        split=spec.split if test_size is None else SplitRule(test_size, spec.split.seed),
+        **{name: value for name, value in given.items() if value},
+    )
+    if path:
+        require_output_file(path, source, spec.data)
+    table = read_table(spec, frame)
+    chosen = choose_method(table, method, profile, seed, _assignments(settings))
+    if chosen.note:
+        listener.say(chosen.note)
+    fitting = _Fit(table, chosen, seed, summary.show_inferred(table, listener), listener)
+    if track or register:
+        return fitting.tracked({"data": spec.data, "profile": profile}, path, register)
+    return fitting.untracked(path)
+
+
+def _names(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+def _reading_options(given: ReadingOptions | Mapping[str, Any] | None) -> ReadingOptions:
+    if isinstance(given, ReadingOptions):
+        return given
+    options = dict(given or {})
+    for name in options:
+        require_choice("reading option", name, [field.name for field in dataclasses.fields(ReadingOptions)])
+    return ReadingOptions(**options)
+
+
+def _assignments(settings: Mapping[str, Any] | Sequence[str]) -> list[Any]:
+    return list(settings.items()) if isinstance(settings, Mapping) else list(_names(settings))
+
+
+@dataclass
+class _Fit:
+    table: UserTable
+    chosen: Chosen
+    seed: int
+    notes: list[str]
+    listener: Listener
+
+    def __post_init__(self) -> None:
+        self._examiner = Examiner(self.table.task, self.table.split, None, blind=False)
+
+    def untracked(self, path: Path | None) -> FitResult:
+        seconds = train(self.chosen.estimator, self._examiner, Unrecorded())
+        model = self._labelled()
+        if path:
+            save_model(model, path)
+        result = self._compared(model, seconds)
+        if path:
+            summary.show_saved(path, self.listener)
+        return result
+
+    def tracked(self, logged: dict[str, Any], path: Path | None, register: str | None) -> FitResult:
+        """The model reaches the disk before MLflow is asked to take it."""
+        from mt_bench.tracking.keeping import kept_on_disk
+        from mt_bench.tracking.models import log_model, register_model
+        from mt_bench.tracking.parent import parent_run
+        from mt_bench.tracking.recorder import PatientRecorder
+        from mt_bench.tracking.store import open_store
+
+        store = open_store()
+        with parent_run(store, "fit", logged | self._parameters()) as parent:
+            recorder = PatientRecorder(store, parent.run_id)
+            self.listener.say(f"Training {self.chosen.choice.label} as run {parent.run_id} in {store.shown_uri}")
+            seconds = train(self.chosen.estimator, self._examiner, recorder)
+            with kept_on_disk(model := self._labelled(), path, parent.run_id) as saved:
+                result = self._compared(model, seconds)
+                if path and saved == path:
+                    summary.show_saved(path, self.listener)
+                recorder.require_store()
+                uri = log_model(store, parent.run_id, model, self.table.split.X_train)
+                baseline = {f"unconstrained_{name}": value for name, value in result.baseline.items()}
+                tags = {"mt_bench.model_uri": uri, "mt_bench.notes": "\n".join(self.notes)[:5000]}
+                recorder.finish(result.figures | baseline, tags)
+                uri = register_model(store, parent.run_id, uri, register) if register else uri
+                return dataclasses.replace(result, run_id=parent.run_id, uri=uri)
+
+    def _parameters(self) -> dict[str, Any]:
+        table, choice = self.table, self.chosen.choice
+        return {
+            "data_digest": table.split.digest(),
+            "target": table.origin.target,
+            "problem": table.target.problem,
+            "constraints": "; ".join(map(str, table.constraints)),
+            "method": choice.label,
+            "seed": self.seed,
+            **{f"{choice.name}.{name}": value for name, value in self.chosen.parameters.items()},
+        }
+
+    def _labelled(self) -> Any:
+        self.table.label(model := copy.copy(self.chosen.estimator))  # the scores need the classes as in training
+        return model
+
+    def _compared(self, model: Any, seconds: dict[str, float]) -> FitResult:
+        table, choice, estimator, (rival,) = self.table, self.chosen.choice, self.chosen.estimator, suite("baseline")
+        free = build_estimator(dataclasses.replace(table.task, constraints=()), rival, {}, self.seed)
+        train(free, self._examiner, Unrecorded())
+        ours, theirs = (self._examiner.figures(each, _HELD_OUT, ["test"]) for each in (estimator, free))
+        counts = len(self._examiner.scored("test", _HELD_OUT).X), _HELD_OUT.probed
+        summary.show_comparison(table, {choice.label: ours, f"unconstrained {rival}": theirs}, counts, self.listener)
+        is_told = find_method(choice.source).constrained
+        summary.show_claims(table, choice.label, estimator if is_told else None, self.listener)
+        return FitResult(model, choice.label, seconds | ours, theirs, [*self.notes, *estimator.missed_bounds_])

@@ -1,0 +1,37 @@
+"""Where a flow starts, and the loss that trains it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mt_bench.arrays import Tensor
+from mt_bench.engines.tensorflow import integrand
+from mt_bench.engines.tensorflow.backend import tensorflow
+from mt_bench.engines.tensorflow.loop import TensorLoss
+from mt_bench.models.integral.flow import Flow, FlowLayout, forward_with, log_density
+from mt_bench.models.integral.quadrature import Span
+
+N_KNOTS = 64
+_UNITS = 32
+
+
+def initial_flow(spans: Sequence[Span], hidden: Sequence[int], rng: np.random.Generator) -> Flow:
+    """A map near the identity. Its parameters are the dense network's weights, then the integrands' units."""
+    width = len(spans)
+    # A unit of degree k sees the first k columns.
+    degrees = [np.arange(1, width + 1), *(1 + np.arange(size) * (width - 1) // size for size in hidden)]
+    degrees.append(np.concatenate([np.arange(width), np.repeat(np.arange(width), _UNITS)]))
+    shared = {f"mask{at}": degrees[at][:, None] <= degrees[at + 1] for at in range(len(degrees) - 1)}
+    shared["places"] = np.arcsinh([span.knots for span in spans])
+    units = integrand.initial_units(spans, _UNITS, level=1.0, sharpness=1.0)
+    return Flow(FlowLayout(spans, shared), [*integrand.initial_dense([len(layer) for layer in degrees], rng), units])
+
+
+@dataclass(frozen=True)
+class Likelihood(TensorLoss):
+    def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
+        ops = integrand.tensorflow_ops()
+        # Padding repeats a real row, so its logarithm is finite.
+        loss = -tensorflow().reduce_sum(batch["weight"] * log_density(ops, *forward_with(ops, parameters, batch)))
+        return loss, [loss]

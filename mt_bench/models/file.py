@@ -1,0 +1,147 @@
+"""The model file. docs/model-files.md describes it.
+
+Format 2 is a line of JSON with the version and a checksum of the rest, a line of JSON with the manifest, and the
+arrays as an .npz archive. Format 1 is the first line and then a pickle.
+"""
+
+import hashlib
+import io
+import json
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mt_bench.errors import InputError
+from mt_bench.files import atomic_path
+from mt_bench.models.codec import Reader, Writer
+from mt_bench.models.fitted import FittedModel, fitted_model
+from mt_bench.version import __version__
+
+MODEL_FORMAT = 2
+# The manifest's entries, and the attributes of a fitted estimator that they hold. Prediction needs no others.
+PARTS = {
+    "by_name": "_by_name",
+    "constraints": "constraints_",
+    "reading": "origin_",
+    "objective": "objective_",
+    "classes": "classes_",
+    "model": "model_",
+}
+_PICKLE = "pickle"  # the archive's member that holds the foreign objects
+
+
+def write_file(path: Path, manifest: dict[str, Any], writer: Writer) -> list[str]:
+    """Write a manifest that `writer` made, atomically. Return the names of the classes that needed a pickle."""
+    members = {str(number): array for number, array in enumerate(writer.arrays)}
+    pickled = list(dict.fromkeys(f"{type(each).__module__}.{type(each).__qualname__}" for each in writer.foreign))
+    if pickled:
+        import cloudpickle  # unlike pickle, it can hold a class that was defined in a plug-in's file
+
+        members[_PICKLE] = np.frombuffer(cloudpickle.dumps(writer.foreign, protocol=5), np.uint8)
+    np.savez(archive := io.BytesIO(), allow_pickle=False, **members)
+    body = json.dumps({"pickled": pickled, **manifest}, allow_nan=False).encode() + b"\n" + archive.getvalue()
+    header = {"mt_bench_model": MODEL_FORMAT, "written_by": __version__, "sha256": hashlib.sha256(body).hexdigest()}
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(json.dumps(header).encode() + b"\n" + body)
+    return pickled
+
+
+def pickled_classes(path: Path) -> list[str]:
+    """What a file that `write_file` has just written holds as a pickle."""
+    with path.open("rb") as file:
+        file.readline()
+        return list(json.loads(file.readline())["pickled"])
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A file that was read and checked. Its manifest has either `whole`, a pickled object, or an estimator's parts."""
+
+    manifest: dict[str, Any]
+    reader: Reader
+
+    def state(self) -> dict[str, Any]:
+        """The attributes that the estimator predicts with."""
+        self.reader.schema = self.reader.read(self.manifest["schema"])
+        parts = {name: self.reader.read(self.manifest[key]) for key, name in PARTS.items() if key in self.manifest}
+        return {"schema_": self.reader.schema, **parts}
+
+
+@contextmanager
+def opened(path: Path, *, allow_pickle: bool) -> Iterator[Contents]:
+    """The contents of a model file. Whatever goes wrong in building the model from them is one InputError."""
+    try:
+        with path.open("rb") as file:
+            header = _header(file.readline(1000), path)
+            body = file.read()
+    except OSError as error:
+        raise InputError(f"Cannot open the model {path}: {error.strerror}. Check the path.") from None
+    try:
+        if header["mt_bench_model"] == 1 and "sha256" not in header:
+            _require_allowed(path, "is in model format 1, which is a pickle", allow_pickle)
+            yield Contents({"whole": {"$": "pickled", "number": 0}}, Reader([], [pickle.loads(body)]))
+        else:
+            yield _contents(header, body, path, allow_pickle)
+    except InputError:
+        raise
+    except ImportError as error:
+        raise InputError(f"{path} needs code that is not installed here ({error}). Install it first.") from None
+    except Exception as error:  # a pickle may raise anything
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(
+            f"{path} is damaged, or needs other versions of the code that saved it ({cause}). "
+            "Copy it again, or fit the model again."
+        ) from None
+
+
+def _header(line: bytes, path: Path) -> dict[str, Any]:
+    try:
+        header = json.loads(line)
+        is_newer = header["mt_bench_model"] > MODEL_FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not an mt-bench model, or is damaged. Make one with `mt-bench fit`.") from None
+    if is_newer:
+        raise InputError(
+            f"{path} has model format {header['mt_bench_model']}, newer than this release reads. Upgrade mt-bench."
+        )
+    return dict(header)
+
+
+def _contents(header: dict[str, Any], body: bytes, path: Path, allow_pickle: bool) -> Contents:
+    if (header["mt_bench_model"], header.get("sha256")) != (MODEL_FORMAT, hashlib.sha256(body).hexdigest()):
+        raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again, or fit the model again.")
+    text, _, archive = body.partition(b"\n")
+    manifest = json.loads(text)
+    with np.load(io.BytesIO(archive), allow_pickle=False) as members:
+        arrays = [members[name] for name in members if name != _PICKLE]
+        if not manifest["pickled"]:
+            return Contents(manifest, Reader(arrays, []))
+        _require_allowed(path, f"holds a pickle of {', '.join(manifest['pickled'])}", allow_pickle)
+        return Contents(manifest, Reader(arrays, pickle.loads(members[_PICKLE].tobytes())))
+
+
+def _require_allowed(path: Path, reason: str, allow_pickle: bool) -> None:
+    if not allow_pickle:
+        raise InputError(
+            f"{path} {reason}, and loading a pickle can run any code. "
+            "If you trust the file, drop --no-pickle or allow_pickle=False."
+        )
+
+
+def load_predictor(path: Path, *, allow_pickle: bool = True) -> FittedModel | Any:
+    """A saved regressor or classifier without its estimator, which takes longer to import than to use.
+
+    A file that is one pickle gives whatever that holds.
+    """
+    with opened(path, allow_pickle=allow_pickle) as contents:
+        if "whole" in contents.manifest:
+            return contents.reader.read(contents.manifest["whole"])
+        if "objective" not in contents.manifest:
+            held = contents.manifest["method"]["class"]
+            raise InputError(f"{path} holds a {held}, which does not predict. Use it from Python.")
+        return fitted_model(contents.state())

@@ -1,0 +1,63 @@
+"""A model together with all that it needs to answer for a user's table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mt_bench.arrays import Array
+from mt_bench.constraints import Constraint
+from mt_bench.errors import InputError
+from mt_bench.models.base import Model
+from mt_bench.objectives import Objective
+from mt_bench.schema.columns import Schema
+from mt_bench.schema.frames import as_table
+
+
+def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -> Array:
+    """The imputed rows of a table or an array, for the model that messages call `reader`."""
+    table = as_table(X)
+    if not (by_name and isinstance(X, pd.DataFrame)):
+        if table.shape[1] != len(schema.columns):
+            raise InputError(
+                f"X has {table.shape[1]} features, but {reader} is expecting "
+                f"{len(schema.columns)} features as input. Pass the columns that it was fitted on."
+            )
+        table = table.set_axis(schema.names, axis=1)
+    return schema.impute(schema.to_rows(table if origin is None else origin.read(table, schema)))
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    """What a fitted estimator predicts with, under the estimator's names for it, and without scikit-learn."""
+
+    schema_: Schema
+    constraints_: list[Constraint]
+    objective_: Objective
+    model_: Model
+    by_name: bool
+    origin_: Any
+
+    def predict(self, X: Any) -> Array:
+        rows = read_rows(X, self.schema_, self.by_name, self.origin_, "the model")
+        return self.objective_.predictions(self.model_.predict(rows))
+
+
+@dataclass(frozen=True)
+class FittedClassifier(FittedModel):
+    classes_: Array = field(kw_only=True)
+
+    def predict_proba(self, X: Any) -> Array:
+        return super().predict(X)
+
+    def predict(self, X: Any) -> Array:
+        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+
+
+def fitted_model(state: Mapping[str, Any]) -> FittedModel:
+    """From the attributes of a fitted regressor or classifier."""
+    shared: list[Any] = [state[name] for name in ("schema_", "constraints_", "objective_", "model_", "_by_name")]
+    shared.append(state.get("origin_"))
+    return FittedClassifier(*shared, classes_=state["classes_"]) if "classes_" in state else FittedModel(*shared)

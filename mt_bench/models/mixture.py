@@ -1,0 +1,23 @@
+"""A mixture of Gaussians."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from mt_bench.arrays import Array
+
+
+@dataclass(frozen=True)
+class Gaussians:
+    shares: Array  # (components,)
+    means: Array  # (components, columns)
+    whiteners: Array  # (components, columns, columns) triangular; each takes its component to a standard normal
+
+    def log_density(self, rows: Array) -> Array:
+        distances = [
+            np.square((rows - mean) @ w).sum(axis=1) for mean, w in zip(self.means, self.whiteners, strict=True)
+        ]
+        volumes = np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)
+        heights = np.log(self.shares) + volumes - rows.shape[1] * np.log(2 * np.pi) / 2
+        return np.asarray(logsumexp(heights - np.column_stack(distances) / 2, axis=1))

@@ -1,0 +1,7 @@
+"""What a model is trained to do: one object holds the link, the loss, its gradient and the valid labels."""
+
+from mt_bench.objectives.base import Objective
+from mt_bench.objectives.log_loss import BinaryLogLoss, MulticlassLogLoss
+from mt_bench.objectives.squared_error import SquaredError
+
+__all__ = ["BinaryLogLoss", "MulticlassLogLoss", "Objective", "SquaredError"]

@@ -1,0 +1,125 @@
+"""Running a benchmark, and reporting logged ones."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mt_bench.bench.executor import make_executor
+from mt_bench.files import require_writable_folder
+from mt_bench.listener import Listener
+from mt_bench.workflows.options import Execution, Request
+
+if TYPE_CHECKING:
+    from mt_bench.bench.job import Result
+    from mt_bench.tracking.store import Store
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """The flags of `run` that decide its results. None stands for the default."""
+
+    tasks: list[str] | None = None
+    methods: list[str] | None = None
+    profile: str | None = None
+    folds: int | None = None
+    seed: int | None = None
+    set: list[str] = field(default_factory=list)
+
+
+def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener) -> int:
+    """Run the jobs and write their report. Return how many of them failed."""
+    execution.require_no_plan_with_resume(benchmark)
+    # Workers start first, so that they load their libraries while the plan is checked.
+    with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
+        request = None if execution.resume else _plan(benchmark, execution.output or Path("results"), listener)
+        from mt_bench.bench.job import Job
+        from mt_bench.tracking.jobs import finished_jobs, require_reachable, reuse_notes, run_jobs
+        from mt_bench.tracking.parent import parent_run, reopen
+        from mt_bench.tracking.store import open_store
+
+        store, resumed = open_store(create=not execution.resume), None
+        if request is None:
+            resumed, request = reopen(store, str(execution.resume), "run")
+        output = execution.output or Path(request["output"])
+        require_writable_folder(output)
+        jobs = [Job(**fields) for fields in request["jobs"]]
+        require_reachable(store, executor, jobs)
+        with parent_run(store, "run", request["parameters"], request, resumed) as parent:
+            done = {job.key for job in finished_jobs(parent, jobs)}
+            listener.say(f"Run {parent.run_id} in {store.shown_uri}")
+            for note in reuse_notes(parent, jobs) if resumed else ():
+                listener.say(note)
+            log_seconds = []
+            with closing(executor), listener.progress("Jobs", len(jobs), len(done)) as advance:
+
+                def on_result(result: "Result") -> None:
+                    log_seconds.append(result.log_seconds)
+                    advance(f"{result.job.name}: {result.status}")
+
+                run_jobs(parent, [job for job in jobs if job.key not in done], executor, on_result)
+            parent.store.log(parent.run_id, [(0, {"logging_seconds": sum(log_seconds)})])
+            failures = _publish(parent.store, [parent.run_id], output, listener, log_to=parent.run_id)
+    if failures:
+        parent.store.end(parent.run_id, "FAILED")
+        listener.say(f"{failures} job(s) failed. To try them again, run: mt-bench run --resume {parent.run_id}")
+    return failures
+
+
+def _plan(benchmark: Benchmark, output: Path, listener: Listener) -> Request:
+    from mt_bench.bench.plan import make_plan
+    from mt_bench.bench.settings import Settings
+
+    require_writable_folder(output)
+    profile, seed = benchmark.profile or "quick", benchmark.seed or 0
+    settings = Settings.parse(benchmark.set, benchmark.methods or ())
+    plan = make_plan(benchmark.tasks, benchmark.methods, profile, benchmark.folds, seed, settings)
+    for task, reason in plan.unavailable.items():
+        listener.say(f"Skipping {task}: {reason}")
+    parameters = {
+        "tasks": ",".join(dict.fromkeys(job.task for job in plan.jobs)),
+        "methods": ",".join(dict.fromkeys(job.label for job in plan.jobs)),
+        "profile": profile,
+        "folds": len({job.fold for job in plan.jobs}),
+        "seed": seed,
+        "set": " ".join(benchmark.set),
+    }
+    return {"parameters": parameters, "output": str(output), "jobs": [job.to_dict() for job in plan.jobs]}
+
+
+def _warm_up() -> None:
+    import mt_bench.tracking.jobs  # noqa: F401
+
+
+def report_runs(run_ids: Sequence[str], output: Path, listener: Listener) -> None:
+    """Write the report of these parent runs, or of the latest."""
+    from mt_bench.tracking.code import reuse_note
+    from mt_bench.tracking.jobs import job_digests
+    from mt_bench.tracking.reading import latest_run
+    from mt_bench.tracking.store import open_store
+
+    require_writable_folder(output)
+    store = open_store(create=False)
+    run_ids = run_ids or [latest_run(store)]
+    if note := reuse_note(job_digests(store, run_ids), "jobs", "For this version's results, run them again."):
+        listener.say(note)
+    _publish(store, run_ids, output, listener, log_to=os.environ.get("MLFLOW_RUN_ID"))
+
+
+def _publish(store: "Store", run_ids: Sequence[str], output: Path, listener: Listener, log_to: str | None) -> int:
+    """Write and show the report of logged runs. Return how many of their jobs failed."""
+    from mt_bench.reporting import benchmark, tables
+    from mt_bench.tracking.reading import read_runs
+
+    logged = read_runs(store, run_ids)
+    paths = benchmark.write_report(logged, output)
+    if log_to:
+        store.save_files(log_to, paths)
+    if len(scores := tables.closing_table(logged.results)):
+        listener.show_table(scores)
+    for line in tables.problems(logged.results):
+        listener.say(line)
+    listener.say(f"Report: {output / 'report.html'}")
+    return sum(result.status == "failed" for result in logged.results)

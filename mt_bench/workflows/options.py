@@ -1,0 +1,47 @@
+"""The options that `run`, `tune` and `study` share."""
+
+import dataclasses
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mt_bench.errors import InputError
+
+Request = dict[str, Any]  # a checked plan, as the parent run stores it for --resume
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where the work is done, and where its report goes. None of this changes a result."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+    resume: str | None = None
+    output: Path | None = None
+    storage: str | None = None
+
+    def require_no_plan_with_resume(self, plan: Any) -> None:
+        if self.resume and (flags := list(given_flags(plan))):
+            raise InputError(
+                f"--resume finishes the run as it was planned, so it cannot take {flags[0]}. Drop that flag."
+            )
+
+
+def given_flags(plan: Any) -> dict[str, Any]:
+    """The fields of a dataclass that were given, under the names of their flags. Its `name` is no flag."""
+    given = {
+        name: value for name, value in dataclasses.asdict(plan).items() if value not in (None, []) and name != "name"
+    }
+    return {f"--{name.replace('_', '-')}": value for name, value in given.items()}
+
+
+def command_line(words: list[str], plan: Any) -> str:
+    """The command again, with only the flags that decide its results."""
+    words = ["mt-bench", *words]
+    for flag, value in given_flags(plan).items():
+        if isinstance(value, list):
+            words += [flag, *(value if flag == "--set" else [",".join(value)])]
+        elif value is not False:
+            words += [flag] if value is True else [flag, str(value)]
+    return shlex.join(words)
