@@ -24,13 +24,14 @@ def response_curves(
     n_points: int = 41,
     reference: Any = None,
     zoom: bool = False,
+    special: Any = None,
 ) -> pd.DataFrame:
     """A long table of `feature`, `row`, `value` and `prediction`, for `n_rows` evenly spaced rows of X.
 
     `n_points` values are spread over each range. Where the data do not fill it evenly, as many more follow the data.
     `zoom` leaves out stray values that would squeeze all the others into a corner of a plot.
     """
-    subject = Subject(model, X, constraints, reference)
+    subject = Subject(model, X, constraints, reference, special)
     anchors = np.unique(np.linspace(0, len(subject.table) - 1, n_rows).astype(int))
     grids = {}
     for constraint in (c for c in subject.constraints if isinstance(c, ShapeConstraint)):

@@ -56,7 +56,7 @@ def probe(subject: Subject, sweep: Sweep, predictions: Array, n_copies: int, see
 
 
 def _without_marks(subject: Subject, stencil: Stencil) -> Stencil:
-    """Void the checks on a probe that the model reads as a gap."""
+    """Void the checks on a probe that the model reads as a gap or a code."""
     is_mark = np.any([subject.is_mark(position, values) for position, values in stencil.values.items()], axis=0)
     if not is_mark.any():
         return stencil

@@ -12,6 +12,7 @@ from mt_bench.constraints.checks import as_constraints, infer_schema
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
+from mt_bench.schema.special import Special, as_special
 from mt_bench.tables.marks import marks_of
 
 _ROUNDING = 1e-13  # of a float64 prediction, after a model's many operations
@@ -21,18 +22,18 @@ _LEAST_PROBABILITY = 1e-300
 class Subject:
     """Ranges and categories come from `reference` if given, else from an mt-bench model's training rows, else X."""
 
-    def __init__(self, model: Any, X: Any, constraints: Any = None, reference: Any = None) -> None:
+    def __init__(self, model: Any, X: Any, constraints: Any = None, reference: Any = None, special: Any = None) -> None:
         declared = as_constraints(getattr(model, "constraints_", None) if constraints is None else constraints)
         if constraints is None and not hasattr(model, "constraints_"):
             raise InputError("This model does not carry its constraints. Pass the constraints to audit.")
         self.model, self.table, self._wants_table = model, as_table(X), isinstance(X, pd.DataFrame)
         self._marks = marks_of(tuple(model.origin_.habits.missing) if hasattr(model, "origin_") else ())
         self._reference = None if reference is None else self._unmarked(as_table(reference))
-        self.schema = self._choose_schema(declared)
+        self.schema = self._choose_schema(declared, as_special(special))
         self.declared = declared
         self.constraints: list[Constraint] = [constraint.resolve(self.schema) for constraint in declared]
         self.rows_with_gaps = self.schema.to_rows(self._unmarked(self.table))
-        # An anchor with a gap in the probed feature is probed at real numbers only, the median among them.
+        # An anchor with a gap or a code in the probed feature is probed at real numbers only, the median among them.
         self.rows = self.schema.impute(self.rows_with_gaps)
         self.is_classifier = hasattr(model, "predict_proba")
         self.rounding = _ROUNDING  # relative; it grows if the model answers in a shorter float
@@ -43,29 +44,32 @@ class Subject:
             return table
         return table.mask(np.column_stack([self._marks.in_typed(cells) for _, cells in table.items()]))
 
-    def _choose_schema(self, declared: list[Constraint]) -> Schema:
+    def _choose_schema(self, declared: list[Constraint], special: dict[Any, Special]) -> Schema:
         own = getattr(self.model, "schema_", None)
         if self._reference is None and isinstance(own, Schema):
             if not self._wants_table and self.table.shape[1] == len(own.names):
                 self.table = self.table.set_axis(own.names, axis=1)
             orders_fit = all(own[c.feature].kind == "category" for c in declared if isinstance(c, Ordered))
-            if orders_fit and set(own.names) <= set(self.table.columns):
+            if orders_fit and set(own.names) <= set(self.table.columns) and own.knows(special):
                 return own
-        return infer_schema(self._unmarked(self.table) if self._reference is None else self._reference, declared)
+        table = self._unmarked(self.table) if self._reference is None else self._reference
+        known = [pair for pair in own.special.items() if pair[0] in table] if isinstance(own, Schema) else []
+        return infer_schema(table, declared, [*known, *special.items()])
 
     def seen(self, position: int) -> Array:
-        """A column's numbers in X and in the reference, without gaps."""
+        """A column's numbers in X and in the reference, without gaps and codes."""
         values, column = self.rows_with_gaps[:, position], self.schema.columns[position]
         if self._reference is not None:
             values = np.concatenate([values, Schema((column,)).to_rows(self._reference)[:, 0]])
-        return np.asarray(values[~np.isnan(values)])
+        return np.asarray(values[~column.is_off_scale(values)])
 
     def is_mark(self, position: int, values: Array) -> Array:
-        """Which of a column's `values` the model reads as a gap, and not as a number."""
+        """Which of a column's `values` the model reads as a gap or a code, and not as a number."""
         column = self.schema.columns[position]
         if not self._marks.words or column.categories:
-            return np.zeros(values.shape, bool)
-        return self._marks.in_typed(pd.Series(column.to_values(values.ravel()))).reshape(values.shape)
+            return column.is_off_scale(values)
+        is_word = self._marks.in_typed(pd.Series(column.to_values(values.ravel()))).reshape(values.shape)
+        return np.asarray(is_word | column.is_off_scale(values))
 
     def outputs(self, table: pd.DataFrame) -> Array:
         """One column of predictions, or a column of probabilities for each class."""

@@ -28,6 +28,7 @@ def audit(
     n_copies: int = 10,
     reference: Any = None,
     random_state: int = 0,
+    special: Any = None,
 ) -> pd.DataFrame:
     """Measure how far `model` breaks each constraint around the rows of X. One row is returned for each.
 
@@ -36,7 +37,8 @@ def audit(
     `avg_violation` is the mean of max(0, violation) in label units, and `pct_violation` the share, from 0 to 1,
     above `tolerance`. Where the data do not fill a range evenly, more sweeps of probes follow them, and each figure
     is the worst sweep's. A population constraint is one check, with its figure in `measure` and `value`;
-    DIDI needs the labels `y`. `reference` is a table to take ranges and categories from.
+    DIDI needs the labels `y`. `reference` is a table to take ranges and categories from. Codes are never probed:
+    those of an mt-bench model, and those in `special`, which is as for `fit`.
 
     An audit samples: it can refute a guarantee, never prove one.
 
@@ -46,7 +48,7 @@ def audit(
     1.0
     """
     require_number("n_copies", n_copies, 1, 1000, whole=True)
-    subject = Subject(model, X, constraints, reference)
+    subject = Subject(model, X, constraints, reference, special)
     outputs = subject.outputs(subject.table)
     found, notes = [], []
     for declared, constraint in zip(subject.declared, subject.constraints, strict=True):
@@ -84,13 +86,14 @@ def worst_violations(
     n_copies: int = 10,
     reference: Any = None,
     random_state: int = 0,
+    special: Any = None,
 ) -> pd.DataFrame:
     """The `top` largest violations that `audit` finds for each shape constraint, at most one for each row.
 
     `row` is a position in X, `points` lists the variants of that row that were compared, as {feature: value}
     in the user's units, and `predictions` lists the model's outputs there.
     """
-    subject = Subject(model, X, constraints, reference)
+    subject = Subject(model, X, constraints, reference, special)
     outputs = subject.outputs(subject.table)
     found = []
     for constraint in shape_constraints(subject.declared):

@@ -16,11 +16,11 @@ from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.violations import audit, summarise
 from mt_bench.bench.job import Job, Result
 from mt_bench.bench.profiles import build_estimator
-from mt_bench.bench.scores import score
+from mt_bench.bench.scores import score, score_rows
 from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.table_task import attach_origin
-from mt_bench.datasets.task import Split, Task
+from mt_bench.datasets.task import OuterFolds, Split, Task
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
 from mt_bench.methods.common.bounds import MISSED_BOUND
 from mt_bench.methods.common.registry import find_method
@@ -43,6 +43,7 @@ class Recorder(Protocol):
     def step(self, step: int, metrics: Mapping[str, float]) -> None: ...
     def note(self, name: str, text: str) -> None: ...
     def table(self, name: str, table: pd.DataFrame) -> None: ...
+    def rows(self, columns: Mapping[str, Array]) -> None: ...
     def model(self, model: Any, example: pd.DataFrame) -> None: ...
 
 
@@ -56,6 +57,9 @@ class Unrecorded:
         pass
 
     def table(self, name: str, table: pd.DataFrame) -> None:
+        pass
+
+    def rows(self, columns: Mapping[str, Array]) -> None:
         pass
 
     def model(self, model: Any, example: pd.DataFrame) -> None:
@@ -74,37 +78,77 @@ class Part:
         return Part(self.X.iloc[picked], self.y.iloc[picked])
 
 
+class _Timed:
+    """A model that notes how long its latest answer took."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self.seconds = model, 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._model, name)
+
+        def timed(X: pd.DataFrame) -> Any:
+            started = time.perf_counter()
+            answer = found(X)
+            self.seconds = time.perf_counter() - started
+            return answer
+
+        return timed if callable(found) else found
+
+
 class Examiner:
-    """Scores and audits models on one fold of a task, with the same probes for every method."""
+    """Scores and audits models on one fold of a task, with the same probes for every method.
+
+    Unless it is `blind`, the fold of a task with outer folds is an outer one, which has no validation part.
+    """
 
     def __init__(self, task: Task, split: Split, fold: int | None, *, blind: bool) -> None:
-        self._task, self._reference = task, split.X_train
+        self._test_rows = np.arange(len(split.X_test))
+        if isinstance(split, OuterFolds) and not blind:
+            self._test_rows, split, fold = split.folds[fold or 0][1], split.outer(fold or 0), None
+        self._task, self._reference, self.fit_options = task, split.X_train, task.fit_options
         positions = {"train": np.arange(len(split.X_train))}
         if fold is not None:
             positions = dict(zip(("train", "val"), task.fold(split, fold), strict=True))
         self.parts = {name: Part(split.X_train.iloc[at], split.y_train.iloc[at]) for name, at in positions.items()}
         if not blind:
             self.parts["test"] = Part(split.X_test, split.y_test)
-        self.constraints = resolve_all(task.constraints, infer_schema(split.X_train, task.constraints))
+        self.constraints = resolve_all(task.constraints, infer_schema(split.X_train, task.constraints, task.special))
 
     def figures(self, model: Any, sample: Sample | None = None, parts: Iterable[str] = ()) -> dict[str, float]:
         """Scores on `parts`, or on all. Test violations go by the plain names, and others carry their part's prefix."""
         figures: dict[str, float] = {}
-        shapes, populations = shape_constraints(self.constraints), population_constraints(self.constraints)
         for name in parts or self.parts:
-            whole, part = self.parts[name], self.scored(name, sample)
+            part = self.scored(name, sample)
             figures |= {f"{name}_{metric}": value for metric, value in score(model, part.X, part.y).items()}
-            found = summarise(audit(model, part.X, populations, y=part.y, reference=part.X)) if populations else {}
-            if shapes and name != "train":
-                anchors = whole.sample(sample.probed).X if sample else whole.X
-                copies = min(self._task.audit_copies, 10) if sample else self._task.audit_copies
-                found |= summarise(audit(model, anchors, shapes, n_copies=copies, reference=self._reference))
-            figures |= {("" if name == "test" else f"{name}_") + metric: value for metric, value in found.items()}
+            figures |= self._violations(model, name, sample)
         return figures
+
+    def final_figures(self, model: Any, recorder: Recorder) -> dict[str, float]:
+        """`figures` for all parts, and the speed of prediction. Each test row's loss goes to the recorder."""
+        figures = self.figures(model, parts=[name for name in self.parts if name != "test"])
+        if (test := self.parts.get("test")) is None:
+            return figures
+        scores, rows = score_rows(timed := _Timed(model), test.X, test.y)
+        recorder.rows({"row": self._test_rows[rows.pop("position")], **rows})
+        figures |= {f"test_{metric}": value for metric, value in scores.items()} | self._violations(model, "test", None)
+        return figures | {"predict_seconds": timed.seconds, "predicted_rows": float(len(rows["loss"]))}
+
+    def _violations(self, model: Any, name: str, sample: Sample | None) -> dict[str, float]:
+        shapes, populations = shape_constraints(self.constraints), population_constraints(self.constraints)
+        whole = self.parts[name]
+        found = summarise(audit(model, whole.X, populations, y=whole.y, reference=whole.X)) if populations else {}
+        if shapes and name != "train":
+            anchors = whole.sample(sample.probed if sample else self._task.audit_rows or len(whole.X)).X
+            copies = min(self._task.audit_copies, 10) if sample else self._task.audit_copies
+            found |= summarise(audit(model, anchors, shapes, n_copies=copies, reference=self._reference))
+        return {("" if name == "test" else f"{name}_") + metric: value for metric, value in found.items()}
 
     def scored(self, name: str, sample: Sample | None) -> Part:
         """The rows of a part that are scored. A population constraint is about all of them."""
         whole = self.parts[name]
+        if sample is None and name == "train" and self._task.audit_rows:
+            sample = _OF_AN_ITERATION
         return whole.sample(sample.scored) if sample and not population_constraints(self.constraints) else whole
 
     def curves(self, model: Any) -> pd.DataFrame:
@@ -170,7 +214,7 @@ def train(model: Any, examiner: Examiner, recorder: Recorder, scored_every: int 
     rows, started = examiner.parts["train"], _clocks()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=MISSED_BOUND)  # callers report `missed_bounds_`
-        model.fit(rows.X, rows.y, callback=watch)
+        model.fit(rows.X, rows.y, callback=watch, **examiner.fit_options)
     seconds, cpu_seconds = (_clocks() - started - watching).tolist()
     if statuses := getattr(model, "solver_statuses_", None):
         recorder.note("solver_status", "; ".join(dict.fromkeys(statuses)))
@@ -183,7 +227,7 @@ def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> tu
     model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
     if method.warm_up:
         method.warm_up(job.parameters)
-    metrics = train(model, examiner, recorder, method.scored_every) | examiner.figures(model)
+    metrics = train(model, examiner, recorder, method.scored_every) | examiner.final_figures(model, recorder)
     if job.details:
         attach_origin(task, model)
         recorder.model(model, examiner.parts["train"].X)

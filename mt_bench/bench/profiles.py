@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mt_bench.datasets.task import N_FOLDS, Task
+from mt_bench.datasets.task import Task
 from mt_bench.errors import require_choice
 from mt_bench.methods.common.record import Parameters, Situation
 from mt_bench.methods.common.registry import find_method, suite
@@ -11,15 +11,16 @@ from mt_bench.methods.common.registry import find_method, suite
 PROFILES = ("quick", "standard", "thesis")
 
 
-def default_folds(profile: str) -> int:
+def default_folds(profile: str) -> int | None:
+    """None stands for all that a task has."""
     require_choice("profile", profile, PROFILES)
-    return 1 if profile == "quick" else N_FOLDS
+    return 1 if profile == "quick" else None
 
 
 def default_methods(task: Task, profile: str) -> list[str]:
     if task.problem == "density":
         return suite("density")
-    return suite(f"{task.suite}/thesis" if profile == "thesis" else task.suite)
+    return (profile == "thesis" and suite(f"{task.suite}/thesis")) or suite(task.suite)
 
 
 def situation_of(task: Task, n_rows: int, profile: str = "standard", given: Parameters | None = None) -> Situation:

@@ -16,13 +16,32 @@ _LEAST_PROBABILITY = 1e-15
 
 def score(model: Any, X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
     """r2 and mse; or auc (for two classes), accuracy and log_loss; or log_likelihood. Unlabelled rows are left out."""
+    return score_rows(model, X, y)[0]
+
+
+def score_rows(model: Any, X: pd.DataFrame, y: pd.Series) -> tuple[dict[str, float], dict[str, Array]]:
+    """`score`, and its share for each row that has a label.
+
+    That is the `loss` (squared error, log loss or minus the log-likelihood) at the `position` in X. A classifier
+    adds `wrong`, and with two classes the `chance` that it gave the second and whether the row `is_second`.
+    """
     if hasattr(model, "score_samples"):
-        return {"log_likelihood": float(np.mean(model.score_samples(X)))}
+        losses = -np.asarray(model.score_samples(X), dtype=float)
+        return {"log_likelihood": -float(losses.mean())}, {"position": np.arange(len(X)), "loss": losses}
     known = np.asarray(pd.notna(y))
     X, labels = (X, np.asarray(y)) if known.all() else (X[known], np.asarray(y)[known])
     if hasattr(model, "predict_proba"):
-        return _class_scores(labels, np.asarray(model.predict_proba(X), dtype=float), np.asarray(model.classes_))
-    return _number_scores(labels.astype(float), np.asarray(model.predict(X), dtype=float))
+        scores, rows = _class_scores(
+            labels, np.asarray(model.predict_proba(X), dtype=float), np.asarray(model.classes_)
+        )
+    else:
+        predictions = np.asarray(model.predict(X), dtype=float)
+        with np.errstate(over="ignore"):
+            scores, rows = (
+                _number_scores(labels.astype(float), predictions),
+                {"loss": (predictions - labels.astype(float)) ** 2},
+            )
+    return scores, {"position": np.flatnonzero(known), **rows}
 
 
 def _number_scores(labels: Array, predictions: Array) -> dict[str, float]:
@@ -33,9 +52,9 @@ def _number_scores(labels: Array, predictions: Array) -> dict[str, float]:
     return {"r2": float(r2_score(labels, predictions) if len(labels) > 1 else mse == 0), "mse": mse}
 
 
-def _class_scores(labels: Array, probabilities: Array, classes: Array) -> dict[str, float]:
+def _class_scores(labels: Array, probabilities: Array, classes: Array) -> tuple[dict[str, float], dict[str, Array]]:
     if not np.isfinite(probabilities).all():
-        return {"accuracy": math.nan, "log_loss": math.nan}
+        return {"accuracy": math.nan, "log_loss": math.nan}, {"loss": np.full(len(labels), np.nan)}
     # The classes that training never saw share one more column, to which the model gives no chance.
     is_class = labels[:, None] == classes
     codes = np.where(is_class.any(axis=1), is_class.argmax(axis=1), len(classes))
@@ -45,6 +64,8 @@ def _class_scores(labels: Array, probabilities: Array, classes: Array) -> dict[s
         "accuracy": float(accuracy_score(codes, probabilities.argmax(axis=1))),
         "log_loss": float(log_loss(codes, chances, labels=np.arange(len(classes) + 1))),
     }
+    rows = {"loss": -np.log(chances[np.arange(len(codes)), codes]), "wrong": codes != probabilities.argmax(axis=1)}
     if len(classes) == 2 and is_class.any(axis=0).all():
-        return {"auc": float(roc_auc_score(is_class[:, 1], probabilities[:, 1])), **scores}
-    return scores
+        scores = {"auc": float(roc_auc_score(is_class[:, 1], probabilities[:, 1])), **scores}
+        rows |= {"chance": probabilities[:, 1], "is_second": is_class[:, 1]}
+    return scores, rows

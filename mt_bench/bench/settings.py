@@ -23,9 +23,13 @@ _MAX_BYTES = 1_000_000
 
 @dataclass
 class Settings:
-    """Entries are (task name or None for all, method, parameters). Later ones win."""
+    """Entries are (task name or None for all, method, parameters). Later ones win.
+
+    The (task, method) pairs in `first_fold_only` were tuned on rows that their task's later outer folds test.
+    """
 
     entries: list[tuple[str | None, str, Parameters]] = field(default_factory=list)
+    first_fold_only: set[tuple[str | None, str]] = field(default_factory=set)
 
     @classmethod
     def parse(cls, items: Iterable[str | tuple[str, Any]], methods: Iterable[str] = ()) -> "Settings":
@@ -39,8 +43,9 @@ class Settings:
                 settings.entries.append((None, label, parameters))
                 typed_learners += parameters.values()
             else:
-                settings.entries += (read := _read(Path(item)))
-                from_files += [(item, entry) for entry in read]
+                settings.entries += (read := _read(Path(item))).entries
+                settings.first_fold_only |= read.first_fold_only
+                from_files += [(item, entry) for entry in read.entries]
         for file, (_, method, parameters) in from_files:
             if method in sources or built_in(method.partition("@")[0]):  # a file may hold more than is needed
                 _require_known(method, parameters, sources)
@@ -64,8 +69,21 @@ class Settings:
             held = ", ".join(f"{method} on {task}" for task, method in from_files)
             raise InputError(f"The settings file is for {held}, which is not being run. Name that task and method.")
 
+    def require_not_tuned_on_test_rows(self, task: str, *methods: str) -> None:
+        """Call it before running more than the first fold."""
+        for method in (method for method in methods if (task, method) in self.first_fold_only):
+            raise InputError(
+                f"The settings of {method} were tuned on the training rows of the first fold of {task}, which its "
+                "other folds test. Give --folds 1."
+            )
+
     def save(self, path: Path) -> None:
-        entries = [{"task": task, "method": method, "parameters": given} for task, method, given in self.entries]
+        entries: list[dict[str, Any]] = [
+            {"task": task, "method": method, "parameters": given} for task, method, given in self.entries
+        ]
+        for entry in entries:
+            if (entry["task"], entry["method"]) in self.first_fold_only:
+                entry["first_fold_only"] = True
         write_text(path, yaml.safe_dump({"format": SETTINGS_FORMAT, "settings": entries}, sort_keys=False))
 
 
@@ -123,14 +141,17 @@ def _parse_assignment(item: str) -> tuple[str, Parameters]:
     return method, {name: float(value) if is_number else value}
 
 
-def _read(path: Path) -> list[tuple[str | None, str, Parameters]]:
+def _read(path: Path) -> Settings:
     if not path.is_file():
         raise InputError(f"--set takes method.parameter=value or a settings file, and {path} is neither.")
     try:
-        content = yaml.safe_load(path.read_bytes()) if path.stat().st_size <= _MAX_BYTES else None
-        if content["format"] > SETTINGS_FORMAT:  # type: ignore[index]
+        content: Any = yaml.safe_load(path.read_bytes()) if path.stat().st_size <= _MAX_BYTES else None
+        if content["format"] > SETTINGS_FORMAT:
             raise InputError(f"{path} was written by a newer release. Upgrade mt-bench.")
-        return [(e.get("task"), str(e["method"]), dict(e["parameters"])) for e in content["settings"]]  # type: ignore[index]
+        return Settings(
+            [(e.get("task"), str(e["method"]), dict(e["parameters"])) for e in content["settings"]],
+            {(e.get("task"), str(e["method"])) for e in content["settings"] if e.get("first_fold_only")},
+        )
     except InputError:
         raise
     except (yaml.YAMLError, TypeError, KeyError, ValueError, AttributeError):

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-violation", type=float, metavar="X", help="exit with status 1 if a constraint's avg_violation is above X"
     )
     table_options.add_directions(parser)
+    table_options.add_special(parser)
     parser.add_argument("--target", metavar="COLUMN", help="for DIDI, or to hide from a model that names no columns")
     parser.add_argument("--rows", type=int, default=5000, metavar="N", help="probe around at most N (default: 5000)")
     parser.add_argument("--top", type=int, default=3, metavar="N", help="violations listed a constraint (default: 3)")

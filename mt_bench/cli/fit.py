@@ -17,6 +17,7 @@ _PASSED_ON = (
     "features",
     "ignore",
     "categorical",
+    "special",
     "test_size",
     "register",
 )
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     table_options.add_columns(parser, "--features", "use only these (default: all but ids and constants)")
     table_options.add_columns(parser, "--ignore", "leave these out")
     table_options.add_columns(parser, "--categorical", "these hold categories, even if they look like numbers")
+    table_options.add_special(parser)
     parser.add_argument("--test-size", type=float, metavar="SHARE", help="the share of rows held out (default: 0.2)")
     parser.add_argument("--profile", choices=("quick", "standard", "thesis"), default="standard")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds training, never the split")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 Options = TypeVar("Options")
-TASKS = "task names, task files or .py files of tasks"
+TASKS = "task names, the suites thesis and field, task files or .py files of tasks"
 METHODS = "names from `mt-bench list`, mine.py:Class or package.module:Class, each with an optional @variant"
 
 

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tasks", type=options.names, help=f"{options.TASKS} (default: the six datasets)")
     parser.add_argument("--methods", type=options.names, help=f"{options.METHODS} (default: those that suit each task)")
     parser.add_argument("--profile", choices=("quick", "standard", "thesis"), help="default: quick")
-    parser.add_argument("--folds", type=int, metavar="N", help="run the first N of the five folds")
+    parser.add_argument("--folds", type=int, metavar="N", help="run only the first N folds of each task")
     parser.add_argument("--seed", type=int, metavar="S", help="seeds training, never the splits (default: 0)")
     options.add_settings(parser)
     options.add_execution(parser)

@@ -24,6 +24,22 @@ def add_directions(parser: argparse.ArgumentParser) -> None:
     add_columns(parser, "--decreasing", "a higher value in these must never raise the prediction")
 
 
+def _special(text: str) -> tuple[str, str]:
+    column, _, codes = text.rpartition("=")
+    if not column.strip():
+        raise argparse.ArgumentTypeError(
+            "give a column and its codes, as in score=-7,-8, or its range, as in grade=0..7"
+        )
+    return column.strip(), codes
+
+
+def add_special(parser: argparse.ArgumentParser) -> None:
+    meaning = (
+        "values that are codes and no numbers (score=-7,-8), or the range of those that are (grade=0..7); * is all"
+    )
+    parser.add_argument("--special", type=_special, action="append", default=[], metavar="COLUMN=CODES", help=meaning)
+
+
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the file", "Needed only where the file is ambiguous.")
     group.add_argument("--separator", metavar="CHARACTER", help="between cells: one character, or tab")

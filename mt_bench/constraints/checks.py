@@ -1,7 +1,6 @@
 """Checks on a list of constraints, made before any training."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +10,7 @@ from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.interactions import JointMonotonic, MonotonicDominance, RangeDominance
 from mt_bench.constraints.monotonic import Monotonic, Ordered, merged_orders
 from mt_bench.errors import InfeasibleError, InputError
-from mt_bench.schema.columns import Feature, Schema
+from mt_bench.schema.columns import Schema
 
 _EVERYWHERE = (-float("inf"), float("inf"))
 
@@ -35,14 +34,13 @@ def population_constraints(constraints: Iterable[Constraint]) -> list[Population
     return [constraint for constraint in constraints if isinstance(constraint, PopulationConstraint)]
 
 
-def infer_schema(table: pd.DataFrame, constraints: Sequence[Constraint]) -> Schema:
+def infer_schema(table: pd.DataFrame, constraints: Sequence[Constraint], special: Any = None) -> Schema:
     """Describe `table`, taking the features of Ordered constraints for categories."""
-    return Schema.infer(table, [constraint.feature for constraint in constraints if isinstance(constraint, Ordered)])
+    return Schema.infer(table, [c.feature for c in constraints if isinstance(c, Ordered)], special)
 
 
 def resolve_all(constraints: Sequence[Constraint], schema: Schema) -> list[Constraint]:
     """Resolve each constraint, drop repeats, and refuse those that contradict each other."""
-    schema = _IndexedSchema(schema.columns)
     resolved = list(dict.fromkeys(constraint.resolve(schema) for constraint in constraints))
     if pair := _contradiction(shape_constraints(resolved), schema):
         raise InfeasibleError(
@@ -87,18 +85,3 @@ def _contradiction(shapes: list[ShapeConstraint], schema: Schema) -> list[ShapeC
         if high > furthest.get((quantity, sign), (low, number))[0]:
             furthest[quantity, sign] = high, number
     return []
-
-
-class _IndexedSchema(Schema):
-    """Finds a column by hashing, as thousands of constraints may each ask for one."""
-
-    @cached_property
-    def _positions(self) -> dict[Hashable, int]:
-        return {column.name: at for at, column in enumerate(self.columns)}
-
-    def position(self, feature: Feature) -> int:
-        if isinstance(feature, Hashable) and feature in self._positions:
-            return self._positions[feature]
-        if isinstance(feature, int) and 0 <= feature < len(self.columns):
-            return int(feature)
-        return super().position(feature)

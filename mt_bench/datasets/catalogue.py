@@ -14,6 +14,20 @@ from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import unknown
 
 DEFAULT_TASKS = ("synthetic", "restaurants", "puzzles-partial", "cars-partial", "law-partial", "default-partial")
+# No default may be chosen on these, so that they can confirm what the others suggest.
+CONFIRMATION = ("compas", "give-me-credit", "ames", "esl", "lev")
+SUITES = {
+    "thesis": (
+        "synthetic",
+        "restaurants",
+        *(f"{name}-{variant}" for name in ("puzzles", "cars", "law", "default") for variant in ("partial", "full")),
+    ),
+    "field": (
+        *("auto-mpg", "heart", "blog", "heloc", "simucredit", "california", "diamonds", "concrete"),
+        *CONFIRMATION,
+    ),
+    "field-fixed": ("auto-mpg-fixed", "heart-fixed", "compas-fixed", "blog-fixed"),
+}
 ENTRY_POINTS = "mt_bench.tasks"
 TASK_FILE_SUFFIXES = (".yaml", ".yml")
 
@@ -30,7 +44,9 @@ def built_in_tasks() -> dict[str, Task]:
 
 def installed_names() -> list[str]:
     """What other packages offer. None can take the place of a built-in name."""
-    return [name for name in plugins.installed(ENTRY_POINTS) if name not in (*built_in_tasks(), *task_modules())]
+    return [
+        name for name in plugins.installed(ENTRY_POINTS) if name not in (*built_in_tasks(), *task_modules(), *SUITES)
+    ]
 
 
 def outside_tasks(place: str) -> dict[str, Task]:
@@ -58,6 +74,8 @@ def expand(names: Iterable[str]) -> list[str]:
             sources.append(str(Path(name).resolve()))
         elif name in built_in_tasks():
             sources.append(name)
+        elif name in SUITES:
+            sources += SUITES[name]
         elif name in task_modules():
             variants = [task.name for task in task_modules()[name]]
             sources += [v for v in (f"{name}-partial", f"{name}-full") if v in variants] or variants
@@ -70,7 +88,7 @@ def expand(names: Iterable[str]) -> list[str]:
             find_task(source := plugins.anchored(name))
             sources.append(source)
         else:
-            raise unknown("task", name, [*built_in_tasks(), *installed_names()])
+            raise unknown("task", name, [*SUITES, *built_in_tasks(), *installed_names()])
     return list(dict.fromkeys(sources))
 
 

@@ -1,15 +1,69 @@
 """Where the public data files live, and the protocol of the tasks that share a source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
+from typing import Any
 
 import pandas as pd
 
-from mt_bench.constraints import Constraint
-from mt_bench.datasets.task import DataFile, Problem, Split, Task
+from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
+from mt_bench.datasets.task import DataFile, OuterFolds, Problem, Split, Task
 
 _RAW = "https://raw.githubusercontent.com"
 THESIS = f"{_RAW}/giuluck/ExtendingMovingTargets/76eddb5dfe87976244504cb7c4105e767c2e38b0/res"
 DETASSIS = f"{_RAW}/fabdet/moving-targets/3dcbb19179139c501d5847450631a65931b00c51/resources"
+
+COMET = f"{_RAW}/AishwaryaSivaraman/COMET/cc05f8c625da4f6aa06ac8ea4d0fff947ba5b81c/examples"
+PIML = f"{_RAW}/SelfExplainML/PiML-Toolbox/5e114f5a1254bd80abe5840ea61910cc1679f8ea/datasets"
+BEN_DAVID = f"{_RAW}/AntonioLujanoLuna/MonotonicNeuralNetworks/0a02616450ae9a0303963ee66d8838f5738188cf/datasets"
+
+_FIELD_AUDIT_ROWS = 200
+
+
+def on_github(repository: str, commit: str, folder: str = "") -> str:
+    return f"{_RAW}/{repository}/{commit}/{folder}".rstrip("/")
+
+
+def directions(rising: Iterable[str] = (), falling: Iterable[str] = ()) -> tuple[Constraint, ...]:
+    return (*map(Increasing, rising), *map(Decreasing, falling))
+
+
+def in_order(feature: str, *lowest_first: str) -> Ordered:
+    return Ordered(feature, list(pairwise(lowest_first)))
+
+
+def field_tasks(
+    name: str,
+    problem: Problem,
+    description: str,
+    files: tuple[DataFile, ...],
+    read: Callable[[], list[pd.DataFrame]],
+    target: str,
+    constraints: tuple[Constraint, ...],
+    special: Mapping[str, Any] | None = None,
+    *,
+    has_fixed_split: bool = False,
+) -> list[Task]:
+    """A task of the field benchmark. `read` returns the table's parts, which in a fixed split are training and test."""
+
+    def crossed() -> Split:
+        return OuterFolds.crossed(pd.concat(read()), target, stratify=problem == "classification")
+
+    def fixed() -> Split:
+        train, test = read()
+        return OuterFolds.fixed(train, test, target)
+
+    shared: dict[str, Any] = {
+        "files": files,
+        "suite": "field",
+        "special": special or {},
+        "audit_rows": _FIELD_AUDIT_ROWS,
+    }
+    shared["metric"] = "mse" if problem == "regression" else "log_loss"
+    tasks = [Task(name, problem, description, crossed, constraints, **shared)]
+    if has_fixed_split:
+        tasks.append(Task(f"{name}-fixed", problem, f"{name}, in the papers' own split", fixed, constraints, **shared))
+    return tasks
 
 
 def population_task(

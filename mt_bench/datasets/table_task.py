@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mt_bench.constraints import ClassBalance, Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.checks import infer_schema, resolve_all
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError, require_number, unknown
+from mt_bench.schema.special import EVERY_COLUMN, Special, as_special
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import require_column
@@ -54,6 +56,7 @@ class TableSpec:
     constraints: tuple[Any, ...] = ()
     split: SplitRule = field(default_factory=SplitRule)
     reading: ReadingOptions = field(default_factory=ReadingOptions)
+    special: dict[str, Any] = field(default_factory=dict)
 
     @property
     def expected(self) -> list[str]:
@@ -87,11 +90,12 @@ class UserTable:
     split: Split
     origin: Origin
     notes: list[str]
+    special: dict[str, Special]
 
     @property
     def task(self) -> Task:
-        problem = self.target.problem
-        return TableTask(self.name, problem, self.description, self._load, self.constraints, origin=self.origin)
+        described = (self.name, self.target.problem, self.description, self._load, self.constraints)
+        return TableTask(*described, special=self.special, origin=self.origin)
 
     def label(self, model: Any) -> None:
         """Make a model that was fitted on this table answer in the user's classes, and remember the file's habits."""
@@ -115,11 +119,18 @@ def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
     balanced = any(isinstance(constraint, ClassBalance) for constraint in constraints)
     used, required, categorical = _choose_features(names, spec, name, constraints)
     shaped = {str(feature) for c in constraints if isinstance(c, ShapeConstraint) for feature in c.features}
+    special = special_on_columns(spec.special, names)
+    coded = {column for column in special if column in names}
+    for column in sorted(coded - set(used)):
+        raise InputError(f"{column!r} has special codes, but is not a feature. Name it only once.")
     reader.used = [name, *(feature for feature in used if feature not in categorical)]
     target = read_target(reader, name, spec.problem or ("classification" if balanced else None), spec.positive)
-    features = read_features(reader, used, required=required, categorical=categorical, numeric=shaped)
+    features = read_features(reader, used, required=required | coded, categorical=categorical, numeric=shaped | coded)
     split = _split(reader, features.assign(**{name: target.labels}), name, target, spec.split)
-    resolve_all(constraints, infer_schema(split.X_train, constraints))
+    resolve_all(constraints, schema := infer_schema(split.X_train, constraints, special))
+    for column in sorted(coded):
+        if schema[column].is_off_scale(features[column].to_numpy(float, na_value=np.nan)).all():
+            raise InputError(f"Every value of {column!r} is a gap or a code. Correct its special codes, or ignore it.")
     if len(target.classes) > 2 and (shape := next((c for c in constraints if isinstance(c, ShapeConstraint)), None)):
         raise InputError(
             f"{shape} needs a numeric target or two classes, but {name!r} has {len(target.classes)}: "
@@ -128,7 +139,9 @@ def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
     description = f"{spec.data.name} ({reader.sheet.form})"
     origin = Origin.of(reader, name, target.classes)
     stem = Path(re.sub(r"(?i)(?<=.)(\.(tar|gz|bz2|xz|zst|lz4|zip))+$", "", spec.data.name)).stem
-    return UserTable(spec.name or stem, description, features, target, constraints, split, origin, reader.notes)
+    return UserTable(
+        spec.name or stem, description, features, target, constraints, split, origin, reader.notes, special
+    )
 
 
 def on_columns(constraint: Any, names: list[str]) -> Constraint:
@@ -139,6 +152,14 @@ def on_columns(constraint: Any, names: list[str]) -> Constraint:
         if value in constraint.features and key != "scale"  # a column may be called probability
     }
     return dataclasses.replace(constraint, **spelled)
+
+
+def special_on_columns(given: Any, names: list[str]) -> dict[str, Special]:
+    """What `as_special` makes of `given`, with its columns spelled as in `names`."""
+    pairs = as_special(given).items()
+    return as_special(
+        [(name if name == EVERY_COLUMN else require_column(str(name), names), own) for name, own in pairs]
+    )
 
 
 def _choose_features(

@@ -1,22 +1,25 @@
 """A task: a dataset with its split, its constraints and its protocol."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
+from sklearn.model_selection import KFold, RepeatedKFold, RepeatedStratifiedKFold, StratifiedKFold, train_test_split
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.tables.download import DataFile
 
-__all__ = ["DataFile", "Split", "Task"]
+__all__ = ["DataFile", "OuterFolds", "Split", "Task"]
 
 Problem = Literal["regression", "classification", "density"]
 N_FOLDS = 5
+N_OUTER_FOLDS = 3
+MOST_TRAINING_ROWS = 20_000  # of an outer fold, so that the whole field can be run on two cores
+_SMALL = 2500
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,65 @@ class Split:
 
 
 @dataclass(frozen=True)
+class OuterFolds(Split):
+    """A table that is tested in several folds. As a `Split` it is the first of them, which is all that `tune` sees.
+
+    `folds` has each fold's training and test rows, as positions in `X` and `y`.
+    """
+
+    X: pd.DataFrame
+    y: pd.Series
+    folds: tuple[tuple[Array, Array], ...]
+
+    @classmethod
+    def crossed(cls, table: pd.DataFrame, target: str, *, stratify: bool) -> "OuterFolds":
+        """Three-fold cross-validation, repeated three times for a small table. No seed changes the folds."""
+        kind = RepeatedStratifiedKFold if stratify else RepeatedKFold
+        splitter = kind(n_splits=N_OUTER_FOLDS, n_repeats=_repeats(len(table)), random_state=0)
+        return cls.over(table, target, splitter.split(table, table[target]))
+
+    @classmethod
+    def fixed(cls, train: pd.DataFrame, test: pd.DataFrame, target: str) -> "OuterFolds":
+        """One given split, on which a small table is trained three times, with other seeds."""
+        fold = np.arange(len(train)), len(train) + np.arange(len(test))
+        return cls.over(pd.concat([train, test]), target, [fold] * _repeats(len(train) + len(test)))
+
+    @classmethod
+    def over(cls, table: pd.DataFrame, target: str, folds: Iterable[tuple[Array, Array]]) -> "OuterFolds":
+        """These folds, each with a random `MOST_TRAINING_ROWS` of its training rows if it has more."""
+        table, rng = table.reset_index(drop=True), np.random.default_rng(0)
+        capped = tuple((np.sort(rng.permutation(train)[:MOST_TRAINING_ROWS]), test) for train, test in folds)
+        first = Split.of(table.iloc[capped[0][0]], table.iloc[capped[0][1]], target)
+        parts = (first.X_train, first.y_train, first.X_test, first.y_test)
+        return cls(*parts, table.drop(columns=target), table[target], capped)
+
+    def outer(self, number: int) -> Split:
+        parts = [whole.iloc[at].reset_index(drop=True) for at in self.folds[number] for whole in (self.X, self.y)]
+        return Split(*parts)
+
+    def digest(self) -> str:
+        positions = pd.Series(np.concatenate([at for fold in self.folds for at in (*fold, [-1])]))
+        return Split(self.X, self.y, self.X.iloc[:0], positions).digest()
+
+
+def _repeats(n_rows: int) -> int:
+    return 3 if n_rows < _SMALL else 1
+
+
+def count_folds(split: Split | None) -> int:
+    """How many folds a benchmark can run."""
+    return len(split.folds) if isinstance(split, OuterFolds) else N_FOLDS
+
+
+@dataclass(frozen=True)
 class Task:
     """`copies` and `random_rows` are the training augmentation, and `audit_copies` the audit's.
 
     `metric` ranks the methods (by default r2 or log_loss). `settings` maps a method to parameters that belong to
     this task's protocol. `curve_rows` are the rows that response curves pass through, in place of test rows,
     and `truth` is the noise-free function of a generated task. `suite` names the methods that run by default.
+    `special` maps a column to its codes, as for an estimator's `fit`. `audit_rows` limits the rows that are probed
+    around, and the training rows that are scored.
     """
 
     name: str
@@ -77,6 +133,13 @@ class Task:
     curve_rows: Callable[[], pd.DataFrame] | None = None
     truth: Callable[[pd.DataFrame], Any] | None = None
     suite: str = "default"
+    special: Mapping[Any, Any] = field(default_factory=dict)
+    audit_rows: int | None = None
+
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        """For an estimator's `fit` and `check`. A subclass that overrides those may not know of `special`."""
+        return {"special": self.special} if self.special else {}
 
     @property
     def main_metric(self) -> str:

@@ -15,6 +15,7 @@ from mt_bench.datasets.catalogue import TASK_FILE_SUFFIXES
 from mt_bench.datasets.table_task import SplitRule, TableSpec, read_table
 from mt_bench.datasets.task import Task
 from mt_bench.errors import InputError, unknown
+from mt_bench.schema.special import as_special
 from mt_bench.tables.formats import decode
 from mt_bench.tables.options import ReadingOptions
 
@@ -80,6 +81,9 @@ def _spec(document: Any) -> TableSpec:
     keys = _keys(TableSpec, document, "the task file", "version")
     for key, kind in (("split", SplitRule), ("reading", ReadingOptions)):
         keys[key] = _build(kind, _keys(kind, keys.get(key, {}), f"`{key}`"), f"`{key}`")
+    if not isinstance(special := keys.get("special", {}), dict):
+        raise InputError("`special` takes a line for each column, such as `score: [-7, -8]` or `grade: 0..7`.")
+    keys["special"] = as_special(special)
     listed = keys.get("constraints", [])
     if not isinstance(listed, list):
         raise InputError("`constraints` must be a list. Start each with a dash, as in `- increasing: income`.")

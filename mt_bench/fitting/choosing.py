@@ -31,7 +31,8 @@ def choose_method(table: UserTable, method: str | None, profile: str, seed: int,
     for (choice,) in map(choose, candidates):
         parameters = chosen_parameters(table.task, len(split.X_train), choice, profile, settings)
         try:
-            estimator = build_estimator(table.task, choice.source, parameters, seed).check(split.X_train, split.y_train)
+            estimator = build_estimator(table.task, choice.source, parameters, seed)
+            estimator.check(split.X_train, split.y_train, **table.task.fit_options)
         except UnsupportedError as error:
             refusal = str(error)
             continue

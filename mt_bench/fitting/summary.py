@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench.arrays import Array
 from mt_bench.constraints.checks import infer_schema, shape_constraints
 from mt_bench.datasets.table_task import UserTable
+from mt_bench.fitting.codes import likely_code_notes
 from mt_bench.fitting.trends import opposed_directions
 from mt_bench.listener import Listener
 from mt_bench.models.file import pickled_classes
@@ -16,7 +18,7 @@ from mt_bench.schema.columns import Column
 from mt_bench.words import in_words, number
 
 
-def show_inferred(table: UserTable, listener: Listener) -> list[str]:
+def show_inferred(table: UserTable, estimator: Any, listener: Listener) -> list[str]:
     """Show what was read. Return the notes and warnings among it."""
     split, target, name = table.split, table.target, table.origin.target
     listener.say(f"Read {len(table.features):,} rows from {table.description}.")
@@ -32,22 +34,25 @@ def show_inferred(table: UserTable, listener: Listener) -> list[str]:
         f"{split.y_train.count():,} labelled rows train the model, and {len(split.y_test):,} are held out."
         + (f" {unlabelled:,} rows have no target and count as unlabelled." if unlabelled else "")
     )
+    schema = infer_schema(split.X_train, table.constraints, table.special)
+    rows = schema.to_rows(table.features)
     described = [
         {
             "feature": column.name,
             "kind": column.kind,
             "values": _values(column),
-            "missing": _gaps(column, int(table.features[column.name].isna().sum())),
+            "missing": _gaps(column, table.features[column.name], rows[:, at], estimator.learns_states),
             "constraints": ", ".join(type(c).__name__ for c in table.constraints if column.name in c.features),
         }
-        for column in infer_schema(split.X_train, table.constraints).columns
+        for at, column in enumerate(schema.columns)
     ]
     listener.show_table(pd.DataFrame(described))
     notes = [f"Note: {note}" for note in table.notes]
+    notes += [f"Note: {note}" for note in likely_code_notes(schema, rows)]
     if not table.constraints:
         notes.append("Note: no constraint was declared. Give --increasing, --decreasing or a task file.")
     other = f", and that {target.classes[1]!r} is the class that you mean (--positive)" if target.classes[1:] else ""
-    for constraint, correlation in opposed_directions(split.X_train, split.y_train, table.constraints).items():
+    for constraint, correlation in opposed_directions(split.X_train, split.y_train, table.constraints, schema).items():
         notes.append(
             f"Warning: the data run against {constraint}: its partial rank correlation with the target is "
             f"{correlation:+.2f}. Check the direction{other}."
@@ -64,12 +69,13 @@ def _values(column: Column) -> str:
     return " to ".join(map(in_words, column.to_values(np.array([column.low, column.high]))))
 
 
-def _gaps(column: Column, count: int) -> str:
-    if not count:
+def _gaps(column: Column, cells: pd.Series, values: Array, learns_states: bool) -> str:
+    n_gaps, n_codes = int(cells.isna().sum()), int(column.special.holds(values).sum()) if column.special else 0
+    if not (counts := " and ".join([f"{n_gaps:,}"] * bool(n_gaps) + [f"{n_codes:,} coded"] * bool(n_codes))):
         return ""
-    if column.kind == "category":
-        return f"{count:,}, kept apart"
-    return f"{count:,}, filled with {in_words(column.to_values(np.array([column.fill]))[0])}"
+    if column.kind == "category" or learns_states:
+        return f"{counts}, kept apart"
+    return f"{counts}, filled with {in_words(column.to_values(np.array([column.fill]))[0])}"
 
 
 def show_comparison(

@@ -23,6 +23,7 @@ from mt_bench.fitting.choosing import Chosen, choose_method
 from mt_bench.listener import Listener, Silent
 from mt_bench.methods.common.registry import find_method, suite
 from mt_bench.methods.common.storage import save_model
+from mt_bench.schema.special import as_special
 from mt_bench.tables.inference import Supervised
 from mt_bench.tables.options import ReadingOptions
 
@@ -61,6 +62,7 @@ def fit(
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
+    special: Any = None,
     test_size: float | None = None,
     reading: ReadingOptions | Mapping[str, Any] | None = None,
     save_to: str | os.PathLike[str] | None = None,
@@ -70,8 +72,8 @@ def fit(
 ) -> FitResult:
     """Do what `mt-bench fit` does, to a DataFrame, a file or a task file. The arguments are that command's flags.
 
-    `settings` maps "method.parameter" to a value, or lists what `--set` takes. `reading` has the keys of a task
-    file's. Nothing is printed or written, unless there is a `listener`, a path to `save_to`, or `track` for MLflow.
+    `settings` maps "method.parameter" to a value, or lists what `--set` takes. `reading` and `special` are as in a
+    task file. Nothing is printed or written, unless there is a `listener`, a path to `save_to`, or `track` for MLflow.
 
     >>> table = pd.DataFrame({"dose": [1, 2, 3, 4] * 25, "effect": [1.0, 3.0, 2.0, 4.5] * 25})
     >>> result = fit(table, "effect", increasing=["dose"], method="trees")
@@ -86,7 +88,7 @@ def fit(
     frame, source = (data, Path("table")) if isinstance(data, pd.DataFrame) else (None, Path(data))
     if (spec := task_file_of(source)) is None and not target:
         raise InputError("Name the column to predict with --target, or give a task file.")
-    # What is given replaces a task file's entry, but constraints and missing marks add to the file's.
+    # What is given replaces a task file's entry, but constraints, codes and missing marks add to the file's.
     spec = spec or TableSpec(source, str(target))
     given: dict[str, Any] = {
         "target": target,
@@ -98,6 +100,7 @@ def fit(
     spec = dataclasses.replace(
         spec,
         constraints=(*spec.constraints, *directions, *as_constraints(constraints)),
+        special=as_special([*spec.special.items(), *as_special(special).items()]),
         reading=_reading_options(reading).over(spec.reading),
         split=spec.split if test_size is None else SplitRule(test_size, spec.split.seed),
         **{name: value for name, value in given.items() if value},
@@ -108,7 +111,7 @@ def fit(
     chosen = choose_method(table, method, profile, seed, _assignments(settings))
     if chosen.note:
         listener.say(chosen.note)
-    fitting = _Fit(table, chosen, seed, summary.show_inferred(table, listener), listener)
+    fitting = _Fit(table, chosen, seed, summary.show_inferred(table, chosen.estimator, listener), listener)
     if track or register:
         return fitting.tracked({"data": spec.data, "profile": profile}, path, register)
     return fitting.untracked(path)
@@ -184,6 +187,7 @@ class _Fit:
             "target": table.origin.target,
             "problem": table.target.problem,
             "constraints": "; ".join(map(str, table.constraints)),
+            "special": "; ".join(f"{name}={codes}" for name, codes in table.special.items()),
             "method": choice.label,
             "seed": self.seed,
             **{f"{choice.name}.{name}": value for name, value in self.chosen.parameters.items()},

@@ -7,15 +7,17 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from mt_bench.constraints import Constraint
-from mt_bench.constraints.checks import infer_schema
 from mt_bench.constraints.monotonic import Monotonic
+from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoding import encode, input_columns
 
 _ROWS = 3000
 _PLAIN_CORRELATION, _PLAIN_T = 0.1, 3.5  # large enough to matter, and too large for chance
 
 
-def opposed_directions(X: pd.DataFrame, y: pd.Series, constraints: Sequence[Constraint]) -> dict[Constraint, float]:
+def opposed_directions(
+    X: pd.DataFrame, y: pd.Series, constraints: Sequence[Constraint], schema: Schema
+) -> dict[Constraint, float]:
     """The Increasing and Decreasing constraints that the labels contradict, each with its partial rank correlation.
 
     A constraint holds all else equal, so the other features are first regressed out of the feature and the labels.
@@ -23,12 +25,13 @@ def opposed_directions(X: pd.DataFrame, y: pd.Series, constraints: Sequence[Cons
     if not (directed := [constraint for constraint in constraints if isinstance(constraint, Monotonic)]):
         return {}
     picked = np.random.default_rng(0).permutation(np.flatnonzero(y.notna()))[:_ROWS]
-    schema, opposed = infer_schema(X, constraints), dict[Constraint, float]()
+    opposed: dict[Constraint, float] = {}
     rows, labels, sources = schema.to_rows(X.iloc[picked]), y.to_numpy(float)[picked], input_columns(schema)
     inputs = encode(schema, schema.impute(rows), dtype=float)
     for constraint in directed:
         at = schema.position(constraint.feature)
         inside = (rows[:, at] >= constraint.domain[0]) & (rows[:, at] <= constraint.domain[1])
+        inside &= ~schema.columns[at].is_off_scale(rows[:, at])
         if (count := int(inside.sum())) < 10:
             continue
         others = inputs[inside][:, sources != at][:, : count // 5]

@@ -22,7 +22,8 @@ class Mixture(DensityMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         require_number("max_components", self.max_components, 1, whole=True)
-        rows, report, lowest = self._learn_columns(X, []), self._start_history(callback), np.inf
+        unfilled = self._learn_columns(X, [])
+        rows, report, lowest = self.schema_.impute(unfilled), self._start_history(callback), np.inf
         for count in range(1, min(self.max_components, len(rows)) + 1):
             mixture = GaussianMixture(count, n_init=2, random_state=self.random_state).fit(rows)
             if (bic := float(mixture.bic(rows))) < lowest:

@@ -44,9 +44,9 @@ class _Rearranged(ConstrainedEstimator):
     def _rearrangement(self) -> Rearrangement:
         return Rearrangement(self.schema_, self.constraints_, self.grid_budget, self.n_knots)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, special: Any) -> TrainingData:
         self._categoricals = [name for name, dtype in as_table(X).dtypes.items() if dtype == "category"]
-        return super()._prepare(X, y, sample_weight)
+        return super()._prepare(X, y, sample_weight, special)
 
     def _check(self, data: TrainingData) -> None:
         require_choice("scaling", self.scaling, ("auto", "standard", "minmax", None))

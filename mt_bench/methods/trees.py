@@ -1,6 +1,7 @@
 """scikit-learn's monotone gradient boosting."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,12 +16,14 @@ from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension, around
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
+from mt_bench.schema.states import states_in
 
 
 class _Trees(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = dict.fromkeys(
         (Increasing, Decreasing, Ordered), "guaranteed"
     )
+    learns_states = True
 
     def __init__(
         self,
@@ -54,7 +57,8 @@ class _Trees(ConstrainedEstimator):
         require_whole_ranges(self.constraints_, "Trees are")
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        encoder = directed_encoder(self.schema_, self.constraints_)
+        states = states_in(self.schema_, data.labelled().unfilled)
+        encoder = replace(directed_encoder(self.schema_, self.constraints_), states=states, keeps_gaps=True)
         train, held = data.labelled().hold_out(self.validation_fraction, rng)
         if not held.targets.any(axis=0).all() or (train.targets.sum(axis=0) == 0).any():
             train = held = data.labelled()  # a class is too rare to be split
@@ -73,7 +77,8 @@ class _Trees(ConstrainedEstimator):
         )
         # Boosting bins weighted rows far more slowly, so equal weights are not passed on.
         weights = train.weights if np.ptp(train.weights) > 0 else None
-        inputs, held_inputs = encoder(train.rows, float), encoder(held.rows, float)
+        inputs, held_inputs = encoder(train.unfilled, float), encoder(held.unfilled, float)
+        inputs[:, np.isnan(inputs).all(axis=0)] = 0  # boosting cannot bin a column that is all gaps
         validation = {"X_val": held_inputs, "y_val": held.learner_labels, "sample_weight_val": held.weights}
         self.booster_.fit(inputs, train.learner_labels, weights, **validation)
         self.n_iter_ = self.booster_.n_iter_
@@ -105,7 +110,7 @@ METHOD = Method(
     regressor=TreesRegressor,
     classifier=TreesClassifier,
     space=_space,
-    suites=("default", "baseline"),
+    suites=("default", "baseline", "field"),
     position=60,
     fit_rank=20,
 )

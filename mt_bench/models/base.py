@@ -1,4 +1,4 @@
-"""What all kinds of model share, and the two simplest kinds."""
+"""What all kinds of model share, and the simplest kinds."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -7,6 +7,8 @@ import numpy as np
 
 from mt_bench.arrays import Array
 from mt_bench.schema.encoder import Decoder, Encoder, Numbers
+from mt_bench.schema.native import NativeEncoder
+from mt_bench.schema.states import States
 
 
 class Model(Protocol):
@@ -24,12 +26,30 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class Mean:
+    members: tuple[Model, ...]
+
+    def predict(self, inputs: Any) -> Array:
+        return np.asarray(sum(member.predict(inputs) for member in self.members) / len(self.members))
+
+
+@dataclass(frozen=True)
 class Encoded:
     """A model of encoded inputs, as a model of rows."""
 
-    encoder: Encoder | Decoder | Numbers
+    encoder: Encoder | Decoder | Numbers | NativeEncoder
     function: Any
+
+    @property
+    def states(self) -> tuple[States, ...]:
+        """The gaps and codes that it has learnt. With any, it takes unfilled rows."""
+        return getattr(self.encoder, "states", ())
 
     def predict(self, rows: Array) -> Array:
         # In float32, the last digits of a prediction would depend on the other rows of its batch.
         return np.asarray(self.function.predict(self.encoder(rows, float)))
+
+
+def states_of(model: Any) -> tuple[States, ...]:
+    """The gaps and codes that a model has learnt. One that has none takes filled rows."""
+    return getattr(model, "states", ())

@@ -10,14 +10,14 @@ import pandas as pd
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError
-from mt_bench.models.base import Model
+from mt_bench.models.base import Model, states_of
 from mt_bench.objectives import Objective
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
 
 
 def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -> Array:
-    """The imputed rows of a table or an array, for the model that messages call `reader`."""
+    """The unfilled rows of a table or an array, for the model that messages call `reader`."""
     table = as_table(X)
     if not (by_name and isinstance(X, pd.DataFrame)):
         if table.shape[1] != len(schema.columns):
@@ -26,7 +26,7 @@ def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -
                 f"{len(schema.columns)} features as input. Pass the columns that it was fitted on."
             )
         table = table.set_axis(schema.names, axis=1)
-    return schema.impute(schema.to_rows(table if origin is None else origin.read(table, schema)))
+    return schema.to_rows(table if origin is None else origin.read(table, schema))
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ class FittedModel:
 
     def predict(self, X: Any) -> Array:
         rows = read_rows(X, self.schema_, self.by_name, self.origin_, "the model")
-        return self.objective_.predictions(self.model_.predict(rows))
+        return self.objective_.predictions(
+            self.model_.predict(rows if states_of(self.model_) else self.schema_.impute(rows))
+        )
 
 
 @dataclass(frozen=True)

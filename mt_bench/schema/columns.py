@@ -1,11 +1,12 @@
 """Column kinds and ranges, and the conversion between a table and its *rows*.
 
 *Rows* are the form that everything below the estimators works on: one float64 matrix in the user's units, with a
-category as its code, a date as days since 1970 and a missing value as NaN.
+category as its code, a date as days since 1970 and a missing value as NaN. A special code stays the number that it is.
 """
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 
 from mt_bench.arrays import Array
 from mt_bench.errors import InputError, unknown
+from mt_bench.schema.special import EVERY_COLUMN, Special, as_special
 
 Feature = str | int
 Kind = Literal["number", "date", "ordinal", "category"]
@@ -32,7 +34,10 @@ def category_key(value: object) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """What the training rows say about one feature. An ordinal is an ordered pandas categorical."""
+    """What the training rows say about one feature. An ordinal is an ordered pandas categorical.
+
+    The figures leave out its gaps and its `special` codes.
+    """
 
     name: Hashable
     kind: Kind
@@ -43,6 +48,11 @@ class Column:
     spread: float
     whole: bool
     categories: tuple[Any, ...] = ()  # for kind "category", most frequent first
+    special: Special | None = None
+
+    def is_off_scale(self, values: Array) -> Array:
+        """Which of `values` are gaps or codes."""
+        return np.asarray(np.isnan(values) | self.special.holds(values) if self.special else np.isnan(values))
 
     def code(self, category: object) -> int:
         keys = [category_key(known) for known in self.categories]
@@ -65,14 +75,28 @@ class Schema:
     columns: tuple[Column, ...]
 
     @classmethod
-    def infer(cls, table: pd.DataFrame, categorical: Iterable[Feature] = ()) -> "Schema":
-        """Describe `table`. Features in `categorical` are categories even if they hold numbers."""
+    def infer(cls, table: pd.DataFrame, categorical: Iterable[Feature] = (), special: Any = None) -> "Schema":
+        """Describe `table`. Features in `categorical` are categories even if they hold numbers.
+
+        `special` maps a column, or "*" for all that hold numbers, to its codes.
+        """
         names = list(table.columns)
         if table.columns.has_duplicates:
             repeated = table.columns[table.columns.duplicated()][0]
             raise InputError(f"The column {repeated!r} appears more than once. Rename or drop the copies.")
         forced = {_position(names, feature) for feature in categorical}
-        return cls(tuple(_describe(table.iloc[:, at], at in forced) for at in range(len(names))))
+        kinds = [_kind(table.iloc[:, at], at in forced) for at in range(len(names))]
+        coded = _special_by_position(as_special(special), names, kinds)
+        return cls(tuple(_describe(table.iloc[:, at], kind, coded.get(at)) for at, kind in enumerate(kinds)))
+
+    @property
+    def special(self) -> dict[Hashable, Special]:
+        return {column.name: column.special for column in self.columns if column.special}
+
+    def knows(self, special: dict[Any, Special]) -> bool:
+        """Whether all these codes are its own already."""
+        named = _special_by_position(special, self.names, [column.kind for column in self.columns])
+        return all((own := self.columns[at].special) and own | codes == own for at, codes in named.items())
 
     @property
     def names(self) -> list[Hashable]:
@@ -80,7 +104,16 @@ class Schema:
 
     def position(self, feature: Feature) -> int:
         """Find a feature by name or, failing that, by position."""
+        if isinstance(feature, Hashable) and feature in self._positions:
+            return self._positions[feature]
+        if isinstance(feature, int) and 0 <= feature < len(self.columns):
+            return int(feature)
         return _position(self.names, feature)
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        """Thousands of constraints may each ask for a column."""
+        return {column.name: at for at, column in enumerate(self.columns)}
 
     def __getitem__(self, feature: Feature) -> Column:
         return self.columns[self.position(feature)]
@@ -99,8 +132,11 @@ class Schema:
         return pd.DataFrame({column.name: column.to_values(rows[:, at]) for at, column in enumerate(self.columns)})
 
     def impute(self, rows: Array) -> Array:
-        """Fill gaps with training medians. A constant fill keeps a monotone model monotone."""
+        """Fill gaps and codes with training medians. A constant fill keeps a monotone model monotone."""
         gaps = np.isnan(rows)
+        for at, column in enumerate(self.columns):
+            if column.special:
+                gaps[:, at] |= column.special.holds(rows[:, at])
         return np.where(gaps, [column.fill for column in self.columns], rows) if gaps.any() else rows
 
 
@@ -125,8 +161,20 @@ def _kind(values: pd.Series, force_category: bool) -> Kind:
     return "number" if content in _NUMERIC_CONTENT else "category"
 
 
-def _describe(values: pd.Series, force_category: bool) -> Column:
-    kind = _kind(values, force_category)
+def _special_by_position(special: dict[Any, Special], names: list[Hashable], kinds: list[Kind]) -> dict[int, Special]:
+    found: dict[int, Special] = {}
+    for feature, codes in special.items():
+        if feature == EVERY_COLUMN and feature not in names:
+            positions = [at for at, kind in enumerate(kinds) if kind == "number"]
+        else:
+            positions = [_position(names, feature)]
+        if not positions or kinds[positions[0]] != "number":
+            raise InputError(f"Special codes are for columns of numbers, which {feature!r} is not. Leave it out.")
+        found |= {at: found.get(at, Special()) | codes for at in positions}
+    return found
+
+
+def _describe(values: pd.Series, kind: Kind, special: Special | None) -> Column:
     if kind == "category":
         counts = values.value_counts(sort=False)
         ranked = sorted(counts[counts > 0].items(), key=lambda item: (-item[1], category_key(item[0])))
@@ -135,13 +183,15 @@ def _describe(values: pd.Series, force_category: bool) -> Column:
     categories = tuple(values.cat.categories) if kind == "ordinal" else ()
     numbers = _to_numbers(values, kind, categories)
     seen = numbers[~np.isnan(numbers)]
+    if special:
+        seen = seen[~special.holds(seen)]
     if seen.size == 0:
         seen = np.zeros(1)
     whole = bool(np.all(seen == np.round(seen)))
     low, high = float(seen.min()), float(seen.max())
     median = float(np.quantile(seen, 0.5, method="lower"))  # a value that occurs, so whole columns stay whole
     spread = float(seen.std()) if high > low else 1.0
-    return Column(values.name, kind, low, high, median, float(seen.mean()), spread, whole, categories)
+    return Column(values.name, kind, low, high, median, float(seen.mean()), spread, whole, categories, special)
 
 
 def _to_numbers(values: pd.Series, kind: Kind, categories: tuple[Any, ...]) -> Array:

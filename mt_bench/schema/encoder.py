@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from mt_bench.arrays import Array
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoding import Scaling, encode, input_columns
+from mt_bench.schema.states import States
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,32 @@ class Flags:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Scaled numbers and one-hot categories, then the `curves`, then the `flags`."""
+    """Scaled numbers and one-hot categories, then the `curves`, then the `flags`, then a flag for each of the `states`.
+
+    With `states` it takes unfilled rows. A number that is in one of them is the median or, with `keeps_gaps`, NaN.
+    """
 
     schema: Schema
     curves: tuple[Curve, ...] = ()
     scaling: Scaling = "standard"
     flags: tuple[Flags, ...] = ()
+    states: tuple[States, ...] = ()
+    keeps_gaps: bool = False
 
     @cached_property
     def sources(self) -> Array:
         """For each input, the position of the column that it comes from."""
         further = [curve.position for curve in self.curves] + [f.position for f in self.flags for _ in f.codes]
+        further += [states.position for states in self.states for _ in range(states.count)]
         return np.array([*input_columns(self.schema), *further])
 
+    @cached_property
+    def is_state(self) -> Array:
+        """For each input, whether it is a state's flag."""
+        return np.arange(len(self.sources)) >= len(self.sources) - sum(states.count for states in self.states)
+
     def __call__(self, rows: Array, dtype: DTypeLike = np.float32) -> Array:
+        unfilled, rows = rows, self.schema.impute(rows) if self.states else rows
         plain = encode(self.schema, rows, self.scaling, dtype)
         curves = np.empty((len(self.curves), len(rows)), dtype)
         for heights, curve in zip(curves, self.curves, strict=True):
@@ -62,6 +75,11 @@ class Encoder:
             is_named = rows[:, flags.position, None] == flags.codes
             plain[np.ix_(is_named.any(axis=1), self.sources[: plain.shape[1]] == flags.position)] = 0
             further.append(is_named @ flags.at_or_below.T)
+        for states in self.states:
+            numbers = states.numbers(self.schema, unfilled)
+            further.append(numbers[:, None] == np.arange(1, states.count + 1))
+            if self.keeps_gaps:
+                plain[numbers > 0, np.argmax(self.sources == states.position)] = np.nan
         return np.hstack([plain, *further]) if further else plain
 
     def variants(self, inputs: Array, values: Mapping[int, Array]) -> Array:
@@ -70,7 +88,9 @@ class Encoder:
         for position, numbers in values.items():
             curves = tuple(replace(curve, position=0) for curve in self.curves if curve.position == position)
             flags = tuple(replace(flags, position=0) for flags in self.flags if flags.position == position)
-            alone = Encoder(Schema((self.schema.columns[position],)), curves, self.scaling, flags)
+            states = tuple(replace(states, position=0) for states in self.states if states.position == position)
+            schema = Schema((self.schema.columns[position],))
+            alone = replace(self, schema=schema, curves=curves, flags=flags, states=states)
             variants[:, self.sources == position] = alone(numbers.reshape(-1, 1))
         return variants
 
@@ -100,12 +120,16 @@ class Numbers:
     encoder: Encoder
     whole: tuple[int, ...] = ()
 
+    @property
+    def states(self) -> tuple[States, ...]:
+        return self.encoder.states
+
     @cached_property
     def picked(self) -> Array:
         """For each column of the table, the encoder's input that it stands for."""
         sources = self.encoder.sources
         is_first = np.isin(np.arange(len(sources)), np.unique(sources, return_index=True)[1])
-        kept = np.flatnonzero(is_first | ~np.isin(sources, self.whole))
+        kept = np.flatnonzero(is_first | self.encoder.is_state | ~np.isin(sources, self.whole))
         return kept[np.argsort(sources[kept], stable=True)]
 
     @cached_property
@@ -113,10 +137,10 @@ class Numbers:
         """Several boosters refuse punctuation in a name, and all refuse a name that repeats."""
         columns, sources = self.encoder.schema.columns, self.encoder.sources[self.picked]
         names, taken = [], {str(columns[at].name) for at in self.whole}
-        for at in sources:
+        for at, is_state in zip(sources, self.encoder.is_state[self.picked], strict=True):
             stem = name = str(columns[at].name)
-            if at not in self.whole:
-                stem = re.sub(r"[^\w .-]", "_", stem)
+            if is_state or at not in self.whole:
+                stem = re.sub(r"[^\w .-]", "_", stem) + "_state" * bool(is_state)
                 numbered = (f"{stem}_{number}" for number in itertools.count())
                 plain = [] if columns[at].kind == "category" else [stem]
                 taken.add(name := next(each for each in itertools.chain(plain, numbered) if each not in taken))
@@ -125,7 +149,7 @@ class Numbers:
 
     def __call__(self, rows: Array, dtype: DTypeLike = float) -> pd.DataFrame:
         inputs, sources = self.encoder(rows, dtype)[:, self.picked], self.encoder.sources[self.picked]
-        is_whole = np.isin(sources, self.whole)
+        is_whole = np.isin(sources, [at for at in self.whole if self.encoder.schema.columns[at].kind == "category"])
         inputs[:, is_whole] = rows[:, sources[is_whole]]
         return pd.DataFrame(inputs, columns=self.names)
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from decimal import Context, Decimal
 from pathlib import Path
@@ -119,8 +119,11 @@ def _is_no_mark(category: str, marks: Marks) -> bool:
     )
 
 
-def conform(reader: CellReader, schema: Schema) -> pd.DataFrame:
-    """The schema's columns, found by name and read as the kinds that they had in training."""
+def conform(reader: CellReader, schema: Schema, learnt: Collection[Any] = ()) -> pd.DataFrame:
+    """The schema's columns, found by name and read as the kinds that they had in training.
+
+    `learnt` names those whose gaps the model keeps apart.
+    """
     table, names = {}, [_require(column, reader.sheet.names, reader.sheet.path) for column in schema.columns]
     reader.used = [name for name, column in zip(names, schema.columns, strict=True) if not column.categories]
     for name, column in zip(names, schema.columns, strict=True):
@@ -138,7 +141,10 @@ def conform(reader: CellReader, schema: Schema) -> pd.DataFrame:
                     "They count as missing."
                 )
         if column.kind != "category" and (gaps := int(values.isna().sum())):
-            reader.notes.append(f"{name!r} is missing in {gaps:,} row(s). The training median stands in.")
+            effect = (
+                "The model keeps gaps apart from numbers" if column.name in learnt else "The training median stands in"
+            )
+            reader.notes.append(f"{name!r} is missing in {gaps:,} row(s). {effect}.")
         table[column.name] = values
     return pd.DataFrame(table)
 
@@ -176,7 +182,7 @@ def loosely(text: str) -> str:
 def _about_range(values: pd.Series, column: Column) -> list[str]:
     """Values far outside the training range often mean another unit."""
     numbers, width = Schema((column,)).to_rows(values.to_frame(column.name))[:, 0], column.high - column.low
-    far = (numbers < column.low - width) | (numbers > column.high + width)
+    far = ((numbers < column.low - width) | (numbers > column.high + width)) & ~column.is_off_scale(numbers)
     if width == 0 or not far.any():
         return []
     first = values.index[far][0]

@@ -14,10 +14,11 @@ class DataFile:
     name: str
     sha256: str
     base_url: str
+    remote_name: str = ""  # if the file is called something else there
 
     @property
     def url(self) -> str:
-        return f"{self.base_url}/{self.name}"
+        return f"{self.base_url}/{self.remote_name or self.name}"
 
     def fetch(self) -> Path:
         """Return the file's checked local path, downloading it on first use."""
@@ -42,5 +43,6 @@ class DataFile:
 
     def _unavailable(self, cause: str) -> DataUnavailableError:
         return DataUnavailableError(
-            f"{self.name} is not at hand and {cause}. Save {self.url} in a folder and set MT_BENCH_DATA to that folder."
+            f"{self.name} is not at hand and {cause}. Save {self.url} in a folder"
+            f"{f' as {self.name}' * bool(self.remote_name)} and set MT_BENCH_DATA to that folder."
         )

@@ -7,12 +7,14 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench.arrays import Array
 from mt_bench.errors import ServiceError
 from mt_bench.tracking.faults import require_server
 from mt_bench.tracking.models import log_model
 from mt_bench.tracking.store import Step, Store
 
 DETAILS = "details.json"
+ROWS = "test-rows.parquet"
 _FLUSH_SECONDS = 2.0  # one call costs as much as eighty metrics, so steps wait for company
 
 
@@ -49,6 +51,10 @@ class RunRecorder:
 
     def table(self, name: str, table: pd.DataFrame) -> None:
         self._details[name] = table.to_dict("records")
+
+    def rows(self, columns: Mapping[str, Array]) -> None:
+        with self.timed():
+            self._store.save_table(self._run_id, self._prefix + ROWS, pd.DataFrame(columns))
 
     def model(self, model: Any, example: pd.DataFrame) -> None:
         with self.timed():

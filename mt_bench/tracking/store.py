@@ -1,16 +1,18 @@
 """Opening the MLflow store, and the small operations on its runs."""
 
+import io
 import json
 import os
 import posixpath
 import re
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from mlflow.entities import ExperimentTag, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -102,16 +104,27 @@ class Store:
     def save_json(self, run_id: str, name: str, content: Any) -> None:
         self.client.log_text(run_id, json.dumps(content, default=str), name)
 
+    def save_table(self, run_id: str, name: str, table: pd.DataFrame) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            table.to_parquet(path := Path(folder) / posixpath.basename(name), index=False)
+            self.client.log_artifact(run_id, str(path), posixpath.dirname(name) or None)
+
     def load_json(self, run_id: str, name: str) -> Any:
         """An artifact's content, or None if the run has no such artifact."""
+        return self._load(run_id, name, json.loads)
+
+    def load_table(self, run_id: str, name: str) -> pd.DataFrame | None:
+        return self._load(run_id, name, lambda content: pd.read_parquet(io.BytesIO(content)))
+
+    def _load(self, run_id: str, name: str, parse: Callable[[bytes], Any]) -> Any:
         listed = self.client.list_artifacts(run_id, posixpath.dirname(name) or None)
         if name not in {file.path for file in listed}:
             return None
         with guarded(self.uri), tempfile.TemporaryDirectory() as folder:
             content = Path(self.client.download_artifacts(run_id, name, folder)).read_bytes()
         try:
-            return json.loads(content)
-        except ValueError:
+            return parse(content)
+        except (ValueError, OSError):
             raise ServiceError(f"The artifact {name} of run {run_id} is damaged. Restore it, or delete it.") from None
 
     def save_files(self, run_id: str, paths: Iterable[Path]) -> None:

@@ -1,6 +1,5 @@
 """What a trial is judged by: validation loss under a budget on validation violations, both free of units."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,7 @@ from mt_bench.constraints.checks import population_constraints, shape_constraint
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
 from mt_bench.methods.common.registry import suite
+from mt_bench.schema.special import as_special
 
 SHAPE_BUDGET = 1e-3  # average violation, in standard deviations of the labels
 LEAST_GAIN = 0.25  # of the best gain over the constant model; a trial that keeps less is nearly constant
@@ -37,9 +37,10 @@ def label_spread(task: Task, split: Split) -> float:
 
 def task_identity(task: Task, split: Split) -> dict[str, Any]:
     """What validation figures depend on. The test rows are no part of it."""
-    training = dataclasses.replace(split, X_test=split.X_test.iloc[:0], y_test=split.y_test.iloc[:0])
+    training = Split(split.X_train, split.y_train, split.X_test.iloc[:0], split.y_test.iloc[:0])
     constraints = ", ".join(map(repr, task.constraints))
-    return {"training data": training.digest(), "constraints": constraints, "audit copies": task.audit_copies}
+    identity = {"training data": training.digest(), "constraints": constraints, "audit copies": task.audit_copies}
+    return identity | ({"special codes": str(as_special(task.special))} if task.special else {})
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 
 from mt_bench.bench.job import Job
 from mt_bench.datasets import catalogue
+from mt_bench.datasets.task import OuterFolds
 from mt_bench.errors import InputError
 from mt_bench.tuning.coordinator import Fold, Search
 from mt_bench.tuning.dimensions import Space
@@ -54,6 +55,12 @@ class Tuned:
     @property
     def parameters(self) -> dict[str, Any]:
         return dict(self.space.default if self.best is None else self.trials.loc[self.best, "parameters"])
+
+    @property
+    def is_of_outer_fold(self) -> bool:
+        """Whether the task has other folds, which test rows that these trials saw."""
+        split = catalogue.load(self.job.source)[1]
+        return isinstance(split, OuterFolds) and any(np.isin(test, split.folds[0][0]).any() for _, test in split.folds)
 
     def refit(self, *, tuned: bool) -> Job:
         """The job that trains on all training rows and is scored on test. If the default won, there is only one."""

@@ -13,7 +13,7 @@ from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.violations import audit, worst_violations
 from mt_bench.constraints import DIDI, Constraint, Decreasing, Increasing
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.datasets.table_task import on_columns
+from mt_bench.datasets.table_task import TableSpec, on_columns, special_on_columns
 from mt_bench.datasets.task_file import task_file_of
 from mt_bench.errors import InputError, require_number
 from mt_bench.files import require_writable_folder
@@ -44,6 +44,7 @@ class Audit:
     seed: int
     output: Path | None
     no_pickle: bool
+    special: list[tuple[str, str]]
 
 
 def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> bool:
@@ -54,11 +55,12 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     for flag, least in (("rows", 1), ("top", 1), ("seed", 0)):
         require_number(f"--{flag}", getattr(asked, flag), least, whole=True)
     require_writable_folder(output)
-    model, reader, inputs, labels, constraints = _subject(asked, reading)
+    model, reader, inputs, labels, constraints = _subject(asked, reading, spec := task_file_of(asked.data))
+    special = special_on_columns([*(spec.special.items() if spec else ()), *asked.special], list(map(str, inputs)))
     shapes, populations = shape_constraints(constraints), population_constraints(constraints)
     sample = inputs.iloc[np.sort(np.random.default_rng(asked.seed).permutation(len(inputs))[: asked.rows])]
     reference = None if hasattr(model, "schema_") else inputs
-    probing: dict[str, Any] = {"reference": reference, "random_state": asked.seed}
+    probing: dict[str, Any] = {"reference": reference, "random_state": asked.seed, "special": special}
     parts = [audit(model, sample, shapes, **probing)] if shapes else []
     parts += [audit(model, inputs, populations, y=labels, reference=inputs)] if populations else []
     found = pd.concat(parts, ignore_index=True)
@@ -87,7 +89,7 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
         listener.say(line)
     for title, table in tables.items():
         listener.show_table(table, title)
-    figure = _curves(model, sample, shapes, reference, measured) if shapes else None
+    figure = _curves(model, sample, shapes, reference, special, measured) if shapes else None
     paths = _write(output, [*lines, verdict], tables, found, figure)
     listener.say(f"Wrote {', '.join(map(str, paths))}")
     listener.say(verdict)
@@ -95,10 +97,10 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
 
 
 def _subject(
-    asked: Audit, reading: ReadingOptions
+    asked: Audit, reading: ReadingOptions, spec: TableSpec | None
 ) -> tuple[Any, CellReader, pd.DataFrame, pd.Series | None, list[Constraint]]:
     """The model, the file, the model's inputs, the labels if a constraint needs them, and the constraints."""
-    spec, model = task_file_of(asked.data), open_model(asked.model, allow_pickle=not asked.no_pickle)
+    model = open_model(asked.model, allow_pickle=not asked.no_pickle)
     declared = [
         *(spec.constraints if spec else ()),
         *map(Increasing, asked.increasing),
@@ -127,9 +129,9 @@ def _subject(
     return model, reader, inputs, labels, constraints
 
 
-def _curves(model: Any, sample: pd.DataFrame, shapes: list[Any], reference: Any, measured: str) -> Any:
+def _curves(model: Any, sample: pd.DataFrame, shapes: list[Any], reference: Any, special: Any, measured: str) -> Any:
     with mpl.rc_context(STYLE):
-        curves = response_curves(model, sample, shapes, reference=reference, zoom=True)
+        curves = response_curves(model, sample, shapes, reference=reference, zoom=True, special=special)
         return response_figure(curves, shapes, measured)
 
 

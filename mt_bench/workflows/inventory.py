@@ -20,6 +20,8 @@ def show_inventory(listener: Listener) -> None:
         (task.name + " *" * (task.name in catalogue.DEFAULT_TASKS), task.problem, task.description) for task in tasks
     ]
     listener.show_table(pd.DataFrame(rows, columns=["task", "problem", "description"]), "Tasks (* in the default run)")
+    for name, members in catalogue.SUITES.items():
+        listener.say(f"--tasks {name} means: {', '.join(members)}.")
     installed = _loadable(registry.installed_names(), registry.find_method, problems)
     methods = [*registry.all_methods().values(), *installed]
     described = [(method.name, method.description) for method in methods]

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.errors import InputError
+from mt_bench.models.base import states_of
 from mt_bench.models.file import load_predictor
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import conform
@@ -40,7 +41,8 @@ def read_inputs(
     sheet = read_sheet(path, options, [*names, *expected])
     reader = origin.reader(sheet, options) if origin else CellReader(sheet, options)
     if schema:
-        return reader, conform(reader, schema)
+        learnt = [schema.columns[states.position].name for states in states_of(getattr(model, "model_", None))]
+        return reader, conform(reader, schema, learnt)
     skipped = require_column(target, reader.sheet.names) if target and not names else None
     names, columns = names or [name for name in sheet.names if name != skipped], {}
     reader.used = [require_column(name, sheet.names) for name in names]

@@ -44,7 +44,8 @@ def tune(asked: Tuning, execution: Execution, listener: Listener) -> int:
         usable = [study for study in studies if study.best is not None]
         settings = run.output / "best-settings.yaml"
         if usable:
-            Settings([(study.job.task, study.job.label, study.parameters) for study in usable]).save(settings)
+            entries = [(study.job.task, study.job.label, study.parameters) for study in usable]
+            Settings([*entries], {(s.job.task, s.job.label) for s in usable if s.is_of_outer_fold}).save(settings)
         refits = _refit(run, usable, listener)
         paths = tuning.write_report(studies, refits, run.request["command"], run.output)
         run.parent.store.save_files(run.parent.run_id, paths + [settings] * bool(usable))

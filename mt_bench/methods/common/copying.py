@@ -32,7 +32,7 @@ def boosted_trees(booster: Any) -> Trees:
     """The raw scores of a histogram booster that was fitted on numbers. It has no public view of its trees."""
     trees = [(output, tree.nodes) for step in booster._predictors for output, tree in enumerate(step)]
     nodes = np.concatenate([own for _, own in trees])
-    roots, children = _joined([np.column_stack([own["left"], own["right"]]) for _, own in trees])
+    roots, children = joined([np.column_stack([own["left"], own["right"]]) for _, own in trees])
     return Trees(
         booster.n_features_in_,
         roots,
@@ -48,7 +48,7 @@ def boosted_trees(booster: Any) -> Trees:
 
 def forest_trees(forest: Any) -> Trees:
     trees = [member.tree_ for member in forest.estimators_]
-    roots, children = _joined([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
+    roots, children = joined([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
     values = np.concatenate([tree.value.reshape(tree.node_count, -1) for tree in trees])
     return Trees(
         forest.n_features_in_,
@@ -65,7 +65,7 @@ def forest_trees(forest: Any) -> Trees:
     )
 
 
-def _joined(children: Sequence[Array]) -> tuple[Array, Array]:
+def joined(children: Sequence[Array]) -> tuple[Array, Array]:
     """The roots and the children, once all trees' nodes are numbered through."""
     sizes = [len(own) for own in children]
     roots = np.cumsum([0, *sizes[:-1]])

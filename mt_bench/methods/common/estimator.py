@@ -26,10 +26,10 @@ from mt_bench.methods.common.bounds import missed_bounds
 from mt_bench.methods.common.support import Support, look_up
 from mt_bench.methods.common.table_estimator import Callback, Report, TableEstimator
 from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.base import states_of
 from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.objectives import Objective, SquaredError
 from mt_bench.objectives.log_loss import log_loss_for
-from mt_bench.schema.frames import as_table
 
 
 class ConstrainedEstimator(TableEstimator):
@@ -40,6 +40,7 @@ class ConstrainedEstimator(TableEstimator):
 
     support: ClassVar[Mapping[type[Constraint], Support]] = {}
     objective_: Objective
+    learns_states: ClassVar[bool] = False  # whether it trains on `data.unfilled`, so that gaps and codes stay apart
     _is_training = False
 
     @classmethod
@@ -52,8 +53,13 @@ class ConstrainedEstimator(TableEstimator):
         support = self.support_for(type(constraint))
         return "encouraged" if support == "guaranteed" and self._is_training else support
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, callback: Callback | None = None, special: Any = None
+    ) -> Self:
         """Fit on a DataFrame or an array. A missing value in `y` marks an unlabelled row.
+
+        `special` maps a column to the values that are codes, such as [-7, -8], or to the range of its real values,
+        such as "0..7". No constraint applies to a code or a gap.
 
         After each iteration or epoch, `callback(estimator, record)` gets the entry just added to `history_`.
         The estimator can predict at that moment, and an exception from the callback ends the fit.
@@ -61,7 +67,7 @@ class ConstrainedEstimator(TableEstimator):
         A model that ends outside the bound of a population constraint warns, and says so in `missed_bounds_`.
         """
         prepared = copy.copy(self)  # input that is refused must leave a fitted model as it was
-        data = prepared._prepare(X, y, sample_weight)
+        data = prepared._prepare(X, y, sample_weight, special)
         self.__dict__ = prepared.__dict__
         self.__dict__.pop("model_", None)
         self.missed_bounds_: list[str] = []
@@ -71,21 +77,23 @@ class ConstrainedEstimator(TableEstimator):
         finally:
             self._is_training = False
         if self._populations:
-            self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, self._scores(data.rows))
+            rows = data.unfilled if states_of(getattr(self, "model_", None)) else data.rows
+            self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, self._scores(rows))
         for sentence in self.missed_bounds_:
             warnings.warn(f"{sentence} Train for longer, or loosen the bound.", ConvergenceWarning, stacklevel=2)
         return self
 
-    def check(self, X: Any, y: Any) -> Self:
+    def check(self, X: Any, y: Any, *, special: Any = None) -> Self:
         """Raise what `fit` would raise about the data, the constraints or the options, and change nothing."""
-        copy.copy(self)._prepare(X, y, None)
+        copy.copy(self)._prepare(X, y, None, special)
         return self
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, special: Any) -> TrainingData:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         declared = as_constraints(getattr(self, "constraints", None))
-        rows = self._learn_columns(X, declared)
+        unfilled = self._learn_columns(X, declared, special)
+        rows = self.schema_.impute(unfilled)
         self.constraints_ = resolve_all(declared, self.schema_)
         labels = column_or_1d(y.astype(object) if isinstance(y, pd.Series) and y.hasnans else y, warn=True)
         check_consistent_length(rows, labels)
@@ -99,10 +107,8 @@ class ConstrainedEstimator(TableEstimator):
         self.objective_, known_targets = self._encode_labels(known_labels, weights[known])
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[known] = known_targets
-        gaps = None
-        if self._populations:
-            gaps = np.isnan(self.schema_.to_rows(as_table(X)))
-        data = TrainingData(rows, targets, weights, self.objective_, gaps).take(weights > 0)
+        data = TrainingData(rows, targets, weights, self.objective_, None if rows is unfilled else unfilled)
+        data = data.take(weights > 0)
         for constraint in self.constraints_:
             if self.support_of(constraint) == "unsupported":
                 raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use Moving Targets or SBR.")

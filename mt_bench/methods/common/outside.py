@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import DensityMixin, clone
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from mt_bench import plugins
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
-from mt_bench.methods.common.directions import directed_encoder, input_directions, require_whole_ranges
+from mt_bench.methods.common.directions import input_directions, order_flags, require_whole_ranges
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor
 from mt_bench.methods.common.learners import fit_weighted
 from mt_bench.methods.common.support import Support, SupportTable, look_up
@@ -23,6 +24,7 @@ from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
 from mt_bench.models.learner import Learner
 from mt_bench.schema.encoder import Encoder, Numbers
+from mt_bench.schema.states import states_in
 
 # Nothing is guaranteed, as we cannot see into the class.
 _BY_ARGUMENT: dict[str, SupportTable] = {
@@ -48,6 +50,7 @@ class _Outside(ConstrainedEstimator):
     """`estimator` gets a table of numbers in the user's units, and the labels, with a class as its number."""
 
     support: ClassVar[SupportTable] = {Constraint: "encouraged"}
+    learns_states = True
 
     def __init__(self, estimator: Any, *, constraints: Sequence[Constraint] | None = None) -> None:
         self.estimator = estimator
@@ -65,9 +68,10 @@ class _Outside(ConstrainedEstimator):
             require_whole_ranges(self.constraints_, f"{self._name} is")
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        data, objective, (numbers, told) = data.labelled(), data.objective, self._inputs()
+        data, objective = data.labelled(), data.objective
+        numbers, told = self._inputs(data)
         labels = objective.labels(data.targets).astype(int if objective.classifies else float)
-        inputs, stops = numbers(data.rows), list[BaseException]()
+        inputs, stops = numbers(data.unfilled), list[BaseException]()
 
         def keep(fitted: Any) -> None:
             classes = np.asarray(getattr(fitted, "classes_", np.unique(labels)), int) if objective.classifies else None
@@ -93,15 +97,17 @@ class _Outside(ConstrainedEstimator):
             raise
         keep(learner)
 
-    def _inputs(self) -> tuple[Numbers, dict[str, Any]]:
+    def _inputs(self, data: TrainingData) -> tuple[Numbers, dict[str, Any]]:
         """What the estimator sees of the rows, and the parameter that tells it the constraints in those terms."""
         schema, constraints = self.schema_, self.constraints_
+        takes_gaps = hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.allow_nan
+        encoder = Encoder(schema, scaling="raw", states=states_in(schema, data.unfilled), keeps_gaps=takes_gaps)
         if constraints and constraint_argument(type(self.estimator)) == "monotonic_cst":
-            numbers = Numbers(encoder := directed_encoder(schema, constraints, "raw"))
+            numbers = Numbers(encoder := dataclasses.replace(encoder, flags=order_flags(schema, constraints)))
             return numbers, {"monotonic_cst": input_directions(encoder, constraints)[numbers.picked].tolist()}
         named = tuple(sorted({schema.position(feature) for c in constraints for feature in c.features}))
         told = {"constraints": [self._on_codes(c) for c in constraints]} if constraints else {}
-        return Numbers(Encoder(schema, scaling="raw"), named), told
+        return Numbers(encoder, named), told
 
     def _on_codes(self, constraint: Constraint) -> Constraint:
         if not isinstance(constraint, Ordered):
@@ -129,11 +135,11 @@ class OutsideDensity(DensityMixin, TableEstimator):
         self.estimator = estimator
 
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
-        rows = self._learn_columns(X, [])
+        unfilled = self._learn_columns(X, [])
         self._start_history(callback)
         self.numbers_ = Numbers(Encoder(self.schema_, scaling="raw"))
         with blamed_on(type(self.estimator), f"fails to fit {type(self.estimator).__name__}"):
-            self.estimator_ = clone(self.estimator).fit(self.numbers_(rows))
+            self.estimator_ = clone(self.estimator).fit(self.numbers_(self.schema_.impute(unfilled)))
         return self
 
     def score_samples(self, X: Any) -> Array:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.checks import infer_schema
+from mt_bench.models.base import states_of
 from mt_bench.models.fitted import read_rows
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
@@ -40,9 +41,10 @@ class TableEstimator(BaseEstimator):
     def _released_model(self, state: dict[str, Any]) -> Any:
         """`model_`, from the attributes that model format 1 pickled in its place. It takes them out of `state`."""
 
-    def _learn_columns(self, X: Any, constraints: list[Constraint]) -> Array:
+    def _learn_columns(self, X: Any, constraints: list[Constraint], special: Any = None) -> Array:
+        """Describe the columns of X, and return its unfilled rows."""
         table = as_table(X)
-        self.schema_: Schema = infer_schema(table, constraints)
+        self.schema_: Schema = infer_schema(table, constraints, special)
         self.__dict__.pop("origin_", None)  # it described the rows of an earlier fit
         self.n_features_in_ = table.shape[1]
         self._by_name = isinstance(X, pd.DataFrame)
@@ -50,11 +52,12 @@ class TableEstimator(BaseEstimator):
             self.feature_names_in_ = np.asarray(table.columns, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        return self.schema_.impute(self.schema_.to_rows(table))
+        return self.schema_.to_rows(table)
 
     def _to_rows(self, X: Any) -> Array:
         check_is_fitted(self, "schema_")
-        return read_rows(X, self.schema_, self._by_name, getattr(self, "origin_", None), type(self).__name__)
+        rows = read_rows(X, self.schema_, self._by_name, getattr(self, "origin_", None), type(self).__name__)
+        return rows if states_of(getattr(self, "model_", None)) else self.schema_.impute(rows)
 
     def _start_history(self, callback: Callback | None) -> Report:
         self.history_: list[dict[str, float]] = []

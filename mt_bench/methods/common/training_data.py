@@ -1,6 +1,5 @@
 """The checked rows, targets and weights that every method trains on."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,10 +23,15 @@ class TrainingData:
     targets: Array
     weights: Array
     objective: Objective
-    gaps: Array | None = None  # which cells of `rows` were filled, where a population constraint needs to know
+    as_given: Array | None = None  # the rows with their gaps and codes, if they have any
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def unfilled(self) -> Array:
+        """The rows as they came. In `rows`, a gap or a code is the column's median."""
+        return self.rows if self.as_given is None else self.as_given
 
     @property
     def n_classes(self) -> int:
@@ -46,13 +50,12 @@ class TrainingData:
     def take(self, index: Array) -> "TrainingData":
         weights = self.weights[index]
         weights = weights / weights.mean() if len(weights) else weights
-        gaps = None if self.gaps is None else self.gaps[index]
-        return dataclasses.replace(self, rows=self.rows[index], targets=self.targets[index], weights=weights, gaps=gaps)
+        as_given = None if self.as_given is None else self.as_given[index]
+        return TrainingData(self.rows[index], self.targets[index], weights, self.objective, as_given)
 
     def totals(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
         """The constraint, compiled for these rows as they came: a filled gap would join the median's group."""
-        rows = self.rows if self.gaps is None else np.where(self.gaps, np.nan, self.rows)
-        return constraint.compile(rows, schema, self.per_class(self.targets))
+        return constraint.compile(self.unfilled, schema, self.per_class(self.targets))
 
     def labelled(self) -> "TrainingData":
         return self.take(self.is_labelled)
@@ -71,6 +74,18 @@ class TrainingData:
         if len(held) < 2:
             return self, self.labelled()
         return self.take(np.setdiff1d(np.arange(len(self)), held)), self.take(np.sort(held))
+
+    def folds(self, count: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+        """The positions of the training and the held-out labelled rows in each fold, stratified for classes.
+
+        Where that would leave a fold without a class, or with under two rows held out, one fold holds all as both.
+        """
+        labelled = self.shuffled_by_class(rng)
+        rarest = self.per_class(self.targets[labelled]).sum(axis=0).min() if self.objective.classifies else np.inf
+        if len(labelled) < 2 * count or rarest < 2:
+            return [(np.sort(labelled),) * 2]
+        held = [np.sort(labelled[fold::count]) for fold in range(count)]
+        return [(np.setdiff1d(labelled, own), own) for own in held]
 
     def outputs(self, scores: Array) -> Array:
         return self.objective.outputs(scores)

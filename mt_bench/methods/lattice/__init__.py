@@ -46,6 +46,6 @@ METHOD = Method(
     space=_space,
     packages=("tensorflow", "tensorflow_lattice"),
     warm_up=lambda _: tensorflow(),
-    suites=("default", "default/thesis"),
+    suites=("default", "default/thesis", "field"),
     position=50,
 )

@@ -43,6 +43,7 @@ METHOD = Method(
     space=_space,
     warm_up=lambda _: load_kernel(),
     scored_every=10,
+    suites=("field",),
     position=90,
     fit_rank=30,
 )

@@ -31,5 +31,6 @@ METHOD = Method(
     space=_space,
     packages=("tensorflow",),
     warm_up=lambda _: tensorflow(),
+    suites=("field",),
     position=70,
 )

@@ -13,6 +13,7 @@ from mt_bench.bench.settings import Settings
 from mt_bench.constraints import Decreasing, Increasing
 from mt_bench.datasets.task_file import load_task_file
 from mt_bench.fitting.trends import opposed_directions
+from mt_bench.schema.columns import Schema
 from mt_bench.tracking.store import open_store
 
 TREES = "--method trees --set trees.max_iter=20"
@@ -55,7 +56,7 @@ def test_the_warning_holds_other_features_equal():
     y = 3 * X["size"] - X["price"]  # dearer things sell more, but only because they are larger
     assert y.corr(X["price"]) > 0.5
     constraints = [Increasing("price"), Decreasing("price"), Increasing("noise"), Decreasing("noise")]
-    assert list(opposed_directions(X, y, constraints)) == [Increasing("price")]
+    assert list(opposed_directions(X, y, constraints, Schema.infer(X))) == [Increasing("price")]
 
 
 def test_three_classes_and_a_settings_file(cli, loans):

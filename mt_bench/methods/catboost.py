@@ -1,0 +1,84 @@
+"""Monotone CatBoost, bagged over inner folds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mt_bench.errors import require_number
+from mt_bench.methods.common.bagging import UNCHECKED, Bagged, Lesson, library
+from mt_bench.methods.common.estimator import Classifier, Regressor
+from mt_bench.methods.common.record import Method, Situation
+from mt_bench.methods.common.space import Dimension
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.base import Model
+from mt_bench.models.learner import Learner
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _CatBoost(Bagged):
+    package, support, takes_table = "catboost", UNCHECKED, True
+
+    learning_rate: float = 0.1
+    max_trees: int = 600
+    patience: int = 40
+    depth: int = 6
+
+    def _check(self, data: TrainingData) -> None:
+        require_number("learning_rate", self.learning_rate, 0, 1, above=True)
+        require_number("depth", self.depth, 1, 12, whole=True)
+        for name in ("max_trees", "patience"):
+            require_number(name, getattr(self, name), 1, whole=True)
+        super()._check(data)
+
+    def _member(self, lesson: Lesson, fold: int) -> Model:
+        catboost, data = library(self.package), lesson.data
+        # With monotone constraints it needs centred labels, as the targets of a regression are.
+        labels = data.learner_labels.astype(int if data.objective.classifies else float)
+        train, held = (
+            catboost.Pool(lesson.inputs.iloc[rows], labels[rows], lesson.categorical, weight=data.weights[rows])
+            for rows in lesson.folds[fold]
+        )
+        signs = {name: int(sign) for name, sign in zip(lesson.inputs, lesson.signs, strict=True) if sign}
+        booster = (catboost.CatBoostClassifier if data.objective.classifies else catboost.CatBoostRegressor)(
+            iterations=self.max_trees,
+            learning_rate=self.learning_rate,
+            depth=self.depth,
+            early_stopping_rounds=self.patience,
+            monotone_constraints=signs or None,
+            random_seed=lesson.seed + fold,
+            thread_count=1,
+            allow_writing_files=False,
+            allow_const_label=True,
+            logging_level="Silent",
+        ).fit(train, eval_set=held)
+        classes = np.asarray(booster.classes_, int) if data.objective.classifies else None
+        return Learner(booster, data.objective, classes)
+
+
+class CatBoostRegressor(Regressor, _CatBoost):
+    """CatBoost with monotone constraints, averaged over inner folds. Its trees are not checked."""
+
+
+class CatBoostClassifier(Classifier, _CatBoost):
+    """The classifier that matches `CatBoostRegressor`."""
+
+
+def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
+    yield Dimension("learning_rate", low=0.03, high=0.3)
+    yield Dimension("depth", low=2, high=8)
+
+
+METHOD = Method(
+    "catboost",
+    "Monotone CatBoost",
+    regressor=CatBoostRegressor,
+    classifier=CatBoostClassifier,
+    space=_space,
+    packages=("catboost",),
+    extra="rivals",
+    warm_up=lambda _: library("catboost"),
+    suites=("field",),
+    position=140,
+)

@@ -1,0 +1,82 @@
+"""The explainable boosting machine of InterpretML: a sum of boosted shapes of one or two features."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mt_bench.errors import require_number
+from mt_bench.methods.common.bagging import UNCHECKED, Bagged, Keep, Lesson, library
+from mt_bench.methods.common.estimator import Classifier, Regressor, Report
+from mt_bench.methods.common.record import Method, Situation
+from mt_bench.methods.common.space import Dimension
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.learner import Learner
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _EBM(Bagged):
+    package, support, takes_table = "interpret.glassbox", UNCHECKED, True
+
+    n_interactions: int = 20  # pairs of free features: it leaves the constrained ones out of them
+    max_rounds: int = 50_000
+
+    def _check(self, data: TrainingData) -> None:
+        require_number("n_interactions", self.n_interactions, 0, whole=True)
+        require_number("max_rounds", self.max_rounds, 1, whole=True)
+        super()._check(data)
+
+    def _teach(self, lesson: Lesson, keep: Keep, report: Report) -> None:
+        """It bags by itself, so it gets all the folds at once."""
+        glassbox, data = library(self.package), lesson.data
+        bags = np.ones((len(data), len(lesson.folds)), np.int8)
+        for bag, (_, held) in zip(bags.T, lesson.folds, strict=True):
+            bag[held] = -1 if len(held) < len(data) else 1
+        kind = (
+            glassbox.ExplainableBoostingClassifier
+            if data.objective.classifies
+            else glassbox.ExplainableBoostingRegressor
+        )
+        machine = kind(
+            feature_types=["nominal" if at in lesson.categorical else "continuous" for at in range(len(lesson.signs))],
+            monotone_constraints=lesson.signs.tolist() if lesson.signs.any() else None,
+            interactions=self.n_interactions if data.objective.n_outputs == 1 else 0,
+            max_rounds=self.max_rounds,
+            outer_bags=len(lesson.folds),
+            n_jobs=1,
+            random_state=lesson.seed,
+        )
+        labels = data.learner_labels.astype(int if data.objective.classifies else float)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="Missing values detected")  # which its plots do not show
+            machine.fit(lesson.inputs, labels, data.weights if np.ptp(data.weights) > 0 else None, bags=bags)
+        keep([Learner(machine, data.objective, machine.classes_.astype(int) if data.objective.classifies else None)])
+        report({"n_terms": len(machine.term_features_)})
+
+
+class EBMRegressor(Regressor, _EBM):
+    """An explainable boosting machine with monotone constraints. Its shapes are not checked."""
+
+
+class EBMClassifier(Classifier, _EBM):
+    """The classifier that matches `EBMRegressor`."""
+
+
+def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
+    yield Dimension("n_interactions", (0, 5, 20, 60))
+
+
+METHOD = Method(
+    "ebm",
+    "Monotone explainable boosting machine",
+    regressor=EBMRegressor,
+    classifier=EBMClassifier,
+    space=_space,
+    packages=("interpret",),
+    extra="rivals",
+    warm_up=lambda _: library("interpret.glassbox"),
+    suites=("field",),
+    position=150,
+)

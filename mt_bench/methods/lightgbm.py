@@ -1,0 +1,109 @@
+"""Monotone LightGBM, bagged over inner folds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mt_bench.errors import SolverError, require_number
+from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, Lesson, library
+from mt_bench.methods.common.boosters import lightgbm_trees
+from mt_bench.methods.common.estimator import Classifier, Regressor
+from mt_bench.methods.common.record import Method, Situation
+from mt_bench.methods.common.space import Dimension
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.trees import Trees, load_kernels
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LightGBM(Boosted):
+    package = "lightgbm"
+
+    n_leaves: int | None = None  # 31, or 8 for a small table
+    least_leaf_rows: int | None = None  # 20, or 5
+    l2: float = 0.0
+
+    def _check(self, data: TrainingData) -> None:
+        require_number("n_leaves", 2 if self.n_leaves is None else self.n_leaves, 2, 4096, whole=True)
+        require_number("least_leaf_rows", 1 if self.least_leaf_rows is None else self.least_leaf_rows, 1, whole=True)
+        require_number("l2", self.l2, 0)
+        super()._check(data)
+
+    def _options(self, lesson: Lesson) -> dict[str, Any]:
+        is_small = len(lesson.data) < SMALL_TABLE
+        return {
+            "learning_rate": self.learning_rate,
+            "num_leaves": self.n_leaves or (8 if is_small else 31),
+            "min_data_in_leaf": self.least_leaf_rows or (5 if is_small else 20),
+            "lambda_l2": self.l2,
+            "feature_fraction": self.column_share,
+            "bagging_fraction": self.row_share,
+        }
+
+    def _member(self, lesson: Lesson, fold: int) -> Trees:
+        return self._boost(lesson, fold, self._options(lesson))
+
+    def _boost(self, lesson: Lesson, fold: int, options: Mapping[str, Any]) -> Trees:
+        lightgbm, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
+        if "binned" not in lesson.prepared:  # once for all folds and trials
+            binning = {"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads}
+            weights = data.weights if np.ptp(data.weights) > 0 else None
+            binned = lightgbm.Dataset(
+                lesson.inputs,
+                data.learner_labels,
+                weight=weights,
+                categorical_feature=lesson.categorical,
+                params=binning,
+            )
+            lesson.prepared["binned"] = binned.construct()
+        train, held = (lesson.prepared["binned"].subset(rows.tolist()) for rows in lesson.folds[fold])
+        fixed = {
+            "objective": "multiclass" if n_outputs > 1 else "binary" if data.objective.classifies else "regression",
+            "num_class": n_outputs,
+            "bagging_freq": int(len(lesson.folds[fold][0]) * options["bagging_fraction"] >= 2),
+            "early_stopping_round": self.patience,
+            "seed": lesson.seed + fold,
+            "num_threads": self.n_threads,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        if lesson.signs.any():
+            fixed["monotone_constraints"] = lesson.signs.tolist()
+        # "advanced" is not monotone on tables with gaps. "basic" is the safest, and about 1% worse.
+        for way in ("intermediate", "basic"):
+            given = {**options, **fixed, "monotone_constraints_method": way}
+            trees = lightgbm_trees(lightgbm.train(given, train, self.max_trees, [held]))
+            if not (lesson.signs.any() and trees.breaks(lesson.signs).any()):
+                return trees
+        raise SolverError("LightGBM grew a tree that is not monotone. Use the method trees.")
+
+
+class LightGBMRegressor(Regressor, LightGBM):
+    """LightGBM with monotone constraints, averaged over inner folds. Every tree is checked after it is grown."""
+
+
+class LightGBMClassifier(Classifier, LightGBM):
+    """The classifier that matches `LightGBMRegressor`."""
+
+
+def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
+    yield Dimension("learning_rate", low=0.02, high=0.2)
+    yield Dimension("n_leaves", low=3, high=128)
+    yield Dimension("least_leaf_rows", low=2, high=100)
+    yield Dimension("column_share", low=0.3, high=1.0)
+    yield Dimension("l2", low=0.01, high=30.0)
+
+
+METHOD = Method(
+    "lightgbm",
+    "Monotone LightGBM",
+    regressor=LightGBMRegressor,
+    classifier=LightGBMClassifier,
+    space=_space,
+    packages=("lightgbm",),
+    warm_up=lambda _: (library("lightgbm"), load_kernels()),
+    suites=("default", "field", "yardstick"),
+    position=110,
+)

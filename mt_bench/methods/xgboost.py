@@ -1,0 +1,90 @@
+"""Monotone XGBoost, bagged over inner folds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mt_bench.errors import SolverError, require_number
+from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, Lesson, library
+from mt_bench.methods.common.boosters import xgboost_trees
+from mt_bench.methods.common.estimator import Classifier, Regressor
+from mt_bench.methods.common.record import Method, Situation
+from mt_bench.methods.common.space import Dimension
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.trees import Trees, load_kernels
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _XGBoost(Boosted):
+    package = "xgboost"
+
+    depth: int | None = None  # 6, or 3 for a small table
+
+    def _check(self, data: TrainingData) -> None:
+        require_number("depth", 1 if self.depth is None else self.depth, 1, 12, whole=True)
+        super()._check(data)
+
+    def _member(self, lesson: Lesson, fold: int) -> Trees:
+        xgboost, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
+        baseline = data.objective.intercept(*(part[lesson.folds[fold][0]] for part in (data.targets, data.weights)))
+        train, held = (
+            xgboost.DMatrix(
+                lesson.inputs[rows],
+                data.learner_labels[rows],
+                weight=data.weights[rows],
+                base_margin=np.tile(baseline, (len(rows), 1)),
+                feature_types=["c" if at in lesson.categorical else "q" for at in range(len(lesson.signs))],
+                enable_categorical=True,
+                nthread=self.n_threads,
+            )
+            for rows in lesson.folds[fold]
+        )
+        options = {
+            "objective": "binary:logistic" if data.objective.classifies else "reg:squarederror",
+            "monotone_constraints": tuple(lesson.signs.tolist()),
+            "max_depth": self.depth or (3 if len(data) < SMALL_TABLE else 6),
+            "learning_rate": self.learning_rate,
+            "colsample_bytree": self.column_share,
+            "subsample": self.row_share,
+            "seed": lesson.seed + fold,
+            "nthread": self.n_threads,
+        }
+        if n_outputs > 1:
+            options |= {"objective": "multi:softprob", "num_class": n_outputs}
+        stopping = {"evals": [(held, "held")], "early_stopping_rounds": self.patience, "verbose_eval": False}
+        booster = xgboost.train(options, train, self.max_trees, **stopping)
+        trees = xgboost_trees(booster[: booster.best_iteration + 1], baseline)
+        if lesson.signs.any() and trees.breaks(lesson.signs).any():
+            raise SolverError("XGBoost grew a tree that is not monotone. Use the method lightgbm or trees.")
+        return trees
+
+
+class XGBoostRegressor(Regressor, _XGBoost):
+    """XGBoost with monotone constraints, averaged over inner folds. Every tree is checked after it is grown."""
+
+
+class XGBoostClassifier(Classifier, _XGBoost):
+    """The classifier that matches `XGBoostRegressor`."""
+
+
+def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
+    yield Dimension("learning_rate", low=0.02, high=0.2)
+    yield Dimension("depth", low=2, high=10)
+    yield Dimension("column_share", low=0.3, high=1.0)
+    yield Dimension("row_share", low=0.5, high=1.0)
+
+
+METHOD = Method(
+    "xgboost",
+    "Monotone XGBoost",
+    regressor=XGBoostRegressor,
+    classifier=XGBoostClassifier,
+    space=_space,
+    packages=("xgboost",),
+    extra="rivals",
+    warm_up=lambda _: (library("xgboost"), load_kernels()),
+    suites=("field",),
+    position=130,
+)

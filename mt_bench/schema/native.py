@@ -1,0 +1,78 @@
+"""Rows as boosters take them: a category as its code, and a gap as NaN."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike
+
+from mt_bench.arrays import Array
+from mt_bench.schema.columns import Schema
+from mt_bench.schema.encoder import Flags
+from mt_bench.schema.states import States
+
+MOST_CATEGORIES = 255  # in one column; rarer ones count as missing
+
+
+@dataclass(frozen=True)
+class NativeEncoder:
+    """An input for each column, then those of the partial orders, then a state's number for each of `marked`.
+
+    A number is NaN where it is off its scale, unless training showed no such row: then it is the median. A column
+    whose categories are all in one chain becomes their rank. `as_table` gives whole numbers for the categories,
+    with -1 for none, in a DataFrame.
+    """
+
+    schema: Schema
+    orders: tuple[Flags, ...]
+    states: tuple[States, ...]
+    marked: tuple[States, ...]
+    as_table: bool = False
+
+    @cached_property
+    def _chains(self) -> dict[int, Flags]:
+        return {
+            order.position: order
+            for order in self.orders
+            if (order.at_or_below | order.at_or_below.T).all()
+            and len(order.codes) == len(self.schema.columns[order.position].categories)
+        }
+
+    @cached_property
+    def _partial(self) -> list[Flags]:
+        return [order for order in self.orders if order.position not in self._chains]
+
+    @cached_property
+    def rising(self) -> Array:
+        """For each input, whether an order of categories needs the model to rise in it."""
+        flags = [True for order in self._partial for _ in order.codes]
+        plain = [at in self._chains for at in range(len(self.schema.columns))]
+        return np.array(plain + flags + [False] * len(self.marked))
+
+    @cached_property
+    def categorical(self) -> list[int]:
+        return [at for at, c in enumerate(self.schema.columns) if c.kind == "category" and at not in self._chains]
+
+    def __call__(self, rows: Array, dtype: DTypeLike = float) -> Any:
+        plain, further = np.array(self.schema.impute(rows), dtype), []
+        numbers = {states.position: states.numbers(self.schema, rows) for states in self.states}
+        for position, state in numbers.items():
+            plain[state > 0, position] = np.nan
+        for position, chain in self._chains.items():
+            ranks = np.full(len(chain.codes) + 1, np.nan)  # the last is for no category
+            ranks[chain.codes.astype(int)] = chain.at_or_below.sum(axis=0)
+            plain[:, position] = ranks[rows[:, position].astype(int)]
+        for order in self._partial:
+            is_named = rows[:, order.position, None] == order.codes
+            plain[is_named.any(axis=1), order.position] = -1
+            further.append(is_named @ order.at_or_below.T)
+        codes = plain[:, self.categorical]
+        plain[:, self.categorical] = np.where((codes < 0) | (codes >= MOST_CATEGORIES), np.nan, codes)
+        further += [numbers[states.position] for states in self.marked]
+        inputs = np.column_stack([plain, *further]) if further else plain
+        if not self.as_table:
+            return inputs
+        table = pd.DataFrame(inputs).fillna(dict.fromkeys(self.categorical, -1))
+        return table.astype(dict.fromkeys(self.categorical, int)).add_prefix("x")
