@@ -79,7 +79,7 @@ class Part:
 
 
 class _Timed:
-    """A model that notes how long its latest answer took."""
+    """A model that notes how many CPU seconds its latest answer took."""
 
     def __init__(self, model: Any) -> None:
         self._model, self.seconds = model, 0.0
@@ -88,9 +88,9 @@ class _Timed:
         found = getattr(self._model, name)
 
         def timed(X: pd.DataFrame) -> Any:
-            started = time.perf_counter()
+            started = time.process_time()
             answer = found(X)
-            self.seconds = time.perf_counter() - started
+            self.seconds = time.process_time() - started
             return answer
 
         return timed if callable(found) else found
@@ -132,7 +132,7 @@ class Examiner:
         scores, rows = score_rows(timed := _Timed(model), test.X, test.y)
         recorder.rows({"row": self._test_rows[rows.pop("position")], **rows})
         figures |= {f"test_{metric}": value for metric, value in scores.items()} | self._violations(model, "test", None)
-        return figures | {"predict_seconds": timed.seconds, "predicted_rows": float(len(rows["loss"]))}
+        return figures | {"predict_cpu_seconds": timed.seconds, "predicted_rows": float(len(rows["loss"]))}
 
     def _violations(self, model: Any, name: str, sample: Sample | None) -> dict[str, float]:
         shapes, populations = shape_constraints(self.constraints), population_constraints(self.constraints)
