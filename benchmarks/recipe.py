@@ -44,7 +44,7 @@ def master_problem(name: str, *, whole: bool = False) -> tuple[AugmentedData, Sc
     task, split = catalogue.load(name)
     train, rng = Examiner(task, split, None if whole else 0, blind=True).parts["train"], np.random.default_rng(0)
     model = MovingTargetsClassifier(constraints=task.constraints)
-    data = model._prepare(train.X, train.y, None)
+    data = model._prepare(train.X, train.y, None, None)
     problem = AugmentedData.build(
         data, model.schema_, model.constraints_, rng, n_copies=task.copies, n_random_rows=0, pairs="group"
     )

@@ -1,4 +1,4 @@
-"""`make leaderboard`, `population` and `reproduction`: run what is missing, then report from the logged runs.
+"""`make field`, `leaderboard`, `population` and `reproduction`: run what is missing, then report from the logged runs.
 
 Each has an MLflow experiment of its own. The same command again finishes interrupted runs and repeats no job,
 unless the code has changed since. Then all jobs run again, or with --reuse the older results are kept.
@@ -11,17 +11,18 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import leaderboard, population, reproduction
+from benchmarks import field, leaderboard, population, reproduction
 from mt_bench import interrupts
 from mt_bench.cli import main as mt_bench
 from mt_bench.cli.failures import exit_status
+from mt_bench.cli.options import names
 from mt_bench.tracking.code import CODE_TAG, code_digest, reuse_note
 from mt_bench.tracking.jobs import job_digests
 from mt_bench.tracking.parent import COMMAND_TAG
 from mt_bench.tracking.reading import read_runs
 from mt_bench.tracking.store import Store, open_store
 
-REPORTS = {"leaderboard": leaderboard, "population": population, "reproduction": reproduction}
+REPORTS = {"field": field, "leaderboard": leaderboard, "population": population, "reproduction": reproduction}
 _FLAGS_TAG = "mt_bench.reference_flags"
 
 
@@ -52,7 +53,7 @@ def _run_missing(store: Store, flags: str, extra: list[str], *, reuse: bool) -> 
             status = mt_bench(["run", *shlex.split(flags), *extra])
             if never_adopted := os.environ.pop("MLFLOW_RUN_ID", None):
                 store.end(never_adopted, "KILLED")
-        if status:
+        if status > 1:  # a failed job is for the report to state
             sys.exit(status)
 
 
@@ -60,10 +61,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=REPORTS)
     parser.add_argument("--jobs", default="2")
+    parser.add_argument("--methods", type=names, help="field only: run these, and keep the others' published scores")
     parser.add_argument("--report-only", action="store_true", help="report on the runs that the experiment holds")
     parser.add_argument("--reuse", action="store_true", help="keep the results that other code made")
     parser.add_argument("--output", type=Path, default=Path("reports"))
     arguments = parser.parse_args()
+    if arguments.methods and arguments.name != "field":
+        parser.error("only field takes --methods")
     if status := exit_status(lambda: _run_and_report(arguments)):
         sys.exit(status)
 
@@ -72,16 +76,18 @@ def _run_and_report(arguments: argparse.Namespace) -> int:
     os.environ["MLFLOW_EXPERIMENT_NAME"] = arguments.name
     store, report = open_store(), REPORTS[arguments.name]
     extra = ["--jobs", arguments.jobs, "--output", f"results/{arguments.name}"]
-    for flags in [] if arguments.report_only else report.COMMANDS:
+    commands = field.commands(arguments.methods) if arguments.methods else report.COMMANDS
+    for flags in [] if arguments.report_only else commands:
         _run_missing(store, flags, extra, reuse=arguments.reuse)
-    runs = _parents(store)
+    runs = [run for run in _parents(store) if not arguments.methods or run.data.tags.get(_FLAGS_TAG) in commands]
     run_ids = [run.info.run_id for run in runs]
     afresh = "To replace them, drop --reuse and --report-only, and delete in MLflow any runs of other commands."
     if note := reuse_note(job_digests(store, run_ids), "jobs", afresh):
         print(note)
     minutes = sum((run.info.end_time or run.info.start_time) - run.info.start_time for run in runs) / 60_000
-    report.write(read_runs(store, run_ids), minutes, arguments.output / arguments.name)
-    return 0
+    report.write(logged := read_runs(store, run_ids), minutes, arguments.output / arguments.name)
+    print(f"These runs took {minutes:.0f} minutes. The report is in {arguments.output / arguments.name}.")
+    return int(any(result.status == "failed" for result in logged.results))
 
 
 if __name__ == "__main__":

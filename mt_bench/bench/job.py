@@ -10,6 +10,7 @@ from typing import Any, Literal
 from mt_bench import plugins
 
 Status = Literal["ok", "skipped", "failed", "pruned"]
+Place = tuple[str, str, int | None, int]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Job:
     @property
     def key(self) -> str:
         return hashlib.sha256(json.dumps(self.to_dict(), sort_keys=True).encode()).hexdigest()[:20]
+
+    @property
+    def place(self) -> Place:
+        """What tells it from the other jobs of a report."""
+        return self.task, self.label, self.fold, self.seed
 
     @property
     def name(self) -> str:

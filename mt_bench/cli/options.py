@@ -43,6 +43,12 @@ def add_output(parser: argparse.ArgumentParser, default: str = "results") -> Non
     parser.add_argument("--output", type=Path, metavar="DIR", help=f"where the report goes (default: {default})")
 
 
+def add_against(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--against", type=Path, metavar="DIR", help="rank among the results of another report, such as reports/field"
+    )
+
+
 def filled(kind: type[Options], arguments: argparse.Namespace) -> Options:
     """A dataclass, from the flags that have the names of its fields."""
     names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_settings(parser)
     options.add_execution(parser)
     options.add_output(parser)
+    options.add_against(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:

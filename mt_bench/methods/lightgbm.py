@@ -13,7 +13,7 @@ from mt_bench.methods.common.estimator import Classifier, Regressor
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.models.trees import Trees, load_kernels
+from mt_bench.models.trees import Trees
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -103,7 +103,7 @@ METHOD = Method(
     classifier=LightGBMClassifier,
     space=_space,
     packages=("lightgbm",),
-    warm_up=lambda _: (library("lightgbm"), load_kernels()),
+    warm_up=LightGBM.warm_up,
     suites=("default", "field", "yardstick"),
     position=110,
 )

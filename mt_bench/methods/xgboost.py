@@ -13,7 +13,7 @@ from mt_bench.methods.common.estimator import Classifier, Regressor
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.models.trees import Trees, load_kernels
+from mt_bench.models.trees import Trees
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -84,7 +84,7 @@ METHOD = Method(
     space=_space,
     packages=("xgboost",),
     extra="rivals",
-    warm_up=lambda _: (library("xgboost"), load_kernels()),
+    warm_up=_XGBoost.warm_up,
     suites=("field",),
     position=130,
 )

@@ -54,6 +54,12 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     write_text(path, safe.to_csv(index=False, lineterminator="\n"))
 
 
+def read_csv(path: Path) -> pd.DataFrame:
+    """What `write_csv` wrote, with every cell as text."""
+    table = pd.read_csv(path, dtype=str, keep_default_na=False).fillna("")
+    return table.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
+
+
 @dataclass
 class Document:
     title: str

@@ -1,15 +1,18 @@
 """Tables of results."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
-from scipy import stats
 
 from mt_bench.bench.job import Result
-from mt_bench.bench.scores import LOWER_IS_BETTER, SCORES
+from mt_bench.bench.scores import SCORES
 from mt_bench.constraints import KINDS
 from mt_bench.methods.common.record import Method
 from mt_bench.methods.common.registry import all_methods
+from mt_bench.reporting.comparison import Comparison
+from mt_bench.reporting.ranking import yardstick_among
+from mt_bench.tracking.reading import Logged
 from mt_bench.words import number
 
 RESULTS_FORMAT = 1
@@ -45,24 +48,18 @@ def mean_sd(values: pd.Series, digits: int = 4) -> str:
     return number(values.mean(), digits) + (f" ± {number(values.std(), 2)}" if len(values) > 1 and values.std() else "")
 
 
-def standings(rows: pd.DataFrame, metric: str) -> dict[str, str]:
-    """ "best" if a method beats every other beyond the noise, "tied" for those that the leader does not so beat.
-
-    The noise is that of training: a paired t-test over folds at the 5% level. One fold allows no verdict.
-    """
-    sign = -1 if metric in LOWER_IS_BETTER else 1
-    scores = sign * rows.pivot_table(index=["fold", "seed"], columns="method", values=f"test_{metric}", sort=False)
-    if len(scores) < 2 or scores.shape[1] < 2:
-        return {}
-    leader, tied = scores.mean().idxmax(), []
-    for method in scores.columns.drop(leader):
-        gaps = (scores[leader] - scores[method]).dropna()
-        if len(gaps) < 2 or gaps.mean() <= stats.t.ppf(0.975, len(gaps) - 1) * gaps.sem():
-            tied.append(method)
-    return dict.fromkeys([leader, *tied], "tied") if tied else {leader: "best"}
+def standings_table(comparison: Comparison) -> pd.DataFrame:
+    """The methods that finished a task, the best first."""
+    methods, verdicts = list(comparison.losses.index), comparison.standings()
+    table = pd.DataFrame({"method": methods, comparison.loss_name: [number(loss) for loss in comparison.losses]})
+    if len(methods) > 1 and comparison.has_ratios:
+        yardstick = yardstick_among(methods)
+        ratios = [comparison.ratio(method, yardstick).shown(".3f") for method in methods]
+        table[f"{comparison.loss_name} as a ratio to {yardstick}"] = ratios
+    return table.assign(standing=[verdicts[method] for method in methods]) if verdicts else table
 
 
-def task_table(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
+def task_table(rows: pd.DataFrame, metric: str, comparison: Comparison | None = None) -> pd.DataFrame:
     """Mean ± sd over folds for each method of one task."""
     others = [f"test_{name}" for name in SCORES if name != metric]
     wanted = [
@@ -81,8 +78,11 @@ def task_table(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
         if name in rows
     }
     table = pd.DataFrame(cells).reset_index()
-    if verdicts := standings(rows, metric):
-        table.insert(2, "standing", table["method"].map(lambda method: verdicts.get(method, "")))
+    if groups.size().nunique() > 1:
+        table.insert(2, "fits", groups.size().to_numpy())
+    if comparison:
+        for name, column in reversed(list(standings_table(comparison).set_index("method").iloc[:, 1:].items())):
+            table.insert(2, name, table["method"].map(column).fillna(""))
     return table
 
 
@@ -102,30 +102,31 @@ def closing_table(results: Sequence[Result]) -> pd.DataFrame:
     return pd.DataFrame(lines).fillna("")
 
 
-def mean_ranks(results: Sequence[Result]) -> pd.DataFrame:
-    """Each method's mean rank by test and by validation score, over the tasks that all methods finished."""
-    tasks, ranks = by_task(results), {}
-    for part in ("test", "val"):
-        means = {
-            task: rows.groupby("method", sort=False)[f"{part}_{metric}"].mean()
-            * (1 if metric in LOWER_IS_BETTER else -1)
-            for task, (metric, rows) in tasks.items()
-            if f"{part}_{metric}" in rows
-        }
-        shared = pd.DataFrame(means).dropna(axis=1)
-        ranks[f"mean {part} rank"] = shared.rank().mean(axis=1)
-    if shared.shape[1] < 2 or len(shared) < 2:
-        return pd.DataFrame()
-    table = pd.DataFrame(ranks).sort_values("mean test rank").map("{:.2f}".format)
-    verdicts = [standings(tasks[task][1], tasks[task][0]) for task in shared]
-    for verdict in ("best", "tied") if any(verdicts) else ():
-        table[verdict] = [sum(found.get(method) == verdict for found in verdicts) for method in table.index]
-    pooled = pd.concat(tasks[task][1] for task in shared).groupby(["method", "task"])
-    if "max_violation" in pooled.obj:
-        table["tasks with no violation"] = (pooled["max_violation"].max() == 0).groupby("method").sum()
-    seconds = pooled["fit_cpu_seconds"].mean().groupby("method").sum()
-    table["CPU seconds for one fold of each"] = seconds.map(lambda value: number(value, 3))
-    return table.assign(tasks=shared.shape[1]).rename_axis("method").reset_index()
+def origins_table(logged: Logged) -> pd.DataFrame:
+    """A line for each set of methods that were run alike."""
+    lines = [
+        (origin.name, origin.profile, origin.settings_of(job) or "none", job.seed, job.label, job.task, job.fold)
+        for job in logged.jobs
+        for origin in [logged.origins[job.place]]
+    ]
+    how = ["from", "profile", "--set", "seed"]
+    jobs = pd.DataFrame(lines, columns=[*how, "method", "task", "fold"])
+    folds = jobs.groupby([*how, "method", "task"], sort=False).size().groupby([*how, "method"], sort=False)
+    spans = folds.agg(lambda own: " to ".join(map(str, sorted({own.min(), own.max()}))))
+    table = pd.DataFrame({"tasks": folds.size(), "folds of each": spans}).reset_index()
+    return table.groupby([*how, "tasks", "folds of each"], sort=False)["method"].agg(", ".join).reset_index()
+
+
+def absences(logged: Logged) -> list[str]:
+    """A line for each task with jobs that were planned and have no result."""
+    found: dict[str, Counter[str]] = {}
+    for job in logged.missing:
+        found.setdefault(job.task, Counter())[job.label] += 1
+    return [
+        f"Missing: {task} lacks {', '.join(f'{count} fold(s) of {label}' for label, count in lacking.items())}. "
+        "Finish the run with --resume."
+        for task, lacking in found.items()
+    ]
 
 
 def problems(results: Sequence[Result]) -> list[str]:

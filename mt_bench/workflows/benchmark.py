@@ -13,7 +13,8 @@ from mt_bench.listener import Listener
 from mt_bench.workflows.options import Execution, Request
 
 if TYPE_CHECKING:
-    from mt_bench.bench.job import Result
+    from mt_bench.bench.job import Job, Result
+    from mt_bench.tracking.reading import Logged
     from mt_bench.tracking.store import Store
 
 
@@ -34,10 +35,11 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
     execution.require_no_plan_with_resume(benchmark)
     # Workers start first, so that they load their libraries while the plan is checked.
     with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
-        request = None if execution.resume else _plan(benchmark, execution.output or Path("results"), listener)
+        request = None if execution.resume else _plan(benchmark, execution, listener)
         from mt_bench.bench.job import Job
         from mt_bench.tracking.jobs import finished_jobs, require_reachable, reuse_notes, run_jobs
         from mt_bench.tracking.parent import parent_run, reopen
+        from mt_bench.tracking.reading import read_runs
         from mt_bench.tracking.store import open_store
 
         store, resumed = open_store(create=not execution.resume), None
@@ -46,6 +48,7 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
         output = execution.output or Path(request["output"])
         require_writable_folder(output)
         jobs = [Job(**fields) for fields in request["jobs"]]
+        published = _published(execution.against or request.get("against"), jobs)
         require_reachable(store, executor, jobs)
         with parent_run(store, "run", request["parameters"], request, resumed) as parent:
             done = {job.key for job in finished_jobs(parent, jobs)}
@@ -61,18 +64,19 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
 
                 run_jobs(parent, [job for job in jobs if job.key not in done], executor, on_result)
             parent.store.log(parent.run_id, [(0, {"logging_seconds": sum(log_seconds)})])
-            failures = _publish(parent.store, [parent.run_id], output, listener, log_to=parent.run_id)
+            logged = read_runs(parent.store, [parent.run_id])
+            failures = _publish(parent.store, logged, published, output, listener, log_to=parent.run_id)
     if failures:
         parent.store.end(parent.run_id, "FAILED")
         listener.say(f"{failures} job(s) failed. To try them again, run: mt-bench run --resume {parent.run_id}")
     return failures
 
 
-def _plan(benchmark: Benchmark, output: Path, listener: Listener) -> Request:
+def _plan(benchmark: Benchmark, execution: Execution, listener: Listener) -> Request:
     from mt_bench.bench.plan import make_plan
     from mt_bench.bench.settings import Settings
 
-    require_writable_folder(output)
+    require_writable_folder(output := execution.output or Path("results"))
     profile, seed = benchmark.profile or "quick", benchmark.seed or 0
     settings = Settings.parse(benchmark.set, benchmark.methods or ())
     plan = make_plan(benchmark.tasks, benchmark.methods, profile, benchmark.folds, seed, settings)
@@ -86,18 +90,28 @@ def _plan(benchmark: Benchmark, output: Path, listener: Listener) -> Request:
         "seed": seed,
         "set": " ".join(benchmark.set),
     }
-    return {"parameters": parameters, "output": str(output), "jobs": [job.to_dict() for job in plan.jobs]}
+    places = {"output": str(output), "against": execution.against and str(execution.against)}
+    return {"parameters": parameters, **places, "jobs": [job.to_dict() for job in plan.jobs]}
+
+
+def _published(place: Path | str | None, jobs: Sequence["Job"]) -> "Logged | None":
+    if place is None:
+        return None
+    from mt_bench.reporting.published import read_scores, require_comparable
+
+    require_comparable(published := read_scores(Path(place)), jobs, Path(place))
+    return published
 
 
 def _warm_up() -> None:
     import mt_bench.tracking.jobs  # noqa: F401
 
 
-def report_runs(run_ids: Sequence[str], output: Path, listener: Listener) -> None:
-    """Write the report of these parent runs, or of the latest."""
+def report_runs(run_ids: Sequence[str], output: Path, listener: Listener, against: Path | None = None) -> None:
+    """Write the report of these parent runs, or of the latest, ranked among any results published in `against`."""
     from mt_bench.tracking.code import reuse_note
     from mt_bench.tracking.jobs import job_digests
-    from mt_bench.tracking.reading import latest_run
+    from mt_bench.tracking.reading import latest_run, read_runs
     from mt_bench.tracking.store import open_store
 
     require_writable_folder(output)
@@ -105,21 +119,24 @@ def report_runs(run_ids: Sequence[str], output: Path, listener: Listener) -> Non
     run_ids = run_ids or [latest_run(store)]
     if note := reuse_note(job_digests(store, run_ids), "jobs", "For this version's results, run them again."):
         listener.say(note)
-    _publish(store, run_ids, output, listener, log_to=os.environ.get("MLFLOW_RUN_ID"))
+    logged = read_runs(store, run_ids)
+    _publish(store, logged, _published(against, logged.jobs), output, listener, os.environ.get("MLFLOW_RUN_ID"))
 
 
-def _publish(store: "Store", run_ids: Sequence[str], output: Path, listener: Listener, log_to: str | None) -> int:
+def _publish(
+    store: "Store", logged: "Logged", published: "Logged | None", output: Path, listener: Listener, log_to: str | None
+) -> int:
     """Write and show the report of logged runs. Return how many of their jobs failed."""
     from mt_bench.reporting import benchmark, tables
-    from mt_bench.tracking.reading import read_runs
 
-    logged = read_runs(store, run_ids)
-    paths = benchmark.write_report(logged, output)
+    paths, ranking = benchmark.write_report(logged, output, published)
     if log_to:
         store.save_files(log_to, paths)
     if len(scores := tables.closing_table(logged.results)):
         listener.show_table(scores)
-    for line in tables.problems(logged.results):
+    if ranking:
+        listener.show_table(ranking.table().iloc[:, :5])
+    for line in [*tables.problems(logged.results), *tables.absences(logged)]:
         listener.say(line)
     listener.say(f"Report: {output / 'report.html'}")
     return sum(result.status == "failed" for result in logged.results)

@@ -20,6 +20,7 @@ class Execution:
     resume: str | None = None
     output: Path | None = None
     storage: str | None = None
+    against: Path | None = None  # published scores, among which the report ranks these
 
     def require_no_plan_with_resume(self, plan: Any) -> None:
         if self.resume and (flags := list(given_flags(plan))):

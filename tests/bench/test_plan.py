@@ -4,6 +4,7 @@ from mt_bench.bench import profiles
 from mt_bench.bench.plan import check, make_plan
 from mt_bench.bench.settings import Settings
 from mt_bench.datasets import catalogue
+from mt_bench.datasets.task import Split
 from mt_bench.errors import InputError
 from mt_bench.methods.common.registry import all_methods
 
@@ -21,8 +22,10 @@ def can_do(method, task):
 @pytest.mark.parametrize("name", catalogue.built_in_tasks())
 def test_every_profile_gives_every_method_valid_parameters_and_only_those_that_cannot_refuse(name, task_data):
     task, split = task_data(name)
-    few = type(split)(split.X_train[:500], split.y_train[:500], split.X_test, split.y_test)
+    few = Split(split.X_train[:500], split.y_train[:500], split.X_test, split.y_test)
     expected = {method.name for method in all_methods().values() if not can_do(method, task)}
+    if name == "heloc" or name == "ames":  # too many constrained features for a grid
+        expected.add("mt-guaranteed")
     for profile in profiles.PROFILES:
         parameters = {m: profiles.parameters_for(task, len(split.X_train), m, profile, {}) for m in all_methods()}
         assert {method for method, given in parameters.items() if check(task, few, method, given)} == expected

@@ -38,7 +38,7 @@ def random_model(seed, kind=UMNNRegressor, quadrature="trapezoid"):
     """A model with every kind of constraint, whose weights are random instead of trained."""
     rng, X = np.random.default_rng(seed), table(60)
     model = kind(constraints=EVERYTHING)
-    model._prepare(X, np.arange(60) % 2, None)
+    model._prepare(X, np.arange(60) % 2, None, None)
     terms = Terms.of(model.constraints_, model.schema_, quadrature)
     initial = initial_parameters(terms, (8,), 0.0, 0.2, rng)
     networks = [[p + rng.normal(size=p.shape) for p in initial] for _ in range(2)]

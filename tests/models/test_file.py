@@ -29,7 +29,8 @@ from mt_bench.models.file import load_predictor
 
 SHAPES = [Increasing("x"), Decreasing("count"), Ordered("grade", [("low", "high")])]
 SMALL = {"hidden": (4,), "max_epochs": 2, "n_iter": 2, "n_settling": 1, "n_members": 1, "n_networks": 1}
-SMALL |= {"max_iter": 3, "max_components": 2, "n_knots": 3, "n_keypoints": 3}
+SMALL |= {"max_iter": 3, "max_components": 2, "n_knots": 3, "n_keypoints": 3, "max_trees": 3, "n_trials": 2}
+PICKLED = ("catboost", "ebm", "pygam")  # other libraries' own objects
 
 
 def generated(n_rows=60, seed=0):
@@ -52,7 +53,7 @@ def built_in(name, problem):
 def cases():
     for name, method in all_methods().items():
         for problem, kind in (("regression", "regressor"), ("classification", "classifier"), ("density", "density")):
-            if getattr(method, kind):
+            if getattr(method, kind) and name not in PICKLED:
                 yield pytest.param(lambda n=name, p=problem: built_in(n, p), problem, id=f"{name}-{problem}")
     for learner in ("linear", "forest", "boosting"):
         taught = mt_bench.MovingTargetsClassifier(learner, constraints=[DIDI("grade", 10)], n_iter=1)

@@ -3,24 +3,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from mt_bench.bench.scores import score
 from mt_bench.reporting.document import Document, write_csv
-from mt_bench.reporting.tables import standings
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_a_win_needs_a_significant_paired_t_test(seed):
-    rng = np.random.default_rng(seed)
-    first = rng.normal(size=5)
-    second = first + rng.normal(1, 1, size=5)
-    rows = pd.DataFrame({"method": [*"aaaaabbbbb"], "fold": [*range(5)] * 2, "seed": 0, "test_mse": [*first, *second]})
-    significant = stats.ttest_rel(first, second).pvalue < 0.05
-    assert standings(rows, "mse") == ({"a": "best"} if significant else {"a": "tied", "b": "tied"})
-    assert standings(rows[rows.fold == 0], "mse") == {}
 
 
 def test_scores_match_scikit_learns():

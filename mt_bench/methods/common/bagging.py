@@ -16,6 +16,7 @@ from mt_bench.methods.common.support import SupportTable
 from mt_bench.methods.common.table_estimator import Report
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded, Mean, Model
+from mt_bench.models.trees import load_kernels
 from mt_bench.schema.native import NativeEncoder
 from mt_bench.schema.states import states_in
 
@@ -109,6 +110,11 @@ class Boosted(Bagged):
     column_share: float = 0.7
     row_share: float = 0.8
     n_threads: int = 1
+
+    @classmethod
+    def warm_up(cls, parameters: Any) -> None:
+        library(cls.package)
+        load_kernels()
 
     def _check(self, data: TrainingData) -> None:
         require_number("learning_rate", self.learning_rate, 0, above=True)

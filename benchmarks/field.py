@@ -1,0 +1,92 @@
+"""Every rival and our best methods on the field's thirteen tables, and on its four fixed splits."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+
+from mt_bench.datasets.catalogue import CONFIRMATION, SUITES
+from mt_bench.datasets.task import MOST_TRAINING_ROWS
+from mt_bench.methods.common.registry import suite
+from mt_bench.reporting import plots, tables
+from mt_bench.reporting.benchmark import add_method, add_ranking, add_task
+from mt_bench.reporting.comparison import Comparison, compare
+from mt_bench.reporting.document import Document
+from mt_bench.reporting.published import SCORES_FILE, chosen, joined, read_scores, write_scores
+from mt_bench.reporting.ranking import rank
+from mt_bench.tracking.reading import Logged
+
+# The score that the papers print for each fixed split, and the range of their figures.
+_IN_PAPERS = {
+    "auto-mpg-fixed": ("mse", "5.9 to 13.3"),
+    "heart-fixed": ("accuracy", "0.75 to 0.94"),
+    "compas-fixed": ("accuracy", "0.678 to 0.698"),
+    "blog-fixed": ("rmse", "0.15 to 0.176"),
+}
+
+
+def commands(methods: Sequence[str]) -> list[str]:
+    """One for each method, so that it can run again alone. The slowest tasks lead, so that no core waits at the end."""
+    return [
+        f"--profile standard --tasks blog,blog-fixed,ames,field,field-fixed --methods {shlex.quote(method)}"
+        for method in methods
+    ]
+
+
+COMMANDS = commands(suite("field"))
+
+
+def write(logged: Logged, minutes: float, folder: Path) -> None:
+    """Put these methods' scores in place of their published ones, and report from the scores alone."""
+    if (folder / SCORES_FILE).exists():
+        fresh = {job.label for job in logged.jobs if job not in logged.missing}
+        kept = chosen(read_scores(folder), lambda job: job.label not in fresh)
+        logged = joined(chosen(logged, lambda job: job.label in fresh), kept)
+    scores = read_scores(write_scores(logged, folder))
+    scores.missing.extend(logged.missing)
+    scores.origins.update({job.place: logged.origins[job.place] for job in logged.missing})
+    comparisons, document = compare(scores), Document("The field benchmark")
+    cpu_minutes = sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60
+    document.text(
+        f"Made by the command: make field. Its {len(scores.results)} jobs spent {cpu_minutes:.0f} CPU minutes on "
+        f"fitting. Every method trains on at most {MOST_TRAINING_ROWS:,} rows of an outer fold, and is tested on all "
+        "of its test rows. docs/field.md has the tables and the protocol."
+    )
+    colours = plots.palette(result.job.label for result in scores.results)
+    with mpl.rc_context(plots.STYLE):
+        if ranking := rank(comparisons[task] for task in SUITES["field"] if task in comparisons):
+            document.heading("Which is best?")
+            add_ranking(document, ranking, colours, folder)
+    if confirming := rank(comparisons[task] for task in CONFIRMATION if task in comparisons):
+        document.heading("The confirmation tasks alone")
+        document.text(f"No default was chosen on {', '.join(CONFIRMATION)}.")
+        document.table(confirming.table().iloc[:, :6])
+    _add_fixed_splits(document, comparisons)
+    add_method(document, scores)
+    tasks = tables.by_task(scores.results)
+    for task in (task for task in SUITES["field"] if task in tasks):
+        add_task(document, task, *tasks[task], comparisons.get(task))
+    document.write(folder, "README", html=False)
+
+
+def _add_fixed_splits(document: Document, comparisons: Mapping[str, Comparison]) -> None:
+    columns = {}
+    for task, (score, published) in _IN_PAPERS.items():
+        if found := comparisons.get(task):
+            jobs = found.jobs.assign(test_rmse=np.sqrt(found.jobs.get("test_mse", np.nan)))
+            ours = jobs.groupby("method", sort=False)[f"test_{score}"].agg(tables.mean_sd, 3)
+            name = f"{task.removesuffix('-fixed')}: {score} on {jobs['predicted_rows'].iloc[0]:,.0f} rows"
+            columns[name] = pd.concat([pd.Series({"range in the papers": published}), ours])
+    document.heading("The papers' fixed splits")
+    document.table(pd.DataFrame(columns).fillna("").rename_axis("method").reset_index())
+    document.text(
+        "Do not read a ranking into this table. The published ranges are mostly taken from the tables of later "
+        "papers, and the code of several leaders picks its epoch, threshold or settings on the test rows, which no "
+        "method here does. The one figure that we know to be free of that is the mononet package's 9.52 ± 0.26 on "
+        "auto-mpg, for a layer that was published at 8.37. The two small test sets are also far too noisy to part "
+        "these methods; their ± is over three seeds, and leaves that noise out. On blog, the papers train on 47,302 "
+        f"rows, and we on {MOST_TRAINING_ROWS:,}."
+    )

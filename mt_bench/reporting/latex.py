@@ -1,0 +1,39 @@
+"""A ranking's tables and pictures, for a paper."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mt_bench.files import atomic_path, write_text
+
+_TABLE = """\\begin{{table}}
+\\centering
+\\resizebox{{\\linewidth}}{{!}}{{%
+{tabular}}}
+\\end{{table}}
+"""
+_FIGURE = """\\begin{{figure}}
+\\centering
+\\includegraphics[width=\\linewidth]{{{name}.pdf}}
+\\end{{figure}}
+"""
+
+
+def _tabular(table: pd.DataFrame) -> str:
+    # In braces, a row that starts with [ or * is no option of the line break before it.
+    flat = table.map(lambda cell: " ".join(str(cell).split()))
+    style = flat.style.format("{{{}}}", escape="latex").format_index(escape="latex", axis=1).hide(axis="index")
+    return str(style.to_latex(hrules=True, column_format="l" + "r" * (table.shape[1] - 1)))
+
+
+def write_latex(tables: list[pd.DataFrame], figures: Mapping[str, Figure], folder: Path) -> list[Path]:
+    """Write ranking.tex, with a PDF beside it for each figure. Return the paths."""
+    parts = ["% Needs the packages booktabs and graphicx.\n", *(_TABLE.format(tabular=_tabular(t)) for t in tables)]
+    for name, figure in figures.items():
+        with atomic_path(folder / f"{name}.pdf") as temporary:
+            figure.savefig(temporary, format="pdf", metadata={"CreationDate": None, "Creator": None})
+        parts.append(_FIGURE.format(name=name))
+    write_text(folder / "ranking.tex", "\n".join(parts))
+    return [folder / "ranking.tex", *(folder / f"{name}.pdf" for name in figures)]

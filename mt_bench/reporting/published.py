@@ -1,0 +1,125 @@
+"""scores.csv: all that a later run needs to be ranked among these results, with no MLflow store."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mt_bench.bench.job import Job, Result
+from mt_bench.bench.scores import SCORES
+from mt_bench.errors import InputError
+from mt_bench.reporting.bootstrap import blocks_of
+from mt_bench.reporting.comparison import PUBLISHED_BLOCKS, loss_shares
+from mt_bench.reporting.document import read_csv, write_csv
+from mt_bench.tracking.joining import Origin
+from mt_bench.tracking.reading import Logged
+
+SCORES_FILE, SCORES_FORMAT, PUBLISHED = "scores.csv", 1, "published"
+_TEXTS = ("method", "task", "status", "reason", "metric", "digest", "profile", "settings", "parameters", "block_losses")
+_WHOLE = ("fold", "seed", "format")
+_MOST_BYTES = 200_000_000
+
+
+def write_scores(logged: Logged, folder: Path) -> Path:
+    """A line for each job. Its `block_losses` add up to its loss, and let a bootstrap pair it with any other."""
+    lines = []
+    for result in sorted(logged.results, key=lambda result: result.job.label):
+        job, origin = result.job, logged.origins[result.job.place]
+        line = {"method": job.label, "task": job.task, "fold": job.fold, "seed": job.seed, "status": result.status}
+        figures = {
+            name: f"{value:.7g}" for name, value in result.metrics.items() if not name.startswith(("train_", "val_"))
+        }
+        how = {"metric": job.metric, "digest": job.digest, "profile": origin.profile}
+        how |= {"settings": origin.settings_of(job), "parameters": json.dumps(job.parameters), "reason": result.reason}
+        blocks = _block_losses(logged.losses.get(job.place), job.metric)
+        lines.append(line | figures | how | {"format": SCORES_FORMAT, "block_losses": blocks})
+    table = pd.DataFrame(lines)
+    write_csv(table[[*table.columns.drop("block_losses"), "block_losses"]], folder / SCORES_FILE)
+    return folder / SCORES_FILE
+
+
+def _block_losses(rows: pd.DataFrame | None, metric: str) -> str:
+    if rows is None or metric == "auc":
+        return ""
+    blocks = rows["block"] if "block" in rows else blocks_of(rows["row"].to_numpy(), PUBLISHED_BLOCKS)
+    return " ".join(f"{share:.5g}" for share in np.bincount(blocks, loss_shares(rows, metric), PUBLISHED_BLOCKS))
+
+
+def read_scores(place: Path) -> Logged:
+    """From a scores.csv, or the folder that holds one."""
+    path = place / SCORES_FILE if place.is_dir() else place
+    fix = f"Give the folder of a report, or its {SCORES_FILE} as mt-bench wrote it."
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. {fix}")
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path} is larger than {_MOST_BYTES // 10**6} MB. {fix}")
+    try:
+        table = read_csv(path)
+        if absent := [name for name in (*_TEXTS, *_WHOLE) if name not in table]:
+            raise ValueError(f"it has no column {absent[0]!r}")
+        if table.empty:
+            raise ValueError("it has no rows")
+        if table["format"].astype(int).max() <= SCORES_FORMAT:
+            return _logged(table.to_dict("records"))
+    except (ValueError, OSError) as error:
+        raise InputError(f"Cannot read the scores in {path}: {str(error).strip().rstrip('.')}. {fix}") from None
+    raise InputError(f"{path} was written by a newer release. Upgrade mt-bench.")
+
+
+def _logged(lines: list[Any]) -> Logged:
+    logged = Logged([], [], {})
+    for line in lines:
+        fold, seed, label = int(line["fold"]), int(line["seed"]), line["method"]
+        parameters = json.loads(line["parameters"])
+        job = Job("", line["task"], label, label, parameters, fold, seed, line["digest"], line["metric"])
+        metrics = {name: float(text) for name, text in line.items() if text and name not in (*_TEXTS, *_WHOLE)}
+        shares = np.array(line["block_losses"].split(), float)
+        is_known = job.metric in SCORES and line["status"] in ("ok", "skipped", "failed")
+        if not is_known or len(shares) not in (0, PUBLISHED_BLOCKS) or job.place in logged.origins:
+            raise ValueError(f"the line of {job.name} is damaged or repeated")
+        logged.results.append(Result(job, line["status"], line["reason"], metrics))
+        logged.origins[job.place] = Origin(PUBLISHED, line["profile"], line["settings"])
+        if len(shares):
+            logged.losses[job.place] = pd.DataFrame({"block": np.arange(PUBLISHED_BLOCKS), "share": shares})
+    return logged
+
+
+def require_comparable(published: Logged, jobs: Sequence[Job], place: Path) -> None:
+    theirs = {result.job.task: result.job for result in published.results if result.job.digest}
+    if not (shared := [job for job in jobs if job.task in theirs]):
+        raise InputError(f"{place} has results for {', '.join(theirs)}, and none for your tasks. Run one of those.")
+    for job in shared:
+        if job.digest and (job.digest, job.metric) != (theirs[job.task].digest, theirs[job.task].metric):
+            raise InputError(
+                f"The data, folds or metric of {job.task} differ from those behind {place}, so the scores cannot be "
+                "compared. Leave that task out, or use the release and the files that made those results."
+            )
+
+
+def chosen(logged: Logged, wanted: Callable[[Job], bool]) -> Logged:
+    results = [result for result in logged.results if wanted(result.job)]
+    return replace(logged, results=results, missing=[job for job in logged.missing if wanted(job)])
+
+
+def joined(ours: Logged, published: Logged) -> Logged:
+    """Both together. A published method that we ran too is kept apart from ours, under another name."""
+    taken = {job.label for job in ours.jobs}
+    results, losses, origins = list(ours.results), dict(ours.losses), dict(ours.origins)
+    for result in published.results:
+        old = result.job
+        job = replace(old, label=f"{old.label} ({PUBLISHED})") if old.label in taken else old
+        results.append(replace(result, job=job))
+        origins[job.place] = published.origins[old.place]
+        if old.place in published.losses:
+            losses[job.place] = published.losses[old.place]
+    return replace(ours, results=results, losses=losses, origins=origins)
+
+
+def among_published(ours: Logged, published: Logged) -> Logged:
+    """Our results, and the published ones of the same tasks and folds."""
+    folds = {(job.task, job.fold) for job in ours.jobs}
+    return joined(ours, chosen(published, lambda job: (job.task, job.fold) in folds))
