@@ -39,9 +39,9 @@ def likely_code_notes(schema: Schema, rows: Array) -> list[str]:
     if not found:
         return []
     listed = "; ".join(f"{codes} in {name!r}" for name, codes in found.items())
-    name, codes = next(iter(found.items()))
+    name, first = next(iter(found.items()))
     everywhere = ", with * for every column" * (len(found) > 3)
     return [
         f"These values look like codes, but were read as numbers: {listed}. "
-        f"If they are codes, say so as in --special {shlex.quote(f'{name}={codes}')}{everywhere}."
+        f"If they are codes, say so as in --special {shlex.quote(f'{name}={first}')}{everywhere}."
     ]

@@ -19,13 +19,14 @@ from mt_bench.tracking.joining import Origin
 from mt_bench.tracking.reading import Logged
 
 SCORES_FILE, SCORES_FORMAT, PUBLISHED = "scores.csv", 1, "published"
-_TEXTS = ("method", "task", "status", "reason", "metric", "digest", "profile", "settings", "parameters", "block_losses")
+_BLOCKS = ("block_unit", "block_losses")
+_TEXTS = ("method", "task", "status", "reason", "metric", "digest", "profile", "settings", "parameters", *_BLOCKS)
 _WHOLE = ("fold", "seed", "format")
 _MOST_BYTES = 200_000_000
 
 
 def write_scores(logged: Logged, folder: Path) -> Path:
-    """A line for each job. Its `block_losses` add up to its loss, and let a bootstrap pair it with any other."""
+    """A line for each job. Its `block_losses`, in `block_unit`s, add up to its loss, and pair it with any other."""
     lines = []
     for result in sorted(logged.results, key=lambda result: result.job.label):
         job, origin = result.job, logged.origins[result.job.place]
@@ -36,17 +37,20 @@ def write_scores(logged: Logged, folder: Path) -> Path:
         how = {"metric": job.metric, "digest": job.digest, "profile": origin.profile}
         how |= {"settings": origin.settings_of(job), "parameters": json.dumps(job.parameters), "reason": result.reason}
         blocks = _block_losses(logged.losses.get(job.place), job.metric)
-        lines.append(line | figures | how | {"format": SCORES_FORMAT, "block_losses": blocks})
+        lines.append(line | figures | how | {"format": SCORES_FORMAT} | blocks)
     table = pd.DataFrame(lines)
-    write_csv(table[[*table.columns.drop("block_losses"), "block_losses"]], folder / SCORES_FILE)
+    write_csv(table[sorted(table, key=lambda name: name in _BLOCKS)], folder / SCORES_FILE)
     return folder / SCORES_FILE
 
 
-def _block_losses(rows: pd.DataFrame | None, metric: str) -> str:
-    if rows is None or metric == "auc":
-        return ""
+def _block_losses(rows: pd.DataFrame | None, metric: str) -> dict[str, str]:
+    """Whole numbers of up to four digits keep the file small."""
+    if rows is None or metric == "auc" or not np.isfinite(shares := loss_shares(rows, metric)).all():
+        return dict.fromkeys(_BLOCKS, "")
     blocks = rows["block"] if "block" in rows else blocks_of(rows["row"].to_numpy(), PUBLISHED_BLOCKS)
-    return " ".join(f"{share:.5g}" for share in np.bincount(blocks, loss_shares(rows, metric), PUBLISHED_BLOCKS))
+    sums = np.bincount(blocks, shares, PUBLISHED_BLOCKS)
+    unit = np.abs(sums).max() / 9999 or 1.0
+    return {"block_unit": f"{unit:.7g}", "block_losses": " ".join(f"{count:.0f}" for count in sums / unit)}
 
 
 def read_scores(place: Path) -> Logged:
@@ -77,7 +81,7 @@ def _logged(lines: list[Any]) -> Logged:
         parameters = json.loads(line["parameters"])
         job = Job("", line["task"], label, label, parameters, fold, seed, line["digest"], line["metric"])
         metrics = {name: float(text) for name, text in line.items() if text and name not in (*_TEXTS, *_WHOLE)}
-        shares = np.array(line["block_losses"].split(), float)
+        shares = np.array(line["block_losses"].split(), float) * float(line["block_unit"] or 0)
         is_known = job.metric in SCORES and line["status"] in ("ok", "skipped", "failed")
         if not is_known or len(shares) not in (0, PUBLISHED_BLOCKS) or job.place in logged.origins:
             raise ValueError(f"the line of {job.name} is damaged or repeated")

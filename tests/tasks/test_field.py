@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import KFold
+
+from mt_bench.bench.profiles import build_estimator
+from mt_bench.datasets.catalogue import SUITES
+from mt_bench.reporting.published import read_scores
+
+# Rows, features and constraints.
+SIZES = {
+    "auto-mpg": (392, 7, 3),
+    "heart": (303, 13, 2),
+    "compas": (6172, 13, 4),
+    "blog": (54_270, 276, 8),
+    "heloc": (10_459, 23, 18),
+    "simucredit": (20_000, 7, 7),
+    "give-me-credit": (150_000, 10, 6),
+    "california": (20_640, 8, 2),
+    "ames": (2930, 79, 16),
+    "diamonds": (53_940, 6, 4),
+    "concrete": (1030, 8, 3),
+    "esl": (488, 4, 4),
+    "lev": (1000, 4, 4),
+}
+
+
+@pytest.mark.parametrize("name", SUITES["field"])
+def test_each_table_has_its_known_size_and_is_the_one_behind_the_published_scores(name, task_data, root):
+    task, split = task_data(name)
+    assert (*split.X.shape, len(task.constraints)) == SIZES[name]
+    published = read_scores(root / "reports" / "field").jobs
+    assert {job.digest for job in published if job.task == name} == {split.digest()}
+
+
+def first_fold_loss(task, split, method, **options):
+    model = build_estimator(task, method, options, 0).fit(split.X_train, split.y_train)
+    return np.mean((model.predict(split.X_test) - split.y_test) ** 2)
+
+
+@pytest.mark.slow
+def test_our_lightgbm_is_as_good_as_a_plain_script(task_data):
+    task, split = task_data("california")
+    X, y = split.X_train, split.y_train
+    options = {"learning_rate": 0.05, "n_estimators": 1500, "colsample_bytree": 0.7, "subsample": 0.8}
+    options |= {"subsample_freq": 1, "early_stopping_round": 40, "monotone_constraints_method": "intermediate"}
+    options["monotone_constraints"] = [{"MedInc": 1, "AveOccup": -1}.get(name, 0) for name in X]
+    answers = []
+    for train, held in KFold(5, shuffle=True, random_state=0).split(X):
+        rows = [lightgbm.Dataset(X.iloc[at], y.iloc[at]) for at in (train, held)]
+        answers.append(lightgbm.train(options | {"verbosity": -1}, rows[0], valid_sets=rows[1:]).predict(split.X_test))
+    plain = np.mean((np.mean(answers, axis=0) - split.y_test) ** 2)
+    assert first_fold_loss(task, split, "lightgbm") == pytest.approx(plain, rel=0.03)
+
+
+@pytest.mark.slow
+def test_catboost_copes_with_labels_far_from_zero(task_data):
+    task, split = task_data("ames")
+    ours = first_fold_loss(task, split, "catboost", max_trees=200, n_folds=2, depth=4)
+    assert ours < 1.25 * first_fold_loss(task, split, "lightgbm", n_folds=2)  # uncentred, it is over ten times as much
+
+
+@pytest.mark.slow
+def test_the_example_plug_in_joins_the_published_results(task_data, root):
+    pytest.importorskip("monotonicnetworks")
+    task_data("heart"), task_data("auto-mpg")
+    flags = ["--methods", f"{root}/examples/lipschitz.py:Lipschitz@again", "--against", root / "reports" / "field"]
+    subprocess.run([sys.executable, "-m", "mt_bench", "run", "--tasks", "heart,auto-mpg", *flags], check=True)
+    results = pd.read_csv("results/results.csv")
+    assert results.status.tolist() == ["ok"] * 2 and (results.pct_violation == 0).all()
+    assert results.test_auc[0] > 0.8 and results.test_r2[1] > 0.8
+    with open("results/report.md") as report:
+        ranked = [line.split("|")[1].strip() for line in report.read().split("\n\n")[2].splitlines()[2:]]
+    assert {"Lipschitz@again", "lightgbm", "catboost"} < set(ranked)
