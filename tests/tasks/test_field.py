@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -73,6 +74,6 @@ def test_the_example_plug_in_joins_the_published_results(task_data, root):
     results = pd.read_csv("results/results.csv")
     assert results.status.tolist() == ["ok"] * 2 and (results.pct_violation == 0).all()
     assert results.test_auc[0] > 0.8 and results.test_r2[1] > 0.8
-    with open("results/report.md") as report:
-        ranked = [line.split("|")[1].strip() for line in report.read().split("\n\n")[2].splitlines()[2:]]
+    first_table = Path("results/report.md").read_text().split("\n\n")[2]
+    ranked = [line.split("|")[1].strip() for line in first_table.splitlines()[2:]]
     assert {"Lipschitz@again", "lightgbm", "catboost"} < set(ranked)

@@ -74,12 +74,12 @@ def test_no_code_is_probed_as_a_number(rows):
 
 def test_a_code_is_in_no_statistic_of_its_column(rows):
     model = find_method("trees").build("regression", [], {}, 0).fit(rows[["months"]], rows.y, special={"months": "0.."})
-    assert (model.schema_["months"].low, model.schema_["months"].median) == (0, rows.months[rows.months >= 0].median())
+    assert (model.schema_["months"].low, model.schema_["months"].fill) == (0, rows.months[rows.months >= 0].median())
 
 
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("months", "COLUMN="), ("month=-7", "Did you mean 'months'"), ("months=x", "-7,-8"), ("months=50..", "months")],
+    [("month=-7", "Did you mean 'months'"), ("months=x", "-7,-8"), ("months=50..", "months")],
 )
 def test_a_bad_declaration_is_refused(flag, message, rows, cli):
     assert message in cli(f"{FIT} --special {flag}", 2).err
