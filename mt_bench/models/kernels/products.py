@@ -4,33 +4,39 @@ BLAS first copies both operands into its own layout, which at a batch of 32 take
 matrices fit in the cache as they are. Numba cannot keep a tile in vector registers, so that part is LLVM code.
 """
 
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from mt_bench.arrays import Array
 from mt_bench.compiling import kernel
 
-_ROWS, _COLUMNS = 4, 16  # eight AVX2 registers; LLVM splits or joins them for other processors
 _MAX_CELLS = 2**15  # of the right operand; past that, BLAS's copies pay for themselves
+# Two units that take four cycles for a product need eight sums in flight. AVX2 has 16 registers of 8 numbers, and
+# AVX-512 has 32 of 16. Numba's cache tells processors apart.
+_HAS_AVX512 = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())
+_ROWS, _NARROW = (8 if _HAS_AVX512 else 4), 16
+_TALL, _WIDE = (8, 32) if _HAS_AVX512 else (6, 16)
 
 
-def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+def _emit_tile(n_rows: int, n_columns: int, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     kinds, (top, first) = signature.args[:3], arguments[3:]
     left, right, out = (context.make_array(k)(context, builder, v) for k, v in zip(kinds, arguments[:3], strict=True))
-    vector, lane = ir.VectorType(ir.FloatType(), _COLUMNS), ir.IntType(32)
-    zeros, all_from_lane_0 = ir.Constant(vector, None), ir.Constant(ir.VectorType(lane, _COLUMNS), None)
+    vector, lane = ir.VectorType(ir.FloatType(), n_columns), ir.IntType(32)
+    zeros, all_from_lane_0 = ir.Constant(vector, None), ir.Constant(ir.VectorType(lane, n_columns), None)
 
     def cell(array: Any, row: Any, column: Any, kind: Any) -> Any:
         down, across = cgutils.unpack_tuple(builder, array.strides)
         offset = builder.add(builder.mul(row, down), builder.mul(column, across))
         return cgutils.pointer_add(builder, array.data, offset, kind.as_pointer())
 
-    rows = [builder.add(top, top.type(at)) for at in range(_ROWS)]
+    rows = [builder.add(top, top.type(at)) for at in range(n_rows)]
     totals = [cgutils.alloca_once(builder, vector) for _ in rows]
     for total in totals:
         builder.store(zeros, total)
@@ -44,25 +50,35 @@ def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> No
         builder.store(builder.load(total), cell(out, row, first, vector), align=4)
 
 
-@intrinsic
-def _tile(_context: Any, left: Any, right: Any, out: Any, top: Any, first: Any) -> Any:
-    """Fill the tile of `out` whose corner is (`top`, `first`)."""
-    if all(array.dtype == numba.float32 for array in (left, right, out)) and right.layout == out.layout == "C":
-        return numba.void(left, right, out, numba.intp, numba.intp), _emit_tile
-    return None
+def _tile_of(n_rows: int, n_columns: int) -> Any:
+    @intrinsic
+    def tile(_context: Any, left: Any, right: Any, out: Any, top: Any, first: Any) -> Any:
+        """Fill the tile of `out` whose corner is (`top`, `first`)."""
+        if all(array.dtype == numba.float32 for array in (left, right, out)) and right.layout == out.layout == "C":
+            return numba.void(left, right, out, numba.intp, numba.intp), partial(_emit_tile, n_rows, n_columns)
+        return None
+
+    return tile
+
+
+_large_tile, _small_tile = _tile_of(_TALL, _WIDE), _tile_of(_ROWS, _NARROW)
 
 
 @kernel(nogil=True)
 def multiply(left: Array, right: Array, out: Array) -> None:
     """Write `left @ right` to `out`. Only `left` may be a transposed view, and the shapes are not checked."""
     n_rows, n_columns = out.shape
-    if n_rows < _ROWS or n_columns < _COLUMNS or right.size > _MAX_CELLS:
+    if n_rows < _ROWS or n_columns < _NARROW or right.size > _MAX_CELLS:
         np.dot(left, right, out)
         return
-    for first in range(0, n_columns, _COLUMNS):
-        for top in range(0, n_rows, _ROWS):
-            # The last tile overlaps the one before it.
-            _tile(left, right, out, min(top, n_rows - _ROWS), min(first, n_columns - _COLUMNS))
+    # Large tiles cover what they can, and small ones the rest. The last of those overlaps the one before it.
+    rows_covered, columns_covered = n_rows - n_rows % _TALL, n_columns - n_columns % _WIDE
+    for first in range(0, columns_covered, _WIDE):
+        for top in range(0, rows_covered, _TALL):
+            _large_tile(left, right, out, top, first)
+    for first in range(0, n_columns, _NARROW):
+        for top in range(rows_covered if first < columns_covered else 0, n_rows, _ROWS):
+            _small_tile(left, right, out, min(top, n_rows - _ROWS), min(first, n_columns - _NARROW))
 
 
 @kernel(nogil=True)
