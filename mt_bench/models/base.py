@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mt_bench.arrays import Array
+from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Decoder, Encoder, Numbers
 from mt_bench.schema.native import NativeEncoder
 from mt_bench.schema.states import States
@@ -53,3 +54,29 @@ class Encoded:
 def states_of(model: Any) -> tuple[States, ...]:
     """The gaps and codes that a model has learnt. One that has none takes filled rows."""
     return getattr(model, "states", ())
+
+
+@dataclass(frozen=True)
+class Filled:
+    """A model of filled rows, as one that can stand beside those that take gaps and codes."""
+
+    schema: Schema
+    model: Model
+
+    def predict(self, rows: Array) -> Array:
+        return self.model.predict(self.schema.impute(rows))
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """With no weight below 0, it keeps any shape of the scores that all its members have."""
+
+    members: tuple[Model, ...]
+    weights: Array
+
+    @property
+    def states(self) -> tuple[States, ...]:
+        return max(map(states_of, self.members), key=len)
+
+    def predict(self, inputs: Any) -> Array:
+        return np.asarray(sum(w * member.predict(inputs) for member, w in zip(self.members, self.weights, strict=True)))

@@ -25,7 +25,7 @@ _HOMES = {
     "tables.options": ("ReadingOptions",),
     "constraints": tuple(kind.__name__ for kind in KINDS),
     "objectives": ("BinaryLogLoss", "MulticlassLogLoss", "SquaredError"),
-    "models.base": ("Constant", "Encoded", "Mean"),
+    "models.base": ("Constant", "Encoded", "Filled", "Mean", "Weighted"),
     "models.dense": ("Networks",),
     "models.fitted": ("FittedClassifier", "FittedModel"),
     "models.grid": ("Axis", "Grid"),
@@ -35,7 +35,9 @@ _HOMES = {
     "models.integral.terms": ("Integral", "Steps", "Terms"),
     "models.lattice": ("CalibratedLattice", "Layout", "Pair", "Rule"),
     "models.learner": ("Learner", "Shares"),
+    "models.lookup": ("Cells", "LookupNetwork", "LookupNetworks"),
     "models.mixture": ("Gaussians",),
+    "models.symmetric": ("Binning", "SymmetricTrees"),
     "models.trees": ("Trees",),
 }
 _HOME_OF = {name: f"mt_bench.{home}" for home, names in _HOMES.items() for name in names}

@@ -55,6 +55,11 @@ class NativeEncoder:
     def categorical(self) -> list[int]:
         return [at for at, c in enumerate(self.schema.columns) if c.kind == "category" and at not in self._chains]
 
+    @cached_property
+    def coded(self) -> list[int]:
+        """The inputs that are not quantities: the categories, and the numbers of states."""
+        return [*self.categorical, *range(len(self.rising) - len(self.marked), len(self.rising))]
+
     def __call__(self, rows: Array, dtype: DTypeLike = float) -> Any:
         plain, further = np.array(self.schema.impute(rows), dtype), []
         numbers = {states.position: states.numbers(self.schema, rows) for states in self.states}

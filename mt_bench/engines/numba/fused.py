@@ -22,7 +22,7 @@ _TINY = np.float32(1e-30)  # the state of an idle weight decays towards subnorma
 
 
 @compiled
-def _row_loss(scores: Array, targets: Array, loss: int) -> float:
+def row_loss(scores: Array, targets: Array, loss: int) -> float:
     """Return one row's loss, and overwrite its scores with the loss's gradient."""
     total, width = 0.0, len(scores)
     if loss in (_MSE, _MAE):
@@ -108,7 +108,7 @@ def train(
             for at in range(len(scores)):
                 scores[at] += state[0, starts[-2] + at]
             weight = weights[picked] * share[step, row]
-            total += weight * _row_loss(scores, targets[picked], loss)
+            total += weight * row_loss(scores, targets[picked], loss)
             for at in range(len(scores)):
                 scores[at] *= weight
         # On the way back, each layer's buffer takes the gradient once its values have been used.

@@ -5,16 +5,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.linalg  # noqa: F401 (Numba multiplies with SciPy's BLAS, which must be loaded before it can be limited)
-from threadpoolctl import ThreadpoolController
 
 from mt_bench.arrays import Array
 from mt_bench.engines.adam import require_finite, shuffled_batches, unflatten
 from mt_bench.engines.numba import fused
+from mt_bench.engines.numba.threads import one_blas_thread
 from mt_bench.models.dense import Activation
 from mt_bench.models.kernels.activations import ACTIVATION_CODES, packed
-
-_thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 class DenseTrainer:
@@ -56,7 +53,7 @@ class DenseTrainer:
         order, share = shuffled_batches(n_rows, min(self._batch_size, n_rows), passes, self._rng)
         inputs, targets, weights = map(packed, (inputs, targets, weights))
         schedule = self._rate * rate_factor, self._decays, self._steps_done
-        with _thread_pools().limit(limits=1, user_api="blas"):  # these matrices are too small to gain from threads
+        with one_blas_thread():
             total = fused.train(
                 self._state, self._sizes, *self._codes, inputs, targets, weights, order, share, *schedule
             )

@@ -20,7 +20,7 @@ def packed(array: Array) -> Array:
 
 
 @compiled
-def _sigmoid(x: np.float32) -> np.float32:
+def sigmoid(x: np.float32) -> np.float32:
     """Right to about 2e-7, and unlike `math.exp` it vectorises. exp(x/8) is (even + odd) / (even - odd), by Padé."""
     t = min(max(x, np.float32(-20)), np.float32(20)) * np.float32(1 / 8)
     even, odd = _ONE + t * t * np.float32(1 / 10), t * (np.float32(1 / 2) + t * t * np.float32(1 / 120))
@@ -42,9 +42,9 @@ def activate(layer: Array, bias: Array, slopes: Array, activation: int) -> None:
         elif activation == _SILU:
             for at in range(len(bias)):
                 x = values[at] + bias[at]
-                gate = _sigmoid(x)
+                gate = sigmoid(x)
                 values[at], slope[at] = x * gate, gate * (_ONE + x * (_ONE - gate))
         else:
             for at in range(len(bias)):
-                y = _TWO * _sigmoid(_TWO * (values[at] + bias[at])) - _ONE
+                y = _TWO * sigmoid(_TWO * (values[at] + bias[at])) - _ONE
                 values[at], slope[at] = y, _ONE - y * y

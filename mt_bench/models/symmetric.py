@@ -1,0 +1,72 @@
+"""A sum of symmetric trees: all nodes of a level ask the same question, so a tree is a small table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mt_bench.arrays import Array
+
+N_BINS, MOST_LEVELS = 256, 8  # a bin and a leaf each fit in a byte
+
+
+@dataclass(frozen=True)
+class Binning:
+    """Features that are whole numbers under `N_BINS`. One input may give several."""
+
+    sources: Array  # (features,) the input that each comes from
+    are_codes: Array  # (features,) whether that input holds categories
+    tables: Array  # (features, N_BINS) each category's bin, or else the bins' ascending upper edges
+    gap_bins: Array  # (features,)
+
+    def __post_init__(self) -> None:
+        """The kernels do not check their indices, and these arrays may come from a file."""
+        count = len(self.sources)
+        shapes = [array.shape for array in (self.sources, self.are_codes, self.tables, self.gap_bins)]
+        if shapes != [(count,), (count,), (count, N_BINS), (count,)] or (self.sources < 0).any():
+            raise ValueError("The arrays do not describe bins.")
+
+    def __call__(self, inputs: Array) -> Array:
+        """Of shape (features, rows)."""
+        from mt_bench.models.kernels.symmetric import find_bins
+
+        if inputs.shape[1] <= self.sources.max(initial=-1):
+            raise ValueError(f"The trees take more than {inputs.shape[1]} inputs.")
+        given = zip((inputs, self.sources, self.are_codes, self.tables, self.gap_bins), "dq?dq", strict=True)
+        return np.asarray(find_bins(*(np.require(array, kind, ["C", "W"]) for array, kind in given)))
+
+
+@dataclass(frozen=True)
+class SymmetricTrees:
+    """`baseline` plus each tree's value at a row's leaf, whose bit n says that the row is above level n's threshold."""
+
+    binning: Binning
+    features: Array  # (trees, levels)
+    thresholds: Array  # (trees, levels) bins
+    values: Array  # (trees, 2 ** levels)
+    baseline: float
+
+    def __post_init__(self) -> None:
+        n_trees, n_levels = self.features.shape
+        if not (
+            n_levels <= MOST_LEVELS
+            and (self.thresholds.shape, self.values.shape) == ((n_trees, n_levels), (n_trees, 2**n_levels))
+            and ((self.features >= 0) & (self.features < len(self.binning.sources))).all()
+        ):
+            raise ValueError("The arrays do not describe symmetric trees.")
+
+    def breaks(self, signs: Array) -> Array:
+        """For each tree, whether it may fall in an input for which `signs` has 1, or rise where it has -1."""
+        level_signs, leaves = signs[self.binning.sources][self.features], np.arange(self.values.shape[1])
+        broken = np.zeros(len(self.values), bool)
+        for level in range(self.features.shape[1]):
+            rises = self.values[:, leaves | 1 << level] - self.values
+            broken |= (rises * level_signs[:, level, None] < 0).any(axis=1)
+        return broken
+
+    def predict(self, inputs: Array) -> Array:
+        from mt_bench.models.kernels.symmetric import add_trees
+
+        totals = np.full(len(inputs), float(self.baseline))
+        given = zip((self.features, self.thresholds, self.values), "iBf", strict=True)
+        add_trees(self.binning(inputs), *(np.require(array, kind, ["C", "W"]) for array, kind in given), totals)
+        return totals[:, None]
