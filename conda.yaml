@@ -14,6 +14,7 @@ dependencies:
       - gurobipy>=14,<15
       - highspy>=1.16,<2
       - jinja2>=3.1,<4
+      - joblib>=1.4
       - lightgbm>=4.7,<5
       - llvmlite>=0.44
       - matplotlib>=3.10,<4

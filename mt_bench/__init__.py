@@ -9,24 +9,32 @@ from mt_bench.version import __version__
 if TYPE_CHECKING:
     from mt_bench.auditing.violations import audit, worst_violations
     from mt_bench.fitting.table import FitResult, fit
+    from mt_bench.methods.blend import BlendClassifier, BlendRegressor
     from mt_bench.methods.common.storage import load_model, save_model
     from mt_bench.methods.constant import ConstantClassifier, ConstantRegressor
     from mt_bench.methods.flow.estimator import MonotonicFlow
     from mt_bench.methods.lattice.estimator import LatticeClassifier, LatticeRegressor
     from mt_bench.methods.mlp import MLPClassifier, MLPRegressor
+    from mt_bench.methods.monotone_net import MonotoneNetClassifier, MonotoneNetRegressor
     from mt_bench.methods.mt.estimator import MovingTargetsClassifier, MovingTargetsRegressor
     from mt_bench.methods.mt_adaptive.estimator import AdaptiveMovingTargetsClassifier, AdaptiveMovingTargetsRegressor
+    from mt_bench.methods.mt_distilled import DistilledClassifier, DistilledRegressor
     from mt_bench.methods.mt_guaranteed import GuaranteedClassifier, GuaranteedRegressor
     from mt_bench.methods.rearranged import RearrangedClassifier, RearrangedRegressor
     from mt_bench.methods.sbr.estimator import SBRClassifier, SBRRegressor
+    from mt_bench.methods.symmetric_trees.estimator import SymmetricTreesClassifier, SymmetricTreesRegressor
     from mt_bench.methods.trees import TreesClassifier, TreesRegressor
     from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
 
 __all__ = [
     "AdaptiveMovingTargetsClassifier",
     "AdaptiveMovingTargetsRegressor",
+    "BlendClassifier",
+    "BlendRegressor",
     "ConstantClassifier",
     "ConstantRegressor",
+    "DistilledClassifier",
+    "DistilledRegressor",
     "FitResult",
     "GuaranteedClassifier",
     "GuaranteedRegressor",
@@ -34,6 +42,8 @@ __all__ = [
     "LatticeRegressor",
     "MLPClassifier",
     "MLPRegressor",
+    "MonotoneNetClassifier",
+    "MonotoneNetRegressor",
     "MonotonicFlow",
     "MovingTargetsClassifier",
     "MovingTargetsRegressor",
@@ -41,6 +51,8 @@ __all__ = [
     "RearrangedRegressor",
     "SBRClassifier",
     "SBRRegressor",
+    "SymmetricTreesClassifier",
+    "SymmetricTreesRegressor",
     "TreesClassifier",
     "TreesRegressor",
     "UMNNClassifier",
@@ -56,15 +68,19 @@ __all__ = [
 # Names are imported on first use, so that `mt-bench --help` answers at once.
 _HOMES = {
     "AdaptiveMovingTargets": "methods.mt_adaptive.estimator",
+    "Blend": "methods.blend",
     "Constant": "methods.constant",
+    "Distilled": "methods.mt_distilled",
     "FitResult": "fitting.table",
     "Guaranteed": "methods.mt_guaranteed",
     "Lattice": "methods.lattice.estimator",
     "MLP": "methods.mlp",
+    "MonotoneNet": "methods.monotone_net",
     "MonotonicFlow": "methods.flow.estimator",
     "MovingTargets": "methods.mt.estimator",
     "Rearranged": "methods.rearranged",
     "SBR": "methods.sbr.estimator",
+    "SymmetricTrees": "methods.symmetric_trees.estimator",
     "Trees": "methods.trees",
     "UMNN": "methods.umnn.estimator",
     "audit": "auditing.violations",

@@ -1,6 +1,7 @@
 """The `mt-bench` command. Each module here is one subcommand, and imports what is heavy only when it runs."""
 
 import argparse
+import gc
 import importlib
 import re
 import sys
@@ -31,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     That is 0 if done, 1 if a job or an audit failed, 2 on bad input, 3 on a fault of the machine, of a service or of
     mt-bench itself, and 130 on Ctrl-C.
     """
+    if argv is None:
+        gc.set_threshold(50_000)  # the collector would otherwise keep walking the libraries as they are imported
     # MLproject passes every parameter, so an empty one stands for the default.
     given = [word for word in (sys.argv[1:] if argv is None else argv) if not re.fullmatch(r"(--[\w-]+=)?", word)]
     status = exit_status(lambda: _execute(given), trains=given[:1] not in (["audit"], ["predict"]))

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mt_bench.cli import console, options, table_options
+from mt_bench import console
+from mt_bench.cli import options, table_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

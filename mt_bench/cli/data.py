@@ -2,7 +2,8 @@
 
 import argparse
 
-from mt_bench.cli import console, options
+from mt_bench import console
+from mt_bench.cli import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from mt_bench.cli import console, options, table_options
+from mt_bench import console
+from mt_bench.cli import options, table_options
 
 _PASSED_ON = (
     "increasing",

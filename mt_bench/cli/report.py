@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from mt_bench.cli import console, options
+from mt_bench import console
+from mt_bench.cli import options
 from mt_bench.workflows.benchmark import report_runs
 
 

@@ -2,7 +2,8 @@
 
 import argparse
 
-from mt_bench.cli import console, options
+from mt_bench import console
+from mt_bench.cli import options
 from mt_bench.workflows.options import Execution
 from mt_bench.workflows.tuning import OUTPUT, Tuning, tune
 

@@ -1,4 +1,4 @@
-"""What `fit` tells the user: what it inferred, and how the model compares with an unconstrained one."""
+"""What `fit` tells the user: what it inferred, and how the model compares with others."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.bench.bootstrap import Estimate, resample
 from mt_bench.constraints.checks import infer_schema, shape_constraints
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.fitting.codes import likely_code_notes
@@ -16,6 +17,8 @@ from mt_bench.listener import Listener
 from mt_bench.models.file import pickled_classes
 from mt_bench.schema.columns import Column
 from mt_bench.words import in_words, number
+
+_FEWEST_COMPARED = 20  # held-out rows, under which a bootstrap says little
 
 
 def show_inferred(table: UserTable, estimator: Any, listener: Listener) -> list[str]:
@@ -88,6 +91,28 @@ def show_comparison(
     scored, audited = (f"a sample of {n:,}" if held > n else f"all {held:,}" for n in counts)
     probed = f" Violations are from probes around {audited}." if shape_constraints(table.constraints) else ""
     listener.say(f"Scores are from {scored} held-out rows.{probed}")
+
+
+def show_members(estimator: Any, listener: Listener) -> None:
+    if records := getattr(estimator, "member_records_", None):
+        members = pd.DataFrame(records)
+        shown = {"member": members["member"], "loss in the inner folds": members["held_out_loss"].map(number)}
+        shown |= {"weight": members["weight"].map("{:.2f}".format), "seconds": members["seconds"].map("{:.1f}".format)}
+        listener.show_table(pd.DataFrame(shown))
+        if members["cut_short"].any():
+            listener.say("Note: the time budget cut training short. For more, give --set blend.time_budget=SECONDS.")
+
+
+def show_gain(losses: Mapping[str, Array], listener: Listener) -> None:
+    """`losses` has each held-out row's, first for the model and then for the one that it is measured against."""
+    (name, ours), (other, theirs) = losses.items()
+    if len(ours) < _FEWEST_COMPARED or not 0 < theirs.sum() < np.inf:
+        return
+    counts = resample(len(ours))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = Estimate.of(ours.sum() / theirs.sum(), counts @ ours / (counts @ theirs))
+    verdict = "better" if ratio.high < 1 else "worse" if ratio.low > 1 else "within the noise"
+    listener.say(f"The loss of {name} is {ratio.shown('.3f')} times that of {other}, with a 95% interval: {verdict}.")
 
 
 def show_claims(table: UserTable, method: str, model: Any, listener: Listener) -> None:

@@ -4,23 +4,26 @@ import copy
 import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mt_bench.bench.evaluation import Examiner, Sample, Unrecorded, train
+from mt_bench.bench.evaluation import Examiner, Recorder, Sample, Unrecorded, train
 from mt_bench.bench.profiles import build_estimator
+from mt_bench.bench.scores import score_rows
 from mt_bench.constraints import Constraint, Decreasing, Increasing
 from mt_bench.constraints.checks import as_constraints
 from mt_bench.datasets.table_task import SplitRule, TableSpec, UserTable, read_table
+from mt_bench.datasets.task import Task
 from mt_bench.datasets.task_file import task_file_of
-from mt_bench.errors import InputError, require_choice, require_number
+from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.files import require_output_file
 from mt_bench.fitting import summary
 from mt_bench.fitting.choosing import Chosen, choose_method
-from mt_bench.listener import Listener, Silent
+from mt_bench.listener import Listener, Silent, listening
 from mt_bench.methods.common.registry import find_method, suite
 from mt_bench.methods.common.storage import save_model
 from mt_bench.schema.special import as_special
@@ -34,6 +37,7 @@ _HELD_OUT = Sample(scored=10_000, probed=1_000)  # so that checking stays cheap 
 class FitResult:
     """`figures` are the model's on the held-out rows, and `baseline` those of unconstrained trees.
 
+    `yardstick` has those of monotone LightGBM, where it can take the constraints and is not the method itself.
     `notes` says what was inferred or looks wrong. A tracked fit has a `run_id` and a `uri` in MLflow.
     """
 
@@ -44,6 +48,7 @@ class FitResult:
     notes: list[str]
     run_id: str = ""
     uri: str = ""
+    yardstick: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 def fit(
@@ -146,7 +151,7 @@ class _Fit:
         self._examiner = Examiner(self.table.task, self.table.split, None, blind=False)
 
     def untracked(self, path: Path | None) -> FitResult:
-        seconds = train(self.chosen.estimator, self._examiner, Unrecorded())
+        seconds = self._train(Unrecorded())
         model = self._labelled()
         if path:
             save_model(model, path)
@@ -167,7 +172,7 @@ class _Fit:
         with parent_run(store, "fit", logged | self._parameters()) as parent:
             recorder = PatientRecorder(store, parent.run_id)
             self.listener.say(f"Training {self.chosen.choice.label} as run {parent.run_id} in {store.shown_uri}")
-            seconds = train(self.chosen.estimator, self._examiner, recorder)
+            seconds = self._train(recorder)
             with kept_on_disk(model := self._labelled(), path, parent.run_id) as saved:
                 result = self._compared(model, seconds)
                 if path and saved == path:
@@ -175,10 +180,17 @@ class _Fit:
                 recorder.require_store()
                 uri = log_model(store, parent.run_id, model, self.table.split.X_train)
                 baseline = {f"unconstrained_{name}": value for name, value in result.baseline.items()}
+                baseline |= {f"lightgbm_{name}": value for name, value in result.yardstick.items()}
                 tags = {"mt_bench.model_uri": uri, "mt_bench.notes": "\n".join(self.notes)[:5000]}
                 recorder.finish(result.figures | baseline, tags)
                 uri = register_model(store, parent.run_id, uri, register) if register else uri
                 return dataclasses.replace(result, run_id=parent.run_id, uri=uri)
+
+    def _train(self, recorder: Recorder) -> dict[str, float]:
+        with listening(self.listener):
+            seconds = train(self.chosen.estimator, self._examiner, recorder)
+        summary.show_members(self.chosen.estimator, self.listener)
+        return seconds
 
     def _parameters(self) -> dict[str, Any]:
         table, choice = self.table, self.chosen.choice
@@ -197,13 +209,27 @@ class _Fit:
         self.table.label(model := copy.copy(self.chosen.estimator))  # the scores need the classes as in training
         return model
 
+    def _rival(self, task: Task, method: str) -> Any:
+        train(rival := build_estimator(task, method, {}, self.seed), self._examiner, Unrecorded())
+        return rival
+
     def _compared(self, model: Any, seconds: dict[str, float]) -> FitResult:
-        table, choice, estimator, (rival,) = self.table, self.chosen.choice, self.chosen.estimator, suite("baseline")
-        free = build_estimator(dataclasses.replace(table.task, constraints=()), rival, {}, self.seed)
-        train(free, self._examiner, Unrecorded())
-        ours, theirs = (self._examiner.figures(each, _HELD_OUT, ["test"]) for each in (estimator, free))
-        counts = len(self._examiner.scored("test", _HELD_OUT).X), _HELD_OUT.probed
-        summary.show_comparison(table, {choice.label: ours, f"unconstrained {rival}": theirs}, counts, self.listener)
+        table, choice, estimator = self.table, self.chosen.choice, self.chosen.estimator
+        (baseline,), (yardstick,), models = suite("baseline"), suite("yardstick"), {choice.label: estimator}
+        if choice.name != yardstick:
+            with suppress(UnsupportedError):
+                models[yardstick] = self._rival(table.task, yardstick)
+        models[free := f"unconstrained {baseline}"] = self._rival(
+            dataclasses.replace(table.task, constraints=()), baseline
+        )
+        figures = {name: self._examiner.figures(each, _HELD_OUT, ["test"]) for name, each in models.items()}
+        held = self._examiner.scored("test", _HELD_OUT)
+        summary.show_comparison(table, figures, (len(held.X), _HELD_OUT.probed), self.listener)
+        measured = figures[yardstick] if choice.name != yardstick and yardstick in models else {}
+        if measured:
+            losses = {name: score_rows(models[name], held.X, held.y)[1]["loss"] for name in (choice.label, yardstick)}
+            summary.show_gain(losses, self.listener)
         is_told = find_method(choice.source).constrained
         summary.show_claims(table, choice.label, estimator if is_told else None, self.listener)
-        return FitResult(model, choice.label, seconds | ours, theirs, [*self.notes, *estimator.missed_bounds_])
+        notes = [*self.notes, *estimator.missed_bounds_]
+        return FitResult(model, choice.label, seconds | figures[choice.label], figures[free], notes, yardstick=measured)

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import require_number
-from mt_bench.methods.common.bagging import UNCHECKED, Bagged, Lesson, library
+from mt_bench.methods.common.bagging import UNCHECKED, Bagged, library
 from mt_bench.methods.common.estimator import Classifier, Regressor
+from mt_bench.methods.common.lesson import Lesson
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData

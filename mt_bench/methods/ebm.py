@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import require_number
-from mt_bench.methods.common.bagging import UNCHECKED, Bagged, Keep, Lesson, library
+from mt_bench.methods.common.bagging import UNCHECKED, Bagged, library
 from mt_bench.methods.common.estimator import Classifier, Regressor, Report
+from mt_bench.methods.common.lesson import Keep, Lesson, Taught
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData
@@ -28,8 +29,8 @@ class _EBM(Bagged):
         require_number("max_rounds", self.max_rounds, 1, whole=True)
         super()._check(data)
 
-    def _teach(self, lesson: Lesson, keep: Keep, report: Report) -> None:
-        """It bags by itself, so it gets all the folds at once."""
+    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
+        """It bags by itself, so it gets all the folds at once, and has no scores of held-out rows."""
         glassbox, data = library(self.package), lesson.data
         bags = np.ones((len(data), len(lesson.folds)), np.int8)
         for bag, (_, held) in zip(bags.T, lesson.folds, strict=True):
@@ -52,8 +53,10 @@ class _EBM(Bagged):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="Missing values detected")  # which its plots do not show
             machine.fit(lesson.inputs, labels, data.weights if np.ptp(data.weights) > 0 else None, bags=bags)
-        keep([Learner(machine, data.objective, machine.classes_.astype(int) if data.objective.classifies else None)])
+        classes = machine.classes_.astype(int) if data.objective.classifies else None
+        keep(model := Learner(machine, data.objective, classes))
         report({"n_terms": len(machine.term_features_)})
+        return Taught(model, np.full_like(lesson.held.targets, np.nan))
 
 
 class EBMRegressor(Regressor, _EBM):

@@ -1,5 +1,6 @@
 """Monotone LightGBM, bagged over inner folds."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import SolverError, require_number
-from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, Lesson, library
+from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, library
 from mt_bench.methods.common.boosters import lightgbm_trees
 from mt_bench.methods.common.estimator import Classifier, Regressor
+from mt_bench.methods.common.lesson import Lesson
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.trees import Trees
+
+_BINNING = threading.Lock()  # a blend trains the folds in threads
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -44,12 +48,12 @@ class LightGBM(Boosted):
     def _member(self, lesson: Lesson, fold: int) -> Trees:
         return self._boost(lesson, fold, self._options(lesson))
 
-    def _boost(self, lesson: Lesson, fold: int, options: Mapping[str, Any]) -> Trees:
-        lightgbm, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
-        if "binned" not in lesson.prepared:  # once for all folds and trials
-            binning = {"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads}
+    def _binned(self, lesson: Lesson) -> Any:
+        """Made once for all folds and trials."""
+        if "binned" not in lesson.prepared:
+            data, binning = lesson.data, {"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads}
             weights = data.weights if np.ptp(data.weights) > 0 else None
-            binned = lightgbm.Dataset(
+            binned = library(self.package).Dataset(
                 lesson.inputs,
                 data.learner_labels,
                 weight=weights,
@@ -57,7 +61,18 @@ class LightGBM(Boosted):
                 params=binning,
             )
             lesson.prepared["binned"] = binned.construct()
-        train, held = (lesson.prepared["binned"].subset(rows.tolist()) for rows in lesson.folds[fold])
+        return lesson.prepared["binned"]
+
+    def _boost(self, lesson: Lesson, fold: int, options: Mapping[str, Any]) -> Trees:
+        lightgbm, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
+        with _BINNING:
+            train, held = (self._binned(lesson).subset(rows.tolist()).construct() for rows in lesson.folds[fold])
+        effort = lesson.effort_for(fold)
+
+        def watch_time(state: Any) -> None:
+            if effort.is_spent:
+                raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
+
         fixed = {
             "objective": "multiclass" if n_outputs > 1 else "binary" if data.objective.classifies else "regression",
             "num_class": n_outputs,
@@ -74,7 +89,7 @@ class LightGBM(Boosted):
         # "advanced" is not monotone on tables with gaps. "basic" is the safest, and about 1% worse.
         for way in ("intermediate", "basic"):
             given = {**options, **fixed, "monotone_constraints_method": way}
-            trees = lightgbm_trees(lightgbm.train(given, train, self.max_trees, [held]))
+            trees = lightgbm_trees(lightgbm.train(given, train, self.max_trees, [held], callbacks=[watch_time]))
             if not (lesson.signs.any() and trees.breaks(lesson.signs).any()):
                 return trees
         raise SolverError("LightGBM grew a tree that is not monotone. Use the method trees.")

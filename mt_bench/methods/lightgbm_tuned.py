@@ -7,9 +7,10 @@ import numpy as np
 
 from mt_bench.errors import require_number
 from mt_bench.methods import lightgbm
-from mt_bench.methods.common.bagging import Keep, Lesson
 from mt_bench.methods.common.estimator import Classifier, Regressor, Report
+from mt_bench.methods.common.lesson import Keep, Lesson, Taught
 from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.base import Mean
 
 _RANDOM_TRIALS = 6  # before the sampler starts to learn
 _LEAST_L2 = 1e-3
@@ -23,7 +24,7 @@ class _Tuned(lightgbm.LightGBM):
         require_number("n_trials", self.n_trials, 1, whole=True)
         super()._check(data)
 
-    def _teach(self, lesson: Lesson, keep: Keep, report: Report) -> None:
+    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -47,9 +48,10 @@ class _Tuned(lightgbm.LightGBM):
             if len(losses) == len(lesson.folds):
                 if not finished or sum(losses) < sum(best):
                     self.best_options_ = options if number else default
-                    keep(members)
+                    keep(kept := Mean(tuple(members)))
                 finished.append(losses)
             report({"trial_loss": loss, "held_out_loss": float(min(map(np.mean, finished)))})
+        return Taught(kept, np.concatenate([lesson.checked_scores(m, fold) for fold, m in enumerate(kept.members)]))
 
 
 def _suggest(trial: Any, default: dict[str, Any]) -> dict[str, Any]:

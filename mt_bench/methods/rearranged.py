@@ -4,23 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError, require_choice
 from mt_bench.methods.common import learners
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.methods.common.frozen import FrozenTaker
 from mt_bench.methods.common.rearrangement import SUPPORT, Rearrangement
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
 from mt_bench.models.grid import Grid
-from mt_bench.models.learner import Learner
-from mt_bench.schema.encoder import Decoder, encoder_for
-from mt_bench.schema.frames import as_table
+from mt_bench.schema.encoder import encoder_for
 
 
-class _Rearranged(ConstrainedEstimator):
+class _Rearranged(FrozenTaker):
     support = SUPPORT
 
     def __init__(
@@ -44,14 +42,10 @@ class _Rearranged(ConstrainedEstimator):
     def _rearrangement(self) -> Rearrangement:
         return Rearrangement(self.schema_, self.constraints_, self.grid_budget, self.n_knots)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, special: Any) -> TrainingData:
-        self._categoricals = [name for name, dtype in as_table(X).dtypes.items() if dtype == "category"]
-        return super()._prepare(X, y, sample_weight, special)
-
     def _check(self, data: TrainingData) -> None:
         require_choice("scaling", self.scaling, ("auto", "standard", "minmax", None))
         if isinstance(self.estimator, FrozenEstimator):
-            self._fitted_already(data)
+            self._fitted_already()
         else:
             learners.new_learner(self.estimator, data.objective, np.random.default_rng(0))
         self._rearrangement.check()
@@ -59,7 +53,7 @@ class _Rearranged(ConstrainedEstimator):
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         with self._rearrangement.after(self, data, rng):
             if isinstance(self.estimator, FrozenEstimator):
-                self.estimator_, self.model_ = self.estimator, self._fitted_already(data)
+                self.estimator_, self.model_ = self.estimator, self._fitted_already()
             else:
                 self._train(data, rng, report)
 
@@ -84,22 +78,10 @@ class _Rearranged(ConstrainedEstimator):
             known = data.labelled()
             keep(learners.teach(learner, encoder(known.rows, float), known.targets, known.weights, rng))
 
-    def _fitted_already(self, data: TrainingData) -> Encoded:
-        """The user's fitted model, which reads the user's columns and answers in the user's labels."""
-        fitted, classes = self.estimator.estimator, None
+    def _fitted_already(self) -> Encoded:
         if self.scaling not in ("auto", None):
             raise InputError("A FrozenEstimator gets the columns as they are. Leave scaling at 'auto'.")
-        if is_classifier(fitted) != data.objective.classifies:
-            kind = "Classifier" if is_classifier(fitted) else "Regressor"
-            raise InputError(f"The frozen {type(fitted).__name__} is a {kind.lower()}. Use Rearranged{kind}.")
-        if data.objective.classifies:
-            ours, theirs = self.classes_.tolist(), np.asarray(fitted.classes_).tolist()
-            if set(ours) != set(theirs):
-                raise InputError(f"The frozen model has the classes {theirs}, but y has {ours}. Pass its own labels.")
-            classes = np.array([ours.index(label) for label in theirs])
-        plain = tuple(c.name for c in self.schema_.columns if c.categories and c.name not in self._categoricals)
-        decoder = Decoder(self.schema_, plain, as_array=not self._by_name)
-        return Encoded(decoder, Learner(fitted, data.objective, classes, in_labels=True))
+        return self._frozen_model(self.estimator.estimator, "Rearranged")
 
     def _released_model(self, state: dict[str, Any]) -> Grid:
         learner = learners.as_model(state["estimator_"], state["objective_"], named=isinstance(state["estimator"], str))

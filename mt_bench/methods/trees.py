@@ -69,7 +69,7 @@ class _Trees(ConstrainedEstimator):
             learning_rate=self.learning_rate,
             max_iter=self.max_iter,
             max_leaf_nodes=self.max_leaf_nodes,
-            min_samples_leaf=self.min_samples_leaf,
+            min_samples_leaf=min(self.min_samples_leaf, max(len(train) // 4, 1)),  # or a tiny table gets no split
             l2_regularization=self.l2_regularization,
             early_stopping=True,
             n_iter_no_change=self.patience,

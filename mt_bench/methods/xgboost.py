@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import SolverError, require_number
-from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, Lesson, library
+from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, library
 from mt_bench.methods.common.boosters import xgboost_trees
 from mt_bench.methods.common.estimator import Classifier, Regressor
+from mt_bench.methods.common.lesson import Lesson
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.bench.bootstrap import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.bench.job import Result
-from mt_bench.reporting.bootstrap import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.tracking.reading import Logged
 
 PUBLISHED_BLOCKS = 200

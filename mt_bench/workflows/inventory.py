@@ -26,7 +26,11 @@ def show_inventory(listener: Listener) -> None:
     methods = [*registry.all_methods().values(), *installed]
     described = [(method.name, method.description) for method in methods]
     listener.show_table(pd.DataFrame(described, columns=["method", "description"]), "Methods")
-    listener.show_table(support_table(installed), "What each method does with each constraint")
+    claims = [
+        {"method": name, **{claim: ", ".join(own.index[own == claim]) for claim in ("guaranteed", "encouraged")}}
+        for name, own in support_table(installed).set_index("constraint").items()
+    ]
+    listener.show_table(pd.DataFrame(claims), "What each method does with each constraint; it refuses any other")
     baselines = [method.name for method in methods if not (method.constrained or method.density)]
     listener.say(f"{', '.join(baselines)} are baselines: they are given no constraint, and are audited all the same.")
     for problem in problems:

@@ -1,31 +1,27 @@
-"""What the rivals share: inputs in their native form, and a member for each inner fold, which also stops it."""
+"""Methods that train a member on each inner fold, and stop it by the rows that the fold holds out."""
 
 import importlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
 from mt_bench.errors import UnsupportedError, require_number
-from mt_bench.methods.common.directions import column_directions, order_flags, require_whole_ranges
+from mt_bench.methods.common.directions import require_whole_ranges
+from mt_bench.methods.common.effort import Effort, default_threads
 from mt_bench.methods.common.estimator import ConstrainedEstimator
+from mt_bench.methods.common.lesson import Keep, Lesson, Taught, native_encoder
 from mt_bench.methods.common.support import SupportTable
 from mt_bench.methods.common.table_estimator import Report
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded, Mean, Model
 from mt_bench.models.trees import load_kernels
-from mt_bench.schema.native import NativeEncoder
-from mt_bench.schema.states import states_in
 
 CHECKED: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered), "guaranteed")
 UNCHECKED: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered), "encouraged")
 SMALL_TABLE = 3000  # training rows under which trees are smaller by default
-
-Fold = tuple[Array, Array]
-Keep = Callable[[Sequence[Model]], None]
 
 
 def library(name: str) -> Any:
@@ -39,27 +35,11 @@ def library(name: str) -> Any:
         ) from None
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """All labelled rows as a library takes them. `signs` has 1 or -1 for each input in which it must rise or fall."""
-
-    data: TrainingData
-    inputs: Any
-    signs: Array
-    categorical: list[int]
-    folds: list[Fold]
-    seed: int
-    prepared: dict[str, Any] = field(default_factory=dict)  # what a library makes once for all its members
-
-    def loss(self, member: Model, rows: Array) -> float:
-        return self.data.take(rows).loss(member.predict(self.inputs.take(rows, axis=0)))
-
-
 @dataclass(kw_only=True, repr=False, eq=False)
 class Bagged(ConstrainedEstimator):
     """The mean of the members' scores, which is monotone if each of them is."""
 
-    package: ClassVar[str]
+    package: ClassVar[str] = ""
     takes_table: ClassVar[bool] = False
     learns_states = True
 
@@ -70,32 +50,56 @@ class Bagged(ConstrainedEstimator):
     def _check(self, data: TrainingData) -> None:
         require_number("n_folds", self.n_folds, 2, whole=True)
         require_whole_ranges(self.constraints_, f"{self._name} is")
-        library(self.package)
+        if self.package:
+            library(self.package)
+
+    def _effort(self) -> Effort:
+        return Effort()
+
+    def _lesson(self, data: TrainingData, rng: np.random.Generator) -> Lesson:
+        effort, data = self._effort(), data.labelled()
+        encoder, signs = native_encoder(self.schema_, self.constraints_, data.unfilled, as_table=self.takes_table)
+        return Lesson.of(data, encoder, signs, self.n_folds, rng, effort)
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        data, directions = data.labelled(), column_directions(self.schema_, self.constraints_)
-        states = states_in(self.schema_, data.unfilled)
-        # NaN alone would merge a column's states, and in a constrained column tie them to one end of its scale.
-        marked = tuple(own for own in states if own.count > 1 or own.position in directions)
-        encoder = NativeEncoder(
-            self.schema_, order_flags(self.schema_, self.constraints_), states, marked, self.takes_table
-        )
-        signs = encoder.rising.astype(int)
-        signs[list(directions)] = list(directions.values())
-        folds = data.folds(self.n_folds, rng)
-        lesson = Lesson(data, encoder(data.unfilled), signs, encoder.categorical, folds, int(rng.integers(2**31 - 100)))
-        self._teach(lesson, lambda members: setattr(self, "model_", Encoded(encoder, Mean(tuple(members)))), report)
+        lesson = self._lesson(data, rng)
 
-    def _teach(self, lesson: Lesson, keep: Keep, report: Report) -> None:
-        """Call `keep` with the members so far, before each `report`."""
-        members = []
-        for number, (_, held) in enumerate(lesson.folds):
-            members.append(self._member(lesson, number))
-            keep(members)
-            report({"held_out_loss": lesson.loss(members[-1], held)})
+        def keep(model: Model) -> None:
+            self.model_ = Encoded(lesson.encoder, model)
+
+        keep(self.teach(lesson, keep, report).model)
+
+    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
+        """Call `keep` with the model so far, before each `report`."""
+
+        def trained(fold: int) -> Taught:
+            member = self._member(lesson, fold)
+            return Taught(member, lesson.checked_scores(member, fold))
+
+        members, scores = [], []
+        for fold, (member, own) in enumerate(lesson.effort.map(trained, range(len(lesson.folds)))):
+            members.append(member)
+            scores.append(own)
+            keep(Mean(tuple(members)))
+            report({"held_out_loss": lesson.data.take(lesson.checked[fold]).loss(own)})
+        return Taught(Mean(tuple(members)), np.concatenate(scores))
 
     def _member(self, lesson: Lesson, fold: int) -> Model:
         raise NotImplementedError
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Threaded(Bagged):
+    """Its members train on `n_threads` cores, by default on all. That changes no result."""
+
+    n_threads: int | None = None
+
+    def _check(self, data: TrainingData) -> None:
+        require_number("n_threads", 1 if self.n_threads is None else self.n_threads, 1, 1024, whole=True)
+        super()._check(data)
+
+    def _effort(self) -> Effort:
+        return Effort(self.n_threads or default_threads())
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -31,6 +31,8 @@ from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.objectives import Objective, SquaredError
 from mt_bench.objectives.log_loss import log_loss_for
 
+_SHARED_WITH_PARTS = ("schema_", "objective_", "classes_", "n_features_in_", "_by_name", "_categoricals")
+
 
 class ConstrainedEstimator(TableEstimator):
     """A method lists in `support` the constraints that it honours, and its `_fit` leaves a model of rows in `model_`.
@@ -41,6 +43,7 @@ class ConstrainedEstimator(TableEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {}
     objective_: Objective
     learns_states: ClassVar[bool] = False  # whether it trains on `data.unfilled`, so that gaps and codes stay apart
+    keeps_guarantees_if_stopped: ClassVar[bool] = False  # by an exception from the callback
     _is_training = False
 
     @classmethod
@@ -108,7 +111,21 @@ class ConstrainedEstimator(TableEstimator):
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[known] = known_targets
         data = TrainingData(rows, targets, weights, self.objective_, None if rows is unfilled else unfilled)
-        data = data.take(weights > 0)
+        self._accept(data := data.take(weights > 0))
+        return data
+
+    def join(self, whole: "ConstrainedEstimator", data: TrainingData) -> Self:
+        """Become a part of another one, with its columns, its objective and, unless a baseline, its constraints."""
+        self.__dict__.update({name: value for name, value in vars(whole).items() if name in _SHARED_WITH_PARTS})
+        self.constraints_ = whole.constraints_ if self.support else []
+        self._accept(data)
+        return self
+
+    def fit_part(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        """Fit an estimator that has joined another, on that one's rows or on some of them."""
+        self._fit(data, rng, self._start_history(lambda _, record: report(record)))
+
+    def _accept(self, data: TrainingData) -> None:
         for constraint in self.constraints_:
             if self.support_of(constraint) == "unsupported":
                 raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use Moving Targets or SBR.")
@@ -120,7 +137,6 @@ class ConstrainedEstimator(TableEstimator):
             if isinstance(constraint, PopulationConstraint):
                 data.totals(constraint, self.schema_)
         self._check(data)
-        return data
 
     @property
     def _name(self) -> str:

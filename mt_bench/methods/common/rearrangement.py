@@ -67,7 +67,7 @@ class Rearrangement:
             raise (InputError if self.grid_budget or self.n_knots else UnsupportedError)(
                 f"The grid needs at least {needed} points for each row, over the grid_budget of {budget:,}. "
                 f"Raise grid_budget (up to {MAX_GRID:,}; prediction slows in proportion), "
-                f"{'lower n_knots, ' * bool(self.n_knots)}or use the trees or umnn method, which need no grid."
+                f"{'lower n_knots, ' * bool(self.n_knots)}or use the blend or mt-distilled method, which need no grid."
             )
 
     def grid(self, model: Encoded, data: TrainingData, rng: np.random.Generator) -> Grid:

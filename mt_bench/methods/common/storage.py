@@ -56,7 +56,7 @@ def _is_ours(kind: Any) -> bool:
 
 
 def _described(estimator: Any, writer: Writer) -> dict[str, Any]:
-    kind, parameters = type(estimator), writer.write(estimator.get_params(deep=False))
+    kind, parameters = type(estimator), writer.write(estimator.saved_parameters())
     return {"module": kind.__module__.removeprefix(_PACKAGE), "class": kind.__name__, "parameters": parameters}
 
 

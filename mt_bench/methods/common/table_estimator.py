@@ -38,6 +38,10 @@ class TableEstimator(BaseEstimator):
                     state["model_"] = model
         super().__setstate__(state)
 
+    def saved_parameters(self) -> dict[str, Any]:
+        """The options, as a model file holds them."""
+        return dict(self.get_params(deep=False))
+
     def _released_model(self, state: dict[str, Any]) -> Any:
         """`model_`, from the attributes that model format 1 pickled in its place. It takes them out of `state`."""
 

@@ -37,6 +37,7 @@ class _Lattice(ConstrainedEstimator):
         kinds.MonotonicDominance: "encouraged",
         kinds.JointMonotonic: "encouraged",
     }
+    keeps_guarantees_if_stopped = True
     model_: CalibratedLattice
 
     def __init__(

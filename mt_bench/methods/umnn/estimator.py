@@ -33,6 +33,7 @@ class _UMNN(ConstrainedEstimator):
         Curved: "guaranteed",
         Ordered: "guaranteed",
     }
+    keeps_guarantees_if_stopped = True
     model_: IntegralNetworks
 
     def __init__(

@@ -1,0 +1,214 @@
+"""Networks and boosters on shared inner folds, mixed with weights that are chosen out of fold."""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mt_bench import constraints as kinds
+from mt_bench import listener
+from mt_bench.arrays import Array
+from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
+from mt_bench.methods.common.bagging import Bagged, Threaded
+from mt_bench.methods.common.effort import Effort, default_threads
+from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.methods.common.lesson import Lesson, Taught
+from mt_bench.methods.common.mixing import mix_weights, mixed
+from mt_bench.methods.common.parts import for_unfilled_rows, name_of, part_for
+from mt_bench.methods.common.record import Method, Parameters, Situation
+from mt_bench.methods.common.registry import find_method
+from mt_bench.methods.common.space import Dimension
+from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.models.base import Encoded, Model, Weighted
+
+# By default, the members are those of the first group in which any can guarantee all the constraints.
+_FOR_DIRECTIONS, _FOR_SHAPES = ("symmetric-trees", "monotone-net", "lightgbm"), ("lattice", "umnn")
+_GUARANTEED = ("Increasing", "Decreasing", "Ordered", "Concave", "Convex", "RangeDominance", "Edgeworth", "Trapezoid")
+
+
+class _Member(NamedTuple):
+    name: str
+    model: Model  # of the lesson's inputs, or else of rows
+    takes_inputs: bool
+    scores: Array
+    seconds: float
+    was_cut_short: bool
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Blend(Threaded):
+    support = {getattr(kinds, name): "guaranteed" for name in _GUARANTEED}  # noqa: RUF012
+
+    members: Sequence[Any] | None = None
+    time_budget: float | None = 600.0
+    verbose: bool = False
+
+    def _check(self, data: TrainingData) -> None:
+        if self.time_budget is not None:
+            require_number("time_budget", self.time_budget, 0, above=True)
+        require_choice("verbose", self.verbose, (False, True))
+        super()._check(data)
+        self._parts(data)
+
+    def _parts(self, data: TrainingData) -> list[tuple[str, ConstrainedEstimator]]:
+        if self.members is not None:
+            if not isinstance(self.members, list | tuple) or not self.members:
+                raise InputError(f"members must be a list such as [lightgbm, monotone-net], not {self.members!r}.")
+            return [(name_of(given), self._part(given, data)) for given in self.members]
+        refusals = []
+        for group in (_FOR_DIRECTIONS, _FOR_SHAPES):
+            parts = []
+            for name in group:
+                try:
+                    parts.append((name, self._part(name, data)))
+                except UnsupportedError as error:
+                    refusals.append(f"{name}: {error}")
+            if parts:
+                return parts
+        raise UnsupportedError(f"No member of a blend can guarantee all these constraints. {' '.join(refusals[-2:])}")
+
+    def _part(self, given: Any, data: TrainingData) -> ConstrainedEstimator:
+        part = part_for(self, given, data, "member", **_member_options(name_of(given), len(data)))
+        for constraint in self.constraints_:
+            if part.support_of(constraint) != "guaranteed":
+                raise UnsupportedError(f"The member {name_of(given)} does not guarantee {constraint}. Leave it out.")
+        return part
+
+    def _effort(self) -> Effort:
+        return Effort(self.n_threads or default_threads(), time.monotonic() + (self.time_budget or math.inf))
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        lesson, parts, members = self._lesson(data, rng), self._parts(data), list[_Member]()
+        with listener.current(verbose=self.verbose).progress("Blending", len(parts)) as advance:
+            for number, (name, part) in enumerate(parts):
+                if members and lesson.effort.is_spent:
+                    advance(f"{name}: left out, as the time budget is spent")
+                    continue
+                members.append(
+                    _trained(name, part, replace(lesson, effort=lesson.effort.part(1 / (len(parts) - number))), rng)
+                )
+                loss = self._keep(lesson, members)
+                advance(name + ": cut short by the time budget" * members[-1].was_cut_short)
+                report({"member_loss": lesson.held.loss(members[-1].scores), "held_out_loss": loss})
+
+    def _keep(self, lesson: Lesson, members: list[_Member]) -> float:
+        """Mix the members so far, and return the held-out loss of that."""
+        weights = mix_weights(lesson.held, scores := [member.scores for member in members])
+        used = [(member, weight) for member, weight in zip(members, weights, strict=True) if weight]
+        models = [(member.model, weight) for member, weight in used if not member.takes_inputs]
+        if shared := [(member.model, weight) for member, weight in used if member.takes_inputs]:
+            models.append((Encoded(lesson.encoder, _weighted(shared)), 1.0))  # so that a row is encoded once
+        self.model_ = _weighted(models)
+        unit = lesson.data.objective.unit**2  # from the loss of standardised labels to the user's
+        self.member_records_ = [
+            {
+                "member": member.name,
+                "held_out_loss": unit * lesson.held.loss(member.scores),
+                "weight": float(weight),
+                "seconds": member.seconds,
+                "cut_short": member.was_cut_short,
+            }
+            for member, weight in zip(members, weights, strict=True)
+        ]
+        return lesson.held.loss(mixed(scores, weights))
+
+    @property
+    def members_(self) -> pd.DataFrame:
+        """Each member's squared error or log loss on the rows that it did not train on, its weight, and its time."""
+        return pd.DataFrame(self.member_records_)
+
+
+def _member_options(name: str, n_rows: int) -> Parameters:
+    if name == "lightgbm":  # on a large table it is the slowest member by far, so it takes fewer and longer steps
+        haste = max(n_rows / 20_000, 1) ** 0.3
+        return {"learning_rate": min(0.05 * haste, 0.3), "max_trees": round(1500 / haste)}
+    if name == "monotone-net":  # the boosters already supply what its sharp recipe would
+        return {"recipes": ["smooth", "fine", "plain"]}
+    return {"n_networks": 1} if name == "umnn" else {}  # the folds are its bag
+
+
+def _weighted(pairs: list[tuple[Model, float]]) -> Weighted:
+    return Weighted(tuple(model for model, _ in pairs), np.array([weight for _, weight in pairs]))
+
+
+def _trained(name: str, part: ConstrainedEstimator, lesson: Lesson, rng: np.random.Generator) -> _Member:
+    started = time.monotonic()
+    if takes_inputs := isinstance(part, Bagged) and not part.takes_table:
+        model, scores = part.teach(lesson, lambda _: None, lambda _: None)
+    else:
+        model, scores = _fold_by_fold(part, lesson, rng)
+    return _Member(name, model, takes_inputs, scores, time.monotonic() - started, lesson.effort.is_spent)
+
+
+def _fold_by_fold(part: ConstrainedEstimator, lesson: Lesson, rng: np.random.Generator) -> Taught:
+    """For a method that does not bag by itself. Its model takes rows."""
+    models, scores = [], []
+    for fold, (train, _) in enumerate(lesson.folds):
+        effort = lesson.effort.part(1 / (len(lesson.folds) - fold))
+
+        def watch_time(record: dict[str, float], effort: Effort = effort) -> None:
+            if effort.is_spent and part.keeps_guarantees_if_stopped:
+                raise _OutOfTimeError
+
+        with suppress(_OutOfTimeError):
+            part.fit_part(lesson.data.take(train), rng, watch_time)
+        models.append((for_unfilled_rows(part), 1 / len(lesson.folds)))
+        scores.append(models[-1][0].predict(lesson.data.unfilled[lesson.checked[fold]]))
+    return Taught(_weighted(models), np.concatenate(scores))
+
+
+class BlendRegressor(Regressor, _Blend):
+    """A weighted mean of models that each guarantee the constraints, and so a model that does.
+
+    The `members` are names of methods, or our estimators. By default they are "symmetric-trees", "monotone-net" and
+    "lightgbm", or "lattice" and "umnn" where other shapes are declared. Each trains on the same `n_folds` inner folds,
+    and the held-out rows choose the weights: see `members_`. After about `time_budget` seconds, training stops with
+    what it has. `verbose` shows a progress bar.
+
+    >>> from mt_bench.constraints import Increasing
+    >>> X = np.linspace(0, 9, 200)[:, None]
+    >>> model = BlendRegressor(constraints=[Increasing(0)], random_state=0).fit(X, np.sqrt(X[:, 0]))
+    >>> model.predict([[1.0], [4.0]]).round(1).tolist(), model.members_["member"].tolist()
+    ([1.0, 2.0], ['symmetric-trees', 'monotone-net', 'lightgbm'])
+    """
+
+
+class BlendClassifier(Classifier, _Blend):
+    """The classifier that matches `BlendRegressor`. It mixes the log-odds."""
+
+
+def _settings(situation: Situation) -> Parameters:
+    return {"n_folds": 3} if situation.profile == "quick" else {}
+
+
+def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
+    yield Dimension("n_folds", (3, 5, 8))
+
+
+def _warm_up(parameters: Mapping[str, Any]) -> None:
+    for name in _FOR_DIRECTIONS:
+        with suppress(UnsupportedError):
+            find_method(name).warm_up({})  # type: ignore[misc]
+
+
+METHOD = Method(
+    "blend",
+    "Monotone networks and boosters, mixed out of fold",
+    regressor=BlendRegressor,
+    classifier=BlendClassifier,
+    settings=_settings,
+    space=_space,
+    warm_up=_warm_up,
+    suites=("field",),
+    position=108,
+    fit_rank=5,
+)

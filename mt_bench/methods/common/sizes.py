@@ -1,0 +1,19 @@
+"""How large a lookup network is for a number of training rows. These are smooth powers, so no row count is a cliff."""
+
+
+def width(nominal: int, n_rows: int) -> int:
+    """In whole vector registers."""
+    return 16 * max(round(nominal * (n_rows / 10_000) ** 0.1 / 16), 1)
+
+
+def n_ramps(n_rows: int, n_inputs: int) -> int:
+    """Each step updates all ramps, so a very wide table gets fewer."""
+    return round(min(5 * n_rows**0.2, 4 + 10_000 / n_inputs))
+
+
+def batch(n_rows: int) -> int:
+    return 8 * max(round(5 * n_rows**0.35 / 8), 1)
+
+
+def most_steps(n_rows: int) -> int:
+    return round(130 * n_rows**0.35)

@@ -1,0 +1,128 @@
+"""Boosting symmetric trees under monotone constraints."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.utils import Tags
+
+from mt_bench.arrays import Array
+from mt_bench.engines.numba import boosting
+from mt_bench.errors import SolverError, require_number
+from mt_bench.methods.common.bagging import CHECKED, Threaded
+from mt_bench.methods.common.estimator import Classifier, Regressor, Report
+from mt_bench.methods.common.lesson import Keep, Lesson, Taught
+from mt_bench.methods.common.lockstep import Pace, Stage, train_together
+from mt_bench.methods.common.training_data import TrainingData, require_one_output
+from mt_bench.methods.symmetric_trees.binning import Feature, binning_of, ranked_categories, shared_features
+from mt_bench.models.base import Mean
+from mt_bench.models.symmetric import MOST_LEVELS, SymmetricTrees
+
+_ROW_SHARE, _MOST_COLUMNS = 0.7, 0.8  # that a tree's splits are chosen on
+_PLENTY = 40_000  # rows, past which that share shrinks
+_NOISE = 1.0  # on a split's gain, in units of what chance alone would gain
+
+
+class _Course:
+    """One fold's trees on their way."""
+
+    def __init__(self, options: "_Symmetric", lesson: Lesson, fold: int, shared: list[Feature], bins: Array) -> None:
+        data, train, self._rng = lesson.data, lesson.folds[fold][0], np.random.default_rng([lesson.seed, fold])
+        own = list(ranked_categories(lesson, train))
+        self._binning = binning_of(shared + own)
+        bins = np.concatenate([bins, binning_of(own)(lesson.inputs)]) if own else bins
+        self._baseline = float(data.objective.intercept(data.targets[train], data.weights[train])[0])
+        self._train, self._held = (
+            boosting.Rows(bins.take(rows, axis=1), np.full(len(rows), self._baseline))
+            for rows in (train, lesson.checked[fold])
+        )
+        self._labels = data.targets[train, 0].astype(np.float32), data.weights[train].astype(np.float32)
+        self._n_bins = bins.max(axis=1).astype(np.int64) + 1
+        self._signs, usable = lesson.signs[self._binning.sources], np.count_nonzero(self._n_bins > 1)
+        self._settings = boosting.Settings(
+            is_binary=data.objective.classifies,
+            rate=float(options.learning_rate),
+            l2=options.l2 * (0.25 if data.objective.classifies else 1.0),  # a class has at most that curvature
+            noise=_NOISE,
+            fade=float(options.fade),
+            row_share=_ROW_SHARE * min(math.sqrt(_PLENTY / len(train)), 1),
+            n_columns=math.ceil(min(_MOST_COLUMNS * usable, 4 * math.sqrt(usable))),
+        )
+        # A depth between two whole numbers is shared out among the folds.
+        depth = options.depth or math.floor(math.log2(len(train)) / 2 - 0.3 + (fold + 0.5) / len(lesson.folds))
+        depth = min(max(depth, 1), MOST_LEVELS)
+        self._trees: tuple[Array, ...] = (
+            np.zeros((0, depth), np.int32),
+            np.zeros((0, depth), np.uint8),
+            np.zeros((0, 2**depth), np.float32),
+        )
+
+    def advance(self, steps: int) -> tuple[SymmetricTrees, Array]:
+        # These are copies, so the earlier members keep their values when trees are revisited.
+        features, thresholds, values = self._trees = tuple(np.pad(part, [(0, steps), (0, 0)]) for part in self._trees)
+        if self._settings.n_columns:
+            rows, seed = (self._train, self._held, *self._labels), int(self._rng.integers(2**31))
+            boosting.boost(*rows, self._n_bins, self._signs, self._settings, seed, *self._trees, len(values) - steps)
+        trees = SymmetricTrees(self._binning, features, thresholds, values, self._baseline)
+        return trees, self._held.scores[:, None].copy()
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Symmetric(Threaded):
+    support = CHECKED
+
+    depth: int | None = None
+    learning_rate: float = 0.15
+    fade: float = 0.4
+    l2: float = 3.0
+    max_trees: int = 1500
+
+    def _check(self, data: TrainingData) -> None:
+        require_one_output(data, "symmetric trees")
+        require_number("depth", 1 if self.depth is None else self.depth, 1, MOST_LEVELS, whole=True)
+        require_number("learning_rate", self.learning_rate, 0, 1, above=True)
+        require_number("fade", self.fade, 0, 1)
+        require_number("l2", self.l2, 0, above=True)
+        require_number("max_trees", self.max_trees, 1, 100_000, whole=True)
+        super()._check(data)
+
+    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
+        shared = shared_features(lesson, np.random.default_rng(lesson.seed))
+        bins = binning_of(shared)(lesson.inputs)
+        courses = [_Course(self, lesson, fold, shared, bins) for fold in range(len(lesson.folds))]
+
+        def on_check(best: Stage, latest: Stage) -> None:
+            keep(Mean(best.members))
+            report({"trees": latest.steps, "held_out_loss": latest.loss})
+
+        pace = Pace(self.max_trees, stride=0.1, patience=0.25)
+        best = train_together(courses, lesson.held, pace, lesson.effort, on_check)
+        if any(member.breaks(lesson.signs).any() for member in best.members):
+            raise SolverError("A symmetric tree is not monotone. Use the method lightgbm, and please report this.")
+        self.n_trees_ = best.steps
+        return Taught(Mean(best.members), best.scores)
+
+
+class SymmetricTreesRegressor(Regressor, _Symmetric):
+    """Boosted trees in which each level has one split, and whose leaves are projected to be monotone.
+
+    A monotone tree cannot take back what an earlier one overdid. So with each new tree, an earlier one loses the share
+    `fade` of its values and is fitted again. docs/blend.md explains the design.
+    """
+
+
+class SymmetricTreesClassifier(Classifier, _Symmetric):
+    """The binary classifier that matches `SymmetricTreesRegressor`."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+@functools.cache
+def load_kernels() -> None:
+    """Compile the kernels or read them from disk, so that no fit is timed with that."""
+    column = np.arange(12.0)
+    SymmetricTreesRegressor(max_trees=1, n_threads=1, random_state=0).fit(column[:, None], column).predict([[0]])
