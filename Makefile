@@ -7,7 +7,7 @@ STORE = $${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}
 export MLFLOW_DISABLE_TELEMETRY := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test test-slow lint ui dashboard speed field leaderboard population reproduction setup
+.PHONY: run test test-slow test-all lint ui dashboard speed field leaderboard population reproduction setup
 
 run: $(READY)
 	@# mlflow run would create the database itself, but not safely against a second run or a kill.
@@ -15,11 +15,15 @@ run: $(READY)
 	$(BIN)/mlflow run . --env-manager local $(if $(MLFLOW_EXPERIMENT_NAME)$(MLFLOW_EXPERIMENT_ID),,--experiment-name mt-bench) $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow and not thorough" $(ARGS)
 
 # These start real processes and servers. Some need PostgreSQL, and the git history.
 test-slow: $(READY)
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow $(ARGS)
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "slow and not thorough" $(ARGS)
+
+# With the further seeds and variants that CI has no time for.
+test-all: test test-slow
+	$(BIN)/pytest -q -n 2 --dist worksteal -m thorough $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 
+gc.set_threshold(50_000)  # as the command does
 os.environ["MT_BENCH_OFFLINE"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):

@@ -24,6 +24,7 @@ def test_the_example_files_are_the_documented_ones(root):
     assert (root / "examples/loans.yaml").read_text() in (root / "docs/tutorial.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="the tutorial sends its request with curl")
 def test_the_tutorial_runs_through_to_a_served_answer(root, monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])

@@ -19,7 +19,12 @@ def can_do(method, task):
     return not method.constrained or all(method.support_for(type(c)) != "unsupported" for c in task.constraints)
 
 
-@pytest.mark.parametrize("name", catalogue.built_in_tasks())
+WIDEST = ("blog", "blog-fixed", "crime", "dota2")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.thorough] * (name in WIDEST)) for name in catalogue.built_in_tasks()]
+)
 def test_every_profile_gives_every_method_valid_parameters_and_only_those_that_cannot_refuse(name, task_data):
     task, split = task_data(name)
     few = Split(split.X_train[:500], split.y_train[:500], split.X_test, split.y_test)

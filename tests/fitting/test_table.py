@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import mt_bench
+from mt_bench import console
 from mt_bench.cli import main
 from mt_bench.errors import InputError
 
@@ -50,3 +51,19 @@ def test_the_function_and_the_command_give_the_same_model(table, empty_store):
 def test_a_bad_argument_is_named(table, arguments, cause):
     with pytest.raises(InputError, match=cause):
         mt_bench.fit(table, **{"target": "y"} | arguments)
+
+
+def test_the_default_is_the_blend_and_is_measured_against_lightgbm(table, capsys):
+    result = mt_bench.fit(table, "y", increasing="x", profile="quick", listener=console)
+    alone = mt_bench.fit(table, "y", increasing="x", method="lightgbm")
+    assert (result.method, result.figures["max_violation"], alone.yardstick) == ("blend", 0, {})
+    assert result.yardstick["test_mse"] == alone.figures["test_mse"]
+    printed, ratio = capsys.readouterr().out, result.figures["test_mse"] / alone.figures["test_mse"]
+    assert f"The loss of blend is {ratio:.3f} (" in printed
+    assert "[2/3] monotone-net" in printed and "loss in the inner folds" in printed
+
+
+def test_a_setting_for_the_released_default_still_chooses_it(table):
+    settings = ["mt-guaranteed.n_iter=2", "mt-guaranteed.n_members=1", "mt-guaranteed.n_settling=0"]
+    result = mt_bench.fit(table, "y", increasing="x", settings=settings)
+    assert (result.method, result.model.n_iter) == ("mt-guaranteed", 2)

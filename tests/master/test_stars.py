@@ -2,7 +2,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.optimize import isotonic_regression, nnls
+from scipy.optimize import isotonic_regression, lsq_linear
 
 from mt_bench.constraints import Concave, Edgeworth, Increasing, Sampling
 from mt_bench.master.blocks import project_blocks
@@ -32,8 +32,12 @@ def random_stars(rng):
 
 
 def project_by_nnls(matrix, targets, weights):
-    """The projection onto a cone, from its dual, by an active-set method."""
-    duals, _ = nnls((matrix / np.sqrt(weights)).T, targets * np.sqrt(weights), maxiter=10_000)
+    """The projection onto a cone, from its dual, by an active-set method.
+
+    Under ties, SciPy's `nnls` stops at a wrong answer on some processors.
+    """
+    scaled = (matrix / np.sqrt(weights)).T, targets * np.sqrt(weights)
+    duals = lsq_linear(*scaled, bounds=(0, np.inf), method="bvls", tol=1e-14, max_iter=10_000).x
     return targets - matrix.T @ duals / weights
 
 

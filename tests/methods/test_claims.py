@@ -28,7 +28,9 @@ class GainsMoreThanItLoses(Increasing):
         return [Stencil(plain.values, plain.anchor_slot, plain.terms, plain.weights * [2, 1], plain.active)]
 
 
-@pytest.mark.parametrize("stem", ["Constant", "Guaranteed", "Lattice", "Rearranged", "Trees", "UMNN"])
+@pytest.mark.parametrize(
+    "stem", ["Blend", "Constant", "Distilled", "Guaranteed", "Lattice", "MonotoneNet", "Rearranged", "Trees", "UMNN"]
+)
 def test_a_stricter_subclass_does_not_inherit_a_guarantee(stem):
     method = getattr(mt_bench, f"{stem}Regressor")
     assert method.support_for(GainsMoreThanItLoses) == "unsupported"
@@ -155,5 +157,5 @@ def test_thirteen_constrained_features_skip_the_grid_and_keep_the_guarantee(empt
     assert results.status.tolist() == ["skipped", "ok"]
     assert "8,192 points" in results.reason[0]
     assert main(["fit", "wide.yaml", "--model", "wide.mtb"]) == 0
-    assert "It guarantees all of them" in capsys.readouterr().out
+    assert "Guaranteed by construction: Increasing(x0)" in capsys.readouterr().out
     assert audit(mt_bench.load_model("wide.mtb"), table).max_violation.max() == 0

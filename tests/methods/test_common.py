@@ -20,18 +20,22 @@ NETWORK = {"hidden": (16,), "learning_rate": 0.03}
 ADAPTIVE = {"hidden": (16,), "n_iter": 12, "n_members": 1, "activation": "relu", "weight_decay": 0.01}
 CHEAP = {
     "AdaptiveMovingTargets": ADAPTIVE,
+    "Blend": {"n_folds": 2, "members": ["lightgbm"]},
     "Constant": {},
+    "Distilled": {"teacher": "linear", "n_made_up": 100, "hidden": (16,), "max_steps": 200},
     "Guaranteed": ADAPTIVE,
     "Lattice": {"max_epochs": 10},
     "MLP": {**NETWORK, "max_epochs": 15},
+    "MonotoneNet": {"recipes": ["smooth"], "n_folds": 2, "hidden": (16,), "max_steps": 200},
     "MovingTargets": {**NETWORK, "max_epochs": 15, "n_iter": 1},
     "Rearranged": {"estimator": "linear"},
     "SBR": {**NETWORK, "max_epochs": 15},
+    "SymmetricTrees": {"n_folds": 2, "max_trees": 60},
     "Trees": {"max_iter": 20},
     "UMNN": {"max_epochs": 10, "n_networks": 1},
 }
 PUBLIC = [name for name in mt_bench.__all__ if name.endswith(("Regressor", "Classifier", "Flow"))]
-CONSTRAINED = ["AdaptiveMovingTargets", "Guaranteed", "Lattice", "MovingTargets", "SBR", "Trees", "UMNN"]
+CONSTRAINED = [stem for stem in CHEAP if stem not in ("Constant", "MLP", "Rearranged")]
 
 EXCEPTIONS = {
     "check_supervised_y_no_nan": "NaN in y marks an unlabelled row, so its message differs",
@@ -45,7 +49,16 @@ def build(name, **options):
     return getattr(mt_bench, name)(**{**CHEAP.get(stem, {"max_epochs": 2}), **options})
 
 
-@pytest.mark.parametrize("name", PUBLIC)
+def marked(name):
+    """TensorFlow compiles anew for each of the checks' many shapes."""
+    if name in ("SBRRegressor", "UMNNClassifier"):
+        return pytest.param(name, marks=pytest.mark.slow)
+    return pytest.param(
+        name, marks=[pytest.mark.thorough] * name.startswith(("Lattice", "MonotonicFlow", "SBR", "UMNN"))
+    )
+
+
+@pytest.mark.parametrize("name", list(map(marked, PUBLIC)))
 def test_scikit_learns_checks_pass(name):
     excused = {check: why for check, why in EXCEPTIONS.items() if "flow" not in why or name == "MonotonicFlow"}
     results = check_estimator(build(name), expected_failed_checks=excused, on_fail=None, on_skip=None)
@@ -72,7 +85,7 @@ def regressor(stem, **options):
         "Trees": {"max_iter": 100},
         "UMNN": {"max_epochs": 60},
     }
-    return build(f"{stem}Regressor", constraints=[Increasing("x")], random_state=0, **thorough[stem], **options)
+    return build(f"{stem}Regressor", constraints=[Increasing("x")], random_state=0, **thorough.get(stem, {}), **options)
 
 
 @pytest.mark.parametrize("stem", CONSTRAINED)

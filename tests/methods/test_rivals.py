@@ -146,9 +146,9 @@ def test_the_check_of_each_tree_agrees_with_brute_force():
 def test_a_tree_that_fails_the_check_is_never_kept(monkeypatch):
     train, ways = lightgbm.train, []
 
-    def careless(options, *rest):
+    def careless(options, *rest, **named):
         ways.append(options["monotone_constraints_method"])
-        return train(options | ({"monotone_constraints": []} if ways[-1] == "intermediate" else {}), *rest)
+        return train(options | ({"monotone_constraints": []} if ways[-1] == "intermediate" else {}), *rest, **named)
 
     monkeypatch.setattr(lightgbm, "train", careless)
     X, y = awkward()

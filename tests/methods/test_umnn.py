@@ -103,6 +103,7 @@ def test_training_and_prediction_compute_the_same_function(quadrature):
     np.testing.assert_allclose(integral.scores(ops, parameters, batch), expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", slides.TASKS, ids=lambda task: task.name)
 def test_the_slides_functions_are_recovered(task):
     split = task.load()
@@ -136,6 +137,7 @@ def test_a_classifier_learns_interacting_features_and_ordered_categories():
     assert {record["network"] for record in model.history_} == {0, 1}
 
 
+@pytest.mark.slow
 def test_the_constraint_wins_over_the_data_and_the_model_outlives_tensorflow(tmp_path):
     X = np.linspace(0, 1, 100)[:, None]
     y, seen = np.where(np.arange(100) % 10, np.sin(5 * X[:, 0]), np.nan), []

@@ -30,6 +30,7 @@ from mt_bench.models.file import load_predictor
 SHAPES = [Increasing("x"), Decreasing("count"), Ordered("grade", [("low", "high")])]
 SMALL = {"hidden": (4,), "max_epochs": 2, "n_iter": 2, "n_settling": 1, "n_members": 1, "n_networks": 1}
 SMALL |= {"max_iter": 3, "max_components": 2, "n_knots": 3, "n_keypoints": 3, "max_trees": 3, "n_trials": 2}
+SMALL |= {"max_steps": 5, "n_folds": 2, "teacher": "linear", "n_made_up": 20}
 PICKLED = ("catboost", "ebm", "pygam")  # other libraries' own objects
 
 

@@ -32,7 +32,8 @@ DRIVER = """
 import json, signal, sys
 import mlflow, pandas
 import mt_bench
-from mt_bench.cli import console, main
+from mt_bench import console
+from mt_bench.cli import main
 
 assert mt_bench.__file__.startswith(sys.argv[1])
 ids, say = {}, console.say

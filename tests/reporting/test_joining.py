@@ -47,6 +47,7 @@ def test_other_data_or_another_profile_is_kept_apart_too():
     assert names(("a", "x", "quick"), ("a", "x", "thesis")) == [("a", "m")] * 2  # which gave it the same parameters
 
 
+@pytest.mark.slow
 def test_one_method_is_ranked_among_published_ones_as_if_all_had_run_together(empty_store, capsys):
     tasks = "--tasks synthetic,interactions"
     run(f"{tasks} --methods constant,trees --folds 2 --output theirs")

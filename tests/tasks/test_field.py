@@ -58,7 +58,7 @@ def test_our_lightgbm_is_as_good_as_a_plain_script(task_data):
     assert first_fold_loss(task, split, "lightgbm") == pytest.approx(plain, rel=0.03)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_catboost_copes_with_labels_far_from_zero(task_data):
     task, split = task_data("ames")
     ours = first_fold_loss(task, split, "catboost", max_trees=200, n_folds=2, depth=4)

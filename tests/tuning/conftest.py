@@ -1,4 +1,5 @@
 import dataclasses
+import shutil
 
 import optuna
 import pytest
@@ -9,8 +10,8 @@ from mt_bench.tracking.store import open_store
 
 
 @pytest.fixture(scope="session")
-def shared_uri(tmp_path_factory):
-    return f"sqlite:///{tmp_path_factory.mktemp('tracking') / 'mlflow.db'}"
+def shared_uri(tmp_path_factory, database_template):
+    return f"sqlite:///{shutil.copy(database_template, tmp_path_factory.mktemp('tracking'))}"
 
 
 @pytest.fixture

@@ -76,6 +76,7 @@ def test_a_resumed_run_equals_an_uninterrupted_one(command, store, load_study, f
     assert ended(load_study("synthetic/trees")) == ended(load_study("synthetic/trees", "whole.db"))
 
 
+@pytest.mark.slow
 def test_a_killed_coordinator_leaves_nothing_running_after_a_resume(command, store, load_study):
     line = [sys.executable, "-m", "mt_bench", *f"{TREES} --trials 6 --jobs 2".split()]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:

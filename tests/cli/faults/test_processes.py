@@ -32,7 +32,9 @@ from .harness import (
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(4, 20))]
+)
 def test_ctrl_c_at_a_random_moment(seed, uninterrupted, empty_store):
     """The database is busiest just after a line is printed, so most delays are short."""
     rng, tuning = random.Random(seed), seed % 4 == 3

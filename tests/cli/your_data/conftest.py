@@ -1,4 +1,5 @@
 import shlex
+import shutil
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +17,9 @@ class Outcome:
 
 
 @pytest.fixture(scope="session")
-def shared_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("your_data")
+def shared_folder(tmp_path_factory, database_template):
+    shutil.copy(database_template, folder := tmp_path_factory.mktemp("your_data"))
+    return folder
 
 
 @pytest.fixture

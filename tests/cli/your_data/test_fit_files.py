@@ -140,7 +140,7 @@ def audited(cli, monkeypatch):
 
 @pytest.mark.parametrize(
     "form",
-    [pytest.param(form, marks=() if form in QUICK_FORMS else pytest.mark.slow) for form in FORMS | FLAGGED_FORMS],
+    [pytest.param(form, marks=() if form in QUICK_FORMS else pytest.mark.thorough) for form in FORMS | FLAGGED_FORMS],
 )
 def test_a_form_gives_the_clean_result(cli, audited, loans, shared_folder, form):
     clean, clean_audit = shared_folder / "clean.mtb", shared_folder / "clean-audit.csv"
