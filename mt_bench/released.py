@@ -18,6 +18,7 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "bench.task": ("datasets.task",),
     "bench.task_file": ("datasets.task_file",),
     "bench.trends": ("fitting.trends",),
+    "cli.console": ("console",),
     "estimators": (),
     "estimators.adaptive": ("methods.mt_adaptive.estimator",),
     "estimators.adaptive_inputs": ("schema.encoder",),

@@ -10,6 +10,7 @@ from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.settings import Settings
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.methods.common.frozen import FrozenTaker
 from mt_bench.methods.common.record import Parameters
 from mt_bench.methods.common.registry import fit_defaults
 
@@ -35,6 +36,8 @@ def choose_method(table: UserTable, method: str | None, profile: str, seed: int,
         parameters = chosen_parameters(table.task, len(split.X_train), choice, profile, settings)
         try:
             estimator = build_estimator(table.task, choice.source, parameters, seed)
+            if isinstance(estimator, FrozenTaker):
+                estimator.class_names = tuple(table.target.classes)
             estimator.check(split.X_train, split.y_train, **table.task.fit_options)
         except UnsupportedError as error:
             refusal = str(error)

@@ -139,6 +139,12 @@ def _assignments(settings: Mapping[str, Any] | Sequence[str]) -> list[Any]:
     return list(settings.items()) if isinstance(settings, Mapping) else list(_names(settings))
 
 
+def _finished_member(estimator: Any, name: str) -> Any:
+    """A blend has trained LightGBM already, on the same rows."""
+    records = getattr(estimator, "member_records_", ())
+    return estimator.estimators_[name] if any(r["member"] == name and not r["cut_short"] for r in records) else None
+
+
 @dataclass
 class _Fit:
     table: UserTable
@@ -218,7 +224,7 @@ class _Fit:
         (baseline,), (yardstick,), models = suite("baseline"), suite("yardstick"), {choice.label: estimator}
         if choice.name != yardstick:
             with suppress(UnsupportedError):
-                models[yardstick] = self._rival(table.task, yardstick)
+                models[yardstick] = _finished_member(estimator, yardstick) or self._rival(table.task, yardstick)
         models[free := f"unconstrained {baseline}"] = self._rival(
             dataclasses.replace(table.task, constraints=()), baseline
         )

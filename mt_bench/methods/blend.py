@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ import pandas as pd
 from mt_bench import constraints as kinds
 from mt_bench import listener
 from mt_bench.arrays import Array
+from mt_bench.constraints.checks import as_constraints
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
-from mt_bench.methods.common.bagging import Bagged, Threaded
+from mt_bench.methods.common.bagging import CHECKED, Bagged, Threaded
 from mt_bench.methods.common.effort import Effort, default_threads
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
 from mt_bench.methods.common.lesson import Lesson, Taught
@@ -23,6 +25,7 @@ from mt_bench.methods.common.parts import for_unfilled_rows, name_of, part_for
 from mt_bench.methods.common.record import Method, Parameters, Situation
 from mt_bench.methods.common.registry import find_method
 from mt_bench.methods.common.space import Dimension
+from mt_bench.methods.common.support import look_up
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded, Model, Weighted
 
@@ -48,9 +51,18 @@ class _OutOfTimeError(Exception):
 class _Blend(Threaded):
     support = {getattr(kinds, name): "guaranteed" for name in _GUARANTEED}  # noqa: RUF012
 
+    _unsaved = ("estimators_",)
+
     members: Sequence[Any] | None = None
     time_budget: float | None = 600.0
     verbose: bool = False
+
+    @property
+    def learns_states(self) -> bool:  # type: ignore[override]
+        """The members for other shapes fill gaps and codes."""
+        return all(
+            look_up(CHECKED, type(constraint)) == "guaranteed" for constraint in as_constraints(self.constraints)
+        )
 
     def _check(self, data: TrainingData) -> None:
         if self.time_budget is not None:
@@ -90,13 +102,12 @@ class _Blend(Threaded):
         lesson, parts, members = self._lesson(data, rng), self._parts(data), list[_Member]()
         with listener.current(verbose=self.verbose).progress("Blending", len(parts)) as advance:
             for number, (name, part) in enumerate(parts):
-                if members and lesson.effort.is_spent:
+                if members and lesson.effort.is_spent():
                     advance(f"{name}: left out, as the time budget is spent")
                     continue
-                members.append(
-                    _trained(name, part, replace(lesson, effort=lesson.effort.part(1 / (len(parts) - number))), rng)
-                )
-                loss = self._keep(lesson, members)
+                effort = replace(lesson.effort.part(1 / (len(parts) - number)), ran_out=Event())
+                members.append(_trained(name, part, replace(lesson, effort=effort), rng))
+                self.estimators_, loss = dict(parts[: number + 1]), self._keep(lesson, members)
                 advance(name + ": cut short by the time budget" * members[-1].was_cut_short)
                 report({"member_loss": lesson.held.loss(members[-1].scores), "held_out_loss": loss})
 
@@ -146,7 +157,9 @@ def _trained(name: str, part: ConstrainedEstimator, lesson: Lesson, rng: np.rand
         model, scores = part.teach(lesson, lambda _: None, lambda _: None)
     else:
         model, scores = _fold_by_fold(part, lesson, rng)
-    return _Member(name, model, takes_inputs, scores, time.monotonic() - started, lesson.effort.is_spent)
+    part.model_ = Encoded(lesson.encoder, model) if takes_inputs else model
+    was_cut_short = lesson.effort.is_spent() or lesson.effort.ran_out.is_set()
+    return _Member(name, model, takes_inputs, scores, time.monotonic() - started, was_cut_short)
 
 
 def _fold_by_fold(part: ConstrainedEstimator, lesson: Lesson, rng: np.random.Generator) -> Taught:
@@ -156,7 +169,7 @@ def _fold_by_fold(part: ConstrainedEstimator, lesson: Lesson, rng: np.random.Gen
         effort = lesson.effort.part(1 / (len(lesson.folds) - fold))
 
         def watch_time(record: dict[str, float], effort: Effort = effort) -> None:
-            if effort.is_spent and part.keeps_guarantees_if_stopped:
+            if part.keeps_guarantees_if_stopped and effort.is_spent():
                 raise _OutOfTimeError
 
         with suppress(_OutOfTimeError):

@@ -70,7 +70,7 @@ class LightGBM(Boosted):
         effort = lesson.effort_for(fold)
 
         def watch_time(state: Any) -> None:
-            if effort.is_spent:
+            if effort.is_spent():
                 raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
 
         fixed = {

@@ -99,7 +99,7 @@ class MonotoneNet(Threaded):
 
         weights = dict[str, float]()
         for number, recipe in enumerate(self.recipes):
-            if weights.get(_BEYOND.get(recipe, ""), 1) < _LITTLE or (stages and lesson.effort.is_spent):
+            if weights.get(_BEYOND.get(recipe, ""), 1) < _LITTLE or (stages and lesson.effort.is_spent()):
                 continue
             courses = [course(self._design(recipe, n_rows), fold) for fold in range(len(lesson.folds))]
             effort = lesson.effort.part(1 / (len(self.recipes) - number))

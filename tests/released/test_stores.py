@@ -32,8 +32,7 @@ DRIVER = """
 import json, signal, sys
 import mlflow, pandas
 import mt_bench
-from mt_bench import console
-from mt_bench.cli import main
+from mt_bench.cli import console, main
 
 assert mt_bench.__file__.startswith(sys.argv[1])
 ids, say = {}, console.say

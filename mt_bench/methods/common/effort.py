@@ -5,7 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from threading import Event
 from typing import TypeVar
 
 import joblib
@@ -24,10 +25,13 @@ def default_threads() -> int:
 class Effort:
     n_threads: int = 1
     deadline: float = math.inf  # by `time.monotonic`
+    ran_out: Event = field(default_factory=Event)  # set once some work has been told to stop
+    abandoned: Event = field(default_factory=Event)  # as after Ctrl-C, for which threads must end soon
 
-    @property
     def is_spent(self) -> bool:
-        return time.monotonic() >= self.deadline
+        if spent := time.monotonic() >= self.deadline or self.abandoned.is_set():
+            self.ran_out.set()
+        return spent
 
     def part(self, share: float) -> "Effort":
         """With this share of the time that is left."""
@@ -39,8 +43,9 @@ class Effort:
         if self.n_threads == 1:
             yield from map(work, items)
             return
-        pool = ThreadPoolExecutor(self.n_threads)
-        try:
-            yield from pool.map(work, items)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(self.n_threads) as pool:
+            try:
+                yield from pool.map(work, items)
+            except BaseException:
+                self.abandoned.set()
+                raise

@@ -18,6 +18,7 @@ class FrozenTaker(ConstrainedEstimator):
     """An estimator that can build on such a model."""
 
     _categoricals: tuple[Any, ...] | list[Any] = ()
+    class_names: tuple[Any, ...] = ()  # what the labels stand for, where `fit` has numbered a table's classes
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, special: Any) -> TrainingData:
         self._categoricals = [name for name, dtype in as_table(X).dtypes.items() if dtype == "category"]
@@ -31,6 +32,7 @@ class FrozenTaker(ConstrainedEstimator):
             raise InputError(f"The frozen {type(fitted).__name__} is a {kind.lower()}. Use {family}{kind}.")
         if self.objective_.classifies:
             ours, theirs = self.classes_.tolist(), np.asarray(fitted.classes_).tolist()
+            ours = list(self.class_names) if set(self.class_names) == set(theirs) else ours
             if set(ours) != set(theirs):
                 raise InputError(f"The frozen model has the classes {theirs}, but y has {ours}. Pass its own labels.")
             classes = np.array([ours.index(label) for label in theirs])

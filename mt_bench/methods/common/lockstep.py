@@ -59,5 +59,5 @@ def train_together(
             best = latest
         on_check(best, latest)
         is_stale = steps > (1 + pace.patience) * (best.steps + 3 * _LEAST_STRIDE)
-        if is_stale or steps == pace.most_steps or effort.is_spent:
+        if is_stale or steps == pace.most_steps or effort.is_spent():
             return best

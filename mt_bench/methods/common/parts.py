@@ -26,6 +26,10 @@ def part_for(
         part = clone(given)
     else:
         raise InputError(f"A {role} must be the name of a method or an estimator of mt-bench, not {given!r}.")
+    if type(part)._scores is not ConstrainedEstimator._scores:
+        raise InputError(
+            f"The {role} {type(part).__name__} predicts in a way of its own. It must leave a model in model_."
+        )
     if part.__sklearn_tags__().estimator_type != whole.__sklearn_tags__().estimator_type:
         kind = whole.__sklearn_tags__().estimator_type
         raise InputError(f"The {role} {type(part).__name__} is not a {kind}. Pass the {kind} that matches it.")
