@@ -79,6 +79,7 @@ def test_every_row_is_tested_once_in_each_repeat_and_its_loss_is_logged(table, o
     assert tested[:150] != tested[150:300]
 
 
+@pytest.mark.slow
 def test_tuning_sees_no_outer_test_label_and_its_settings_run_on_no_other_fold(table, offer, empty_store, capsys):
     import optuna
 

@@ -29,6 +29,7 @@ def results(folder="results"):
     return pd.read_csv(Path(folder) / "results.csv")
 
 
+@pytest.mark.slow
 def test_a_run_logs_reports_repeats_and_serves(capfd):
     assert main(RUN) == 0
     printed = capfd.readouterr()

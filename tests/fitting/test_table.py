@@ -54,7 +54,7 @@ def test_a_bad_argument_is_named(table, arguments, cause):
 
 
 def test_the_default_is_the_blend_and_is_measured_against_lightgbm(table, capsys):
-    result = mt_bench.fit(table, "y", increasing="x", profile="quick", listener=console)
+    result = mt_bench.fit(table, "y", increasing="x", listener=console)
     alone = mt_bench.fit(table, "y", increasing="x", method="lightgbm")
     assert (result.method, result.figures["max_violation"], alone.yardstick) == ("blend", 0, {})
     assert result.yardstick["test_mse"] == alone.figures["test_mse"]
@@ -67,3 +67,11 @@ def test_a_setting_for_the_released_default_still_chooses_it(table):
     settings = ["mt-guaranteed.n_iter=2", "mt-guaranteed.n_members=1", "mt-guaranteed.n_settling=0"]
     result = mt_bench.fit(table, "y", increasing="x", settings=settings)
     assert (result.method, result.model.n_iter) == ("mt-guaranteed", 2)
+
+
+def test_a_saved_classifier_teaches_whichever_class_is_positive(table):
+    table["y"] = np.where(table.y > 1, "high", "low")
+    teacher = mt_bench.fit(table, "y", method="trees", positive="high", save_to="teacher.mtb").model
+    settings = {"mt-distilled.teacher": "teacher.mtb", "mt-distilled.max_steps": 300}
+    student = mt_bench.fit(table, "y", method="mt-distilled", positive="low", settings=settings).model
+    assert np.mean(student.predict(table) == teacher.predict(table)) > 0.9

@@ -14,6 +14,7 @@ from mt_bench import audit
 from mt_bench.constraints import DIDI, Concave, Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.methods import lightgbm
+from mt_bench.methods.common.effort import Effort
 from mt_bench.methods.common.mixing import mix_weights
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.objectives import SquaredError
@@ -197,3 +198,14 @@ def test_a_dozen_heavy_rows_are_followed(stem):
     x = np.arange(12.0)
     model = getattr(mt_bench, f"{stem}Regressor")(constraints=[Increasing(0)], random_state=0)
     assert model.fit(x[:, None], x, np.full(12, 500)).score(x[:, None], x) > 0.85
+
+
+def test_an_error_in_one_thread_tells_the_others_to_stop():
+    effort = Effort(2)
+
+    def work(number):
+        return effort.abandoned.wait(60) if number else 1 / number
+
+    with pytest.raises(ZeroDivisionError):
+        list(effort.map(work, range(2)))
+    assert effort.is_spent()

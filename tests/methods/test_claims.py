@@ -146,6 +146,7 @@ def test_the_commands_say_so_too(empty_store, capsys):
     assert "is not met" in pd.read_csv("results/results.csv").reason[0]
 
 
+@pytest.mark.slow
 def test_thirteen_constrained_features_skip_the_grid_and_keep_the_guarantee(empty_store, capsys):
     table = pd.DataFrame(np.random.default_rng(0).random((100, 13))).add_prefix("x")
     table.assign(y=table.sum(axis=1)).to_csv("wide.csv", index=False)

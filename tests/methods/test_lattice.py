@@ -227,6 +227,7 @@ def test_a_callback_can_predict_and_end_the_fit():
         ([MonotonicDominance("a", "b")], lambda X: 2 * X.a + X.a * X.b),
     ],
 )
+@pytest.mark.slow
 def test_training_under_shape_constraints_finds_a_truth_that_obeys_them(constraints, truth):
     X, fresh = square(400, 0), square(300, 1)
     noisy = truth(X) + np.random.default_rng(2).normal(0, 0.1, 400)

@@ -54,6 +54,7 @@ METHODS = {
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_the_networks_violation_is_cut_fivefold_without_losing_the_fit(case, method):
     constraints, truth = CASES[case]
     rng = np.random.default_rng(0)

@@ -123,6 +123,7 @@ def test_the_slides_functions_are_recovered(task):
     assert np.std((curve - truth)[seen]) < 0.6 * np.std(truth[seen])
 
 
+@pytest.mark.slow
 def test_a_classifier_learns_interacting_features_and_ordered_categories():
     X = table(1500)[["a", "d", "grade"]]
     logit = 6 * np.minimum(X["a"] - 2.5, 3.5 - X["d"]) + 2 * (X["grade"] == "top") - 2 * (X["grade"] == "other")

@@ -128,6 +128,7 @@ def trees():
     return built_in("trees", "regression").fit(table, labels["regression"])
 
 
+@pytest.mark.slow
 def test_flipping_any_one_byte_gives_a_refusal_or_the_same_predictions(trees, tmp_path, no_unpickling):
     save_model(trees, path := tmp_path / "model.mtb")
     saved, rows, rng = path.read_bytes(), generated(5)[0], np.random.default_rng(0)

@@ -23,6 +23,7 @@ def run(flags):
     return latest_run(open_store())
 
 
+@pytest.mark.slow
 def test_joined_runs_keep_their_settings_apart(empty_store):
     runs = [
         run(f"--tasks synthetic --methods constant,{RIDGE} --folds {folds} --set Ridge.alpha={alpha} --output {alpha}")

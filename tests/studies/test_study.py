@@ -89,6 +89,7 @@ def test_the_verdict_follows_the_data(worst, expected):
     assert table.set_index("the thesis's conclusion").verdict["Ground pairs leave more violations"] == expected
 
 
+@pytest.mark.slow
 def test_a_study_resumes_and_grows_without_repeating_a_fold(command, store, load_study, folds_run, capsys):
     line = "study original --folds 2 --iterations 1 --set mt.estimator=linear mt.n_copies=1 --share"
     folds_run.interrupt_at = 3

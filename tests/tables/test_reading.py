@@ -169,6 +169,7 @@ def test_random_numbers_survive_every_locale():
         assert column(*(f"{n:,.2f}".translate({44: group, 46: mark}) for n in numbers)) == numbers.tolist()
 
 
+@pytest.mark.slow
 def test_damaged_files_give_a_table_or_an_input_error():
     rng = random.Random(0)
     table = pd.DataFrame(

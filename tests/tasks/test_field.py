@@ -51,9 +51,11 @@ def test_our_lightgbm_is_as_good_as_a_plain_script(task_data):
     options |= {"subsample_freq": 1, "early_stopping_round": 40, "monotone_constraints_method": "intermediate"}
     options["monotone_constraints"] = [{"MedInc": 1, "AveOccup": -1}.get(name, 0) for name in X]
     answers = []
-    for train, held in KFold(5, shuffle=True, random_state=0).split(X):
+    # With one seed for all members, the script's own loss swings by 3% either way from seed to seed.
+    for seed, (train, held) in enumerate(KFold(5, shuffle=True, random_state=0).split(X)):
         rows = [lightgbm.Dataset(X.iloc[at], y.iloc[at]) for at in (train, held)]
-        answers.append(lightgbm.train(options | {"verbosity": -1}, rows[0], valid_sets=rows[1:]).predict(split.X_test))
+        booster = lightgbm.train(options | {"verbosity": -1, "seed": seed}, rows[0], valid_sets=rows[1:])
+        answers.append(booster.predict(split.X_test))
     plain = np.mean((np.mean(answers, axis=0) - split.y_test) ** 2)
     assert first_fold_loss(task, split, "lightgbm") == pytest.approx(plain, rel=0.03)
 

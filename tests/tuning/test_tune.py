@@ -54,6 +54,7 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
     assert pd.read_csv("results/results.csv").val_mse[0] == pytest.approx(best.user_attrs["folds"][0]["val_mse"])
 
 
+@pytest.mark.slow
 def test_the_test_labels_do_not_change_the_choice(command, load_study, change_synthetic):
     command(f"{TREES} --trials 7 --storage a.db --output a")
     change_synthetic(lambda split: dataclasses.replace(split, y_test=-split.y_test))
@@ -63,6 +64,7 @@ def test_the_test_labels_do_not_change_the_choice(command, load_study, change_sy
     assert pd.read_csv("a/results.csv").test_r2.min() > 0 > pd.read_csv("b/results.csv").test_r2.max()
 
 
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_uninterrupted_one(command, store, load_study, folds_run, capsys):
     command(f"{TREES} --trials 3 --storage whole.db")
     whole = list(folds_run)
@@ -97,6 +99,7 @@ def test_a_killed_coordinator_leaves_nothing_running_after_a_resume(command, sto
     assert not store.search("attributes.status = 'RUNNING'")
 
 
+@pytest.mark.slow
 def test_a_study_grows_until_its_space_or_task_changes(command, load_study, change_synthetic, capsys):
     command(f"{TREES} --trials 2")
     command(f"{TREES} --trials 1")
@@ -110,6 +113,7 @@ def test_a_study_grows_until_its_space_or_task_changes(command, load_study, chan
     assert [len(load_study(f"synthetic/trees{suffix}").trials) for suffix in ("", " #2", " #3")] == [3, 1, 1]
 
 
+@pytest.mark.slow
 def test_two_objectives_give_optunas_own_front(command, load_study):
     assert command(f"{MT} mt.estimator=boosting --trials 6 --pareto") == 0
     study = load_study("synthetic/mt/pareto")

@@ -26,7 +26,7 @@ def message_when_disk_fills(command, after):
     return errors
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("jobs", [pytest.param(1, marks=pytest.mark.thorough), 2])
 def test_a_run_stops_and_is_finished_later(jobs, empty_store, uninterrupted):
     message = message_when_disk_fills([*RUN, f"--jobs={jobs}"], after="[2/")
     assert_resume_completes(uninterrupted, resume_command(message))

@@ -33,7 +33,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(4, 20))]
+    "seed", [pytest.param(seed, marks=[pytest.mark.thorough] * (seed not in (0, 3))) for seed in range(20)]
 )
 def test_ctrl_c_at_a_random_moment(seed, uninterrupted, empty_store):
     """The database is busiest just after a line is printed, so most delays are short."""

@@ -87,6 +87,7 @@ def cluster():
         yield local.scheduler_address
 
 
+@pytest.mark.thorough
 def test_a_run_that_loses_its_dask_scheduler_ends_on_another_with_the_serial_results(
     port, uninterrupted, monkeypatch, capsys
 ):

@@ -134,7 +134,7 @@ def files_in(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+@pytest.mark.parametrize("transfer", [shutil.move, pytest.param(shutil.copytree, marks=pytest.mark.thorough)])
 def test_a_moved_or_copied_project_goes_on_in_its_new_place(transfer, table, tmp_path, monkeypatch, capfd):
     old, new = tmp_path / "old", tmp_path / "new%20place"
     old.mkdir()

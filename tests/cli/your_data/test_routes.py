@@ -91,6 +91,7 @@ def probabilities(answer):
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(2, 11))])
+@pytest.mark.slow
 def test_every_route_gives_the_same_answer(cli, seed):
     uri, written, expected = fitted(cli, seed)
     model, pyfunc, typed = load_model("m.mtb"), mlflow.pyfunc.load_model(uri), pd.read_csv("new.csv")
