@@ -55,6 +55,8 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
         f"fitting. Every method trains on at most {MOST_TRAINING_ROWS:,} rows of an outer fold, and is tested on all "
         "of its test rows. docs/field.md has the tables and the protocol."
     )
+    if absent := [name for name in suite("field") if all(job.label != name for job in scores.jobs)]:
+        document.text(f"These have no published scores, and so are not ranked: {', '.join(absent)}.")
     colours = plots.palette(result.job.label for result in scores.results)
     with mpl.rc_context(plots.STYLE):
         if ranking := rank(comparisons[task] for task in SUITES["field"] if task in comparisons):
