@@ -50,7 +50,8 @@ def shared_legend(figure: Figure) -> None:
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        columns = min(len(entries), int(figure.get_figwidth() / 1.25))
+        inches = 0.7 + 0.07 * max(map(len, entries))  # of the widest entry
+        columns = min(len(entries), max(int(figure.get_figwidth() / inches), 1))
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
 
 
