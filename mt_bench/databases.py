@@ -111,6 +111,9 @@ def create_sqlite(path: Path, create_schema: Callable[[str], object]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with interrupts.held(), FileLock(f"{path}.lock"):
         if not path.exists():
+            Path(f"{path}-wal").unlink(
+                missing_ok=True
+            )  # of a killed run's store, and SQLite would apply it to this one
             with atomic_path(path) as temporary:
                 create_schema(sqlite_url(temporary))
 

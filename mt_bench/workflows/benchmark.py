@@ -38,6 +38,7 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
         request = None if execution.resume else _plan(benchmark, execution, listener)
         from mt_bench.bench.job import Job
         from mt_bench.tracking.jobs import finished_jobs, require_reachable, reuse_notes, run_jobs
+        from mt_bench.tracking.journal import write_ahead
         from mt_bench.tracking.parent import parent_run, reopen
         from mt_bench.tracking.reading import read_runs
         from mt_bench.tracking.store import Step, open_store
@@ -50,7 +51,7 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
         jobs = [Job(**fields) for fields in request["jobs"]]
         published = _published(execution.against or request.get("against"), jobs)
         require_reachable(store, executor, jobs)
-        with parent_run(store, "run", request["parameters"], request, resumed) as parent:
+        with write_ahead(store.uri), parent_run(store, "run", request["parameters"], request, resumed) as parent:
             done = {job.key for job in finished_jobs(parent, jobs)}
             listener.say(f"Run {parent.run_id} in {store.shown_uri}")
             for note in reuse_notes(parent, jobs) if resumed else ():

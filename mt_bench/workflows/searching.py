@@ -44,6 +44,7 @@ def run_searches(
         request = None if execution.resume else plan()
         from mt_bench.databases import shown_url
         from mt_bench.tracking.jobs import require_reachable
+        from mt_bench.tracking.journal import write_ahead
         from mt_bench.tracking.parent import parent_run, reopen
         from mt_bench.tracking.store import open_store
         from mt_bench.tuning.coordinator import Coordinator
@@ -66,7 +67,11 @@ def run_searches(
                 raise InputError(f"Run {resumed.run_id} was planned for other studies. Start a new run. {notes}")
             require_reachable(store, executor, [search.job for search in searches])
             request |= {"storage": shown_url(url), "studies": names, "output": str(output)}
-            with parent_run(store, command, request["parameters"], request, resumed) as parent, closing(executor):
+            with (
+                write_ahead(store.uri),
+                parent_run(store, command, request["parameters"], request, resumed) as parent,
+                closing(executor),
+            ):
                 listener.say(f"Run {parent.run_id} in {store.shown_uri}, with its studies in {shown_url(url)}")
                 coordinator = Coordinator(parent, searches, executor)
                 with interrupts.held():

@@ -168,3 +168,33 @@ def test_a_moved_or_copied_project_goes_on_in_its_new_place(transfer, table, tmp
     assert n_ended(query("optuna.db", "SELECT state FROM trials")) == 2
     assert files_in(old) == left
     assert old.exists() == (transfer is shutil.copytree)
+
+
+def test_a_store_has_a_write_ahead_log_only_while_jobs_are_logged(empty_store, monkeypatch):
+    from mt_bench.tracking.store import Store
+
+    modes, end = [], Store.end
+    monkeypatch.setattr(
+        Store, "end", lambda *given: (modes.extend(query("mlflow.db", "PRAGMA journal_mode")), end(*given))
+    )
+    assert main(ONE_JOB) == 0
+    assert set(modes) == {"wal"}
+    assert query("mlflow.db", "PRAGMA journal_mode") == ["delete"]
+    assert not list(Path().glob("mlflow.db-*"))
+
+
+def test_the_file_alone_has_every_run_even_if_another_program_keeps_the_store_open(empty_store):
+    with closing(sqlite3.connect("mlflow.db")) as viewer:
+        viewer.execute("PRAGMA journal_mode = WAL")
+        viewer.execute("SELECT * FROM runs").fetchall()
+        assert main(ONE_JOB) == 0
+        subprocess.run(["cp", "mlflow.db", "copy.db"], check=True)  # closing a file here would drop the viewer's locks
+    assert query("copy.db", "SELECT status FROM runs") == ["FINISHED"] * 2
+
+
+def test_the_log_of_a_removed_store_does_not_enter_a_new_one(empty_store):
+    killed = "import os, sqlite3; c = sqlite3.connect('mlflow.db'); c.executescript('%s'); os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed % "PRAGMA journal_mode = WAL; DROP TABLE metrics"], check=True)
+    Path("mlflow.db").unlink()
+    assert Path("mlflow.db-wal").stat().st_size
+    assert main(ONE_JOB) == 0
