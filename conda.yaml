@@ -31,6 +31,7 @@ dependencies:
       - pyarrow>=20
       - pydantic>=2.10,<3
       - pyyaml>=6,<7
+      - rdata>=1.1,<2
       - requests>=2.32
       - rich>=14
       - scikit-learn>=1.9,<2

@@ -7,6 +7,8 @@ from mt_bench import released
 from mt_bench.version import __version__
 
 if TYPE_CHECKING:
+    from mt_bench.auditing.fairness import fairness
+    from mt_bench.auditing.reasons import contributions, reasons
     from mt_bench.auditing.violations import audit, worst_violations
     from mt_bench.fitting.table import FitResult, fit
     from mt_bench.methods.blend import BlendClassifier, BlendRegressor
@@ -59,8 +61,11 @@ __all__ = [
     "UMNNRegressor",
     "__version__",
     "audit",
+    "contributions",
+    "fairness",
     "fit",
     "load_model",
+    "reasons",
     "save_model",
     "worst_violations",
 ]
@@ -84,8 +89,11 @@ _HOMES = {
     "Trees": "methods.trees",
     "UMNN": "methods.umnn.estimator",
     "audit": "auditing.violations",
+    "contributions": "auditing.reasons",
+    "fairness": "auditing.fairness",
     "fit": "fitting.table",
     "load_model": "methods.common.storage",
+    "reasons": "auditing.reasons",
     "save_model": "methods.common.storage",
     "worst_violations": "auditing.violations",
 }

@@ -58,3 +58,24 @@ def test_the_tutorial_runs_through_to_a_served_answer(root, monkeypatch):
     rows = pd.DataFrame(json.loads(request.split("-d ")[1].strip("'\n"))["dataframe_records"])
     assert answers["prediction"].tolist() == ["no", "yes"]
     assert answers["probability_yes"].tolist() == pytest.approx(load_model("risk.mtb").predict_proba(rows)[:, 1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["credit", "claims"])
+def test_the_modelling_tutorials_run_and_print_what_they_quote(name, root, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])
+    shutil.copytree(root / "examples", ".", dirs_exist_ok=True)
+    page, printed = (root / f"docs/tutorial-{name}.md").read_text(), ""
+    for command in re.findall(r"(?s)```sh\n(.*?)```", page):
+        done = subprocess.run(f"set -e\n{command}", shell=True, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        printed += done.stdout
+    for code in re.findall(r"(?s)```python\n(.*?)```", page):
+        exec(code, {})
+
+    def without_figures(text):
+        return re.sub(r"[\d\s.,e+%-]+", " ", text).strip()
+
+    quoted = [line for block in re.findall(r"(?s)```text\n(.*?)```", page) for line in block.splitlines()]
+    assert [line for line in quoted if without_figures(line) not in without_figures(printed)] == []
+    assert all(Path(report).is_file() for report in re.findall(r"--report (\S+)", page))

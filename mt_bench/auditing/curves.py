@@ -26,13 +26,16 @@ def response_curves(
     reference: Any = None,
     zoom: bool = False,
     special: Any = None,
+    output: str | None = None,
 ) -> pd.DataFrame:
     """A long table of `feature`, `row`, `value` and `prediction`, for `n_rows` evenly spaced rows of X.
 
     `n_points` values are spread over each range. Where the data do not fill it evenly, as many more follow the data.
-    `zoom` leaves out stray values that would squeeze all the others into a corner of a plot.
+    `zoom` leaves out stray values that would squeeze all the others into a corner of a plot. Of several outputs, it
+    takes the one that `output` names, or else the middle one.
     """
     subject = Subject(model, X, constraints, reference, special)
+    subject = subject.of_output(output) if output else subject
     anchors = np.unique(np.linspace(0, len(subject.table) - 1, n_rows).astype(int))
     grids = {}
     for constraint in (c for c in subject.constraints if isinstance(c, ShapeConstraint)):
@@ -71,15 +74,18 @@ def worst_curves(
     """
     along, *others = (str(feature) for feature in constraint.features)
     curves = []
-    for row, points in zip(worst["row"], worst["points"], strict=True):
+    for row, points, output in zip(
+        worst["row"], worst["points"], worst.get("output", [None] * len(worst)), strict=True
+    ):
         changes = pd.DataFrame(points).rename(columns=str)
         variants = X.iloc[[row] * len(changes)].reset_index(drop=True).assign(**dict(changes.items()))
         subject = Subject(model, variants, [constraint], **how)
+        subject = subject.of_output(output) if output else subject
         changes["prediction"] = subject.single(subject.outputs(variants), logit=False)
         for held, own in changes.groupby(others or (lambda _: ""), sort=False):
             # The other rows show where the data lie. Only the first is drawn.
             table = pd.concat([variants.loc[own.index[:1]], X], ignore_index=True)
-            curve = response_curves(model, table, [constraint], n_rows=1, zoom=True, **how)
+            curve = response_curves(model, table, [constraint], n_rows=1, zoom=True, output=output, **how)
             curve = curve.loc[curve["feature"] == along, ["value", "prediction"]].assign(is_compared=False)
             marked = own[[along, "prediction"]].set_axis(["value", "prediction"], axis=1).assign(is_compared=True)
             line = f"{others[0]} = {in_words(held[0])}" if others else ""

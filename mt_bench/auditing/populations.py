@@ -1,6 +1,7 @@
 """Measuring a population constraint on the rows of an audit."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,29 @@ from mt_bench.auditing.strays import cores
 from mt_bench.auditing.subject import Subject
 from mt_bench.constraints import DIDI, PopulationConstraint
 from mt_bench.errors import InputError
+from mt_bench.methods.common.beside import as_protected, checked_weights
+from mt_bench.models.fitted import checked_exposure
 from mt_bench.schema.columns import Schema
 
 _STRAY_JUMP, _CORE_SHARE = 4.0, 0.95  # strict, so that a merely long tail is measured as it is in training
 
 
+@dataclass(frozen=True)
+class Population:
+    """What `audit` is told about its rows, beside their features."""
+
+    y: Any
+    protected: Any
+    sample_weight: Any
+    exposure: Any
+
+
 def measure_population(
-    subject: Subject, constraint: PopulationConstraint, outputs: Array, y: Any
+    subject: Subject, constraint: PopulationConstraint, outputs: Array, population: Population
 ) -> tuple[str, float, float, int]:
     """The figure's name and value, the excess, and how many stray rows were left out because they flattered it."""
-    labels = np.full(outputs.shape, np.nan)
+    outputs, y = outputs if subject.is_classifier else subject.bound(outputs), population.y
+    labels, weights = np.full(outputs.shape, np.nan), checked_weights(population.sample_weight, len(outputs))
     if y is not None and (known := ~pd.isna(np.asarray(y))).any():
         values = np.asarray(y)[known, None]
         labels[known] = values == np.asarray(subject.model.classes_) if subject.is_classifier else values
@@ -28,41 +42,52 @@ def measure_population(
         raise InputError(f"{constraint} is measured against the labels of the same rows. Supply the target as well.")
     if np.isinf(labels).any():
         raise InputError("The target contains infinity. Replace that value, or leave it blank.")
+    if population.exposure is not None:
+        exposure = checked_exposure(population.exposure, not subject.is_classifier, len(outputs))
+        labels, weights = labels / exposure[:, None], weights * exposure
     if subject.is_classifier and constraint.on_classes:
         outputs = np.eye(outputs.shape[1])[outputs.argmax(axis=1)]
-    rows, subsets = subject.rows_with_gaps, [np.ones(len(outputs), bool)]
+    (rows, schema), subsets = _with_own_groups(subject, constraint, population.protected), [np.ones(len(outputs), bool)]
+    constraint, found = constraint.resolve(schema), []
     if isinstance(constraint, DIDI):
-        rows, subsets = _with_own_groups(subject, constraint), subsets + _cores(subject, constraint, outputs, labels)
-    found = []
-    for kept in subsets:
+        numeric = [schema.position(f) for f in constraint.features if schema[f].kind in ("number", "date")]
+        is_skewed = subject.is_classifier or getattr(getattr(subject.model, "objective_", None), "has_log_link", False)
+        subsets += _cores([] if is_skewed else [labels[:, 0], outputs[:, 0]], list(rows[:, numeric].T), labels)
+    for subset in subsets:
+        kept = subset & (weights > 0)
         with np.errstate(over="ignore", invalid="ignore"):
-            totals = constraint.compile(rows[kept], subject.schema, labels[kept])
+            totals = constraint.compile_weighted(rows[kept], schema, labels[kept], weights[kept])
             name, value, excess = constraint.measure(totals, outputs[kept], labels[kept])
         if math.isnan(value):
             raise InputError(f"The labels or predictions are too large to measure {constraint}. Check their extremes.")
-        found.append((name, value, excess, int((~kept).sum())))
+        found.append((name, value, excess, int((~subset).sum())))
     return max(found, key=lambda figures: figures[2])
 
 
-def _with_own_groups(subject: Subject, constraint: DIDI) -> Array:
-    """The rows, with the protected categories coded afresh. The model's schema would merge those that it lacks."""
-    position, rows = subject.schema.position(constraint.protected), subject.rows_with_gaps.copy()
-    column = subject.schema.columns[position]
-    if column.kind in ("category", "ordinal"):
-        groups = subject.table[[column.name]]
-        rows[:, position] = Schema.infer(groups, [0]).to_rows(groups)[:, 0]
-    return rows
+def _with_own_groups(subject: Subject, constraint: PopulationConstraint, protected: Any) -> tuple[Array, Schema]:
+    """The rows and their columns, with those that the constraint names beside the model's.
+
+    DIDI's categories are coded afresh, as the model's schema would merge those that it lacks.
+    """
+    rows, schema, table = subject.rows_with_gaps.copy(), subject.schema, subject.table
+    absent = [name for name in constraint.features if name not in schema.names]
+    beside = table if protected is None or not np.size(protected) else as_protected(protected, absent, len(table))
+    for source in (beside, table):
+        if names := [name for name in absent if name in source.columns and name not in schema.names]:
+            own = Schema.infer(source[names], names)
+            rows, schema = np.column_stack([rows, own.to_rows(source)]), schema.beside(own)
+    if lacking := [name for name in absent if isinstance(name, str) and name not in schema.names]:
+        raise InputError(f"{constraint} needs the column {lacking[0]!r}. Add it to the table, or pass it as protected.")
+    for position in map(schema.position, constraint.features if isinstance(constraint, DIDI) else ()):
+        if position < len(subject.schema.columns) and (column := schema.columns[position]).categories:
+            rows[:, position] = Schema.infer(groups := table[[column.name]], [0]).to_rows(groups)[:, 0]
+    return rows, schema
 
 
-def _cores(subject: Subject, constraint: DIDI, outputs: Array, labels: Array) -> list[Array]:
+def _cores(amounts: list[Array], groupings: list[Array], labels: Array) -> list[Array]:
     """The rows without stray labels, without stray predictions, without a stray group of one, and without any."""
-    columns = [] if subject.is_classifier else [labels[:, 0], outputs[:, 0]]
-    found = [core for values in columns for core in cores(values, _STRAY_JUMP, _CORE_SHARE)]
-    position = subject.schema.position(constraint.protected)
-    if subject.schema.columns[position].kind in ("number", "date"):
-        groups = subject.rows_with_gaps[:, position]
-        if len(np.unique(groups)) > 2:
-            found += cores(groups, _STRAY_JUMP, 1.0)
+    found = [core for values in amounts for core in cores(values, _STRAY_JUMP, _CORE_SHARE)]
+    found += [core for groups in groupings if len(np.unique(groups)) > 2 for core in cores(groups, _STRAY_JUMP, 1.0)]
     if len(found) > 1:
         found.append(np.all(found, axis=0))
     return [core for core in found if not np.isnan(labels[core, 0]).all()]

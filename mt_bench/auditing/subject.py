@@ -1,5 +1,6 @@
 """A predictor and the rows that it is examined on."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
-from mt_bench.constraints import Constraint, Ordered
+from mt_bench.constraints import Constraint, Ordered, PopulationConstraint
 from mt_bench.constraints.checks import as_constraints, infer_schema
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
 from mt_bench.schema.special import Special, as_special
@@ -17,6 +19,13 @@ from mt_bench.tables.marks import marks_of
 
 _ROUNDING = 1e-13  # of a float64 prediction, after a model's many operations
 _LEAST_PROBABILITY = 1e-300
+
+
+def output_names(model: Any) -> list[str]:
+    """Of a model of ours with several outputs that constraints bind."""
+    if isinstance(objective := getattr(model, "objective_", None), Ordinal):
+        return [f"probability of {label!r} or higher" for label in np.asarray(model.classes_).tolist()[1:]]
+    return [f"{level:g} quantile" for level in objective.levels] if isinstance(objective, Quantiles) else []
 
 
 class Subject:
@@ -32,12 +41,24 @@ class Subject:
         self._reference = None if reference is None else self._unmarked(as_table(reference))
         self.schema = self._choose_schema(declared, as_special(special))
         self.declared = declared
-        self.constraints: list[Constraint] = [constraint.resolve(self.schema) for constraint in declared]
+        # A population constraint may name a column that the model never sees, so it is resolved when it is measured.
+        self.constraints = [c if isinstance(c, PopulationConstraint) else c.resolve(self.schema) for c in declared]
         self.rows_with_gaps = self.schema.to_rows(self._unmarked(self.table))
         # An anchor with a gap or a code in the probed feature is probed at real numbers only, the median among them.
         self.rows = self.schema.impute(self.rows_with_gaps)
         self.is_classifier = hasattr(model, "predict_proba")
         self.rounding = _ROUNDING  # relative; it grows if the model answers in a shorter float
+        self.output_names = output_names(model)
+        self.output = len(self.output_names) // 2  # the one that `single` gives
+
+    def of_output(self, name: str) -> "Subject":
+        view = copy.copy(self)
+        view.output = self.output_names.index(name)
+        return view
+
+    def each_output(self) -> list["Subject"]:
+        """A shape must hold for each quantile, and for the chance of reaching each ordered class."""
+        return [self.of_output(name) for name in self.output_names] or [self]
 
     def _unmarked(self, table: pd.DataFrame) -> pd.DataFrame:
         """`table` with a gap wherever the model reads one."""
@@ -72,6 +93,18 @@ class Subject:
         is_word = self._marks.in_typed(pd.Series(column.to_values(values.ravel()))).reshape(values.shape)
         return np.asarray(is_word | column.is_off_scale(values))
 
+    def require_one(self, outputs: Array) -> None:
+        if outputs.shape[1] > 1 + self.is_classifier and not self.output_names:
+            raise UnsupportedError("A shape constraint needs one output, but this model has more than two classes.")
+
+    def bound(self, outputs: Array) -> Array:
+        """The outputs, narrowed to the one quantile or to the two sides of the one class that is looked at."""
+        if not self.output_names:
+            return outputs
+        if not self.is_classifier:
+            return outputs[:, [self.output]]
+        return np.column_stack([part.sum(axis=1) for part in np.hsplit(outputs, [self.output + 1])])
+
     def outputs(self, table: pd.DataFrame) -> Array:
         """One column of predictions, or a column of probabilities for each class."""
         predict = self.model.predict_proba if self.is_classifier else getattr(self.model, "predict", self.model)
@@ -100,9 +133,8 @@ class Subject:
             column = self.schema.columns[position]
             probes[column.name] = _like(column.to_values(numbers.ravel()), self.table[column.name])
         outputs = self.outputs(probes)
-        if outputs.shape[1] > 1 + self.is_classifier:
-            raise UnsupportedError("A shape constraint needs one output, but this model has more than two classes.")
-        responses = self.single(outputs, logit=logit)
+        self.require_one(outputs)
+        responses, outputs = self.single(outputs, logit=logit), self.bound(outputs)
         below = above = self.rounding * np.abs(responses)
         if logit and self.is_classifier:
             # A probability of 0 hides how far the log-odds go, and one found as 1 - p has lost its last digits.
@@ -116,6 +148,7 @@ class Subject:
 
     def single(self, outputs: Array, *, logit: bool) -> Array:
         """The one output that a shape constraint binds."""
+        outputs = self.bound(outputs)
         if logit and self.is_classifier:
             return np.asarray(np.diff(np.log(np.maximum(outputs, _LEAST_PROBABILITY)), axis=1)[:, -1])
         return outputs[:, -1]

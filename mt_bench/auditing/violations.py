@@ -1,16 +1,18 @@
 """Predictor + constraints -> violation table."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.auditing.bounds import audit_bounds
 from mt_bench.auditing.coverage import plan_sweeps
-from mt_bench.auditing.populations import measure_population
+from mt_bench.auditing.populations import Population, measure_population
 from mt_bench.auditing.probing import TOLERANCE, Checks, probe, tolerance_for
 from mt_bench.auditing.subject import Subject
-from mt_bench.constraints import PopulationConstraint, ShapeConstraint
+from mt_bench.constraints import Bounded, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.errors import require_number
 
@@ -29,6 +31,9 @@ def audit(
     reference: Any = None,
     random_state: int = 0,
     special: Any = None,
+    protected: Any = None,
+    sample_weight: Any = None,
+    exposure: Any = None,
 ) -> pd.DataFrame:
     """Measure how far `model` breaks each constraint around the rows of X. One row is returned for each.
 
@@ -37,8 +42,11 @@ def audit(
     `avg_violation` is the mean of max(0, violation) in label units, and `pct_violation` the share, from 0 to 1,
     above `tolerance`. Where the data do not fill a range evenly, more sweeps of probes follow them, and each figure
     is the worst sweep's. A population constraint is one check, with its figure in `measure` and `value`;
-    DIDI needs the labels `y`. `reference` is a table to take ranges and categories from. Codes are never probed:
-    those of an mt-bench model, and those in `special`, which is as for `fit`.
+    DIDI needs the labels `y`, follows `sample_weight` and `exposure`, and may name a column of `protected`, which the
+    model is not shown. Of several quantiles or ordered classes, the worst counts.
+
+    `reference` is a table to take ranges and categories from. Codes are never probed: those of an mt-bench model, and
+    those in `special`, which is as for `fit`.
 
     An audit samples: it can refute a guarantee, never prove one.
 
@@ -50,13 +58,16 @@ def audit(
     require_number("n_copies", n_copies, 1, 1000, whole=True)
     subject = Subject(model, X, constraints, reference, special)
     outputs = subject.outputs(subject.table)
-    found, notes = [], []
+    found, notes, population = [], [], Population(y, protected, sample_weight, exposure)
     for declared, constraint in zip(subject.declared, subject.constraints, strict=True):
         if isinstance(declared, ShapeConstraint):
-            figures = _audit_shape(subject, declared, outputs, n_copies, random_state)
+            each = [_audit_shape(view, declared, outputs, n_copies, random_state) for view in subject.each_output()]
+            figures = {name: max(own[name] for own in each) for name in each[0]}
+        elif isinstance(declared, Bounded):
+            figures = audit_bounds(subject, declared, outputs, n_copies, random_state)
         else:
             assert isinstance(constraint, PopulationConstraint)
-            measure, value, excess, n_strays = measure_population(subject, constraint, outputs, y)
+            measure, value, excess, n_strays = measure_population(subject, constraint, outputs, population)
             figures = _population_figures(measure, value, excess)
             if n_strays:
                 notes.append(f"{constraint} is measured without {n_strays:,} row(s) whose extreme values lower it.")
@@ -91,20 +102,21 @@ def worst_violations(
     """The `top` largest violations that `audit` finds for each shape constraint, at most one for each row.
 
     `row` is a position in X, `points` lists the variants of that row that were compared, as {feature: value}
-    in the user's units, and `predictions` lists the model's outputs there.
+    in the user's units, and `predictions` lists the model's outputs there. A model with several outputs also gets the
+    column `output`, which names the one with the largest violation.
     """
     subject = Subject(model, X, constraints, reference, special)
     outputs = subject.outputs(subject.table)
     found = []
     for constraint in shape_constraints(subject.declared):
-        predictions = subject.single(outputs, logit=constraint.on_logit)
         worst: dict[int, tuple[Any, ...]] = {}
-        for sweep in plan_sweeps(subject, constraint):
-            for checks in probe(subject, sweep, predictions, n_copies, random_state):
-                _keep_worst(worst, subject, checks, top)
+        for view, sweep in product(subject.each_output(), plan_sweeps(subject, constraint)):
+            for checks in probe(view, sweep, view.single(outputs, logit=constraint.on_logit), n_copies, random_state):
+                _keep_worst(worst, view, checks, top)
         ranked = sorted(worst.items(), key=lambda item: -item[1][0])[:top]
         found += [(str(constraint.resolve(subject.schema)), row, *details) for row, details in ranked]
-    return pd.DataFrame(found, columns=["constraint", "row", "violation", "points", "predictions"])
+    columns = ["constraint", "row", "violation", "points", "predictions", *["output"] * bool(subject.output_names)]
+    return pd.DataFrame(found, columns=columns)
 
 
 def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: Subject, checks: Checks, top: int) -> None:
@@ -115,7 +127,12 @@ def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: Subject, checks: Che
         if size > worst.get(row, (0.0,))[0]:
             columns = {subject.schema.columns[position]: v[at, slots] for position, v in stencil.values.items()}
             points = pd.DataFrame({column.name: column.to_values(v) for column, v in columns.items()})
-            worst[row] = (size, points.to_dict("records"), checks.responses[at, slots].tolist())
+            worst[row] = (
+                size,
+                points.to_dict("records"),
+                checks.responses[at, slots].tolist(),
+                *subject.output_names[subject.output :][:1],
+            )
 
 
 def _audit_shape(

@@ -5,7 +5,8 @@ import math
 import time
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,21 @@ from mt_bench.bench.job import Job, Result
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.recording import Recorder, Setup, parameters_of
 from mt_bench.bench.scores import score, score_rows
-from mt_bench.constraints.checks import infer_schema, population_constraints, resolve_all, shape_constraints
+from mt_bench.constraints.checks import (
+    infer_schema,
+    population_constraints,
+    probed_constraints,
+    resolve_all,
+    shape_constraints,
+)
 from mt_bench.datasets import catalogue
+from mt_bench.datasets.roles import Roles
 from mt_bench.datasets.table_task import attach_origin
 from mt_bench.datasets.task import OuterFolds, Split, Task
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
 from mt_bench.methods.common.bounds import MISSED_BOUND
 from mt_bench.methods.common.registry import find_method
+from mt_bench.schema.columns import Schema
 
 
 @dataclass(frozen=True)
@@ -38,14 +47,27 @@ class Sample:
 
 @dataclass(frozen=True)
 class Part:
-    X: pd.DataFrame
+    table: pd.DataFrame
     y: pd.Series
+    roles: Roles = field(default_factory=Roles)
+
+    @cached_property
+    def X(self) -> pd.DataFrame:
+        return self.roles.inputs(self.table)
+
+    @property
+    def weighing(self) -> dict[str, Array]:
+        return self.roles.weighing(self.table)
+
+    @property
+    def protected(self) -> pd.DataFrame:
+        return self.table[list(self.roles.protected)]
 
     def sample(self, size: int) -> "Part":
         if len(self.X) <= size:
             return self
         picked = np.random.default_rng(0).permutation(len(self.X))[:size]
-        return Part(self.X.iloc[picked], self.y.iloc[picked])
+        return Part(self.table.iloc[picked], self.y.iloc[picked], self.roles)
 
 
 class _Timed:
@@ -76,14 +98,20 @@ class Examiner:
         self._test_rows = np.arange(len(split.X_test))
         if isinstance(split, OuterFolds) and not blind:
             self._test_rows, split, fold = split.folds[fold or 0][1], split.outer(fold or 0), None
-        self._task, self._reference, self.fit_options = task, split.X_train, task.fit_options
+        roles = task.roles
+        if roles.group:  # a group's rows are one piece of evidence, and so are resampled together
+            self._test_rows = pd.util.hash_array(split.X_test[roles.group].to_numpy(object)).astype(np.int64)
+        self._task, self._reference, self.fit_options = task, roles.inputs(split.X_train), task.fit_options
         positions = {"train": np.arange(len(split.X_train))}
         if fold is not None:
             positions = dict(zip(("train", "val"), task.fold(split, fold), strict=True))
-        self.parts = {name: Part(split.X_train.iloc[at], split.y_train.iloc[at]) for name, at in positions.items()}
+        self.parts = {
+            name: Part(split.X_train.iloc[at], split.y_train.iloc[at], roles) for name, at in positions.items()
+        }
         if not blind:
-            self.parts["test"] = Part(split.X_test, split.y_test)
-        self.constraints = resolve_all(task.constraints, infer_schema(split.X_train, task.constraints, task.special))
+            self.parts["test"] = Part(split.X_test, split.y_test, roles)
+        schema = infer_schema(self._reference, task.constraints, task.special)
+        self.constraints = resolve_all(task.constraints, schema, Schema.infer(split.X_train[list(roles.protected)]))
 
     @property
     def glance(self) -> Sample:
@@ -95,7 +123,9 @@ class Examiner:
         figures: dict[str, float] = {}
         for name in parts or self.parts:
             part = self.scored(name, sample)
-            figures |= {f"{name}_{metric}": value for metric, value in score(model, part.X, part.y).items()}
+            figures |= {
+                f"{name}_{metric}": value for metric, value in score(model, part.X, part.y, **part.weighing).items()
+            }
             figures |= self._violations(model, name, sample)
         return figures
 
@@ -107,25 +137,32 @@ class Examiner:
         figures = self.figures(model, parts=[name for name in self.parts if name != "test"])
         if (test := self.parts.get("test")) is None:
             if validation := self.parts.get("val"):
-                recorder.rows(score_rows(model, validation.X, validation.y)[1])
+                recorder.rows(score_rows(model, validation.X, validation.y, **validation.weighing)[1])
             return figures
-        scores, rows = score_rows(timed := _Timed(model), test.X, test.y)
+        scores, rows = score_rows(timed := _Timed(model), test.X, test.y, **test.weighing)
         recorder.rows({"row": self._test_rows[rows.pop("position")], **rows})
         figures |= {f"test_{metric}": value for metric, value in scores.items()} | self._violations(model, "test", None)
         return figures | {"predict_cpu_seconds": timed.seconds, "predicted_rows": float(len(rows["loss"]))}
 
-    def _violations(self, model: Any, name: str, sample: Sample | None) -> dict[str, float]:
-        shapes, populations = shape_constraints(self.constraints), population_constraints(self.constraints)
-        whole = self.parts[name]
-        found = {}
-        if populations:
-            found = summarise(measured := audit(model, whole.X, populations, y=whole.y, reference=whole.X))
-            if name == "train":  # the rows that a bound is about
-                found["bounds_missed"] = float(measured["pct_violation"].sum())
+    def audited(self, model: Any, name: str, sample: Sample | None) -> pd.DataFrame:
+        """`audit` on a part. The training rows are for population constraints alone."""
+        shapes, populations = probed_constraints(self.constraints), population_constraints(self.constraints)
+        whole, tables = self.parts[name], []
         if shapes and name != "train":
             anchors = whole.sample(sample.probed if sample else self._task.audit_rows or len(whole.X)).X
             copies = min(self._task.audit_copies, 10) if sample else self._task.audit_copies
-            found |= summarise(audit(model, anchors, shapes, n_copies=copies, reference=self._reference))
+            tables.append(audit(model, anchors, shapes, n_copies=copies, reference=self._reference))
+        if populations:
+            beside: dict[str, Any] = {"y": whole.y, "protected": whole.protected, **whole.weighing}
+            tables.append(audit(model, whole.X, populations, reference=whole.X, **beside))
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+
+    def _violations(self, model: Any, name: str, sample: Sample | None) -> dict[str, float]:
+        if (table := self.audited(model, name, sample)).empty:
+            return {}
+        found = summarise(table)
+        if name == "train":  # the rows that a bound is about
+            found["bounds_missed"] = float(table["pct_violation"].sum())
         return {("" if name == "test" else f"{name}_") + metric: value for metric, value in found.items()}
 
     def scored(self, name: str, sample: Sample | None) -> Part:
@@ -199,10 +236,11 @@ def train(model: Any, examiner: Examiner, recorder: Recorder, growth: float | No
         recorder.step(step, {name: value for name, value in record.items() if name not in {"step", *scores}}, scores)
         watching += _clocks() - started
 
-    rows, begun = examiner.parts["train"], _clocks()
+    rows = examiner.parts["train"]
+    beside, begun = rows.roles.fit_options(rows.table, getattr(model, "constraints", None) or ()), _clocks()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=MISSED_BOUND)  # callers report `missed_bounds_`
-        model.fit(rows.X, rows.y, callback=watch, **examiner.fit_options)
+        model.fit(rows.X, rows.y, callback=watch, **examiner.fit_options, **beside)
     seconds, cpu_seconds = (_clocks() - begun - watching).tolist()
     if (kept := getattr(model, "kept_iteration_", None)) is not None:
         own = {name: value for name, value in model.history_[kept].items() if name.startswith(("train_", "loss"))}

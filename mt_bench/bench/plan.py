@@ -81,7 +81,7 @@ def check(task: Task, split: Split, method: str, parameters: Parameters) -> str:
     try:
         estimator = build_estimator(task, method, parameters, 0)
         if hasattr(estimator, "check"):
-            estimator.check(split.X_train, split.y_train, **task.fit_options)
+            task.check(estimator, split)
     except UnsupportedError as error:
         return str(error)
     except InputError as error:

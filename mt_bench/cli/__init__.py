@@ -56,7 +56,7 @@ def _execute(given: list[str]) -> int:
         if name in given[:1]:
             module = importlib.import_module(f"mt_bench.cli.{module_name}")
             module.add_arguments(command)
-            command.set_defaults(execute=module.execute)
+            command.set_defaults(execute=module.execute, words=given)
     arguments = parser.parse_args(given)
     try:
         return int(arguments.execute(arguments))

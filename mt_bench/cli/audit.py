@@ -14,8 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-violation", type=float, metavar="X", help="exit with status 1 if a constraint's avg_violation is above X"
     )
     table_options.add_directions(parser)
+    table_options.add_limits(parser)
     table_options.add_special(parser)
-    parser.add_argument("--target", metavar="COLUMN", help="for DIDI, or to hide from a model that names no columns")
+    table_options.add_beside(parser)
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="for fairness, or to hide from a model that names no columns"
+    )
     parser.add_argument("--rows", type=int, default=5000, metavar="N", help="probe around at most N (default: 5000)")
     parser.add_argument("--top", type=int, default=3, metavar="N", help="violations listed a constraint (default: 3)")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds the sample and the probes")
@@ -24,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from mt_bench.workflows.audit import Audit, audit_file
+    from mt_bench.workflows.audit import audit_file
+    from mt_bench.workflows.audited import Audit
 
+    arguments.limits = table_options.limits(arguments)
     return int(not audit_file(options.filled(Audit, arguments), table_options.reading_options(arguments), console))

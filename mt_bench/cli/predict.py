@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--like-input", action="store_true", help="write text with DATA's separator, decimal mark and encoding"
     )
+    parser.add_argument("--reasons", type=int, metavar="N", help="add the N features that moved each row's score most")
+    parser.add_argument("--exposure", metavar="COLUMN", help="multiplies the rate (default: the column of training)")
     table_options.add_reading(parser)
 
 
@@ -30,6 +32,8 @@ def execute(arguments: argparse.Namespace) -> int:
         table_options.reading_options(arguments),
         like_input=arguments.like_input,
         allow_pickle=not arguments.no_pickle,
+        n_reasons=arguments.reasons,
+        exposure=arguments.exposure,
     )
     try:
         sys.stdout.buffer.write(predicted.text)  # the same bytes as in a written file, whatever the locale

@@ -3,7 +3,9 @@
 import argparse
 import csv
 import dataclasses
+from typing import Any
 
+from mt_bench.errors import InputError
 from mt_bench.tables.options import DATE_ORDERS, SUMMARY_ROWS, ReadingOptions
 
 
@@ -15,8 +17,58 @@ def _columns(text: str) -> list[str]:
     return names
 
 
-def add_columns(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
-    parser.add_argument(flag, type=_columns, action="extend", default=[], metavar="COLUMNS", help=meaning)
+def add_columns(parser: argparse.ArgumentParser, flag: str, meaning: str, metavar: str = "COLUMNS") -> None:
+    parser.add_argument(flag, type=_columns, action="extend", default=[], metavar=metavar, help=meaning)
+
+
+def _range(text: str) -> tuple[float | None, float | None]:
+    try:
+        low, high = (float(end) if end.strip() else None for end in text.split(".."))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write a range as 0..1.5, 0.. or ..1.5, not as {text!r}") from None
+    return low, high
+
+
+def _slope(text: str) -> tuple[str, float | None, float | None]:
+    column, _, ends = text.rpartition("=")
+    if not column.strip():
+        raise argparse.ArgumentTypeError("give a column and the range of its slope, as in price=-2..0")
+    return column.strip(), *_range(ends)
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    """The constraints that are no plain direction."""
+    meaning = "the range of the prediction or probability; for a low end under 0, write --bounded=-1..1"
+    parser.add_argument("--bounded", type=_range, metavar="LOW..HIGH", help=meaning)
+    meaning = "the range of the prediction's change for one unit of the column"
+    parser.add_argument("--slope", type=_slope, action="append", default=[], metavar="COLUMN=LOW..HIGH", help=meaning)
+    meaning = "bound the disparity between the groups of this column, or of the intersection of several; repeatable"
+    parser.add_argument("--didi", type=_columns, action="append", default=[], metavar="COLUMNS", help=meaning)
+    parser.add_argument("--didi-ratio", type=float, metavar="R", help="to this share of the labels' (default: 0.2)")
+    meaning = "whether it counts a classifier's classes or its probabilities (default: class)"
+    parser.add_argument("--didi-scale", choices=("class", "probability"), help=meaning)
+
+
+def limits(arguments: argparse.Namespace) -> list[Any]:
+    from mt_bench.constraints import DIDI, Bounded, Slope
+
+    given = {name: value for name in ("ratio", "scale") if (value := getattr(arguments, f"didi_{name}")) is not None}
+    if given and not arguments.didi:
+        raise InputError(f"--didi-{next(iter(given))} belongs to --didi. Name a column there, or leave it out.")
+    bounded = [Bounded(*arguments.bounded)] if arguments.bounded else []
+    return [*bounded, *(Slope(*own) for own in arguments.slope), *(DIDI(tuple(own), **given) for own in arguments.didi)]
+
+
+def add_beside(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("columns that are no features")
+    group.add_argument("--weight", metavar="COLUMN", help="how much each row counts")
+    group.add_argument("--exposure", metavar="COLUMN", help="the time or amount over which a count or a cost arose")
+    group.add_argument("--group", metavar="COLUMN", help="rows that belong together, such as a customer's")
+    meaning = "columns that the model never sees, by whose groups it is measured"
+    group.add_argument("--protected", type=_columns, action="extend", default=[], metavar="COLUMNS", help=meaning)
+    group.add_argument("--favourable", metavar="CLASS", help="the class that selects a row (default: the positive one)")
+    meaning = "the probability from which the fairness table counts a row as positive (default: 0.5)"
+    group.add_argument("--threshold", type=float, metavar="P", help=meaning)
 
 
 def add_directions(parser: argparse.ArgumentParser) -> None:

@@ -3,12 +3,14 @@
 from mt_bench.constraints.base import Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.curvature import Concave, Convex
 from mt_bench.constraints.interactions import Edgeworth, JointMonotonic, MonotonicDominance, RangeDominance, Trapezoid
+from mt_bench.constraints.limits import Bounded, Slope
 from mt_bench.constraints.monotonic import Decreasing, Increasing, Ordered
 from mt_bench.constraints.population import DIDI, ClassBalance
 from mt_bench.constraints.stencil import Sampling, Stencil
 
 __all__ = [
     "DIDI",
+    "Bounded",
     "ClassBalance",
     "Concave",
     "Constraint",
@@ -23,6 +25,7 @@ __all__ = [
     "RangeDominance",
     "Sampling",
     "ShapeConstraint",
+    "Slope",
     "Stencil",
     "Trapezoid",
 ]
@@ -38,6 +41,8 @@ KINDS: tuple[type[Constraint], ...] = (
     Edgeworth,
     Trapezoid,
     JointMonotonic,
+    Slope,
+    Bounded,
     DIDI,
     ClassBalance,
 )

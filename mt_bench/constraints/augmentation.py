@@ -21,12 +21,13 @@ MAX_AUGMENTED_CELLS = 400_000_000
 
 @dataclass(frozen=True)
 class Augmented:
-    """The anchors followed by their probes. Outputs f at `rows` are feasible if `inequalities @ f <= 0`."""
+    """The anchors followed by their probes. Outputs f at `rows` are feasible if `inequalities @ f <= limits`."""
 
     rows: Array
     anchor: Array  # for each row, the number of its anchor
     inequalities: sparse.csr_array
     owner: Array  # for each inequality, the number of its constraint
+    limits: Array
 
 
 def stencils_of(
@@ -69,7 +70,7 @@ def augment(
     anchors: Array, schema: Schema, constraints: Sequence[ShapeConstraint], sampling: Sampling, *, apart: bool = False
 ) -> Augmented:
     n_anchors = n_rows = len(anchors)
-    rows, anchor, blocks = [anchors], [np.arange(n_anchors)], []
+    rows, anchor, blocks, limits = [anchors], [np.arange(n_anchors)], [], [np.zeros(0)]
     for number, stencil in compile_stencils(anchors, schema, constraints, sampling, apart=apart):
         is_probe = np.arange(stencil.n_slots) != stencil.anchor_slot[:, None]
         row_of = np.where(is_probe, n_rows - 1 + is_probe.cumsum().reshape(is_probe.shape), anchor[0][:, None])
@@ -81,7 +82,8 @@ def augment(
         n_rows += len(probes)
         weights = np.broadcast_to(stencil.weights, (n_anchors, *stencil.terms.shape))
         blocks.append((number, row_of[:, stencil.terms][stencil.active], weights[stencil.active]))
-    return Augmented(np.concatenate(rows), np.concatenate(anchor), *_stack(blocks, n_rows))
+        limits.append(np.broadcast_to(stencil.limits, stencil.active.shape)[stencil.active])
+    return Augmented(np.concatenate(rows), np.concatenate(anchor), *_stack(blocks, n_rows), np.concatenate(limits))
 
 
 def _stack(blocks: list[tuple[int, Array, Array]], n_rows: int) -> tuple[sparse.csr_array, Array]:
@@ -127,7 +129,8 @@ def link_all_pairs(augmented: Augmented, schema: Schema, constraints: Sequence[S
     linked, owner = _stack(blocks, len(rows))
     kept = ~np.isin(augmented.owner, [number for number, _, _ in blocks])
     inequalities = sparse.vstack([augmented.inequalities[kept], linked], format="csr")
-    return Augmented(rows, augmented.anchor, inequalities, np.concatenate([augmented.owner[kept], owner]))
+    owners, limits = np.concatenate([augmented.owner[kept], owner]), np.pad(augmented.limits[kept], (0, len(owner)))
+    return Augmented(rows, augmented.anchor, inequalities, owners, limits)
 
 
 def _sorted_links(members: Array, groups: Array, values: Array) -> Array:

@@ -51,6 +51,14 @@ class ShapeConstraint(Constraint):
         """The features in which the constraint makes the output rise (1) or fall (-1) everywhere."""
         return {}
 
+    def survives_clipping(self, low: float, high: float) -> bool:
+        """Whether a model that obeys it still does when its output is clipped to this range."""
+        return False
+
+    def in_units_of(self, unit: float) -> Self:
+        """The same demand of the output divided by `unit`."""
+        return self
+
     @abstractmethod
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         """Draw probes around `anchors`. The constraint must have been resolved."""
@@ -70,13 +78,19 @@ class Totals:
     bound: float
     summed: bool
     offset: Array | float = 0.0
+    weights: Array | None = None  # (n,) of the rows in the means, averaging 1
+
+    @property
+    def masses(self) -> Array:
+        return np.ones(len(self.groups)) if self.weights is None else self.weights
 
     @property
     def sizes(self) -> Array:
-        return np.bincount(self.groups)
+        return np.bincount(self.groups, self.weights)
 
     def means(self, outputs: Array) -> Array:
-        return np.column_stack([np.bincount(self.groups, column) for column in outputs.T]) / self.sizes[:, None]
+        sums = [np.bincount(self.groups, column * self.masses) for column in outputs.T]
+        return np.column_stack(sums) / self.sizes[:, None]
 
     def value(self, outputs: Array) -> float:
         """The bounded quantity, for outputs of shape (n, 1) in regression and (n, classes) otherwise."""
@@ -102,6 +116,10 @@ class PopulationConstraint(Constraint):
     @abstractmethod
     def compile(self, rows: Array, schema: Schema, labels: Array) -> Totals:
         """Compile for `rows`. `labels` is (n, 1) in regression and one-hot otherwise, and NaN where unknown."""
+
+    def compile_weighted(self, rows: Array, schema: Schema, labels: Array, weights: Array) -> Totals:
+        """`compile`, for rows with positive weights. By default the constraint counts each row once."""
+        return self.compile(rows, schema, labels)
 
     @abstractmethod
     def measure(self, totals: Totals, outputs: Array, labels: Array) -> tuple[str, float, float]:

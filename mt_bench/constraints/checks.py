@@ -8,6 +8,7 @@ import pandas as pd
 from mt_bench.constraints.base import Bounds, Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.interactions import JointMonotonic, MonotonicDominance, RangeDominance
+from mt_bench.constraints.limits import Bounded, Slope, output_range
 from mt_bench.constraints.monotonic import Monotonic, Ordered, merged_orders
 from mt_bench.errors import InfeasibleError, InputError
 from mt_bench.schema.columns import Schema
@@ -34,14 +35,26 @@ def population_constraints(constraints: Iterable[Constraint]) -> list[Population
     return [constraint for constraint in constraints if isinstance(constraint, PopulationConstraint)]
 
 
+def probed_constraints(constraints: Iterable[Constraint]) -> list[Constraint]:
+    """Those that must hold for any input, and are audited on probes."""
+    return [constraint for constraint in constraints if isinstance(constraint, ShapeConstraint | Bounded)]
+
+
 def infer_schema(table: pd.DataFrame, constraints: Sequence[Constraint], special: Any = None) -> Schema:
     """Describe `table`, taking the features of Ordered constraints for categories."""
     return Schema.infer(table, [c.feature for c in constraints if isinstance(c, Ordered)], special)
 
 
-def resolve_all(constraints: Sequence[Constraint], schema: Schema) -> list[Constraint]:
-    """Resolve each constraint, drop repeats, and refuse those that contradict each other."""
-    resolved = list(dict.fromkeys(constraint.resolve(schema) for constraint in constraints))
+def resolve_all(constraints: Sequence[Constraint], schema: Schema, protected: Schema | None = None) -> list[Constraint]:
+    """Resolve each constraint, drop repeats, and refuse those that contradict each other.
+
+    A population constraint may also name the `protected` columns, which lie beside the inputs.
+    """
+    wide = schema.beside(protected)
+    resolved = list(
+        dict.fromkeys(c.resolve(wide if isinstance(c, PopulationConstraint) else schema) for c in constraints)
+    )
+    _require_compatible_limits(resolved, schema)
     if pair := _contradiction(shape_constraints(resolved), schema):
         raise InfeasibleError(
             f"{pair[0]} and {pair[1]} contradict each other: only a degenerate model obeys both. "
@@ -55,12 +68,32 @@ def resolve_all(constraints: Sequence[Constraint], schema: Schema) -> list[Const
     return resolved
 
 
+def _require_compatible_limits(constraints: Sequence[Constraint], schema: Schema) -> None:
+    low, high = output_range(constraints)
+    if low >= high:
+        raise InfeasibleError("The Bounded constraints leave no range between them. Keep one.")
+    by_place: dict[tuple[int, str], list[Slope]] = {}
+    for slope in (constraint for constraint in constraints if isinstance(constraint, Slope)):
+        for other in (earlier := by_place.setdefault((schema.position(slope.feature), slope.scale), [])):
+            if _overlap(slope.domain, other.domain) > 0 > _overlap(slope.ends, other.ends):
+                raise InfeasibleError(f"{other} and {slope} contradict each other. Remove one.")
+        earlier.append(slope)
+        if not slope.allows_flat and min(map(abs, slope.ends)) * (slope.probed[1] - slope.probed[0]) > high - low:
+            raise InfeasibleError(f"{slope} takes the output outside its Bounded range. Loosen one of them.")
+
+
+def _overlap(one: Bounds, other: Bounds) -> float:
+    return min(one[1], other[1]) - max(one[0], other[0])
+
+
 def _claims(constraint: ShapeConstraint, schema: Schema) -> list[tuple[Any, int, Bounds]]:
     """What the constraint asks for, as (quantity, its sign, where)."""
     positions = [schema.position(feature) for feature in constraint.features]
     if isinstance(constraint, Monotonic | Curved):
         order = "slope" if isinstance(constraint, Monotonic) else "curvature"
         return [((order, positions[0]), constraint.sign, constraint.domain)]
+    if isinstance(constraint, Slope):
+        return [(("slope", positions[0]), constraint.sign, constraint.domain)] * abs(constraint.sign)
     claims: list[tuple[Any, int, Bounds]] = [
         (("slope", schema.position(feature)), sign, _EVERYWHERE) for feature, sign in constraint.directions.items()
     ]

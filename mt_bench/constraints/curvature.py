@@ -24,6 +24,10 @@ class Curved(OneFeatureConstraint):
         super().__post_init__()
         require_choice("scale", self.scale, ("probability", "logit"))
 
+    def survives_clipping(self, low: float, high: float) -> bool:
+        """A cap keeps a curve concave, and a floor keeps it convex."""
+        return bool(np.isinf(high if self.sign > 0 else low))
+
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         # Two probes that nearly coincide say nothing about curvature, so they are always spread out.
         spread = dataclasses.replace(sampling, copies=max(sampling.copies, 3), stratified=True)

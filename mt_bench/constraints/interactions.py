@@ -107,6 +107,9 @@ class _Dominance(TwoFeatureConstraint):
 class MonotonicDominance(_Dominance):
     """One unit of `strong` adds at least as much as one unit of `weak`: ∂f/∂strong ≥ ∂f/∂weak ≥ 0."""
 
+    def survives_clipping(self, low: float, high: float) -> bool:
+        return True
+
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         return [self._diagonal(-1, anchors, schema, sampling), *self._rising(1, anchors, schema, sampling)]
 
@@ -162,6 +165,9 @@ class Edgeworth(_Pair):
 class JointMonotonic(_Pair):
     """Adding the same amount to both features never lowers the output: ∂f/∂a + ∂f/∂b ≥ 0."""
 
+    def survives_clipping(self, low: float, high: float) -> bool:
+        return True
+
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         return [self._diagonal(1, anchors, schema, sampling)]
 
@@ -183,6 +189,9 @@ class Trapezoid(TwoFeatureConstraint):
     @property
     def directions(self) -> dict[Feature, int]:
         return {self.main: 1}
+
+    def survives_clipping(self, low: float, high: float) -> bool:
+        return True
 
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         stencils = self._rising(0, anchors, schema, sampling)

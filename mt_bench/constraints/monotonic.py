@@ -25,6 +25,9 @@ class Monotonic(OneFeatureConstraint):
     def directions(self) -> dict[Feature, int]:
         return {} if self.within else {self.feature: self.sign}
 
+    def survives_clipping(self, low: float, high: float) -> bool:
+        return True
+
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         along, anchor_slot, usable = self.line(anchors, schema, sampling)
         return [chain({schema.position(self.feature): along}, along, anchor_slot, sampling.links, self.sign, usable)]
@@ -94,6 +97,9 @@ class Ordered(ShapeConstraint):
     def resolve(self, schema: Schema) -> Self:
         self.codes(schema)
         return self
+
+    def survives_clipping(self, low: float, high: float) -> bool:
+        return True
 
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         # Categories are few, so every block visits all the named ones, whatever the number of copies.

@@ -37,7 +37,7 @@ class Stencil:
     """One block of inequalities for each of n anchor rows.
 
     A block has k *slots*: copies of its anchor with the columns in `values` overwritten. With f the model's
-    outputs at the slots, inequality j of block i reads `sum(weights[i, j] * f[i, terms[j]]) <= 0`.
+    outputs at the slots, inequality j of block i reads `sum(weights[i, j] * f[i, terms[j]]) <= limits[i, j]`.
     """
 
     values: dict[int, Array]  # column position -> (n, k)
@@ -45,6 +45,7 @@ class Stencil:
     terms: Array  # (m, t) slot numbers
     weights: Array  # (m, t) if the blocks share them, else (n, m, t)
     active: Array  # (n, m) False where an inequality is void, as between two equal probes
+    limits: Array | float = 0.0  # (n, m), in the units of the output
 
     @property
     def n_slots(self) -> int:
@@ -58,9 +59,9 @@ class Stencil:
         return rows
 
     def excess(self, outputs: Array) -> Array:
-        """The left-hand sides, (n, m), for `outputs` of shape (n, k). Positive means violated."""
+        """The left-hand sides less the limits, (n, m), for `outputs` of shape (n, k). Positive means violated."""
         total = sum(self.weights[..., term] * outputs[:, self.terms[:, term]] for term in range(self.terms.shape[1]))
-        return np.where(self.active, total, 0.0)
+        return np.where(self.active, total - self.limits, 0.0)
 
 
 def sort_with_anchor(own: Array, drawn: Array) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ SUITES = {
         *(f"{name}-{variant}" for name in ("puzzles", "cars", "law", "default") for variant in ("partial", "full")),
     ),
     "field": (
-        *("auto-mpg", "heart", "blog", "heloc", "simucredit", "california", "diamonds", "concrete"),
+        *("auto-mpg", "heart", "blog", "heloc", "simucredit", "california", "diamonds", "concrete", "motor-claims"),
         *CONFIRMATION,
     ),
     "field-fixed": ("auto-mpg-fixed", "heart-fixed", "compas-fixed", "blog-fixed"),

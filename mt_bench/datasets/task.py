@@ -1,7 +1,7 @@
 """A task: a dataset with its split, its constraints and its protocol."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,9 +11,11 @@ from sklearn.model_selection import KFold, RepeatedKFold, RepeatedStratifiedKFol
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
+from mt_bench.datasets.roles import Roles
+from mt_bench.objectives.choice import ObjectiveChoice
 from mt_bench.tables.download import DataFile
 
-__all__ = ["DataFile", "OuterFolds", "Split", "Task"]
+__all__ = ["DataFile", "OuterFolds", "Roles", "Split", "Task"]
 
 Problem = Literal["regression", "classification", "density"]
 N_FOLDS = 5
@@ -41,11 +43,11 @@ class Split:
 
     @classmethod
     def at_random(
-        cls, table: pd.DataFrame, target: str, *, stratify: bool, test_size: float = 0.2, seed: int = 0
+        cls, table: pd.DataFrame, target: str, *, stratify: bool | pd.Series, test_size: float = 0.2, seed: int = 0
     ) -> "Split":
-        """Hold out a share of the labelled rows. Unlabelled rows all go to training."""
+        """Hold out a share of the labelled rows, stratified by the target or by other strata. The rest train."""
         known = table[target].notna()
-        strata = table.loc[known, target] if stratify else None
+        strata = stratify[known] if isinstance(stratify, pd.Series) else table.loc[known, target] if stratify else None
         train, test = train_test_split(table[known], test_size=test_size, random_state=seed, stratify=strata)
         return cls.of(train if known.all() else pd.concat([train, table[~known]]), test, target)
 
@@ -116,7 +118,8 @@ class Task:
     this task's protocol. `curve_rows` are the rows that response curves pass through, in place of test rows,
     and `truth` is the noise-free function of a generated task. `suite` names the methods that run by default.
     `special` maps a column to its codes, as for an estimator's `fit`. `audit_rows` limits the rows that are probed
-    around, and the training rows that are scored.
+    around, and the training rows that are scored. `objective` and its two options are an estimator's, and `roles`
+    names the columns that are no features.
     """
 
     name: str
@@ -135,6 +138,19 @@ class Task:
     suite: str = "default"
     special: Mapping[Any, Any] = field(default_factory=dict)
     audit_rows: int | None = None
+    objective: str | None = None
+    tweedie_power: float | None = None
+    quantiles: Sequence[float] | None = None
+    roles: Roles = field(default_factory=Roles)
+
+    @property
+    def objective_choice(self) -> ObjectiveChoice:
+        return ObjectiveChoice.of(self)
+
+    def check(self, estimator: Any, split: Split) -> None:
+        """Raise what fitting the estimator to the training rows would raise about its input."""
+        beside = self.roles.fit_options(split.X_train, getattr(estimator, "constraints", None) or ())
+        estimator.check(self.roles.inputs(split.X_train), split.y_train, **self.fit_options, **beside)
 
     @property
     def fit_options(self) -> dict[str, Any]:
@@ -143,14 +159,17 @@ class Task:
 
     @property
     def main_metric(self) -> str:
-        return (
-            self.metric or {"regression": "r2", "classification": "log_loss", "density": "log_likelihood"}[self.problem]
-        )
+        usual = {"regression": "r2", "classification": "log_loss", "density": "log_likelihood"}[self.problem]
+        return self.metric or self.objective_choice.loss_name or usual
 
     def fold(self, split: Split, number: int) -> tuple[Array, Array]:
         """The positions in the training set of one fold's training and validation parts. No seed changes them."""
         known = split.y_train.notna().to_numpy() | (self.problem == "density")
         labelled = np.flatnonzero(known)
-        folds = (StratifiedKFold if self.problem == "classification" else KFold)(N_FOLDS, shuffle=True, random_state=0)
-        train, validation = list(folds.split(labelled, split.y_train[known].infer_objects()))[number]
+        if (ties := self.roles.ties(split.X_train[known])) and ties.count > 1:
+            train, validation = ties.folds(N_FOLDS, 0)[number]
+        else:
+            kind = StratifiedKFold if self.problem == "classification" else KFold
+            folds = kind(N_FOLDS, shuffle=True, random_state=0).split(labelled, split.y_train[known].infer_objects())
+            train, validation = list(folds)[number]
         return np.concatenate([labelled[train], np.flatnonzero(~known)]), labelled[validation]

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import pydantic
 import yaml
 
-from mt_bench.constraints import KINDS, Constraint, Ordered
+from mt_bench.constraints import DIDI, KINDS, Bounded, Constraint, Ordered
 from mt_bench.datasets.catalogue import TASK_FILE_SUFFIXES
-from mt_bench.datasets.table_task import SplitRule, TableSpec, read_table
+from mt_bench.datasets.split_rule import SplitRule
+from mt_bench.datasets.table_task import TableSpec, read_table
 from mt_bench.datasets.task import Task
 from mt_bench.errors import InputError, unknown
 from mt_bench.schema.special import as_special
@@ -83,6 +84,8 @@ def _spec(document: Any) -> TableSpec:
         keys[key] = _build(kind, _keys(kind, keys.get(key, {}), f"`{key}`"), f"`{key}`")
     if not isinstance(special := keys.get("special", {}), dict):
         raise InputError("`special` takes a line for each column, such as `score: [-7, -8]` or `grade: 0..7`.")
+    if isinstance(keys.get("quantiles"), str):
+        keys["quantiles"] = [keys["quantiles"]]
     keys["special"] = as_special(special)
     listed = keys.get("constraints", [])
     if not isinstance(listed, list):
@@ -106,6 +109,10 @@ def _constraint(entry: Any) -> Constraint:
     if not isinstance(given, dict):
         values = [] if given is None else given if isinstance(given, list) else [given]
         needed = [field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]
+        if kind is DIDI and len(values) > 1:
+            values = [values]  # their intersection
+        if kind is Bounded:
+            needed = ["low", "high"]
         if len(values) > len(needed):
             raise InputError(f"`{name}` takes {len(needed)} column(s), not {given!r}. Write one entry for each.")
         given = dict(zip(needed, values, strict=False))

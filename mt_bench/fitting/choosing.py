@@ -38,7 +38,7 @@ def choose_method(table: UserTable, method: str | None, profile: str, seed: int,
             estimator = build_estimator(table.task, choice.source, parameters, seed)
             if isinstance(estimator, FrozenTaker):
                 estimator.class_names = tuple(table.target.classes)
-            estimator.check(split.X_train, split.y_train, **table.task.fit_options)
+            table.task.check(estimator, split)
         except UnsupportedError as error:
             refusal = str(error)
             continue

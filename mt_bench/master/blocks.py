@@ -13,7 +13,7 @@ def project_blocks(stencil: Stencil, outputs: Array, margins: Array | float = 0.
     Blocks are small, so this converges in a few dozen sweeps, and a feasible block costs one.
     """
     weights = np.ascontiguousarray(np.broadcast_to(stencil.weights, (len(outputs), *stencil.terms.shape)))
-    margins = np.ascontiguousarray(np.broadcast_to(margins, stencil.active.shape), dtype=np.float64)
+    margins = np.ascontiguousarray(np.broadcast_to(margins - stencil.limits, stencil.active.shape), dtype=np.float64)
     projected = np.array(outputs, dtype=np.float64, order="C")
     _sweep(
         projected,

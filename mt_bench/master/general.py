@@ -108,7 +108,8 @@ def _solve(
 def _constraints(z: Any, feasible: FeasibleSet, loss: Loss) -> list[Any]:
     import cvxpy as cp
 
-    constraints = [feasible.inequalities @ z <= 0] if feasible.inequalities.shape[0] else []
+    limits = np.reshape(feasible.limits, (-1, 1))
+    constraints = [feasible.inequalities @ z <= limits] if feasible.inequalities.shape[0] else []
     if feasible.n_classes > 2:
         constraints.append(cp.sum(z, axis=1) == 1)
     if feasible.n_classes and loss not in HARD_LOSSES:
@@ -116,7 +117,7 @@ def _constraints(z: Any, feasible: FeasibleSet, loss: Loss) -> list[Any]:
         constraints += [z >= least, z <= 1 - least] if feasible.n_classes == 2 else [z >= least]
     for totals in feasible.totals:
         n_real, n_groups = len(totals.groups), len(totals.sizes)
-        members = sparse.csr_array((np.ones(n_real), (totals.groups, np.arange(n_real))), (n_groups, z.shape[0]))
+        members = sparse.csr_array((totals.masses, (totals.groups, np.arange(n_real))), (n_groups, z.shape[0]))
         # The sums get variables of their own, which keeps the contrast from filling the matrix.
         sums = cp.Variable((n_groups, z.shape[1]))
         constraints.append(sums == members @ z)

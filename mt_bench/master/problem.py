@@ -17,7 +17,7 @@ CLIP = 1e-3  # keeps logarithms finite
 
 @dataclass(frozen=True)
 class FeasibleSet:
-    """`inequalities @ z <= 0` over all rows, and `totals` over the real rows, which come first.
+    """`inequalities @ z <= limits` over all rows, and `totals` over the real rows, which come first.
 
     z has one column in regression and for two classes (the positive class), and otherwise one for each class.
     """
@@ -26,6 +26,7 @@ class FeasibleSet:
     totals: tuple[Totals, ...] = ()
     n_classes: int = 0
     names: tuple[str, ...] = ()
+    limits: Array | float = 0.0
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Master:
         general.require_capable(solver, loss)
         self._feasible, self._labels, self._prediction_weights = feasible, labels, prediction_weights
         self._loss, self._solver, self._seconds, self._on_logit = loss, solver, time_limit, on_logit
-        by_stars = solver == "auto" and not feasible.totals and feasible.n_classes <= 2
+        by_stars = solver == "auto" and not feasible.totals and feasible.n_classes <= 2 and not np.any(feasible.limits)
         self._stars = find_stars(feasible.inequalities) if by_stars else None
 
     def set_offsets(self, offsets: list[Array]) -> None:
@@ -131,7 +131,8 @@ class Master:
             # The cheapest upper set is where the isotonic regression of the gains is positive.
             gains = -np.diff(summed_costs(loss, terms), axis=1)[:, 0]
             return Solution((self._stars.project(gains, np.ones(len(gains))) > 0)[:, None].astype(float), "stars")
-        if loss in HARD_LOSSES and self._solver == "auto" and feasible.totals and not feasible.inequalities.shape[0]:
+        counts_rows = feasible.totals and all(each.weights is None for each in feasible.totals)
+        if loss in HARD_LOSSES and self._solver == "auto" and counts_rows and not feasible.inequalities.shape[0]:
             usage = budget and (budget[0].weights[:, None] * class_costs(loss, budget[0].reference), budget[1])
             found = assignment.assign(feasible.totals, summed_costs(loss, terms), usage, deadline)
             return found and dataclasses.replace(found, targets=found.targets[:, int(feasible.n_classes == 2) :])
@@ -147,11 +148,12 @@ class Master:
         matrix, targets = feasible.inequalities, goal.reference.copy()
         _, block = connected_components(abs(matrix).T @ abs(matrix), directed=False)
         block_of = block[matrix.indices[matrix.indptr[:-1]]]
-        violated = np.unique(block_of[matrix @ targets[:, 0] > 0])
+        limits = np.broadcast_to(feasible.limits, block_of.shape)
+        violated = np.unique(block_of[matrix @ targets[:, 0] > limits])
         if not len(violated):
             return Solution(targets, "none")
-        rows = np.isin(block, violated)
-        part = dataclasses.replace(feasible, inequalities=matrix[np.isin(block_of, violated)][:, rows])
+        rows, kept = np.isin(block, violated), np.isin(block_of, violated)
+        part = dataclasses.replace(feasible, inequalities=matrix[kept][:, rows], limits=limits[kept])
         found = general.solve(part, "mse", [Term(targets[rows], goal.weights[rows])], None, "auto", deadline)
         if found is not None:
             targets[rows] = found.targets

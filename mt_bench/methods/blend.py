@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mt_bench import listener
 from mt_bench.arrays import Array
-from mt_bench.constraints import Concave, Convex, Decreasing, Edgeworth, Increasing, Ordered, RangeDominance, Trapezoid
-from mt_bench.constraints.checks import as_constraints
+from mt_bench.constraints import DIDI, Concave, Convex, Edgeworth, RangeDominance, Trapezoid
+from mt_bench.constraints.checks import as_constraints, shape_constraints
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.methods.common.bagging import CHECKED, Bagged, Threaded
 from mt_bench.methods.common.effort import Effort
@@ -25,13 +25,14 @@ from mt_bench.methods.common.parts import for_unfilled_rows, name_of, part_for
 from mt_bench.methods.common.record import Method, Parameters, Situation
 from mt_bench.methods.common.registry import find_method
 from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.support import look_up
+from mt_bench.methods.common.support import SupportTable, look_up
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded, Model, Weighted
+from mt_bench.objectives import Quantiles
 
 # By default, the members are those of the first group in which any can guarantee all the constraints.
 _FOR_DIRECTIONS, _FOR_SHAPES = ("symmetric-trees", "monotone-net", "lightgbm"), ("lattice", "umnn")
-_GUARANTEED = (Increasing, Decreasing, Ordered, Concave, Convex, RangeDominance, Edgeworth, Trapezoid)
+_GUARANTEED: tuple[Any, ...] = (*CHECKED, Concave, Convex, RangeDominance, Edgeworth, Trapezoid)
 
 
 class _Member(NamedTuple):
@@ -49,7 +50,7 @@ class _OutOfTimeError(Exception):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Blend(Threaded):
-    support = dict.fromkeys(_GUARANTEED, "guaranteed")
+    support: ClassVar[SupportTable] = {**dict.fromkeys(_GUARANTEED, "guaranteed"), DIDI: "encouraged"}
 
     _unsaved = ("estimators_",)
 
@@ -60,9 +61,8 @@ class _Blend(Threaded):
     @property
     def learns_states(self) -> bool:  # type: ignore[override]
         """The members for other shapes fill gaps and codes."""
-        return all(
-            look_up(CHECKED, type(constraint)) == "guaranteed" for constraint in as_constraints(self.constraints)
-        )
+        shapes = shape_constraints(as_constraints(self.constraints))
+        return all(look_up(CHECKED, type(constraint)) == "guaranteed" for constraint in shapes)
 
     def _check(self, data: TrainingData) -> None:
         if self.time_budget is not None:
@@ -90,7 +90,7 @@ class _Blend(Threaded):
 
     def _part(self, given: Any, data: TrainingData) -> ConstrainedEstimator:
         part = part_for(self, given, data, "member", **_member_options(name_of(given), len(data)))
-        for constraint in self.constraints_:
+        for constraint in shape_constraints(self.constraints_):
             if part.support_of(constraint) != "guaranteed":
                 raise UnsupportedError(f"The member {name_of(given)} does not guarantee {constraint}. Leave it out.")
         return part
@@ -99,7 +99,16 @@ class _Blend(Threaded):
         return replace(super()._effort(), deadline=time.monotonic() + (self.time_budget or math.inf))
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        lesson, parts, members = self._lesson(data, rng), self._parts(data), list[_Member]()
+        self.member_records_: list[dict[str, Any]] = []
+        super()._fit(data, rng, report)
+
+    def _pilot(self, lesson: Lesson) -> Taught:
+        name, part = self._parts(lesson.data)[0]
+        scores = _trained(name, part, lesson, np.random.default_rng(lesson.seed)).scores
+        return Taught(part.model_, scores)
+
+    def _learn(self, lesson: Lesson, rng: np.random.Generator, report: Report) -> Taught:
+        parts, members, earlier = self._parts(lesson.data), list[_Member](), self.member_records_
         with listener.current(verbose=self.verbose).progress("Blending", len(parts)) as advance:
             for number, (name, part) in enumerate(parts):
                 if members and lesson.effort.is_spent():
@@ -107,34 +116,36 @@ class _Blend(Threaded):
                     continue
                 effort = replace(lesson.effort.part(1 / (len(parts) - number)), ran_out=Event())
                 members.append(_trained(name, part, replace(lesson, effort=effort), rng))
-                self.estimators_, loss = dict(parts[: number + 1]), self._keep(lesson, members)
+                self.estimators_, scores = dict(parts[: number + 1]), self._keep(lesson, members, earlier)
                 advance(name + ": cut short by the time budget" * members[-1].was_cut_short)
-                report({"member_loss": lesson.held.loss(members[-1].scores), "held_out_loss": loss})
+                report({"member_loss": lesson.held.loss(members[-1].scores), "held_out_loss": lesson.held.loss(scores)})
+        return Taught(self.model_, scores)
 
-    def _keep(self, lesson: Lesson, members: list[_Member]) -> float:
-        """Mix the members so far, and return the held-out loss of that."""
+    def _keep(self, lesson: Lesson, members: list[_Member], earlier: list[dict[str, Any]]) -> Array:
+        """Mix the members so far, and return the held-out scores of that. `earlier` has other quantiles' records."""
         weights = mix_weights(lesson.held, scores := [member.scores for member in members])
         used = [(member, weight) for member, weight in zip(members, weights, strict=True) if weight]
         models = [(member.model, weight) for member, weight in used if not member.takes_inputs]
         if shared := [(member.model, weight) for member, weight in used if member.takes_inputs]:
             models.append((Encoded(lesson.encoder, _weighted(shared)), 1.0))  # so that a row is encoded once
         self.model_ = _weighted(models)
-        unit = lesson.data.objective.unit**2  # from the loss of standardised labels to the user's
-        self.member_records_ = [
+        objective = lesson.data.objective
+        level = f" at {objective.levels[0]:g}" if isinstance(objective, Quantiles) else ""
+        self.member_records_ = earlier + [
             {
-                "member": member.name,
-                "held_out_loss": unit * lesson.held.loss(member.scores),
+                "member": member.name + level,
+                "held_out_loss": objective.loss_unit * lesson.held.loss(member.scores),
                 "weight": float(weight),
                 "seconds": member.seconds,
                 "cut_short": member.was_cut_short,
             }
             for member, weight in zip(members, weights, strict=True)
         ]
-        return lesson.held.loss(mixed(scores, weights))
+        return mixed(scores, weights)
 
     @property
     def members_(self) -> pd.DataFrame:
-        """Each member's squared error or log loss on the rows that it did not train on, its weight, and its time."""
+        """Each member's loss on the rows that it did not train on, its weight, and its time."""
         return pd.DataFrame(self.member_records_)
 
 

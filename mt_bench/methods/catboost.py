@@ -10,15 +10,18 @@ from mt_bench.errors import require_number
 from mt_bench.methods.common.bagging import UNCHECKED, Bagged, library
 from mt_bench.methods.common.estimator import Classifier, Regressor
 from mt_bench.methods.common.lesson import Lesson
+from mt_bench.methods.common.objective_options import LogLinkOptions
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Model
 from mt_bench.models.learner import Learner
+from mt_bench.objectives import Objective, Tweedie
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _CatBoost(Bagged):
+class _CatBoost(LogLinkOptions, Bagged):
+    objectives = ("poisson", "tweedie")
     package, support, takes_table = "catboost", UNCHECKED, True
 
     learning_rate: float = 0.1
@@ -43,6 +46,7 @@ class _CatBoost(Bagged):
         )
         signs = {name: int(sign) for name, sign in zip(lesson.inputs, lesson.signs, strict=True) if sign}
         booster = (catboost.CatBoostClassifier if data.objective.classifies else catboost.CatBoostRegressor)(
+            loss_function=_log_link_loss(data.objective),
             iterations=self.max_trees,
             learning_rate=self.learning_rate,
             depth=self.depth,
@@ -56,6 +60,12 @@ class _CatBoost(Bagged):
         ).fit(train, eval_set=held)
         classes = np.asarray(booster.classes_, int) if data.objective.classifies else None
         return Learner(booster, data.objective, classes)
+
+
+def _log_link_loss(objective: Objective) -> str | None:
+    if not isinstance(objective, Tweedie):
+        return None
+    return "Poisson" if objective.power == 1 else f"Tweedie:variance_power={objective.power}"
 
 
 class CatBoostRegressor(Regressor, _CatBoost):

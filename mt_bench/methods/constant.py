@@ -1,24 +1,30 @@
 """The model that ignores its input."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
 from mt_bench.arrays import Array
-from mt_bench.constraints import DIDI, Constraint, ShapeConstraint
+from mt_bench.constraints import DIDI, Constraint, ShapeConstraint, Slope
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.methods.common.objective_options import ObjectiveOptions
 from mt_bench.methods.common.record import Method
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Constant
 
 
-class _Constant(ConstrainedEstimator):
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Constant(ObjectiveOptions, ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "guaranteed", DIDI: "guaranteed"}
 
-    def __init__(self, *, constraints: Sequence[Constraint] | None = None) -> None:
-        self.constraints = constraints
+    constraints: Sequence[Constraint] | None = None
+
+    def support_of(self, constraint: Constraint) -> Support:
+        is_steep = isinstance(constraint, Slope) and not constraint.allows_flat
+        return "unsupported" if is_steep else super().support_of(constraint)
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         labelled = data.labelled()
@@ -56,6 +62,6 @@ METHOD = Method(
     regressor=ConstantRegressor,
     classifier=ConstantClassifier,
     constrained=False,
-    suites=("default", "floor"),
+    suites=("default", "floor", "plain"),
     position=10,
 )

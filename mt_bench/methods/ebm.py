@@ -32,9 +32,9 @@ class _EBM(Bagged):
     def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
         """It bags by itself, so it gets all the folds at once, and has no scores of held-out rows."""
         glassbox, data = library(self.package), lesson.data
-        bags = np.ones((len(data), len(lesson.folds)), np.int8)
-        for bag, (_, held) in zip(bags.T, lesson.folds, strict=True):
-            bag[held] = -1 if len(held) < len(data) else 1
+        bags = np.zeros((len(data), len(lesson.folds)), np.int8)
+        for bag, (train, held) in zip(bags.T, lesson.folds, strict=True):
+            bag[held], bag[train] = -1, 1
         kind = (
             glassbox.ExplainableBoostingClassifier
             if data.objective.classifies

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, library
 from mt_bench.methods.common.boosters import lightgbm_trees
 from mt_bench.methods.common.estimator import Classifier, Regressor
 from mt_bench.methods.common.lesson import Lesson
+from mt_bench.methods.common.newton import Newton
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.trees import Trees
+from mt_bench.objectives import Objective, Tweedie
 
 _BINNING = threading.Lock()  # a blend trains the folds in threads
 
@@ -74,7 +76,7 @@ class LightGBM(Boosted):
                 raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
 
         fixed = {
-            "objective": "multiclass" if n_outputs > 1 else "binary" if data.objective.classifies else "regression",
+            **(named := _named_objective(data.objective)),
             "num_class": n_outputs,
             "bagging_freq": int(len(lesson.folds[fold][0]) * options["bagging_fraction"] >= 2),
             "early_stopping_round": self.patience,
@@ -84,15 +86,31 @@ class LightGBM(Boosted):
             "force_col_wise": True,
             "verbosity": -1,
         }
+        start, judging = np.zeros(1), {}
+        if not named:
+            newton = Newton.of(*(data.take(rows) for rows in lesson.folds[fold]))
+            fixed |= {"objective": lambda raw, _: newton.pulls(raw), "metric": "none"}
+            start, judging = newton.start, {"feval": lambda raw, _: ("loss", newton.held_loss(raw), False)}
         if lesson.signs.any():
             fixed["monotone_constraints"] = lesson.signs.tolist()
         # "advanced" is not monotone on tables with gaps. "basic" is the safest, and about 1% worse.
         for way in ("intermediate", "basic"):
             given = {**options, **fixed, "monotone_constraints_method": way}
-            trees = lightgbm_trees(lightgbm.train(given, train, self.max_trees, [held], callbacks=[watch_time]))
+            booster = lightgbm.train(given, train, self.max_trees, [held], callbacks=[watch_time], **judging)
+            trees = replace(trees := lightgbm_trees(booster), baseline=trees.baseline + start)
             if not (lesson.signs.any() and trees.breaks(lesson.signs).any()):
                 return trees
         raise SolverError("LightGBM grew a tree that is not monotone. Use the method trees.")
+
+
+def _named_objective(objective: Objective) -> dict[str, Any]:
+    """Nothing for ordered classes, which LightGBM lacks, or for a quantile, which it refuses to keep monotone."""
+    if isinstance(objective, Tweedie):
+        return {"objective": objective.name} | (
+            {"tweedie_variance_power": objective.power} if 1 < objective.power < 2 else {}
+        )
+    plain = "multiclass" if objective.n_outputs > 1 else "binary" if objective.classifies else "regression"
+    return {} if objective.name else {"objective": plain}
 
 
 class LightGBMRegressor(Regressor, LightGBM):

@@ -1,5 +1,6 @@
 """The unconstrained linear learner, as the baseline of the tasks where Moving Targets teaches one."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -7,15 +8,16 @@ import numpy as np
 from mt_bench.errors import require_choice
 from mt_bench.methods.common import learners
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.methods.common.objective_options import LogLinkOptions
 from mt_bench.methods.common.record import Method
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
 from mt_bench.schema.encoder import Encoder
 
 
-class _Linear(ConstrainedEstimator):
-    def __init__(self, *, scaling: Literal["standard", "minmax"] = "standard") -> None:
-        self.scaling = scaling
+@dataclass(kw_only=True, repr=False, eq=False)
+class _Linear(LogLinkOptions, ConstrainedEstimator):
+    scaling: Literal["standard", "minmax"] = "standard"
 
     def _check(self, data: TrainingData) -> None:
         require_choice("scaling", self.scaling, ("standard", "minmax"))
@@ -32,7 +34,7 @@ class _Linear(ConstrainedEstimator):
 
 
 class LinearRegressor(Regressor, _Linear):
-    """Least squares on the encoded table."""
+    """Least squares, or under a log link a generalised linear model, on the encoded table."""
 
 
 class LinearClassifier(Classifier, _Linear):
@@ -45,6 +47,6 @@ METHOD = Method(
     regressor=LinearRegressor,
     classifier=LinearClassifier,
     constrained=False,
-    suites=("population", "population/thesis"),
+    suites=("population", "population/thesis", "plain"),
     position=20,
 )

@@ -10,7 +10,7 @@ from mt_bench.arrays import Array
 from mt_bench.engines.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.methods.common import sizes
-from mt_bench.methods.common.bagging import CHECKED, Threaded
+from mt_bench.methods.common.bagging import Threaded
 from mt_bench.methods.common.cells import cells_for
 from mt_bench.methods.common.estimator import Classifier, Regressor, Report
 from mt_bench.methods.common.lesson import Keep, Lesson, Taught
@@ -52,8 +52,6 @@ class NetworkCourse:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class MonotoneNetwork(Threaded):
-    support = CHECKED
-
     recipes: Sequence[str] = tuple(RECIPES)
     hidden: Sequence[int] | None = None
     n_ramps: int | None = None

@@ -22,6 +22,7 @@ from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, 
 from mt_bench.methods.common.frozen import FrozenTaker
 from mt_bench.methods.common.lesson import native_encoder
 from mt_bench.methods.common.lockstep import Pace, Stage, train_together
+from mt_bench.methods.common.objective_options import LogLinkOptions
 from mt_bench.methods.common.parts import for_unfilled_rows, part_for
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
@@ -36,9 +37,9 @@ _HELD_OUT, _MOST_HELD_OUT = 0.1, 10_000  # of the teacher's answers, to stop by
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Distilled(FrozenTaker):
+class _Distilled(LogLinkOptions, FrozenTaker):
     support = CHECKED
-    learns_states = True
+    learns_states = limits_slopes = True
 
     teacher: Any = "mt-adaptive"
     constraints: Sequence[Constraint] | None = None

@@ -1,6 +1,7 @@
 """Making any estimator exactly monotone, by sorting its predictions on a grid."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from mt_bench.methods.common.rearrangement import SUPPORT, Rearrangement
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
 from mt_bench.models.grid import Grid
+from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.encoder import encoder_for
 
 
 class _Rearranged(FrozenTaker):
     support = SUPPORT
+    objectives = LOG_LINK
 
     def __init__(
         self,
@@ -29,6 +32,8 @@ class _Rearranged(FrozenTaker):
         grid_budget: int | None = None,
         n_knots: int | None = None,
         scaling: str | None = "auto",
+        objective: str | None = None,
+        tweedie_power: float | None = None,
         random_state: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -36,11 +41,16 @@ class _Rearranged(FrozenTaker):
         self.grid_budget = grid_budget
         self.n_knots = n_knots
         self.scaling = scaling
+        self.objective = objective
+        self.tweedie_power = tweedie_power
         self.random_state = random_state
 
     @property
     def _rearrangement(self) -> Rearrangement:
         return Rearrangement(self.schema_, self.constraints_, self.grid_budget, self.n_knots)
+
+    def _chosen_objective(self) -> ObjectiveChoice:
+        return learners.objective_for(self)
 
     def _check(self, data: TrainingData) -> None:
         require_choice("scaling", self.scaling, ("auto", "standard", "minmax", None))
@@ -58,7 +68,8 @@ class _Rearranged(FrozenTaker):
                 self._train(data, rng, report)
 
     def _train(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        learner = learners.new_learner(self.estimator, data.objective, rng)
+        learner = learners.new_learner(self.estimator, data.objective, rng, has_ties=bool(data.ties))
+        data = replace(data, targets=learners.as_taught(data.targets, self.estimator, data.objective))
         # Our own estimators and pipelines name their columns; a bare learner wants numbers.
         takes_table = isinstance(learner, ConstrainedEstimator) or hasattr(learner, "steps")
         scaling: Any = (None if takes_table else "standard") if self.scaling == "auto" else self.scaling
@@ -73,7 +84,8 @@ class _Rearranged(FrozenTaker):
             report(record)
 
         if isinstance(learner, ConstrainedEstimator):
-            keep(learner.fit(encoder(data.rows, float), data.learner_labels, data.weights, callback=relay))
+            ties: dict[str, Any] = data.ties.options if data.ties else {}
+            keep(learner.fit(encoder(data.rows, float), data.learner_labels, data.weights, callback=relay, **ties))
         else:
             known = data.labelled()
             keep(learners.teach(learner, encoder(known.rows, float), known.targets, known.weights, rng))

@@ -7,23 +7,27 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
+from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered, Slope
 from mt_bench.errors import require_number
 from mt_bench.methods.common.copying import boosted_trees
 from mt_bench.methods.common.directions import directed_encoder, input_directions, require_whole_ranges
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.methods.common.learners import boosting_loss
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension, around
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
+from mt_bench.objectives import Tweedie
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.states import states_in
 
 
 class _Trees(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = dict.fromkeys(
-        (Increasing, Decreasing, Ordered), "guaranteed"
+        (Increasing, Decreasing, Ordered, Slope), "guaranteed"
     )
-    learns_states = True
+    learns_states = limits_slopes = True
+    objectives = LOG_LINK
 
     def __init__(
         self,
@@ -36,6 +40,8 @@ class _Trees(ConstrainedEstimator):
         l2_regularization: float = 1.0,
         validation_fraction: float = 0.2,
         patience: int = 20,
+        objective: str | None = None,
+        tweedie_power: float | None = None,
         random_state: int | None = None,
     ) -> None:
         self.constraints = constraints
@@ -46,6 +52,8 @@ class _Trees(ConstrainedEstimator):
         self.l2_regularization = l2_regularization
         self.validation_fraction = validation_fraction
         self.patience = patience
+        self.objective = objective
+        self.tweedie_power = tweedie_power
         self.random_state = random_state
 
     def _check(self, data: TrainingData) -> None:
@@ -65,6 +73,7 @@ class _Trees(ConstrainedEstimator):
         signs = input_directions(encoder, self.constraints_)
         kind = HistGradientBoostingClassifier if data.objective.classifies else HistGradientBoostingRegressor
         self.booster_ = kind(
+            **({"loss": boosting_loss(data.objective)} if isinstance(data.objective, Tweedie) else {}),
             monotonic_cst=signs if signs.any() else None,
             learning_rate=self.learning_rate,
             max_iter=self.max_iter,

@@ -11,10 +11,12 @@ from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, library
 from mt_bench.methods.common.boosters import xgboost_trees
 from mt_bench.methods.common.estimator import Classifier, Regressor
 from mt_bench.methods.common.lesson import Lesson
+from mt_bench.methods.common.newton import Newton
 from mt_bench.methods.common.record import Method, Situation
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.trees import Trees
+from mt_bench.objectives import Tweedie
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -30,12 +32,13 @@ class _XGBoost(Boosted):
     def _member(self, lesson: Lesson, fold: int) -> Trees:
         xgboost, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
         baseline = data.objective.intercept(*(part[lesson.folds[fold][0]] for part in (data.targets, data.weights)))
+        is_named = data.objective.name is None or data.objective.has_log_link
         train, held = (
             xgboost.DMatrix(
                 lesson.inputs[rows],
                 data.learner_labels[rows],
                 weight=data.weights[rows],
-                base_margin=np.tile(baseline, (len(rows), 1)),
+                base_margin=np.tile(baseline * is_named, (len(rows), 1)),
                 feature_types=["c" if at in lesson.categorical else "q" for at in range(len(lesson.signs))],
                 enable_categorical=True,
                 nthread=self.n_threads,
@@ -54,12 +57,25 @@ class _XGBoost(Boosted):
         }
         if n_outputs > 1:
             options |= {"objective": "multi:softprob", "num_class": n_outputs}
+        if isinstance(data.objective, Tweedie):
+            options |= _log_link_options(data.objective)
         stopping = {"evals": [(held, "held")], "early_stopping_rounds": self.patience, "verbose_eval": False}
+        if not is_named:  # its own quantile objective sets the leaves anew, which breaks their order
+            newton = Newton.of(*(data.take(rows) for rows in lesson.folds[fold]))
+            options |= {"disable_default_eval_metric": True}
+            stopping |= {"obj": lambda raw, _: newton.pulls(raw), "maximize": False}
+            stopping["custom_metric"] = lambda raw, _: ("loss", newton.held_loss(raw))
         booster = xgboost.train(options, train, self.max_trees, **stopping)
         trees = xgboost_trees(booster[: booster.best_iteration + 1], baseline)
         if lesson.signs.any() and trees.breaks(lesson.signs).any():
             raise SolverError("XGBoost grew a tree that is not monotone. Use the method lightgbm or trees.")
         return trees
+
+
+def _log_link_options(objective: Tweedie) -> dict[str, Any]:
+    if objective.name == "tweedie":
+        return {"objective": "reg:tweedie", "tweedie_variance_power": objective.power}
+    return {"objective": "count:poisson" if objective.name == "poisson" else "reg:gamma"}
 
 
 class XGBoostRegressor(Regressor, _XGBoost):

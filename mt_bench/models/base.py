@@ -80,3 +80,17 @@ class Weighted:
 
     def predict(self, inputs: Any) -> Array:
         return np.asarray(sum(w * member.predict(inputs) for member, w in zip(self.members, self.weights, strict=True)))
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """Its members' scores, side by side."""
+
+    members: tuple[Model, ...]
+
+    @property
+    def states(self) -> tuple[States, ...]:
+        return max(map(states_of, self.members), key=len)
+
+    def predict(self, rows: Array) -> Array:
+        return np.column_stack([member.predict(rows) for member in self.members])

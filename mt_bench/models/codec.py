@@ -24,8 +24,8 @@ _HOMES = {
     "tables.conforming": ("Origin",),
     "tables.options": ("ReadingOptions",),
     "constraints": tuple(kind.__name__ for kind in KINDS),
-    "objectives": ("BinaryLogLoss", "MulticlassLogLoss", "SquaredError"),
-    "models.base": ("Constant", "Encoded", "Filled", "Mean", "Weighted"),
+    "objectives": ("BinaryLogLoss", "MulticlassLogLoss", "Ordinal", "Quantiles", "SquaredError", "Tweedie"),
+    "models.base": ("Constant", "Encoded", "Filled", "Mean", "Stacked", "Weighted"),
     "models.dense": ("Networks",),
     "models.fitted": ("FittedClassifier", "FittedModel"),
     "models.grid": ("Axis", "Grid"),
@@ -37,6 +37,7 @@ _HOMES = {
     "models.learner": ("Learner", "Shares"),
     "models.lookup": ("Cells", "LookupNetwork", "LookupNetworks"),
     "models.mixture": ("Gaussians",),
+    "models.sloped": ("SlopeLimited",),
     "models.symmetric": ("Binning", "SymmetricTrees"),
     "models.trees": ("Trees",),
 }

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
+from mt_bench.constraints.limits import within_bounds
 from mt_bench.errors import InputError
 from mt_bench.models.base import Model, states_of
 from mt_bench.objectives import Objective
@@ -29,6 +30,24 @@ def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -
     return schema.to_rows(table if origin is None else origin.read(table, schema))
 
 
+def checked_exposure(exposure: Any, objective_has_log_link: bool, n_rows: int) -> Array:
+    if not objective_has_log_link:
+        raise InputError("An exposure needs the objective poisson, gamma or tweedie. Choose one, or leave it out.")
+    try:
+        values = np.broadcast_to(np.asarray(exposure, dtype=float), n_rows)
+    except (TypeError, ValueError):
+        raise InputError(f"exposure must be one number, or one for each of the {n_rows} rows.") from None
+    if len(wrong := np.flatnonzero(~(np.isfinite(values) & (values > 0)))):
+        raise InputError(
+            f"Every exposure must be above 0, but position {wrong[0]} has {values[wrong[0]]:g}. Correct it."
+        )
+    return values
+
+
+def times_exposure(rates: Array, exposure: Any, objective: Objective) -> Array:
+    return rates if exposure is None else rates * checked_exposure(exposure, objective.has_log_link, len(rates))
+
+
 @dataclass(frozen=True)
 class FittedModel:
     """What a fitted estimator predicts with, under the estimator's names for it, and without scikit-learn."""
@@ -40,11 +59,18 @@ class FittedModel:
     by_name: bool
     origin_: Any
 
-    def predict(self, X: Any) -> Array:
-        rows = read_rows(X, self.schema_, self.by_name, self.origin_, "the model")
-        return self.objective_.predictions(
-            self.model_.predict(rows if states_of(self.model_) else self.schema_.impute(rows))
+    def rows_of(self, X: Any) -> Array:
+        return read_rows(X, self.schema_, self.by_name, self.origin_, "the model")
+
+    def predict_rows(self, rows: Array) -> Array:
+        """Numbers or probabilities, for unfilled rows."""
+        scores = self.model_.predict(rows if states_of(self.model_) else self.schema_.impute(rows))
+        return within_bounds(
+            self.objective_.predictions(scores), self.constraints_, classifies=self.objective_.classifies
         )
+
+    def predict(self, X: Any, exposure: Any = None) -> Array:
+        return times_exposure(self.predict_rows(self.rows_of(X)), exposure, self.objective_)
 
 
 @dataclass(frozen=True)
@@ -54,7 +80,7 @@ class FittedClassifier(FittedModel):
     def predict_proba(self, X: Any) -> Array:
         return super().predict(X)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Array:  # type: ignore[override]
         return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
 
 

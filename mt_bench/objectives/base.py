@@ -7,6 +7,8 @@ import numpy as np
 
 from mt_bench.arrays import Array, Tensor
 
+KernelLoss = str | tuple[Any, ...]  # a name in `engines.numba.losses.LOSS_CODES`, or that and its parameters
+
 
 class Objective(ABC):
     """A frozen dataclass, fitted to the training labels. It relates four forms of an answer:
@@ -17,8 +19,11 @@ class Objective(ABC):
     - *outputs*: the scores through the inverse link, and so on the scale of the targets.
     """
 
-    kernel_loss: ClassVar[str]  # its name in `engines.numba.fused.LOSS_CODES`
+    kernel_loss: ClassVar[KernelLoss]
+    name: Any = None  # as in `objective=`, unless every method takes it
+    loss_name: ClassVar[str] = "mse"
     classifies: ClassVar[bool] = False
+    has_log_link: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod
@@ -33,6 +38,11 @@ class Objective(ABC):
     def unit(self) -> float:
         """What one unit of the targets is in the user's units."""
         return 1.0
+
+    @property
+    def loss_unit(self) -> float:
+        """What one unit of the loss is in the user's units."""
+        return self.unit**2
 
     @abstractmethod
     def targets(self, labels: Array) -> Array:
@@ -58,18 +68,24 @@ class Objective(ABC):
     def gradient(self, scores: Array, targets: Array) -> Array:
         """The derivative of each row's loss by its scores. The training loops are tested against it."""
 
-    @staticmethod
-    @abstractmethod
-    def tensor_outputs(tf: Any, scores: Tensor) -> Tensor:
-        """`outputs` in TensorFlow. It is static, so that one compiled loop serves all tables."""
+    def curvature(self, scores: Array, targets: Array) -> Array:
+        """The second derivative, for an objective that the boosters do not know by name."""
+        raise NotImplementedError
 
-    @staticmethod
-    @abstractmethod
-    def tensor_losses(tf: Any, scores: Tensor, targets: Tensor) -> Tensor:
+    @property
+    def for_graphs(self) -> Any:
+        """What has the `tensor_` methods, and nothing of this table, so that one compiled loop serves all tables."""
+        return type(self)
+
+    def tensor_outputs(self, tf: Any, scores: Tensor) -> Tensor:
+        """`outputs`, for an objective that the methods in TensorFlow take."""
+        raise NotImplementedError
+
+    def tensor_losses(self, tf: Any, scores: Tensor, targets: Tensor) -> Tensor:
         """`row_losses` in TensorFlow."""
+        raise NotImplementedError
 
-    @staticmethod
-    def tensor_per_class(tf: Any, scores: Tensor) -> Tensor:
+    def tensor_per_class(self, tf: Any, scores: Tensor) -> Tensor:
         """`per_class` of the outputs in TensorFlow."""
         return scores
 
@@ -80,6 +96,21 @@ class Objective(ABC):
     def intercept(self, targets: Array, weights: Array | None = None) -> Array:
         """The constant scores with the least loss."""
         return self.scores(np.average(targets, axis=0, weights=weights))
+
+    def losses(self, predictions: Array, labels: Array) -> Array:
+        """Each row's loss, where a regression's predictions, its labels and the loss are all in the user's units."""
+        outputs = self.targets(predictions.ravel()).reshape(len(labels), -1)
+        return self.loss_unit * self.row_losses(self.scores(outputs), self.targets(labels))
+
+    def explained(self, predictions: Array, labels: Array, weights: Array) -> float:
+        """The share of the best constant's `losses` that the predictions remove."""
+        constant = self.predictions(np.tile(self.intercept(self.targets(labels), weights), (len(labels), 1)))
+        own, whole = (float(weights @ self.losses(each, labels)) for each in (predictions, constant))
+        return 1 - own / whole if whole > 1e-9 * own else 0.0 if own else 1.0
+
+    def feasible(self, targets: Array) -> Array:
+        """The nearest targets that the loss can take."""
+        return targets
 
     def linearised(self, targets: Array, weights: Array) -> Array:
         """The targets on the scale of the scores, for starting a model from a least-squares fit."""

@@ -16,7 +16,7 @@ class LogLoss(Objective):
     """−Σ target · log(probability), over the classes."""
 
     n_classes: int
-    kernel_loss = "cross_entropy"
+    kernel_loss, loss_name = "cross_entropy", "log_loss"
     classifies = True
 
     def row_losses(self, scores: Array, targets: Array) -> Array:

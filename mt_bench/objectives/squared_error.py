@@ -55,6 +55,8 @@ class SquaredError(Objective):
     def tensor_outputs(tf: Any, scores: Tensor) -> Tensor:
         return scores
 
+    tensor_per_class = tensor_outputs
+
     @staticmethod
     def tensor_losses(tf: Any, scores: Tensor, targets: Tensor) -> Tensor:
         errors = scores - targets

@@ -11,6 +11,7 @@ import pandas as pd
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.reporting.charts import BLACK, BLUE, GREY, VERMILION, Axis, Chart, Look, Series
 from mt_bench.reporting.document import Document, write_csv
+from mt_bench.reporting.fairness import add_groups
 from mt_bench.reporting.glossary import add_glossary
 from mt_bench.schema.columns import category_key
 from mt_bench.words import in_words, number, percentage
@@ -32,11 +33,12 @@ class Findings:
     worst_charts: Sequence[Chart]
     response_charts: Sequence[Chart]
     n_features: int
+    groups: tuple[pd.DataFrame, str] | None = None  # of `fairness`, and what it means
 
 
 def violations_table(found: pd.DataFrame) -> pd.DataFrame:
     shown = found.drop(columns="tolerance").dropna(axis=1, how="all")
-    shown = shown.assign(pct_violation=shown["pct_violation"].map(percentage)).fillna("")
+    shown = shown.assign(pct_violation=shown["pct_violation"].map(percentage)).astype(object).fillna("")
     return shown.map(lambda cell: number(cell) if isinstance(cell, float) else cell)
 
 
@@ -49,7 +51,7 @@ def worst_in_words(worst: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFr
 
     return pd.DataFrame(
         {
-            "constraint": worst["constraint"],
+            "constraint": worst["constraint"] + (" on the " + worst["output"] if "output" in worst else ""),
             "row": [row_numbers[at] for at in worst["row"]],
             "violation": [f"{size:.4g}" for size in worst["violation"]],
             "with all else as in that row": list(map(compared, worst["points"], worst["predictions"])),
@@ -112,6 +114,7 @@ def response_charts(
         mean = table.groupby("value", sort=False)["prediction"].mean()
         series.append(Series("mean", mean.index, mean, "both" if len(mean) < 8 else "line", Look(BLACK)))
         title = ", ".join(str(each) for each in constraints if feature in map(str, each.features))
+        title = title or f"{feature}, unconstrained"
         drawn.append(Chart(title, across, Axis(output), series))
     return drawn
 
@@ -123,8 +126,13 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
     document.points(findings.about.items())
     for note in findings.notes:
         document.text(note)
-    document.heading("Violations")
-    document.table(violations_table(findings.found.sort_values("pct_violation", ascending=False, kind="stable")))
+    if len(findings.found):
+        document.heading("Violations")
+        document.table(violations_table(findings.found.sort_values("pct_violation", ascending=False, kind="stable")))
+    if findings.groups:
+        document.heading("Fairness")
+        add_groups(document, *findings.groups)
+        write_csv(findings.groups[0], folder / "fairness.csv")
     if findings.worst is not None:
         document.heading("The worst violations")
         if (count := findings.worst["constraint"].nunique()) > len(findings.worst_charts):
@@ -140,4 +148,4 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
         document.charts("audit-curves", "The response along each constrained feature", drawn)
     add_glossary(document)
     write_csv(findings.found, folder / "audit.csv")
-    return [folder / "audit.csv", *document.write(folder, "audit")]
+    return [folder / "audit.csv", *[folder / "fairness.csv"] * bool(findings.groups), *document.write(folder, "audit")]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
-from mt_bench.bench.bootstrap import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.bench.job import Result
+from mt_bench.bootstrap import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.tracking.reading import Logged
 
 PUBLISHED_BLOCKS = 200
@@ -19,6 +19,8 @@ _MOST_UNITS = 10_000  # more rows are resampled in this many blocks
 _LOSSES = {
     "r2": ("mse", 0, 1, "mse"),
     "mse": ("mse", 0, 1, "mse"),
+    "deviance": ("deviance", 0, 1, "deviance"),
+    "pinball": ("pinball", 0, 1, "pinball"),
     "log_loss": ("log_loss", 0, 1, "log_loss"),
     "accuracy": ("error rate", 1, -1, "accuracy"),
     "auc": ("1 - auc", 1, -1, "auc"),
@@ -140,7 +142,12 @@ def _draws(results: Sequence[Result], logged: Logged) -> pd.DataFrame:
     def drawn(folds: list[pd.DataFrame]) -> Array:
         if metric == "auc":
             parts = (
-                (rows["chance"].to_numpy(), rows["is_second"].to_numpy(), counts[:, units(rows)]) for rows in folds
+                (
+                    rows["chance"].to_numpy(),
+                    rows["is_second"].to_numpy(),
+                    counts[:, units(rows)] * np.asarray(rows.get("weight", 1), "f"),
+                )
+                for rows in folds
             )
             return np.asarray(1 - np.mean([weighted_auc(*part) for part in parts], axis=0))
         sums = [np.bincount(units(rows), loss_shares(rows, metric), n_units) for rows in folds]

@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from mt_bench.files import atomic_path, write_text
-from mt_bench.reporting import page, pictures
+from mt_bench.reporting import page
 from mt_bench.reporting.charts import Chart
 from mt_bench.words import escape_markdown, markdown_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -32,7 +34,7 @@ class _Charts:
     file: str
     description: str
     charts: Sequence[Chart]
-    picture: Figure
+    picture: "Figure | None"
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Document:
     def table(self, table: pd.DataFrame) -> None:
         self.blocks.append(("table", table))
 
-    def charts(self, name: str, description: str, charts: Sequence[Chart], picture: Figure | None = None) -> None:
+    def charts(self, name: str, description: str, charts: Sequence[Chart], picture: "Figure | None" = None) -> None:
         """Markdown gets them as one picture: `picture`, or else the charts side by side."""
         if not charts:
             return
@@ -65,7 +67,7 @@ class Document:
             [c.file for k, c in self.blocks if k == "charts"],
         )
         file = f"{stem}.png" if f"{stem}.png" not in taken else f"{stem}-{len(taken)}.png"
-        self.blocks.append(("charts", _Charts(file, description, charts, picture or pictures.draw(charts))))
+        self.blocks.append(("charts", _Charts(file, description, charts, picture)))
 
     def words(self) -> Iterator[str]:
         """Each text, column name, cell and axis title so far."""
@@ -81,17 +83,23 @@ class Document:
 
     def write(self, folder: Path, stem: str = "report", *, html: bool = True) -> list[Path]:
         """Write `stem`.md with its pictures beside it, and `stem`.html. Return the paths."""
+        from mt_bench.reporting import pictures
+
         paths = [folder / f"{stem}.md"]
         for drawn in (content for kind, content in self.blocks if kind == "charts"):
             paths.append(folder / drawn.file)
+            picture = drawn.picture or pictures.draw(drawn.charts)
             with atomic_path(paths[-1]) as temporary, pictures.styled():
-                drawn.picture.savefig(temporary, format="png", dpi=90)
+                picture.savefig(temporary, format="png", dpi=90)
         parts = [f"# {escape_markdown(self.title)}", *(_markdown(*block) for block in self.blocks)]
         write_text(paths[0], "\n\n".join(parts) + "\n")
         if html:
             paths.append(folder / f"{stem}.html")
-            write_text(paths[-1], page.render(self.title, self.blocks))
+            self.write_page(paths[-1])
         return paths
+
+    def write_page(self, path: Path) -> None:
+        write_text(path, page.render(self.title, self.blocks))
 
 
 def _markdown(kind: str, content: Any) -> str:

@@ -11,6 +11,9 @@ _TERMS = {
     "↑, ↓": ("[↑↓]$", "Higher, or lower, is better."),
     "r2": (r"(\b|_)r2\b", "The share of the labels' variance that is explained. 1 is perfect, and a constant gets 0."),
     "mse": (r"(\b|_)mse\b", "The mean squared error."),
+    "deviance": (r"deviance\b", "The mean Poisson, Gamma or Tweedie deviance, for one unit of any exposure."),
+    "pinball": (r"pinball\b", "The loss that a true quantile minimises, as a mean over the quantiles."),
+    "d2": (r"(\b|_)d2\b", "The share of the best constant's loss that is removed. 1 is perfect."),
     "log_loss": (r"log_loss\b", "The mean of minus the logarithm of the probability given to the true class."),
     "auc": (r"(\b|_)auc\b", "The chance that a positive row is ranked above a negative one. 0.5 is guessing."),
     "log_likelihood": (r"log_likelihood\b", "The mean logarithm of the density at the rows."),
@@ -36,6 +39,18 @@ _TERMS = {
         "The disparate impact discrimination index (DIDI) sums how far each group's mean lies from the overall mean. "
         "This is the index of the predictions, as a share of that of the labels.",
     ),
+    "adverse impact ratio": (
+        "^adverse impact ratio$",
+        "A group's selection rate over the highest of any group with 30 rows. Under 0.8 it usually needs a reason.",
+    ),
+    "actual over expected": (
+        "actual.over.expected",
+        "The sum of the labels over that of the predictions. Above 1, the model predicts too little.",
+    ),
+    "Gini": ("^Gini$", "Twice the area under the ROC curve, less 1. 0 is guessing, and 1 a perfect ranking."),
+    "KS": ("^KS$", "The widest gap between the two classes' cumulative shares, along the model's score."),
+    "lift": ("^lift$", "A tenth's actual mean over that of all rows."),
+    "PSI": ("^PSI$", "The population stability index. By custom, under 0.1 is stable, and over 0.25 a large shift."),
     "class_frequency_std": (r"class_frequency_std\b", "The spread of the predicted classes' shares. 0 is even."),
     "checkpoint": (
         "^checkpoint$",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mt_bench.bench.bootstrap import Estimate, resample
+from mt_bench.bootstrap import Estimate, resample
 from mt_bench.methods.common.registry import suite
 from mt_bench.reporting.comparison import Comparison
 from mt_bench.words import number

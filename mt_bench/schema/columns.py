@@ -89,6 +89,10 @@ class Schema:
         coded = _special_by_position(as_special(special), names, kinds)
         return cls(tuple(_describe(table.iloc[:, at], kind, coded.get(at)) for at, kind in enumerate(kinds)))
 
+    def beside(self, other: "Schema | None") -> "Schema":
+        """With the columns of another after its own."""
+        return self if other is None else Schema(self.columns + other.columns)
+
     @property
     def special(self) -> dict[Hashable, Special]:
         return {column.name: column.special for column in self.columns if column.special}

@@ -35,6 +35,12 @@ class Origin:
     target: str
     habits: ReadingOptions
     ways: tuple[tuple[str, str], ...] = ()
+    weight: str | None = None
+    exposure: str | None = None
+    group: str | None = None
+    protected: tuple[str, ...] = ()
+    favourable: str | None = None
+    threshold: float | None = None
 
     @classmethod
     def of(cls, reader: CellReader, target: str, classes: Iterable[Any] = ()) -> "Origin":

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
@@ -10,9 +10,10 @@ from typing import Any, Literal
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
+from mt_bench.schema.columns import category_key
 from mt_bench.schema.encoding import MAX_ONE_HOT
 from mt_bench.tables.cells import CellReader
-from mt_bench.tables.conforming import loosely
+from mt_bench.tables.conforming import known_categories, loosely
 from mt_bench.tables.header import fold
 
 Supervised = Literal["regression", "classification"]
@@ -34,6 +35,7 @@ class Target:
     labels: pd.Series
     problem: Supervised
     classes: tuple[Any, ...] = ()
+    is_flipped: bool = False  # whether the positive class is the one that would have come first
 
 
 def read_target(reader: CellReader, name: str, problem: Supervised | None, positive: str | None) -> Target:
@@ -70,6 +72,39 @@ def read_target(reader: CellReader, name: str, problem: Supervised | None, posit
     return target
 
 
+def read_ordered_target(reader: CellReader, name: str, order: Sequence[str]) -> Target:
+    """Classes from the lowest: as in `order`, as a typed column has them, or by their numbers."""
+    cells, text = reader.sheet.cells[name], reader.values(name, "text", known=order)
+    if not order and isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
+        order = list(map(category_key, cells.cat.categories))
+    if order:
+        if len(set(order)) < len(order):
+            raise InputError(f"--order names a class twice: {', '.join(order)}. Name each once.")
+        labels, classes = known_categories(text, order), list[Any](order)
+        if len(strange := text[labels.isna() & text.notna()]):
+            raise InputError(
+                f"Row {strange.index[0]} of {reader.sheet.path} has the class {strange.iloc[0]!r}, which --order "
+                "lacks. Add it there, or correct the row."
+            )
+    elif reader.content(name) == "number":
+        numbers = reader.values(name, "number")
+        classes = [int(number) if number % 1 == 0 else number for number in sorted(numbers.dropna().unique().tolist())]
+        labels = numbers.map(dict(zip(classes, classes, strict=True)))
+    else:
+        some = shlex.quote(",".join(sorted(text.dropna().unique())[:12]))
+        raise InputError(f"The classes of {name!r} have no order. Give it, lowest first, as in --order {some}.")
+    if labels.count() < MIN_LABELLED or not 1 < labels.nunique() <= MAX_CLASSES:
+        raise InputError(
+            f"{name!r} has {labels.nunique():,} class(es) in {labels.count():,} rows. Ordered classes need 2 to "
+            f"{MAX_CLASSES}, in at least {MIN_LABELLED} rows."
+        )
+    labels = labels.astype(pd.CategoricalDtype(classes, ordered=True)).cat.remove_unused_categories()
+    if len(absent := [label for label in classes if label not in labels.cat.categories]):
+        reader.notes.append(f"No row has the class {', '.join(map(repr, absent))}, so the model leaves it out.")
+    _require_pairs(labels, labels.value_counts())
+    return Target(labels, "classification", tuple(labels.cat.categories.tolist()))
+
+
 def _account_for_marks(reader: CellReader, labels: pd.Series) -> None:
     """No class is dropped silently."""
     if len(doubtful := _doubtful_marks(reader, labels)):
@@ -101,28 +136,34 @@ def _doubtful_marks(reader: CellReader, values: pd.Series) -> pd.Series:
     return taken[taken.isin(doubtful)]
 
 
+def _require_pairs(labels: pd.Series, counts: pd.Series) -> None:
+    if counts.min() < 2:
+        raise InputError(
+            f"The class {counts.idxmin()!r} of {labels.name!r} occurs only in row "
+            f"{(labels == counts.idxmin()).idxmax()}. Correct that row, or supply more of the class."
+        )
+
+
 def _classes(labels: pd.Series, counts: pd.Series, positive: str | None) -> Target:
     if len(counts) > MAX_CLASSES:
         raise InputError(
             f"The target {labels.name!r} has {len(counts):,} classes, over the limit of {MAX_CLASSES}. "
             "Merge some, check that it is the right column or, if it holds amounts, give --problem regression."
         )
-    if counts.min() < 2:
-        raise InputError(
-            f"The class {counts.idxmin()!r} of {labels.name!r} occurs only in row "
-            f"{(labels == counts.idxmin()).idxmax()}. Correct that row, or supply more of the class."
-        )
+    _require_pairs(labels, counts)
     if isinstance(labels.dtype, pd.CategoricalDtype):
         classes = list(labels.cat.categories)
     else:
         classes = sorted(int(label) if isinstance(label, float) else label for label in counts.index)
     if len(classes) > 2:
         return Target(labels, "classification", tuple(classes))
+    first = classes[0]
     if positive is not None:
         if loosely(positive) not in (loosely(str(label)) for label in classes):
             raise unknown("class", positive, classes)
         classes.sort(key=lambda label: (str(label) == positive, loosely(str(label)) == loosely(positive)))
-    return Target((labels == classes[1]).astype(float).where(labels.notna()), "classification", tuple(classes))
+    numbers = (labels == classes[1]).astype(float).where(labels.notna())
+    return Target(numbers, "classification", tuple(classes), classes[0] != first)
 
 
 def _as_no_yes(text: pd.Series) -> pd.Series | None:

@@ -26,6 +26,7 @@ from mt_bench.errors import InputError
 from mt_bench.methods.common.storage import save_model
 from mt_bench.tracking.describing import model_name
 from mt_bench.tracking.faults import is_outage, store_fault
+from mt_bench.tracking.serving import exposure_column, has_several_quantiles
 from mt_bench.tracking.store import Store, connect, tracking_uri
 
 _LOADER, _DATA = "mt_bench.tracking.serving", "data/model.mtb"
@@ -49,9 +50,12 @@ def _environment_files() -> dict[str, str]:
 
 def _signature(model: Any, example: pd.DataFrame) -> ModelSignature:
     # MLflow's own types reject whole numbers for doubles, and pandas categories. The estimator checks its input.
-    inputs = Schema([ColSpec(AnyType(), str(name)) for name in example.columns])
+    exposure = [ColSpec(AnyType(), name, required=False) for name in filter(None, [exposure_column(model)])]
+    inputs = Schema([*(ColSpec(AnyType(), str(name)) for name in example.columns), *exposure])
     is_classifier = hasattr(model, "classes_")
     outputs = Schema([ColSpec(AnyType() if is_classifier else "double")])
+    if has_several_quantiles(model):
+        outputs = Schema([ColSpec("double", f"quantile_{level:g}") for level in model.objective_.levels])
     parameters = ParamSchema([ParamSpec("probabilities", "boolean", False)]) if is_classifier else None
     return ModelSignature(inputs, outputs, parameters)
 

@@ -14,6 +14,14 @@ from mt_bench.tables.answers import answer_columns
 _LOG = logging.getLogger(__name__)
 
 
+def exposure_column(estimator: Any) -> str | None:
+    return getattr(getattr(estimator, "origin_", None), "exposure", None)
+
+
+def has_several_quantiles(estimator: Any) -> bool:
+    return len(getattr(getattr(estimator, "objective_", None), "levels", ())) > 1
+
+
 class ServedModel:
     def __init__(self, estimator: Any) -> None:
         self._estimator = estimator
@@ -22,10 +30,12 @@ class ServedModel:
         """Predictions, with a classifier's probabilities if `params` asks; from a density estimator, log-densities."""
         try:
             inputs = self._read(table)
-            if params and params.get("probabilities"):
+            if (params and params.get("probabilities")) or has_several_quantiles(self._estimator):
                 return answer_columns(self._estimator, inputs)
             if hasattr(self._estimator, "score_samples"):
                 return self._estimator.score_samples(inputs)
+            if (name := exposure_column(self._estimator)) in table.columns:
+                return self._estimator.predict(inputs, exposure=table[name].astype(object))
             return self._estimator.predict(inputs)
         except InputError as error:  # MLflow passes only its own errors to the client as they are
             raise MlflowException.invalid_parameter_value(str(error)) from None

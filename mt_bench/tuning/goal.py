@@ -1,5 +1,6 @@
 """What a trial is judged by: validation loss under a budget on validation violations, both free of units."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -52,6 +53,8 @@ def task_identity(task: Task, split: Split) -> dict[str, Any]:
     training = Split(split.X_train, split.y_train, split.X_test.iloc[:0], split.y_test.iloc[:0])
     constraints = ", ".join(map(repr, task.constraints))
     identity = {"training data": training.digest(), "constraints": constraints, "audit copies": task.audit_copies}
+    identity |= task.objective_choice.parameters | ({"roles": str(task.roles)} if task.roles.names else {})
+    identity = json.loads(json.dumps(identity))  # as a study gives it back
     return identity | ({"special codes": str(as_special(task.special))} if task.special else {})
 
 
@@ -74,11 +77,11 @@ class Goal:
         constant, (floor,) = [], suite("floor")
         for fold in range(n_folds):
             examiner = Examiner(task, split, fold, blind=True)
-            train = examiner.parts["train"]
-            constant.append(examiner.figures(build_estimator(task, floor, {}, 0).fit(train.X, train.y)))
+            train, model = examiner.parts["train"], build_estimator(task, floor, {}, 0)
+            constant.append(examiner.figures(model.fit(train.X, train.y, **train.weighing)))
         # Not AUC: it would not notice a model that shrinks its violations by shrinking all its predictions.
         metric = "mse" if task.problem == "regression" else "error" if task.main_metric == "accuracy" else "log_loss"
-        goal = cls(metric, budgets, label_spread(task, split), constant)
+        goal = cls(task.objective_choice.loss_name or metric, budgets, label_spread(task, split), constant)
         if not goal._raw_loss(constant[:1]) > 0:
             raise InputError(f"A constant is already perfect on {task.name}, so there is nothing to tune.")
         return goal

@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from mt_bench.errors import InputError
+from mt_bench.errors import InputError, require_number
 from mt_bench.files import atomic_path, require_output_file
 from mt_bench.tables.answers import answer_columns
 from mt_bench.tables.cells import CellReader
-from mt_bench.tables.header import require_column
+from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.retyping import decimal_mark, with_numbers
+from mt_bench.tables.side_columns import read_exposures
 from mt_bench.tables.writing import as_text, plain_form, require_format, without_formulas, write_table
 from mt_bench.workflows.predictors import open_model, read_inputs
 
@@ -29,7 +30,15 @@ class Predicted:
 
 
 def predict_file(
-    source: str, data: Path, output: Path | None, options: ReadingOptions, *, like_input: bool, allow_pickle: bool
+    source: str,
+    data: Path,
+    output: Path | None,
+    options: ReadingOptions,
+    *,
+    like_input: bool,
+    allow_pickle: bool,
+    n_reasons: int | None = None,
+    exposure: str | None = None,
 ) -> Predicted:
     suffix = output.suffix.lower() if output else ".csv"
     if output:
@@ -37,6 +46,8 @@ def predict_file(
         require_format(output)
     if like_input and suffix in _TYPED_FORMATS:
         raise InputError(f"--like-input is for text output, which {output} is not. Leave it out.")
+    if n_reasons is not None:
+        require_number("--reasons", n_reasons, 1, whole=True)
     model = open_model(source, allow_pickle=allow_pickle)
     reader, inputs = read_inputs(model, data, options)
     if like_input and reader.sheet.text_form is None:
@@ -47,7 +58,13 @@ def predict_file(
     formats: dict[str, str] = {}
     if suffix == ".xlsx" and reader.sheet.text_form:
         table, formats = _with_numbers(model, reader, inputs)
-    for name, answers in answer_columns(model, inputs).items():
+    added = answer_columns(model, inputs, _exposures(model, reader, exposure))
+    if n_reasons:
+        from mt_bench.auditing.reasons import reasons, score_name
+
+        added = pd.concat([added, reasons(model, inputs, n_reasons)], axis=1)
+        reader.notes.append(f"The score is the {score_name(model)}, and base_score that of a typical row.")
+    for name, answers in added.items():
         free = name
         while free in table:
             free = f"new_{free}"
@@ -63,6 +80,18 @@ def predict_file(
         with atomic_path(output) as temporary:
             temporary.write_bytes(_as_text(table, model, reader, output, like_input=like_input))
     return Predicted(len(table), reader.notes)
+
+
+def _exposures(model: Any, reader: CellReader, given: str | None) -> pd.Series | None:
+    if given:
+        if not getattr(getattr(model, "objective_", None), "has_log_link", False):
+            raise InputError("--exposure is for a model with the objective poisson, gamma or tweedie. Leave it out.")
+        return read_exposures(reader, require_column(given, reader.sheet.names))
+    if trained := getattr(getattr(model, "origin_", None), "exposure", None):
+        if name := find_column(trained, reader.sheet.names):
+            return read_exposures(reader, name)
+        reader.notes.append(f"There is no column {trained!r}, so the prediction is for one unit of it. See --exposure.")
+    return None
 
 
 def _decimal_mark(model: Any, reader: CellReader) -> str:

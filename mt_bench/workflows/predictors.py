@@ -33,9 +33,17 @@ def open_model(source: str, *, allow_pickle: bool) -> Any:
 
 
 def read_inputs(
-    model: Any, path: Path, options: ReadingOptions, *, expected: Collection[str] = (), target: str | None = None
+    model: Any,
+    path: Path,
+    options: ReadingOptions,
+    *,
+    expected: Collection[str] = (),
+    target: str | None = None,
+    beside: Collection[str] = (),
 ) -> tuple[CellReader, pd.DataFrame]:
-    """The file, and the model's columns from it. A model that does not name its columns gets all but `target`."""
+    """The file, and the model's columns from it. A model that does not name its columns gets all but `target` and
+    those `beside` it.
+    """
     schema, origin = getattr(model, "schema_", None), getattr(model, "origin_", None)
     names = list(map(str, schema.names if schema else getattr(model, "feature_names_in_", ())))
     sheet = read_sheet(path, options, [*names, *expected])
@@ -43,8 +51,8 @@ def read_inputs(
     if schema:
         learnt = [schema.columns[states.position].name for states in states_of(getattr(model, "model_", None))]
         return reader, conform(reader, schema, learnt)
-    skipped = require_column(target, reader.sheet.names) if target and not names else None
-    names, columns = names or [name for name in sheet.names if name != skipped], {}
+    skipped = [require_column(name, sheet.names) for name in filter(None, [target, *beside]) if not names]
+    names, columns = names or [name for name in sheet.names if name not in skipped], {}
     reader.used = [require_column(name, sheet.names) for name in names]
     for name, found in zip(names, reader.used, strict=True):
         is_text = name in getattr(model, "text_columns_", ())

@@ -50,6 +50,10 @@ def test_every_kind_of_constraint_can_be_written():
         "trapezoid: {main: a, conditional: b}": c.Trapezoid("a", "b"),
         "joint_monotonic: [a, b]": c.JointMonotonic("a", "b"),
         "didi: {protected: code, ratio: 0.5}": c.DIDI("code", 0.5),
+        "didi: [code, b]": c.DIDI(("code", "b")),
+        "slope: {feature: a, low: -2, high: 0.5}": c.Slope("a", -2, 0.5),
+        "bounded: [0, null]": c.Bounded(0),
+        "bounded: {high: 1e3}": c.Bounded(high=1000),
         "class_balance": c.ClassBalance(),
     }
     spec = read_task_file(task_file("constraints:\n" + "".join(f"  - {line}\n" for line in written)))

@@ -130,7 +130,7 @@ def parts_of(blend, X, y):
         ({"members": [mt_bench.TreesClassifier()]}, InputError, "not a regressor"),
         ({"time_budget": 0}, InputError, "time_budget"),
         ({"constraints": [Increasing("up", within=(0, 1))]}, UnsupportedError, "within"),
-        ({"constraints": [DIDI("chain")]}, UnsupportedError, "DIDI"),
+        ({"constraints": [DIDI("chain")], "objective": "quantile"}, UnsupportedError, "DIDI"),
     ],
 )
 def test_a_blend_that_would_not_be_guaranteed_is_refused(options, error, cause):

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from mt_bench.bench import bootstrap
+from mt_bench import bootstrap
 from mt_bench.reporting import comparison
 from mt_bench.reporting.comparison import compare
 from mt_bench.reporting.published import read_scores, write_scores

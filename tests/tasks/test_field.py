@@ -6,10 +6,15 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import KFold
+from sklearn.metrics import mean_poisson_deviance
+from sklearn.model_selection import KFold, train_test_split
 
+import mt_bench
 from mt_bench.bench.profiles import build_estimator
+from mt_bench.bench.scores import score_rows
+from mt_bench.constraints import DIDI
 from mt_bench.datasets.catalogue import SUITES
+from mt_bench.methods.lightgbm import LightGBMClassifier
 from mt_bench.reporting.published import read_scores
 
 # Rows, features and constraints.
@@ -25,6 +30,7 @@ SIZES = {
     "ames": (2930, 79, 16),
     "diamonds": (53_940, 6, 4),
     "concrete": (1030, 8, 3),
+    "motor-claims": (163_212, 12, 2),  # with the exposure
     "esl": (488, 4, 4),
     "lev": (1000, 4, 4),
 }
@@ -90,3 +96,53 @@ def test_the_example_plug_in_joins_the_published_results(task_data, root):
     ranking = next(block for block in blocks if block.startswith("| method | mean rank |"))
     ranked = [line.split("|")[1].strip() for line in ranking.splitlines()[2:]]
     assert {"Lipschitz@again", "lightgbm", "catboost"} < set(ranked)
+
+
+@pytest.mark.slow
+def test_the_blend_expects_the_motor_claims_that_there_were_and_is_no_worse_than_lightgbm(task_data):
+    task, split = task_data("motor-claims")
+    (X, held), deviances = map(task.roles.inputs, (split.X_train, split.X_test)), {}
+    for method in ("lightgbm", "blend"):
+        model = build_estimator(task, method, {}, 0).fit(X, split.y_train, exposure=split.X_train.expo)
+        deviances[method] = mean_poisson_deviance(split.y_test, model.predict(held, exposure=split.X_test.expo))
+    assert model.predict(X, exposure=split.X_train.expo).sum() == pytest.approx(split.y_train.sum(), rel=0.01)
+    assert deviances["blend"] <= deviances["lightgbm"]
+
+
+@pytest.mark.slow
+def test_quantiles_of_house_values_cover_four_fifths(task_data):
+    task, split = task_data("california")
+    options = {"objective": "quantile", "quantiles": [0.1, 0.9], "constraints": task.constraints, "random_state": 0}
+    model = mt_bench.BlendRegressor(**options).fit(split.X_train, split.y_train)
+    low, high = model.predict(split.X_test).T
+    assert 0.78 <= ((low <= split.y_test) & (split.y_test <= high)).mean() <= 0.82
+    assert (low <= high).all()
+    assert not mt_bench.audit(model, split.X_test[:500]).max_violation.any()
+
+
+@pytest.mark.slow
+def test_ordered_grades_have_less_log_loss_than_a_booster_of_unordered_ones(task_data):
+    (task, split), losses = task_data("esl"), {"ordinal": [], "unordered": []}
+    for fold in map(split.outer, range(3)):
+        ordinal = mt_bench.BlendClassifier(objective="ordinal", constraints=task.constraints, random_state=0)
+        for name, model in (("ordinal", ordinal), ("unordered", LightGBMClassifier(random_state=0))):
+            rows = score_rows(model.fit(fold.X_train, fold.y_train), fold.X_test, fold.y_test)[1]
+            losses[name] += list(rows["loss"][np.isin(fold.y_test, model.classes_)])
+    assert np.mean(losses["ordinal"]) < np.mean(losses["unordered"])
+
+
+@pytest.mark.slow
+def test_approvals_are_evened_by_a_race_that_the_model_never_sees(task_data):
+    task, _ = task_data("simucredit")
+    table = pd.read_csv(task.files[0].fetch())
+    options = {
+        "protected": ["Gender", "Race"],
+        "constraints": [*task.constraints, DIDI("Race")],
+        "report_to": "fit.html",
+    }
+    model = mt_bench.fit(table, "Approved", **options).model
+    assert not {"Gender", "Race"} & set(model.feature_names_in_)
+    train = train_test_split(table, test_size=0.2, random_state=0, stratify=table.Approved)[0]
+    means = train.assign(selected=model.predict(train))[["Race", "selected", "Approved"]].groupby("Race").mean()
+    assert np.ptp(means.selected) / np.ptp(means.Approved) == pytest.approx(0.2, abs=0.02)
+    assert "The cost: the held-out loss is" in Path("fit.html").read_text()

@@ -6,10 +6,12 @@ import numpy as np
 
 from mt_bench.arrays import Array
 from mt_bench.engines.numba.growing import N_SLOTS, grow, monotone_leaves
+from mt_bench.engines.numba.losses import LOSS_CODES, single_loss
 from mt_bench.models.kernels.activations import compiled, sigmoid
 from mt_bench.models.kernels.symmetric import route
 
 _OFFSETS = 4096  # each tree takes its rows from a random place in one long draw
+_SQUARED, _BINARY = LOSS_CODES["mse"], LOSS_CODES["cross_entropy"]
 
 
 class Rows(NamedTuple):
@@ -18,8 +20,10 @@ class Rows(NamedTuple):
 
 
 class Settings(NamedTuple):
-    is_binary: bool
+    loss: int
+    constants: Array  # of the loss
     rate: float
+    longest_step: float  # of a leaf, before the rate
     l2: float
     noise: float
     fade: float
@@ -28,14 +32,17 @@ class Settings(NamedTuple):
 
 
 @compiled
-def _fill_pulls(scores: Array, targets: Array, weights: Array, is_binary: bool, pulls: Array) -> None:
-    pairs = pulls.view(np.float32)
-    for row in range(len(scores) if is_binary else 0):
+def _fill_pulls(scores: Array, targets: Array, weights: Array, settings: Settings, pulls: Array) -> None:
+    pairs, loss, constants = pulls.view(np.float32), settings.loss, settings.constants
+    for row in range(len(scores) if loss == _BINARY else 0):
         chance = sigmoid(np.float32(scores[row]), np.float32(1))
         pairs[2 * row] = weights[row] * (targets[row] - chance)
         pairs[2 * row + 1] = weights[row] * max(chance * (np.float32(1) - chance), np.float32(1e-6))
-    for row in range(0 if is_binary else len(scores)):
+    for row in range(len(scores) if loss == _SQUARED else 0):
         pairs[2 * row], pairs[2 * row + 1] = weights[row] * (targets[row] - np.float32(scores[row])), weights[row]
+    for row in range(0 if loss in (_BINARY, _SQUARED) else len(scores)):
+        _, slope, bend = single_loss(scores[row], targets[row], loss, constants)
+        pairs[2 * row], pairs[2 * row + 1] = -weights[row] * slope, weights[row] * max(bend, 1e-6)
 
 
 @compiled
@@ -66,7 +73,7 @@ def boost(
             tree = newest if is_new else int((newest + 1) * np.random.random() ** 2)
             if not (is_new or signs[features[tree]].any()):
                 continue
-            _fill_pulls(train.scores, targets, weights, settings.is_binary, pulls)
+            _fill_pulls(train.scores, targets, weights, settings, pulls)
             if is_new:
                 size, start = 0, np.random.randint(_OFFSETS)
                 for row in range(n_rows):
@@ -82,7 +89,8 @@ def boost(
                 sums[leaves[row]] += pulls[row]
             masses, level_signs, change = sums.imag + settings.l2, signs[features[tree]], np.empty(1 << depth)
             for leaf in range(1 << depth):
-                change[leaf] = values[tree, leaf] * (1 - settings.fade) + settings.rate * sums[leaf].real / masses[leaf]
+                step, most = settings.rate * sums[leaf].real / masses[leaf], settings.rate * settings.longest_step
+                change[leaf] = values[tree, leaf] * (1 - settings.fade) + min(max(step, -most), most)
             monotone_leaves(change, masses, level_signs)
             for leaf in range(1 << depth):
                 rounded = np.float32(change[leaf])

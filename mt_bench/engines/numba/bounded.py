@@ -7,7 +7,7 @@ import numpy as np
 
 from mt_bench.arrays import Array
 from mt_bench.engines.numba.curves import Shapes, fill_table, pull_back
-from mt_bench.engines.numba.fused import row_loss
+from mt_bench.engines.numba.losses import row_loss
 from mt_bench.models.kernels.activations import compiled
 from mt_bench.models.kernels.lookups import look_up, scatter
 from mt_bench.models.kernels.mixed import activate
@@ -67,6 +67,7 @@ def train(
     network: Layers,
     schedule: Schedule,
     loss: int,
+    constants: Array,
     entries: Entries,
     targets: Array,
     weights: Array,
@@ -116,7 +117,7 @@ def train(
             score, weight = scores[row], weights[rows[row]] / batch
             for at in range(n_outputs):
                 score[at] += state[0, starts[-2] + at] + layers[0][row, sizes[1] - n_outputs + at]
-            total += weight * row_loss(score, targets[rows[row]], loss)
+            total += weight * row_loss(score, targets[rows[row]], loss, constants)
             for at in range(n_outputs):
                 score[at] *= weight
         # On the way back, each layer's buffer takes the gradient once its values have been used.

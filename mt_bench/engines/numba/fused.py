@@ -10,46 +10,12 @@ import numpy as np
 
 from mt_bench.arrays import Array
 from mt_bench.engines.adam import BETA_1, BETA_2, EPSILON
+from mt_bench.engines.numba.losses import row_loss
 from mt_bench.models.kernels.activations import activate, compiled
 from mt_bench.models.kernels.products import multiply, transpose
 
-# "cross_entropy" and "brier" take logits and probability targets; "brier" is the MSE of the probabilities.
-LOSS_CODES = {"mse": 0, "mae": 1, "cross_entropy": 2, "brier": 3}
-
-_MSE, _MAE, _CROSS_ENTROPY, _BRIER = LOSS_CODES.values()
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO = np.float32(0)
 _TINY = np.float32(1e-30)  # the state of an idle weight decays towards subnormal numbers, which are slow
-
-
-@compiled
-def row_loss(scores: Array, targets: Array, loss: int) -> float:
-    """Return one row's loss, and overwrite its scores with the loss's gradient."""
-    total, width = 0.0, len(scores)
-    if loss in (_MSE, _MAE):
-        for at in range(width):
-            error = scores[at] - targets[at]
-            total += error * error if loss == _MSE else abs(error)
-            scores[at] = 2 * error if loss == _MSE else np.sign(error)
-        return total
-    # A single logit is a softmax against a second logit of zero.
-    top = scores.max() if width > 1 else max(scores[0], _ZERO)
-    partition, mass = (0.0, targets.sum()) if width > 1 else (math.exp(-top), _ONE)
-    for at in range(width):
-        total -= targets[at] * scores[at]
-        scores[at] = math.exp(scores[at] - top)
-        partition += scores[at]
-    if loss == _CROSS_ENTROPY:
-        for at in range(width):
-            scores[at] = mass * scores[at] / partition - targets[at]
-        return float(total + mass * (top + math.log(partition)))
-    total, mean_error = 0.0, 0.0
-    for at in range(width):
-        scores[at] /= partition
-        total += (scores[at] - targets[at]) ** 2
-        mean_error += scores[at] * (scores[at] - targets[at])
-    for at in range(width):
-        scores[at] = 2 * scores[at] * (scores[at] - targets[at] - mean_error)
-    return total
 
 
 @compiled
@@ -70,6 +36,7 @@ def train(
     sizes: Array,
     activation: int,
     loss: int,
+    constants: Array,
     inputs: Array,
     targets: Array,
     weights: Array,
@@ -108,7 +75,7 @@ def train(
             for at in range(len(scores)):
                 scores[at] += state[0, starts[-2] + at]
             weight = weights[picked] * share[step, row]
-            total += weight * row_loss(scores, targets[picked], loss)
+            total += weight * row_loss(scores, targets[picked], loss, constants)
             for at in range(len(scores)):
                 scores[at] *= weight
         # On the way back, each layer's buffer takes the gradient once its values have been used.

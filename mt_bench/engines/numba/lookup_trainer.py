@@ -12,10 +12,11 @@ from mt_bench.arrays import Array
 from mt_bench.engines.adam import require_finite, unflatten
 from mt_bench.engines.numba import bounded
 from mt_bench.engines.numba.curves import Shapes, fill_table
-from mt_bench.engines.numba.fused import LOSS_CODES
+from mt_bench.engines.numba.losses import coded
 from mt_bench.models.dense import Activation
 from mt_bench.models.kernels.activations import packed
 from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
+from mt_bench.objectives.base import KernelLoss
 
 _FREE = bounded.MAY_RISE | bounded.MAY_FALL
 _WARMING_STEPS = 20
@@ -40,9 +41,15 @@ class LookupTrainer:
     """The network rises in each input that has 1 in `signs`, and falls in those with -1, after any step."""
 
     def __init__(
-        self, design: Design, shapes: Shapes, signs: Array, intercept: Array, row_loss: str, rng: np.random.Generator
+        self,
+        design: Design,
+        shapes: Shapes,
+        signs: Array,
+        intercept: Array,
+        row_loss: KernelLoss,
+        rng: np.random.Generator,
     ) -> None:
-        self.design, self._loss, self._steps_done = design, LOSS_CODES[row_loss], 0
+        self.design, self._loss, self._steps_done = design, coded(row_loss), 0
         is_knot = _is_knot(shapes)
         rises = shapes.rises.copy()
         rises[is_knot, 0] *= design.ramp_scale
@@ -98,7 +105,7 @@ class LookupTrainer:
         layers = bounded.Layers(self._sizes, self._n_monotone, design.activation == "relu", float(design.dropout))
         schedule = bounded.Schedule(packed(rates), packed(pulls), float(design.weight_decay), self._steps_done)
         rows = entries, packed(targets), packed(weights), np.require(batches, np.int64, ["C", "W"])
-        total = bounded.train(self._state, self._sides, self._shapes, layers, schedule, self._loss, *rows)
+        total = bounded.train(self._state, self._sides, self._shapes, layers, schedule, *self._loss, *rows)
         self._steps_done += len(batches)
         require_finite(total)
         return total / len(batches)

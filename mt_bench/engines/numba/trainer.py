@@ -9,29 +9,31 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.engines.adam import require_finite, shuffled_batches, unflatten
 from mt_bench.engines.numba import fused
+from mt_bench.engines.numba.losses import coded
 from mt_bench.engines.numba.threads import one_blas_thread
 from mt_bench.models.dense import Activation
 from mt_bench.models.kernels.activations import ACTIVATION_CODES, packed
+from mt_bench.objectives.base import KernelLoss
 
 
 class DenseTrainer:
     """Adam's state for one dense network.
 
-    `row_loss` is one of `fused.LOSS_CODES`. `decays` (decoupled weight decay) is one number or one for each array.
+    `decays` (decoupled weight decay) is one number or one for each array.
     """
 
     def __init__(
         self,
         parameters: Sequence[Array],
         activation: Activation,
-        row_loss: str,
+        row_loss: KernelLoss,
         rng: np.random.Generator,
         *,
         batch_size: int,
         rate: float,
         decays: float | Sequence[float] = 0.0,
     ) -> None:
-        self._codes = ACTIVATION_CODES[activation], fused.LOSS_CODES[row_loss]
+        self._codes = ACTIVATION_CODES[activation], *coded(row_loss)
         self._rng, self._batch_size, self._rate = rng, batch_size, rate
         self._shapes = [parameter.shape for parameter in parameters]
         self._sizes = np.array([len(parameters[0]), *map(len, parameters[1::2])], np.int64)

@@ -7,19 +7,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
+from mt_bench.arrays import Array
+from mt_bench.constraints import DIDI, Constraint, Decreasing, Increasing, Ordered, Slope
 from mt_bench.errors import UnsupportedError, require_number
+from mt_bench.methods.common import stages
 from mt_bench.methods.common.directions import require_whole_ranges
 from mt_bench.methods.common.effort import Effort, default_threads
 from mt_bench.methods.common.estimator import ConstrainedEstimator
+from mt_bench.methods.common.evening import Evening
 from mt_bench.methods.common.lesson import Keep, Lesson, Taught, native_encoder
+from mt_bench.methods.common.objective_options import ObjectiveOptions
 from mt_bench.methods.common.support import SupportTable
 from mt_bench.methods.common.table_estimator import Report
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded, Mean, Model
 from mt_bench.models.trees import load_kernels
+from mt_bench.objectives import Ordinal, Quantiles
 
-CHECKED: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered), "guaranteed")
+CHECKED: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered, Slope), "guaranteed")  # with `limits_slopes`
 UNCHECKED: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered), "encouraged")
 SMALL_TABLE = 3000  # training rows under which trees are smaller by default
 
@@ -49,6 +54,8 @@ class Bagged(ConstrainedEstimator):
 
     def _check(self, data: TrainingData) -> None:
         require_number("n_folds", self.n_folds, 2, whole=True)
+        if self._populations and isinstance(data.objective, Quantiles | Ordinal):
+            raise UnsupportedError(f"{self._populations[0]} is not for quantiles or ordered classes. Predict a mean.")
         require_whole_ranges(self.constraints_, f"{self._name} is")
         if self.package:
             library(self.package)
@@ -63,12 +70,47 @@ class Bagged(ConstrainedEstimator):
         return Lesson(data, encoder, encoder(data.unfilled), signs, folds, int(rng.integers(2**31 - 100)), effort)
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        lesson = self._lesson(data, rng)
+        lesson, objective = self._lesson(data, rng), data.objective
+        if isinstance(objective, Quantiles):
+            levels = stages.level_by_level(lesson, objective, lambda own: self._learn(own, rng, lambda _: None))
+            for level, (model, calibrated, loss) in zip(objective.levels, levels, strict=True):
+                self.model_, self.objective_ = model, calibrated
+                report({"level": level, "held_out_loss": loss})
+        elif isinstance(objective, Ordinal):
+            lesson, cut = stages.with_cuts(lesson, objective, self._pilot)
+            self.objective_, held = cut, lesson.held
+            self.objective_ = cut.calibrated(self._learn(lesson, rng, report).scores, held.targets, held.weights)
+        elif self._populations:
+            bounds = [(constraint, data.totals(constraint, self.schema_)) for constraint in self._populations]
+            evening = Evening(data, bounds, lambda scores: self._finished_outputs(scores, data))
+            self.model_ = evening.fitted(
+                lesson, lambda own: self._pilot(own).model, lambda own: self._learn(own, rng, report).model
+            )
+        else:
+            self._learn(lesson, rng, report)
+
+    def _finished_outputs(self, scores: Array, data: TrainingData) -> Array:
+        """What the training rows' scores come to, once `fit` has balanced and clipped them."""
+        predictions = data.objective.predictions(scores)
+        if data.objective.has_log_link:
+            known = data.is_labelled
+            predictions *= data.objective.unit / np.average(predictions[known], weights=data.weights[known])
+        return self._as_outputs(predictions, data)
+
+    def _learn(self, lesson: Lesson, rng: np.random.Generator, report: Report) -> Taught:
+        """Leave a model of rows in `model_`, and return it with its held-out scores."""
 
         def keep(model: Model) -> None:
             self.model_ = Encoded(lesson.encoder, model)
 
-        keep(self.teach(lesson, keep, report).model)
+        model, scores = self.teach(lesson, keep, report)
+        keep(model)
+        return Taught(self.model_, scores)
+
+    def _pilot(self, lesson: Lesson) -> Taught:
+        """A first model of rows, as quick as the method can make one."""
+        model, scores = self.teach(lesson, lambda _: None, lambda _: None)
+        return Taught(Encoded(lesson.encoder, model), scores)
 
     def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
         """Call `keep` with the model so far, before each `report`."""
@@ -90,8 +132,11 @@ class Bagged(ConstrainedEstimator):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Threaded(Bagged):
+class Threaded(ObjectiveOptions, Bagged):
     """Its members train on `n_threads` cores, by default on all. That changes no result."""
+
+    support: ClassVar[SupportTable] = {**CHECKED, DIDI: "encouraged"}
+    limits_slopes = balances_under_bounds = True
 
     n_threads: int | None = None
 
@@ -104,10 +149,10 @@ class Threaded(Bagged):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class Boosted(Bagged):
+class Boosted(ObjectiveOptions, Bagged):
     """The options that LightGBM and XGBoost share."""
 
-    support = CHECKED
+    support, limits_slopes = CHECKED, True
 
     learning_rate: float = 0.05
     max_trees: int = 1500

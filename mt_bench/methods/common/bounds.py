@@ -12,10 +12,10 @@ _ROUNDING = 1e-6
 
 
 def missed_bounds(
-    constraints: Sequence[PopulationConstraint], schema: Schema, data: TrainingData, scores: Array
+    constraints: Sequence[PopulationConstraint], schema: Schema, data: TrainingData, outputs: Array
 ) -> list[str]:
-    """A sentence for each constraint that `scores` break on the training rows."""
-    labels, outputs, sentences = data.per_class(data.targets), data.outputs(scores), []
+    """A sentence for each constraint that `outputs` break on the training rows."""
+    labels, sentences = data.per_class(data.targets), []
     for constraint in constraints:
         counted = data.per_class(outputs, rounded=constraint.on_classes)
         name, value, excess = constraint.measure(data.totals(constraint, schema), counted, labels)

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from mt_bench.errors import InputError
+from mt_bench.methods.common.beside import Beside
 from mt_bench.methods.common.estimator import ConstrainedEstimator
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
@@ -20,9 +21,9 @@ class FrozenTaker(ConstrainedEstimator):
     _categoricals: tuple[Any, ...] | list[Any] = ()
     class_names: tuple[Any, ...] = ()  # what the labels stand for, where `fit` has numbered a table's classes
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any, special: Any) -> TrainingData:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, special: Any, beside: Beside | None = None) -> TrainingData:
         self._categoricals = [name for name, dtype in as_table(X).dtypes.items() if dtype == "category"]
-        return super()._prepare(X, y, sample_weight, special)
+        return super()._prepare(X, y, sample_weight, special, beside)
 
     def _frozen_model(self, fitted: Any, family: str) -> Encoded:
         """`family` is how the names of this estimator's regressor and classifier start."""

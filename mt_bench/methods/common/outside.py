@@ -14,7 +14,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mt_bench import plugins
 from mt_bench.arrays import Array
-from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered
+from mt_bench.constraints import Bounded, Constraint, Decreasing, Increasing, Ordered
+from mt_bench.errors import UnsupportedError
 from mt_bench.methods.common.directions import input_directions, order_flags, require_whole_ranges
 from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor
 from mt_bench.methods.common.learners import fit_weighted
@@ -23,10 +24,11 @@ from mt_bench.methods.common.table_estimator import Callback, Report, TableEstim
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
 from mt_bench.models.learner import Learner
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.encoder import Encoder, Numbers
 from mt_bench.schema.states import states_in
 
-# Nothing is guaranteed, as we cannot see into the class.
+# We cannot see into the class, so only the clipping of its predictions is guaranteed.
 _BY_ARGUMENT: dict[str, SupportTable] = {
     "constraints": {Constraint: "encouraged"},
     "monotonic_cst": dict.fromkeys((Increasing, Decreasing, Ordered), "encouraged"),
@@ -39,7 +41,8 @@ def constraint_argument(kind: type) -> str | None:
 
 
 def support_table(kind: type) -> SupportTable:
-    return _BY_ARGUMENT.get(constraint_argument(kind) or "", {})
+    table = _BY_ARGUMENT.get(constraint_argument(kind) or "", {})
+    return {**table, Bounded: "guaranteed"} if table else table
 
 
 def blamed_on(kind: type, doing: str) -> AbstractContextManager[None]:
@@ -50,11 +53,21 @@ class _Outside(ConstrainedEstimator):
     """`estimator` gets a table of numbers in the user's units, and the labels, with a class as its number."""
 
     support: ClassVar[SupportTable] = {Constraint: "encouraged"}
-    learns_states = True
+    learns_states, balances = True, False
+    objectives = LOG_LINK  # it gets the rates, and is scored by their deviance
 
-    def __init__(self, estimator: Any, *, constraints: Sequence[Constraint] | None = None) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        constraints: Sequence[Constraint] | None = None,
+        objective: str | None = None,
+        tweedie_power: float | None = None,
+    ) -> None:
         self.estimator = estimator
         self.constraints = constraints
+        self.objective = objective
+        self.tweedie_power = tweedie_power
 
     @property
     def _name(self) -> str:
@@ -64,6 +77,10 @@ class _Outside(ConstrainedEstimator):
         return look_up(support_table(type(self.estimator)), type(constraint))
 
     def _check(self, data: TrainingData) -> None:
+        if hidden := [
+            f for c in self._populations for f in c.features if isinstance(f, str) and f not in self.schema_.names
+        ]:
+            raise UnsupportedError(f"{self._name} is given the inputs alone, and so not {hidden[0]!r}. Use mt or sbr.")
         if constraint_argument(type(self.estimator)) == "monotonic_cst":
             require_whole_ranges(self.constraints_, f"{self._name} is")
 
@@ -89,7 +106,8 @@ class _Outside(ConstrainedEstimator):
         try:
             with blamed_on(type(self.estimator), f"fails to fit {self._name}"):
                 learner = clone(self.estimator).set_params(**told)
-                extra = {"callback": relay} if has_fit_parameter(learner, "callback") else {}
+                offered = {"callback": relay, **(data.ties.options if data.ties else {})}
+                extra = {name: value for name, value in offered.items() if has_fit_parameter(learner, name)}
                 fit_weighted(learner, inputs, labels, data.weights, rng, **extra)
         except plugins.PlugInError:
             if stops:  # the caller's callback ended the fit, which is no fault of the plug-in

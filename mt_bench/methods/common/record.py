@@ -12,6 +12,7 @@ from mt_bench.methods.common.estimator import ConstrainedEstimator
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.support import look_up
 from mt_bench.methods.common.table_estimator import TableEstimator
+from mt_bench.objectives.choice import ObjectiveChoice
 
 Parameters = dict[str, Any]
 
@@ -76,7 +77,8 @@ class Method:
             else filter(None, (self.regressor, self.classifier, self.density))
         )
         names = dict.fromkeys(name for kind in kinds for name in classes.parameter_names(kind))
-        return [name for name in names if name not in _SET_BY_THE_HARNESS and name not in self.fixed]
+        of_the_task = vars(ObjectiveChoice()) if getattr(self.estimator_class(problem), "objectives", ()) else ()
+        return [name for name in names if name not in (*_SET_BY_THE_HARNESS, *self.fixed, *of_the_task)]
 
     def support_for(self, kind: type[Constraint]) -> str:
         if not self.constrained:
@@ -96,11 +98,22 @@ class Method:
         kind = self.estimator_class(problem)
         return classes.construct(kind, {**self.defaults, **parameters, **self.fixed}, problem)
 
-    def build(self, problem: str, constraints: Iterable[Constraint], parameters: Mapping[str, Any], seed: int) -> Any:
+    def build(
+        self,
+        problem: str,
+        constraints: Iterable[Constraint],
+        parameters: Mapping[str, Any],
+        seed: int,
+        objective: ObjectiveChoice | None = None,
+    ) -> Any:
         """An unfitted estimator that reads any table, and takes a callback."""
         estimator = self.unfitted(problem, parameters)
         if "random_state" in estimator.get_params(deep=False):
             estimator.set_params(random_state=seed)
         if not isinstance(estimator, TableEstimator):
             estimator = outside.WRAPPERS[problem](estimator)
+        if objective and not objective.is_plain:
+            if objective.objective not in getattr(estimator, "objectives", ()):
+                raise UnsupportedError(f"{self.name} does not take the objective {objective.objective}.")
+            estimator.set_params(**objective.parameters)
         return estimator.set_params(constraints=list(constraints)) if self.constrained else estimator

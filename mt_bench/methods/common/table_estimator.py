@@ -58,9 +58,15 @@ class TableEstimator(BaseEstimator):
             del self.feature_names_in_
         return self.schema_.to_rows(table)
 
-    def _to_rows(self, X: Any) -> Array:
+    def rows_of(self, X: Any) -> Array:
+        """X as the one matrix of numbers that `schema_` describes, with its gaps."""
         check_is_fitted(self, "schema_")
-        rows = read_rows(X, self.schema_, self._by_name, getattr(self, "origin_", None), type(self).__name__)
+        return read_rows(X, self.schema_, self._by_name, getattr(self, "origin_", None), type(self).__name__)
+
+    def _to_rows(self, X: Any) -> Array:
+        return self._as_taken(self.rows_of(X))
+
+    def _as_taken(self, rows: Array) -> Array:
         return rows if states_of(getattr(self, "model_", None)) else self.schema_.impute(rows)
 
     def _start_history(self, callback: Callback | None) -> Report:

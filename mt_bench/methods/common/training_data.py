@@ -1,6 +1,7 @@
 """The checked rows, targets and weights that every method trains on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from mt_bench.constraints.base import PopulationConstraint, Totals
 from mt_bench.errors import UnsupportedError
 from mt_bench.objectives import Objective
 from mt_bench.schema.columns import Schema
+from mt_bench.splitting import Ties
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class TrainingData:
 
     `targets` has one column of standardised labels in regression, one of 0 and 1 for two classes, and one
     column for each class otherwise. Unlabelled rows hold NaN. `weights` are positive and average 1.
+    With an exposure, the label is the rate, and the exposure is a factor of the weight.
     """
 
     rows: Array
@@ -24,6 +27,9 @@ class TrainingData:
     weights: Array
     objective: Objective
     as_given: Array | None = None  # the rows with their gaps and codes, if they have any
+    ties: Ties | None = None  # that every fold and hold-out follows
+    protected: Array | None = None  # columns that only population constraints see
+    protected_schema: Schema | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -50,12 +56,20 @@ class TrainingData:
     def take(self, index: Array) -> "TrainingData":
         weights = self.weights[index]
         weights = weights / weights.mean() if len(weights) else weights
-        as_given = None if self.as_given is None else self.as_given[index]
-        return TrainingData(self.rows[index], self.targets[index], weights, self.objective, as_given)
+        arrays = {name: getattr(self, name) for name in ("rows", "targets", "as_given", "protected")}
+        taken: dict[str, Any] = {name: own[index] for name, own in arrays.items() if own is not None}
+        return replace(self, **taken, weights=weights, ties=self.ties and self.ties.take(index))
 
     def totals(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
         """The constraint, compiled for these rows as they came: a filled gap would join the median's group."""
-        return constraint.compile(self.unfilled, schema, self.per_class(self.targets))
+        rows = self.unfilled if self.protected is None else np.column_stack([self.unfilled, self.protected])
+        labels = self.per_class(self.targets)
+        return constraint.compile_weighted(rows, schema.beside(self.protected_schema), labels, self.weights)
+
+    @property
+    def labelled_ties(self) -> Ties | None:
+        """Those of the labelled rows, if they leave anything to part."""
+        return ties if self.ties and (ties := self.ties.take(self.is_labelled)).count > 1 else None
 
     def labelled(self) -> "TrainingData":
         return self.take(self.is_labelled)
@@ -69,6 +83,8 @@ class TrainingData:
 
     def held_rows(self, share: float, rng: np.random.Generator) -> Array:
         """The positions of `share` of the labelled rows, or none if that is under two."""
+        if share and (ties := self.labelled_ties):
+            return np.asarray(np.flatnonzero(self.is_labelled)[ties.hold_out(share, int(rng.integers(2**31)))[1]])
         labelled = self.shuffled_by_class(rng)
         held = np.sort(labelled[np.diff(np.floor(np.arange(len(labelled) + 1) * share + 1e-9)) > 0])
         return held if len(held) >= 2 else held[:0]
@@ -84,8 +100,12 @@ class TrainingData:
 
         Where that would leave a fold without a class, or with under two rows held out, one fold holds all as both.
         """
+        if ties := self.labelled_ties:
+            known = np.flatnonzero(self.is_labelled)
+            return [(known[train], known[held]) for train, held in ties.folds(count, int(rng.integers(2**31)))]
         labelled = self.shuffled_by_class(rng)
-        rarest = self.per_class(self.targets[labelled]).sum(axis=0).min() if self.objective.classifies else np.inf
+        needs_all = self.objective.classifies and self.objective.name != "ordinal"
+        rarest = self.per_class(self.targets[labelled]).sum(axis=0).min() if needs_all else np.inf
         if len(labelled) < 2 * count or rarest < 2:
             return [(np.sort(labelled),) * 2]
         held = [np.sort(labelled[fold::count]) for fold in range(count)]

@@ -42,7 +42,7 @@ class LatticeLoss(TensorLoss):
     sizes: tuple[int, ...]
     pinned_rising: tuple[bool, ...]
     pairs: tuple[Pair, ...]
-    objective: type[Objective]
+    objective: Any  # `Objective.for_graphs`
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
         tf, tfl = tensorflow(), tensorflow_lattice()
@@ -146,7 +146,7 @@ class LatticeTrainer:
             layout.sizes,
             tuple(layout.rising[at] for at in layout.pinned),
             layout.pairs,
-            type(objective),
+            objective.for_graphs,
         )
         select = (self._order[:, None, None] == start.members) * (np.array(layout.sizes) - 1)
         rates = [*(float(not rule.straight) for rule, _ in self._groups), _VERTEX_RATE, 0.0, 0.0]

@@ -27,6 +27,7 @@ from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.methods.mt.master_setup import FEASIBLE, AugmentedData
 from mt_bench.models import dense
 from mt_bench.models.base import Encoded, Model
+from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.encoder import Encoder, encoder_for
 
 NETWORK_OPTIONS = (
@@ -68,6 +69,7 @@ class _MovingTargets(DenseEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
     _unsaved = ("targets_",)  # they nearly are the labels
     validation_fraction, cosine_decay = 0.0, False  # for a pickle from before there was a choice
+    objectives = LOG_LINK
 
     def __init__(
         self,
@@ -106,6 +108,8 @@ class _MovingTargets(DenseEstimator):
         inputs: Inputs = "robust",
         validation_fraction: float = 0.0,
         cosine_decay: bool = False,
+        objective: str | None = None,
+        tweedie_power: float | None = None,
         random_state: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -142,7 +146,12 @@ class _MovingTargets(DenseEstimator):
         self.inputs = inputs
         self.validation_fraction = validation_fraction
         self.cosine_decay = cosine_decay
+        self.objective = objective
+        self.tweedie_power = tweedie_power
         self.random_state = random_state
+
+    def _chosen_objective(self) -> ObjectiveChoice:
+        return learners.objective_for(self)
 
     def _check(self, data: TrainingData) -> None:
         super()._check(data)
@@ -170,6 +179,8 @@ class _MovingTargets(DenseEstimator):
         if not data.objective.classifies:
             if loss not in ("mse", "mae") or self.learner_loss == "cross_entropy" or not self.use_probabilities:
                 raise InputError("Regression has no classes: use the mse or mae losses, and use_probabilities=True.")
+            if data.objective.has_log_link and self.learner_loss != "auto":
+                raise InputError(f"The objective {data.objective.name} is the learner's loss. Leave learner_loss out.")
         elif self.learner_loss == "mae":
             raise InputError("A classifier's learner_loss is cross_entropy or mse, not mae.")
         require_capable(self.solver, loss)
@@ -220,11 +231,13 @@ class _MovingTargets(DenseEstimator):
         if self.master_loss != "auto":
             return self.master_loss
         counts_classes = data.objective.classifies and not self._shapes and any(c.on_classes for c in self._populations)
-        return "cross_entropy" if counts_classes else "mse"
+        # Whole classes are dealt out fast only where every row counts the same.
+        is_weighted = any(data.totals(constraint, self.schema_).weights is not None for constraint in self._populations)
+        return "cross_entropy" if counts_classes and not is_weighted else "mse"
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         options = {"n_copies": self.n_copies, "n_random_rows": self.n_random_rows, "pairs": self.pairs}
-        problem = AugmentedData.build(data, self.schema_, self.constraints_, rng, **options, apart=self.learns_states)  # type: ignore[arg-type]
+        problem = AugmentedData.build(data, self.schema_, self._trained_on, rng, **options, apart=self.learns_states)  # type: ignore[arg-type]
         labels, labelled, inequalities = problem.labels(), problem.is_labelled, problem.augmented.inequalities
         master = Master(
             problem.feasible_set,
@@ -251,7 +264,7 @@ class _MovingTargets(DenseEstimator):
                 solution = self._master_step(
                     master, data, labels.reference if outputs is None else outputs, iteration, feasible
                 )
-                self.targets_ = solution.targets
+                self.targets_ = data.objective.feasible(solution.targets)
                 taught = labelled | ever_violated | (self.learner_weights == "all")
                 self.solver_statuses_.append(f"{solution.solver}: {solution.status}")
                 record = {
@@ -270,7 +283,8 @@ class _MovingTargets(DenseEstimator):
                 biases = problem.learner_bias(outputs, self.targets_)
                 offsets = [old + self._feedback * (bias - old) for old, bias in zip(offsets, biases, strict=True)]
                 master.set_offsets(offsets)
-            violations = np.maximum(inequalities @ (scores if self._on_logit(data) else outputs)[:, 0], 0)
+            bound = (scores if self._on_logit(data) else outputs)[:, 0]
+            violations = np.maximum(inequalities @ bound - problem.augmented.limits, 0)
             ever_violated[inequalities[violations > FEASIBLE].indices] = True
             figures, loss = problem.population_excess(outputs), data.loss(scores[: len(data)])
             excess, violation = figures.pop("excess"), float(violations.mean()) if len(violations) else 0.0
@@ -321,7 +335,12 @@ class _MovingTargets(DenseEstimator):
         warm = self.warm_start and iteration > 0
         inputs, targets, weights = inputs.take(taught, axis=0), self.targets_[taught], weights[taught]
         if self.estimator is not None:
-            learner = self.estimator_ if warm else learners.new_learner(self.estimator, data.objective, rng)
+            targets, has_ties = learners.as_taught(targets, self.estimator, data.objective), bool(data.ties)
+            learner = (
+                self.estimator_
+                if warm
+                else learners.new_learner(self.estimator, data.objective, rng, has_ties=has_ties)
+            )
             if self.warm_start:
                 learners.keep_warm(learner)
             self._keep(encoder, learners.teach(learner, inputs, targets, weights, rng))

@@ -51,7 +51,7 @@ class AugmentedData:
     @property
     def feasible_set(self) -> FeasibleSet:
         totals = tuple(totals for _, totals in self.populations)
-        return FeasibleSet(self.augmented.inequalities, totals, self.data.n_classes, self.names)
+        return FeasibleSet(self.augmented.inequalities, totals, self.data.n_classes, self.names, self.augmented.limits)
 
     @property
     def is_labelled(self) -> Array:

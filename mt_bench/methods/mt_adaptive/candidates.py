@@ -59,5 +59,7 @@ def inner_folds(data: TrainingData, count: int, rng: np.random.Generator) -> lis
     if len(labelled) < 10:
         return [(labelled, labelled)] * count
     stride = max(round(5 * max(len(labelled) / 1000, 1) ** 0.25), len(labelled) // _MOST_HELD)
+    if data.labelled_ties:
+        return (data.folds(count if data.ties and data.ties.is_time else stride, rng) * count)[:count]
     held = [labelled[member % stride :: stride] for member in range(count)]
     return [(np.setdiff1d(labelled, rows), rows) for rows in held]

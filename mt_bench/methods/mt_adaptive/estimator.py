@@ -23,6 +23,7 @@ from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, 
 from mt_bench.methods.common.lesson import native_encoder
 from mt_bench.methods.common.mixing import mix_weights
 from mt_bench.methods.common.network_options import check_layers
+from mt_bench.methods.common.objective_options import LogLinkOptions
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.methods.mt_adaptive.candidates import Candidate, inner_folds
 from mt_bench.methods.mt_adaptive.learner import Labels, WarmLearner
@@ -41,7 +42,7 @@ _LARGE_SHIFT = 0.003  # at which settling takes twice its least rate
 
 
 @dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class AdaptiveEstimator(ConstrainedEstimator):
+class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "encouraged"}
     learns_states = True
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mt_bench.arrays import Array
+from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.engines.numba.lookup_trainer import Batches, LookupTrainer
 from mt_bench.master.blocks import project_blocks
 from mt_bench.methods.mt_adaptive.probing import Prober
@@ -67,7 +68,8 @@ class WarmLearner:
         for (constraint, stencil), scores in zip(stencils, parts, strict=True):
             # An order is the same on every scale, and log-odds do not flatten out near 0 and 1.
             on_probability = objective.classifies and getattr(constraint, "scale", None) == "probability"
-            outputs = (objective.outputs(scores) if on_probability else scores).reshape(len(anchors), -1)
+            on_outputs = on_probability or (objective.has_log_link and not isinstance(constraint, Monotonic | Ordered))
+            outputs = (objective.outputs(scores) if on_outputs else scores).reshape(len(anchors), -1)
             moves = project_blocks(stencil, outputs) - outputs
             largest = np.abs(moves).max(axis=1, keepdims=True)
             push = _ORDER_PUSH if stencil.terms.shape[1] == 2 else _CURVATURE_PUSH
@@ -75,7 +77,8 @@ class WarmLearner:
             beyond = np.minimum(_STRETCH * largest, _MOST_STRETCHED) + push
             moved.append(np.abs(moves).ravel() > 1e-6)
             aims = (outputs + moves * (1 + beyond / np.maximum(largest, 1e-12))).reshape(-1, 1)[moved[-1]]
-            targets.append(aims.clip(0, 1) if on_probability else objective.outputs(aims))
+            aims = objective.feasible(aims) if on_outputs else objective.outputs(aims)
+            targets.append(aims.clip(0, 1) if on_probability else aims)
             worst = np.maximum(worst, largest[:, 0])
             shifts.append(np.abs(moves[: len(anchors) - len(self._hot)]).mean())
         self._hot = anchors[np.argsort(-worst)[: min(np.count_nonzero(worst > 1e-6), self.prober.n_anchors // 2)]]

@@ -22,6 +22,7 @@ from mt_bench.methods.sbr import settling
 from mt_bench.methods.sbr.monitor import ViolationMonitor
 from mt_bench.methods.sbr.penalised import Penalised, PopulationTerm
 from mt_bench.models import dense
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.encoder import Encoder
 
 _PEERS = 15  # real rows that each anchor is compared with, under pairs="all"
@@ -32,6 +33,7 @@ _DIDI_RATE, _BALANCE_RATE = 3e-3, 2e-2
 class _SBR(DenseEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
     n_settling = 0  # for a pickle from before there was a choice
+    objectives = LOG_LINK
 
     def __init__(
         self,
@@ -54,6 +56,8 @@ class _SBR(DenseEstimator):
         validation_fraction: float = 0.2,
         inputs: Inputs = "robust",
         n_settling: int = 300,
+        objective: str | None = None,
+        tweedie_power: float | None = None,
         random_state: int | None = None,
     ) -> None:
         self.constraints = constraints
@@ -74,6 +78,8 @@ class _SBR(DenseEstimator):
         self.validation_fraction = validation_fraction
         self.inputs = inputs
         self.n_settling = n_settling
+        self.objective = objective
+        self.tweedie_power = tweedie_power
         self.random_state = random_state
 
     def _check(self, data: TrainingData) -> None:
@@ -108,7 +114,7 @@ class _SBR(DenseEstimator):
         ]
         new_trainer = functools.partial(
             Trainer,
-            Penalised(self.activation, type(data.objective), tuple(term for _, term in totals)),
+            Penalised(self.activation, data.objective.for_graphs, tuple(term for _, term in totals)),
             rng=rng,
             batch_size=self.batch_size,
             constants=constants,
@@ -118,7 +124,7 @@ class _SBR(DenseEstimator):
             rates=rates,
             decays=[self.weight_decay] * len(weights) + [0.0] * (len(multipliers) + 2),
         )
-        monitor = ViolationMonitor(data, self.schema_, self.constraints_, rng, apart=self.learns_states)
+        monitor = ViolationMonitor(data, self.schema_, self._trained_on, rng, apart=self.learns_states)
         held_inputs = encoder(self._seen(held))
 
         def judge(trainer: Trainer, statistics: Array, **more: float) -> tuple[float, float]:
@@ -190,7 +196,7 @@ class _SBR(DenseEstimator):
         for number, constraint in enumerate(self._populations):
             totals = train.totals(constraint, self.schema_)
             membership = np.eye(len(totals.sizes), dtype=np.float32)[totals.groups] * len(anchors) / totals.sizes
-            arrays[f"membership{number}"] = np.pad(membership, [(0, n_extra), (0, 0)])
+            arrays[f"membership{number}"] = np.pad(membership * totals.masses[:, None], [(0, n_extra), (0, 0)])
             constants |= {f"contrast{number}": totals.contrast, f"bound{number}": np.array(totals.bound)}
             terms[number, PopulationTerm(totals.summed, constraint.on_classes)] = len(totals.contrast)
         return arrays, constants, terms
@@ -237,6 +243,8 @@ class _SBR(DenseEstimator):
             owners += [number if self.per_constraint else 0] * len(stencil.terms)
             on_logit += [self._shapes[number].on_logit] * stencil.n_slots
         arrays |= {"probes": np.concatenate(probes, axis=1), "coefficients": np.concatenate(coefficients, axis=1)}
+        if any(np.any(stencil.limits) for _, stencil in stencils):
+            arrays["limits"] = np.hstack([stencil.limits * stencil.active for _, stencil in stencils]).astype("f")
         constants["select"] = np.eye(len(on_logit))[:, np.concatenate(terms).ravel()]
         constants["owner"] = np.eye(len(self._shapes) if self.per_constraint else 1)[owners]
         constants["on_logit"] = np.array(on_logit)

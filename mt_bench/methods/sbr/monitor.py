@@ -32,7 +32,11 @@ class ViolationMonitor:
         self._data, self._labels = data, data.per_class(data.targets)
         shapes, anchors = shape_constraints(constraints), self._rows[rng.permutation(len(data))[:n_anchors]]
         self._stencils = [
-            (shapes[number].on_logit, stencil, stencil.rows(anchors).reshape(-1, anchors.shape[1]))
+            (
+                shapes[number].on_logit and data.objective.classifies,
+                stencil,
+                stencil.rows(anchors).reshape(-1, anchors.shape[1]),
+            )
             for number, stencil in compile_stencils(anchors, schema, shapes, sampling, apart=apart)
         ]
         self._populations = population_constraints(constraints)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from mt_bench.arrays import Tensor
 from mt_bench.engines.tensorflow import dense
 from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.engines.tensorflow.loop import TensorLoss
 from mt_bench.models.dense import Activation
-from mt_bench.objectives import Objective
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class Penalised(TensorLoss):
     """The parameters are the network's, then λ, then a multiplier matrix for each population term, then their cap.
 
     The batch holds, besides `inputs`, `targets`, `labelled` and `weight`:
-    `probes` (rows, slots, inputs) and `coefficients` (rows, inequalities, terms), with the constants `select`
-    (slots, inequalities · terms), `owner` (inequalities, multipliers) and `on_logit` (slots);
+    `probes` (rows, slots, inputs), `coefficients` (rows, inequalities, terms) and any `limits`, with the constants
+    `select` (slots, inequalities · terms), `owner` (inequalities, multipliers) and `on_logit` (slots);
     and for population term i, `membership{i}` (rows, groups), with the constants `contrast{i}` and `bound{i}`.
     """
 
     activation: Activation
-    objective: type[Objective]
+    objective: Any  # `Objective.for_graphs`
     populations: tuple[PopulationTerm, ...]
     n_statistics = 2
     padded = ("inputs", "probes")
@@ -64,6 +64,7 @@ class Penalised(TensorLoss):
         coefficients = batch["coefficients"]
         # A product with a 0/1 matrix gathers the terms; XLA's scatter, a gather's gradient, is far slower.
         excess = tf.reduce_sum(tf.reshape(outputs @ batch["select"], coefficients.shape) * coefficients, axis=2)
+        excess -= batch.get("limits", 0.0)
         active = tf.sign(tf.reduce_max(tf.abs(coefficients), axis=2))
         sums, counts = (present[None] @ values @ batch["owner"] for values in (tf.nn.relu(excess), active))
         return (sums / tf.maximum(counts, 1.0))[0]

@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 
 from mt_bench.arrays import Array
 from mt_bench.engines.numba import boosting
+from mt_bench.engines.numba.losses import coded
 from mt_bench.errors import SolverError, require_number
-from mt_bench.methods.common.bagging import CHECKED, Threaded
+from mt_bench.methods.common.bagging import Threaded
 from mt_bench.methods.common.estimator import Classifier, Regressor, Report
 from mt_bench.methods.common.lesson import Keep, Lesson, Taught
 from mt_bench.methods.common.lockstep import Pace, Stage, train_together
@@ -22,6 +23,16 @@ from mt_bench.models.symmetric import MOST_LEVELS, SymmetricTrees
 _ROW_SHARE, _MOST_COLUMNS = 0.7, 0.8  # that a tree's splits are chosen on
 _PLENTY = 40_000  # rows, past which that share shrinks
 _NOISE = 1.0  # on a split's gain, in units of what chance alone would gain
+_LONGEST_LOG_STEP = 2.0  # Newton's step overshoots where a label lies far above its prediction
+
+
+def _noise_of(data: TrainingData, baseline: float) -> float:
+    """The gradient's variance over the curvature. A penalty in these units shrinks a leaf by its evidence."""
+    if (objective := data.objective).name is None:
+        return 0.25 if objective.classifies else 1.0  # a class has at most that curvature
+    start = np.full_like(data.targets, baseline), data.targets
+    variance = np.mean((data.weights * objective.gradient(*start)[:, 0]) ** 2)
+    return max(float(variance / np.mean(data.weights * objective.curvature(*start)[:, 0])), 1e-6)
 
 
 class _Course:
@@ -41,9 +52,10 @@ class _Course:
         self._n_bins = bins.max(axis=1).astype(np.int64) + 1
         self._signs, usable = lesson.signs[self._binning.sources], np.count_nonzero(self._n_bins > 1)
         self._settings = boosting.Settings(
-            is_binary=data.objective.classifies,
+            *coded(data.objective.kernel_loss),
             rate=float(options.learning_rate),
-            l2=options.l2 * (0.25 if data.objective.classifies else 1.0),  # a class has at most that curvature
+            longest_step=_LONGEST_LOG_STEP if data.objective.has_log_link else math.inf,
+            l2=options.l2 * _noise_of(data, self._baseline),
             noise=_NOISE,
             fade=float(options.fade),
             row_share=_ROW_SHARE * min(math.sqrt(_PLENTY / len(train)), 1),
@@ -70,8 +82,6 @@ class _Course:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _Symmetric(Threaded):
-    support = CHECKED
-
     depth: int | None = None
     learning_rate: float = 0.15
     fade: float = 0.4

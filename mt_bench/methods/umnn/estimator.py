@@ -102,7 +102,7 @@ class _UMNN(ConstrainedEstimator):
         # Class labels are noisy by nature, while decay would keep a regressor from fitting precise labels.
         decay = (1.0 if train.objective.classifies else 0.0) if self.weight_decay is None else self.weight_decay
         trainer = Trainer(
-            training.SupervisedIntegral(type(train.objective)),
+            training.SupervisedIntegral(train.objective.for_graphs),
             initial,
             rng,
             batch_size=batch_size,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import Ridge
@@ -12,7 +13,6 @@ from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.engines.tensorflow.loop import TensorLoss
 from mt_bench.models.integral.network import scores
 from mt_bench.models.integral.terms import Terms
-from mt_bench.objectives import Objective
 
 _UNITS, _MIXERS = 12, 8
 
@@ -49,7 +49,7 @@ def initial_parameters(
 
 @dataclass(frozen=True)
 class SupervisedIntegral(TensorLoss):
-    objective: type[Objective]
+    objective: Any  # `Objective.for_graphs`
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
         tf, predicted = tensorflow(), scores(integrand.tensorflow_ops(), parameters, batch)

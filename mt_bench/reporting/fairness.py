@@ -1,0 +1,51 @@
+"""The table of `auditing.fairness`, for people."""
+
+import pandas as pd
+
+from mt_bench.bootstrap import Estimate
+from mt_bench.reporting.document import Document
+
+FOUR_FIFTHS = 0.8  # the adverse-impact ratio under which United States practice takes a closer look
+
+
+def groups_in_words(table: pd.DataFrame) -> pd.DataFrame:
+    shown = table[["protected", "group"]].assign(rows=table["rows"].map("{:,}".format))
+    for name in (name for name in table if f"{name}_low" in table):
+        form = ".1%" if name.endswith("_rate") else ".4g" if name.startswith("mean_") else ".2f"
+        figures = table[[name, f"{name}_low", f"{name}_high"]].itertuples(index=False)
+        shown[name.replace("_", " ")] = [Estimate(*own).shown(form) for own in figures]
+    return shown
+
+
+def meaning(classes: list[object], favourable: int, threshold: float | None) -> str:
+    """What the table calls selected and positive."""
+    if not classes:
+        return "Brackets hold 95% intervals."
+    rule = f"A row is selected if its likeliest class is {classes[favourable]!r}."
+    if len(classes) == 2:
+        cut = f"{0.5 if threshold is None else threshold:g}"
+        side = f"reaches {cut}" if favourable else f"is under {cut}"
+        rule = f"A row is selected, as {classes[favourable]!r}, if its probability of {classes[1]!r} {side}."
+    positive = classes[1 if len(classes) == 2 else favourable]
+    return (
+        f"{rule} --favourable and --threshold change that. The error rates and actual over expected are about the "
+        f"class {positive!r}. Brackets hold 95% intervals."
+    )
+
+
+def warnings_of(table: pd.DataFrame) -> list[str]:
+    if "adverse_impact_ratio" not in table:
+        return []
+    found = []
+    for row in table[table["adverse_impact_ratio"] < FOUR_FIFTHS].itertuples():
+        ratio = Estimate(row.adverse_impact_ratio, row.adverse_impact_ratio_low, row.adverse_impact_ratio_high)
+        side = "clearly under" if ratio.high < FOUR_FIFTHS else "under"
+        found.append(
+            f"For {row.protected} = {row.group}, the adverse-impact ratio is {ratio.shown('.2f')}, {side} 0.8."
+        )
+    return found
+
+
+def add_groups(document: Document, table: pd.DataFrame, explanation: str) -> None:
+    document.text(explanation)
+    document.table(groups_in_words(table))

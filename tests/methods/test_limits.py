@@ -1,0 +1,152 @@
+"""Bounded and Slope."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import lsq_linear
+
+import mt_bench
+from mt_bench import audit
+from mt_bench.constraints import Bounded, Concave, Convex, Decreasing, Increasing, Sampling, Slope
+from mt_bench.constraints.augmentation import augment
+from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.master.blocks import project_blocks
+from mt_bench.master.problem import FeasibleSet, Term
+from mt_bench.master.step import Master
+from mt_bench.schema.columns import Schema
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame({"price": RNG.uniform(0, 100, 400), "size": RNG.uniform(0, 5, 400), "age": RNG.random(400)})
+Y = 500 - 3 * X.price + 40 * X["size"] * X.age + 30 * np.sin(X.price / 5) + RNG.normal(0, 5, 400)
+FAR = pd.concat([X[:40], 7 * X[40:80] - 200])
+
+
+def slopes(predict, feature, rows=FAR):
+    """By plain differences, far beyond the training range."""
+    grid = np.linspace(-2, 3, 61) * X[feature].max()
+    probes = rows.iloc[np.repeat(np.arange(len(rows)), 61)].assign(**{feature: np.tile(grid, len(rows))})
+    return np.diff(predict(probes).reshape(len(rows), 61), axis=1) / np.diff(grid)
+
+
+@pytest.mark.parametrize("stem", ["Blend", "SymmetricTrees", "Trees"])
+def test_two_slopes_and_a_direction_hold_together_everywhere(stem):
+    constraints = [Slope("price", -2, -0.5), Slope("size", high=15), Increasing("size"), Increasing("age")]
+    model = getattr(mt_bench, f"{stem}Regressor")(constraints=constraints, random_state=0).fit(X, Y)
+    assert {model.support_of(each) for each in constraints} == {"guaranteed"}
+    for feature, low, high in (("price", -2, -0.5), ("size", 0, 15), ("age", 0, np.inf)):
+        found = slopes(model.predict, feature, FAR[::8])
+        assert low - 1e-9 <= found.min() <= found.max() <= high + 1e-9
+    assert model.score(X, Y) > 0.75
+    mt_bench.save_model(model, "model.mtb")
+    np.testing.assert_array_equal(mt_bench.load_model("model.mtb", allow_pickle=False).predict(FAR), model.predict(FAR))
+
+
+def test_a_line_that_is_too_steep_becomes_the_least_squares_line_of_the_steepest_allowed_slope():
+    model = mt_bench.TreesRegressor(constraints=[Slope("price", 0, 1)], random_state=0).fit(X[["price"]], 5 * X.price)
+    np.testing.assert_allclose(model.predict(X[["price"]]), X.price + 4 * X.price.mean(), atol=3)
+
+
+@pytest.mark.parametrize("scale", ["probability", "logit"])
+def test_a_classifiers_slope_holds_on_its_scale_beside_gaps_and_bounds(scale):
+    constraints = [Slope("price", -0.005, 0, scale=scale), Bounded(0.3, 0.7)]
+    gaps = X.assign(price=X.price.mask(X.age < 0.2))
+    labels = (Y.median() < Y) | gaps.price.isna()
+    model = mt_bench.SymmetricTreesClassifier(constraints=constraints, random_state=0).fit(gaps, labels)
+
+    def output(rows):
+        chances = model.predict_proba(rows)
+        assert 0.3 <= chances[:, 1].min() <= chances[:, 1].max() <= 0.7
+        np.testing.assert_allclose(chances.sum(axis=1), 1)
+        return chances[:, 1] if scale == "probability" else np.log(chances[:, 1] / chances[:, 0])
+
+    assert slopes(output, "price").min() == pytest.approx(-0.005)
+    assert slopes(output, "price").max() < 1e-12
+    assert (model.predict_proba(gaps[gaps.price.isna()])[:, 1] == 0.7).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        mt_bench.MovingTargetsRegressor("linear", alpha=0.01, n_iter=6),
+        mt_bench.AdaptiveMovingTargetsRegressor(n_members=1),
+        mt_bench.SBRRegressor(hidden=(32,), max_epochs=80, learning_rate=0.01),
+    ],
+    ids=["mt", "mt-adaptive", "sbr"],
+)
+def test_other_methods_train_towards_a_slope_in_the_users_units(model):
+    model.set_params(constraints=[limit := Slope("price", -1, 0)], random_state=0).fit(X, 500 - 3 * X.price)
+    assert model.support_of(limit) == "encouraged"
+    ends = [model.predict(X.assign(price=price)).mean() for price in (10, 90)]
+    assert -1.25 < (ends[1] - ends[0]) / 80 < -0.5
+
+
+def test_both_master_steps_match_bounded_least_squares():
+    schema, rng = Schema.infer(X), np.random.default_rng(1)
+    limit, anchor = Slope("price", -0.02, 0.01, whole=False).resolve(schema), schema.to_rows(X[:1])
+    (stencil,) = limit.compile(anchor, schema, Sampling(7, "neighbours", np.random.default_rng(0)))
+    (along,), values = stencil.values[0], rng.normal(size=8)
+    sums, widths = np.tril(np.ones((8, 8))), np.diff(along)
+    best = sums @ lsq_linear(sums, values, (np.r_[-np.inf, -0.02 * widths], np.r_[np.inf, 0.01 * widths])).x
+    np.testing.assert_allclose(project_blocks(stencil, values[None])[0], best, atol=1e-4)
+    augmented = augment(anchor, schema, [limit], Sampling(7, "neighbours", np.random.default_rng(0)))
+    slots, feasible = (
+        np.searchsorted(along, augmented.rows[:, 0]),
+        FeasibleSet(augmented.inequalities, limits=augmented.limits),
+    )
+    found = Master(feasible, Term(values[slots, None], np.ones(8)), np.ones(8)).projection(values[slots, None])
+    np.testing.assert_allclose(found.targets[:, 0], best[slots], atol=1e-4)
+
+
+def test_the_audit_measures_both_in_the_users_units():
+    def line(rows):
+        return 2 * rows.price + rows["size"]
+
+    found = audit(line, X, [Slope("price", 0, 2), Slope("price", 2.5), Bounded(0, 205), Bounded(high=line(X).max())])
+    assert (found.max_violation > 0).tolist() == [False, True, False, True]
+    assert found.pct_violation[1] > 0.999
+    assert found.max_violation[1] == pytest.approx(0.5 * np.ptp(X.price), rel=0.02)
+    assert found.max_violation[3] == pytest.approx(2 * X.price.max() + X["size"].max() - line(X).max())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        mt_bench.MovingTargetsRegressor("linear", n_iter=1),
+        mt_bench.RearrangedRegressor("linear"),
+        mt_bench.LatticeRegressor(max_epochs=3),
+        mt_bench.TreesRegressor(objective="gamma"),
+        mt_bench.SymmetricTreesRegressor(objective="quantile"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_kind_of_method_keeps_the_bounds_and_the_direction(model):
+    model.set_params(constraints=[Bounded(300, 450), Decreasing("price")], random_state=0).fit(X, Y)
+    mt_bench.save_model(model, "model.mtb")
+    for own in (model, mt_bench.load_model("model.mtb"), model.frozen()):
+        assert (own.predict(FAR).min(), own.predict(FAR).max()) == (300, 450)
+    assert not audit(model, FAR).max_violation.any()
+
+
+@pytest.mark.parametrize(
+    ("constraints", "error", "cause"),
+    [
+        ([Bounded(0, 1)], InputError, "excludes the labels"),
+        ([Bounded(0, 300), Bounded(400)], InputError, "no range"),
+        ([Slope("price", 1, 2), Decreasing("price")], InputError, "contradict"),
+        ([Slope("price", 1, 2), Slope("price", 3)], InputError, "contradict"),
+        ([Slope("price", 50), Bounded(0, 900)], InputError, "outside its Bounded range"),
+        ([Slope("price", 0.1), Bounded(0, 900)], UnsupportedError, "clipping"),
+        ([Concave("price"), Bounded(low=0)], UnsupportedError, "clipping"),
+        ([Slope("price", -1, 0, within=(0, 50))], UnsupportedError, "all inputs"),
+        ([Slope("price", -1, 0), Convex("size")], UnsupportedError, "No member"),
+    ],
+)
+def test_what_cannot_be_kept_is_refused(constraints, error, cause):
+    with pytest.raises(error, match=cause):
+        mt_bench.BlendRegressor(constraints=constraints).check(X, Y)
+
+
+@pytest.mark.parametrize("make", [Bounded, lambda: Bounded(2, 1), lambda: Slope("x"), lambda: Slope("x", "a")])
+def test_limits_that_say_nothing_are_refused(make):
+    with pytest.raises(InputError, match="low"):
+        make()
