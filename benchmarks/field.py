@@ -1,4 +1,4 @@
-"""Every rival and our best methods on the field's thirteen tables, and on its four fixed splits."""
+"""Every rival and our best methods on the field's fourteen tables, and on its four fixed splits."""
 
 import shlex
 from collections.abc import Mapping, Sequence
