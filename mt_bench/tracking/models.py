@@ -65,7 +65,8 @@ def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.Data
 
     There is no input example, which would put a row of the user's data in every model.
     """
-    model_id = store.client.create_logged_model(store.experiment_id, model_name(name), source_run_id=run_id).model_id
+    logged = store.client.create_logged_model(store.experiment_id, model_name(name), source_run_id=run_id)
+    model_id = logged.model_id
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "data").mkdir()
@@ -83,7 +84,8 @@ def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.Data
             python_version=platform.python_version(),
         )
         described.save(folder / "MLmodel")
-        store.client.log_model_artifacts(model_id, scratch)
+        with store.files_at(logged.artifact_location) as files:
+            files.log_artifacts(scratch)
     store.client.finalize_logged_model(model_id, "READY")
     store.client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
     return str(model_id)

@@ -7,7 +7,8 @@ import posixpath
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, ExperimentTag, InputTag, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from mt_bench import databases, interrupts
@@ -26,6 +28,7 @@ from mt_bench.tracking.moving import ARTIFACTS, follow_move
 RUN_FORMAT = 1
 PARENT_TAG = "mlflow.parentRunId"
 _MOST_METRICS, _MOST_PARAMETERS = 850, 100  # one call takes 100 parameters, and 1000 items in all
+_locations: dict[str, str] = {}  # of the files of each run that this process has open
 
 
 class Step(NamedTuple):
@@ -55,10 +58,13 @@ class Store:
             **({PARENT_TAG: parent_id} if parent_id else {}),
             **(tags or {}),
         }
-        return str(self.client.create_run(self.experiment_id, tags=all_tags, run_name=name).info.run_id)
+        run = self.client.create_run(self.experiment_id, tags=all_tags, run_name=name).info
+        _locations[run.run_id] = run.artifact_uri
+        return str(run.run_id)
 
     def end(self, run_id: str, status: str = "FINISHED") -> None:
         self.client.set_terminated(run_id, status)
+        _locations.pop(run_id, None)
 
     def log(
         self,
@@ -116,12 +122,23 @@ class Store:
         return self.search(f"tags.`{PARENT_TAG}` = '{parent_id}'" + " and attributes.status = 'RUNNING'" * running)
 
     def save_json(self, run_id: str, name: str, content: Any) -> None:
-        self.client.log_text(run_id, json.dumps(content, default=str), name)
+        self._save(run_id, name, json.dumps(content, default=str).encode())
 
     def save_table(self, run_id: str, name: str, table: pd.DataFrame) -> None:
+        self._save(run_id, name, table.to_parquet(index=False))
+
+    def _save(self, run_id: str, name: str, content: bytes) -> None:
+        location = _locations.get(run_id) or self.client.get_run(run_id).info.artifact_uri
         with tempfile.TemporaryDirectory() as folder:
-            table.to_parquet(path := Path(folder) / posixpath.basename(name), index=False)
-            self.client.log_artifact(run_id, str(path), posixpath.dirname(name) or None)
+            (path := Path(folder) / posixpath.basename(name)).write_bytes(content)
+            with self.files_at(location) as files:
+                files.log_artifact(str(path), posixpath.dirname(name) or None)
+
+    @contextmanager
+    def files_at(self, location: str) -> Iterator[Any]:
+        """The client's own calls first read the whole run or model back, only to learn its location."""
+        with guarded(self.uri):
+            yield get_artifact_repository(location, tracking_uri=self.uri)
 
     def load_json(self, run_id: str, name: str) -> Any:
         """An artifact's content, or None if the run has no such artifact."""
