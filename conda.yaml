@@ -18,9 +18,11 @@ dependencies:
       - lightgbm>=4.7,<5
       - llvmlite>=0.44
       - matplotlib>=3.10,<4
-      - mlflow>=3.18,<4
+      - mlflow>=3.19,<4
       - numba>=0.68,<1
       - numpy>=2.2,<3
+      - onnx>=1.20,<2
+      - onnxruntime>=1.24,<2
       - openpyxl>=3.1,<4
       - optuna>=5.1,<6
       - optuna-dashboard>=0.21,<1

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mt_bench.auditing.fairness import fairness
     from mt_bench.auditing.reasons import contributions, reasons
     from mt_bench.auditing.violations import audit, worst_violations
+    from mt_bench.exporting.export import export
     from mt_bench.fitting.table import FitResult, fit
     from mt_bench.methods.blend import BlendClassifier, BlendRegressor
     from mt_bench.methods.common.storage import load_model, save_model
@@ -62,6 +63,7 @@ __all__ = [
     "__version__",
     "audit",
     "contributions",
+    "export",
     "fairness",
     "fit",
     "load_model",
@@ -90,6 +92,7 @@ _HOMES = {
     "UMNN": "methods.umnn.estimator",
     "audit": "auditing.violations",
     "contributions": "auditing.reasons",
+    "export": "exporting.export",
     "fairness": "auditing.fairness",
     "fit": "fitting.table",
     "load_model": "methods.common.storage",

@@ -1,6 +1,8 @@
 import gc
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,3 +57,20 @@ def database_template(tmp_path_factory):
 @pytest.fixture
 def empty_store(database_template, tmp_path):
     shutil.copy(database_template, tmp_path / "mlflow.db")
+
+
+@pytest.fixture(scope="session")
+def new_environment(tmp_path_factory):
+    """Make a virtual environment that has only what pip's arguments ask for, and return its Python."""
+
+    def make(*arguments):
+        subprocess.run(
+            [sys.executable, "-m", "venv", "--without-pip", folder := tmp_path_factory.mktemp("venv")], check=True
+        )
+        python = folder / "bin" / "python"
+        subprocess.run(
+            [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-compile", *arguments], check=True
+        )
+        return python
+
+    return make

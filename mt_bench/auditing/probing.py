@@ -10,7 +10,7 @@ from mt_bench.arrays import Array
 from mt_bench.auditing.coverage import Sweep
 from mt_bench.auditing.strays import middle, robust_spread
 from mt_bench.auditing.subject import Subject
-from mt_bench.constraints import Ordered, Sampling, Stencil
+from mt_bench.constraints import Ordered, Sampling, ShapeConstraint, Stencil
 
 TOLERANCE = 1e-5  # times the spread of the predictions: above float32 noise, below any real effect
 _FAR_TOLERANCE = 1e-6  # times a prediction's distance from the median one: the float32 noise of a far-out row
@@ -34,25 +34,28 @@ def tolerance_for(predictions: Array) -> float:
 
 def probe(subject: Subject, sweep: Sweep, predictions: Array, n_copies: int, seed: int) -> Iterator[Checks]:
     """Make a sweep's checks, a bounded number of anchors at a time. `predictions` are those for X itself."""
-    constraint, tolerance, centre = sweep.constraint, tolerance_for(predictions), middle(predictions)
+    constraint = sweep.constraint
     sampling = Sampling(n_copies, "every", np.random.default_rng(seed), knots=sweep.knots)
     copies = len(constraint.levels) if isinstance(constraint, Ordered) else n_copies
     step = max(_CELLS_AT_ONCE // ((copies + 1) * max(copies, subject.rows.shape[1])), 1)
     for start in range(0, len(subject.rows), step):
         anchors = np.arange(start, min(start + step, len(subject.rows)))
         for drawn in constraint.compile(subject.rows[anchors], subject.schema, sampling):
-            if not len(drawn.terms):
-                continue
-            stencil = _without_marks(subject, drawn)
-            responses, below, above = subject.responses_and_doubt(anchors, stencil.values, logit=constraint.on_logit)
-            # An output near 0 may be a difference of larger numbers, and carry their rounding.
-            typical = subject.rounding * middle(np.abs(responses).max(axis=1))
-            with np.errstate(over="ignore"):
-                excess = stencil.excess(responses)
-                excess[excess <= np.maximum(_explained(stencil, below, above), typical)] = 0.0
-            far = np.abs(_FAR_TOLERANCE * responses - _FAR_TOLERANCE * centre)
-            counted = excess > np.maximum(_explained(stencil, far, far), tolerance)
-            yield Checks(anchors, stencil, responses, excess, counted)
+            if len(drawn.terms):
+                yield check(subject, constraint, anchors, drawn, predictions)
+
+
+def check(subject: Subject, constraint: ShapeConstraint, anchors: Array, drawn: Stencil, predictions: Array) -> Checks:
+    stencil = _without_marks(subject, drawn)
+    responses, below, above = subject.responses_and_doubt(anchors, stencil.values, logit=constraint.on_logit)
+    # An output near 0 may be a difference of larger numbers, and carry their rounding.
+    typical = subject.rounding * middle(np.abs(responses).max(axis=1))
+    with np.errstate(over="ignore"):
+        excess = stencil.excess(responses)
+        excess[excess <= np.maximum(_explained(stencil, below, above), typical)] = 0.0
+    far = np.abs(_FAR_TOLERANCE * responses - _FAR_TOLERANCE * middle(predictions))
+    counted = excess > np.maximum(_explained(stencil, far, far), tolerance_for(predictions))
+    return Checks(anchors, stencil, responses, excess, counted)
 
 
 def _without_marks(subject: Subject, stencil: Stencil) -> Stencil:

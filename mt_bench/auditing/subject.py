@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Ordered, PopulationConstraint
 from mt_bench.constraints.checks import as_constraints, infer_schema
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.foreign.base import Reader
+from mt_bench.foreign.opening import as_predictor, declared_by, reader_of
 from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
@@ -32,10 +35,16 @@ class Subject:
     """Ranges and categories come from `reference` if given, else from an mt-bench model's training rows, else X."""
 
     def __init__(self, model: Any, X: Any, constraints: Any = None, reference: Any = None, special: Any = None) -> None:
-        declared = as_constraints(getattr(model, "constraints_", None) if constraints is None else constraints)
-        if constraints is None and not hasattr(model, "constraints_"):
+        self.model = model = as_predictor(model)
+        self.table, self._wants_table = as_table(X), isinstance(X, pd.DataFrame)
+        if (
+            constraints is None
+            and not hasattr(model, "constraints_")
+            and not (constraints := declared_by(self.reader, self.table))
+        ):
             raise InputError("This model does not carry its constraints. Pass the constraints to audit.")
-        self.model, self.table, self._wants_table = model, as_table(X), isinstance(X, pd.DataFrame)
+        declared = as_constraints(model.constraints_ if constraints is None else constraints)
+        special = [*getattr(model, "special_", {}).items(), *as_special(special).items()]
         origin = getattr(model, "origin_", None)
         self._marks = marks_of(tuple(origin.habits.missing) if origin else ())
         self._reference = None if reference is None else self._unmarked(as_table(reference))
@@ -50,6 +59,33 @@ class Subject:
         self.rounding = _ROUNDING  # relative; it grows if the model answers in a shorter float
         self.output_names = output_names(model)
         self.output = len(self.output_names) // 2  # the one that `single` gives
+
+    @cached_property
+    def reader(self) -> Reader | None:
+        """For another library's model that we can see into."""
+        return reader_of(self.model)
+
+    def mixed(self, picks: Array) -> "Subject":
+        """With new rows, each of whose cells comes from the row that `picks` names for it."""
+        view, places = copy.copy(self), {name: at for at, name in enumerate(self.schema.names)}
+        view.table = pd.DataFrame(
+            {name: cells.array.take(picks[:, places.get(name, 0)]) for name, cells in self.table.items()}
+        )
+        view.rows, view.rows_with_gaps = (
+            np.take_along_axis(own, picks, axis=0) for own in (self.rows, self.rows_with_gaps)
+        )
+        return view
+
+    def like(self, name: Any, values: Any) -> Any:
+        return _like(values, self.table[name])
+
+    def variants(self, anchors: Array, values: Mapping[int, Array]) -> pd.DataFrame:
+        """The k variants of each anchor, as rows of the table: column position -> (n, k) values."""
+        probes = self.table.iloc[np.repeat(anchors, next(iter(values.values())).shape[1])].reset_index(drop=True)
+        for position, numbers in values.items():
+            column = self.schema.columns[position]
+            probes[column.name] = self.like(column.name, column.to_values(numbers.ravel()))
+        return probes
 
     def of_output(self, name: str) -> "Subject":
         view = copy.copy(self)
@@ -127,12 +163,7 @@ class Subject:
         self, anchors: Array, values: Mapping[int, Array], *, logit: bool = False
     ) -> tuple[Array, Array, Array]:
         """`responses`, and how far below and above each of them the model's unrounded output may lie."""
-        shape = next(iter(values.values())).shape
-        probes = self.table.iloc[np.repeat(anchors, shape[1])].reset_index(drop=True)
-        for position, numbers in values.items():
-            column = self.schema.columns[position]
-            probes[column.name] = _like(column.to_values(numbers.ravel()), self.table[column.name])
-        outputs = self.outputs(probes)
+        shape, outputs = next(iter(values.values())).shape, self.outputs(self.variants(anchors, values))
         self.require_one(outputs)
         responses, outputs = self.single(outputs, logit=logit), self.bound(outputs)
         below = above = self.rounding * np.abs(responses)

@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench import listener
 from mt_bench.arrays import Array
+from mt_bench.auditing import verdicts
 from mt_bench.auditing.bounds import audit_bounds
 from mt_bench.auditing.coverage import plan_sweeps
 from mt_bench.auditing.populations import Population, measure_population
 from mt_bench.auditing.probing import TOLERANCE, Checks, probe, tolerance_for
+from mt_bench.auditing.proofs import Prover
 from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.witness import Witness, larger
 from mt_bench.constraints import Bounded, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.errors import require_number
@@ -34,11 +38,14 @@ def audit(
     protected: Any = None,
     sample_weight: Any = None,
     exposure: Any = None,
+    decide: bool = True,
+    time_limit: float = 60.0,
+    verbose: bool = False,
 ) -> pd.DataFrame:
     """Measure how far `model` breaks each constraint around the rows of X. One row is returned for each.
 
-    `model` is anything with `predict_proba` or `predict`, or a function. An mt-bench model's own constraints
-    are the default. Each row gets `n_copies` fresh probes per constraint, and all are compared with each other.
+    `model` is anything with `predict_proba` or `predict`, or a function. The default constraints are those that
+    it declares. Each row gets `n_copies` fresh probes per constraint, and all are compared with each other.
     `avg_violation` is the mean of max(0, violation) in label units, and `pct_violation` the share, from 0 to 1,
     above `tolerance`. Where the data do not fill a range evenly, more sweeps of probes follow them, and each figure
     is the worst sweep's. A population constraint is one check, with its figure in `measure` and `value`;
@@ -48,7 +55,9 @@ def audit(
     `reference` is a table to take ranges and categories from. Codes are never probed: those of an mt-bench model, and
     those in `special`, which is as for `fit`.
 
-    An audit samples: it can refute a guarantee, never prove one.
+    The `verdict` is "proved", from the model's own trees or weights; "refuted", by the `rows` and `predictions` beside
+    it; or "not refuted". `evidence` says how, or how hard we looked. A proof may take `time_limit` seconds for each
+    constraint. `decide=False` only samples, and `verbose` shows the progress.
 
     >>> from mt_bench.constraints import Increasing
     >>> table = pd.DataFrame({"x": [0.0, 0.5, 1.0]})
@@ -56,23 +65,30 @@ def audit(
     1.0
     """
     require_number("n_copies", n_copies, 1, 1000, whole=True)
+    require_number("time_limit", time_limit, 0, above=True)
     subject = Subject(model, X, constraints, reference, special)
     outputs = subject.outputs(subject.table)
     found, notes, population = [], [], Population(y, protected, sample_weight, exposure)
-    for declared, constraint in zip(subject.declared, subject.constraints, strict=True):
-        if isinstance(declared, ShapeConstraint):
-            each = [_audit_shape(view, declared, outputs, n_copies, random_state) for view in subject.each_output()]
-            figures = {name: max(own[name] for own in each) for name in each[0]}
-        elif isinstance(declared, Bounded):
-            figures = audit_bounds(subject, declared, outputs, n_copies, random_state)
-        else:
-            assert isinstance(constraint, PopulationConstraint)
-            measure, value, excess, n_strays = measure_population(subject, constraint, outputs, population)
-            figures = _population_figures(measure, value, excess)
-            if n_strays:
-                notes.append(f"{constraint} is measured without {n_strays:,} row(s) whose extreme values lower it.")
-        found.append({"constraint": str(constraint), **figures})
-    table = pd.DataFrame(found, columns=["constraint", *VIOLATION_COLUMNS, "n_checks", "tolerance", "measure", "value"])
+    prover = Prover(subject, time_limit)
+    with listener.current(verbose=verbose).progress("Auditing", len(subject.declared)) as advance:
+        for declared, constraint in zip(subject.declared, subject.constraints, strict=True):
+            if isinstance(constraint, PopulationConstraint):
+                measure, value, excess, n_strays = measure_population(subject, constraint, outputs, population)
+                figures = _population_figures(measure, value, excess)
+                figures |= verdicts.on_population(measure, value, is_broken=figures["pct_violation"] > 0)
+                if n_strays:
+                    notes.append(f"{constraint} is measured without {n_strays:,} row(s) whose extreme values lower it.")
+            else:
+                sample: Any = audit_bounds if isinstance(declared, Bounded) else _audit_shape
+                figures, worst = sample(subject, declared, outputs, n_copies, random_state)
+                if decide:
+                    figures |= verdicts.on_probes(
+                        subject, prover, constraint, outputs, worst, figures["n_checks"], random_state
+                    )
+            found.append({"constraint": str(constraint), **figures})
+            advance(f"{constraint}: {figures.get('verdict', 'measured')}")
+    columns = ["constraint", *VIOLATION_COLUMNS, "n_checks", "tolerance", "measure", "value"]
+    table = pd.DataFrame(found, columns=columns + verdicts.VERDICT_COLUMNS * decide)
     table.attrs["notes"] = notes
     return table
 
@@ -85,6 +101,8 @@ def summarise(table: pd.DataFrame) -> dict[str, float]:
         share = shapes["n_checks"] / max(shapes["n_checks"].sum(), 1)
         summary |= {name: float(shapes[name] @ share) for name in ("avg_violation", "pct_violation")}
         summary["max_violation"] = float(shapes["max_violation"].max())
+        for verdict in (verdicts.PROVED, verdicts.REFUTED) if "verdict" in table else ():
+            summary[f"share_{verdict}"] = float((shapes["verdict"] == verdict).mean())
     return summary
 
 
@@ -137,19 +155,21 @@ def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: Subject, checks: Che
 
 def _audit_shape(
     subject: Subject, constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int
-) -> dict[str, Any]:
-    predictions, figures, counts = subject.single(outputs, logit=constraint.on_logit), [], []
-    for sweep in plan_sweeps(subject, constraint):
-        total, above, largest, count = 0.0, 0, 0.0, 0
-        for checks in probe(subject, sweep, predictions, n_copies, seed):
+) -> tuple[dict[str, Any], Witness | None]:
+    figures, counts, tolerances, witness = [], [], [], None
+    for view, sweep in product(subject.each_output(), plan_sweeps(subject, constraint)):
+        predictions, total, above, largest, count = view.single(outputs, logit=constraint.on_logit), 0.0, 0, 0.0, 0
+        for checks in probe(view, sweep, predictions, n_copies, seed):
             with np.errstate(over="ignore"):
                 total, largest = total + float(checks.excess.sum()), max(largest, float(checks.excess.max()))
             above, count = above + int(checks.counted.sum()), count + int(checks.stencil.active.sum())
+            witness = larger(witness, Witness.worst_of(view, checks))
         figures.append((total / max(count, 1), above / max(count, 1), largest))
         counts.append(count)
+        tolerances.append(tolerance_for(predictions))
     # The worst sweep counts, as a mean over all of them would let one that finds nothing dilute the others.
     worst = dict(zip(VIOLATION_COLUMNS, np.max(figures, axis=0).tolist(), strict=True))
-    return {**worst, "n_checks": counts[0] or max(counts), "tolerance": tolerance_for(predictions)}
+    return {**worst, "n_checks": counts[0] or max(counts), "tolerance": max(tolerances)}, witness
 
 
 def _population_figures(measure: str, value: float, excess: float) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from mt_bench.arrays import Array
 from mt_bench.auditing.curves import response_curves
+from mt_bench.auditing.verdicts import verdict_of
 from mt_bench.auditing.violations import audit, summarise
 from mt_bench.bench.job import Job, Result
 from mt_bench.bench.profiles import build_estimator
@@ -35,6 +36,8 @@ from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
 from mt_bench.methods.common.bounds import MISSED_BOUND
 from mt_bench.methods.common.registry import find_method
 from mt_bench.schema.columns import Schema
+
+_PROOF_SECONDS = 20.0  # for each constraint
 
 
 @dataclass(frozen=True)
@@ -142,23 +145,26 @@ class Examiner:
         scores, rows = score_rows(timed := _Timed(model), test.X, test.y, **test.weighing)
         recorder.rows({"row": self._test_rows[rows.pop("position")], **rows})
         figures |= {f"test_{metric}": value for metric, value in scores.items()} | self._violations(model, "test", None)
+        if verdict := verdict_of(figures):
+            recorder.note("verdict", verdict)
         return figures | {"predict_cpu_seconds": timed.seconds, "predicted_rows": float(len(rows["loss"]))}
 
-    def audited(self, model: Any, name: str, sample: Sample | None) -> pd.DataFrame:
+    def audited(self, model: Any, name: str, sample: Sample | None, *, decide: bool = False) -> pd.DataFrame:
         """`audit` on a part. The training rows are for population constraints alone."""
         shapes, populations = probed_constraints(self.constraints), population_constraints(self.constraints)
         whole, tables = self.parts[name], []
+        deciding: dict[str, Any] = {"decide": decide, "time_limit": _PROOF_SECONDS}
         if shapes and name != "train":
             anchors = whole.sample(sample.probed if sample else self._task.audit_rows or len(whole.X)).X
             copies = min(self._task.audit_copies, 10) if sample else self._task.audit_copies
-            tables.append(audit(model, anchors, shapes, n_copies=copies, reference=self._reference))
+            tables.append(audit(model, anchors, shapes, n_copies=copies, reference=self._reference, **deciding))
         if populations:
             beside: dict[str, Any] = {"y": whole.y, "protected": whole.protected, **whole.weighing}
-            tables.append(audit(model, whole.X, populations, reference=whole.X, **beside))
+            tables.append(audit(model, whole.X, populations, reference=whole.X, **beside, **deciding))
         return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
     def _violations(self, model: Any, name: str, sample: Sample | None) -> dict[str, float]:
-        if (table := self.audited(model, name, sample)).empty:
+        if (table := self.audited(model, name, sample, decide=name == "test" and sample is None)).empty:
             return {}
         found = summarise(table)
         if name == "train":  # the rows that a bound is about

@@ -22,7 +22,8 @@ _COMMANDS = {
     "report": ("report", "write the report of logged runs again"),
     "fit": ("fit", "fit a constrained model to your own table"),
     "predict": ("predict", "add a model's predictions to a table"),
-    "audit": ("audit", "measure how far a model breaks its constraints"),
+    "audit": ("audit", "prove or refute a model's constraints, and measure their violations"),
+    "export": ("export", "write a model as an ONNX file"),
 }
 
 
@@ -36,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(50_000)  # the collector would otherwise keep walking the libraries as they are imported
     # MLproject passes every parameter, so an empty one stands for the default.
     given = [word for word in (sys.argv[1:] if argv is None else argv) if not re.fullmatch(r"(--[\w-]+=)?", word)]
-    status = exit_status(lambda: _execute(given), trains=given[:1] not in (["audit"], ["predict"]))
+    status = exit_status(lambda: _execute(given), trains=given[:1] not in (["audit"], ["predict"], ["export"]))
     if argv is None:
         ignore_signals_at_exit()
     return status

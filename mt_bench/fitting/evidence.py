@@ -120,7 +120,10 @@ class Gatherer:
         """Each population constraint's figure, with and without training for it."""
         populations, found = population_constraints(self.examiner.constraints), []
         for entrant in filter(None, (self.field.own, self.field.unbound)) if populations else ():
-            training, held_out = self.examiner.audited(entrant.judged.model, "train", None), entrant.audit.dropna()
+            training, held_out = (
+                self.examiner.audited(entrant.judged.model, "train", None),
+                entrant.audit.dropna(subset="measure"),
+            )
             for constraint, first, later in zip(populations, training.itertuples(), held_out.itertuples(), strict=True):
                 named = {"constraint": constraint.stated(), "model": entrant.name, "measure": first.measure}
                 found.append(named | {"training rows": first.value, "held-out rows": later.value})

@@ -34,13 +34,17 @@ class Entrant:
     audit: pd.DataFrame
 
     @classmethod
-    def of(cls, name: str, model: Any, examiner: Examiner) -> "Entrant":
-        return cls(name, Judged.of(model, examiner.scored("test", HELD_OUT)), examiner.audited(model, "test", HELD_OUT))
+    def of(cls, name: str, model: Any, examiner: Examiner, *, decide: bool = False) -> "Entrant":
+        return cls(
+            name,
+            Judged.of(model, examiner.scored("test", HELD_OUT)),
+            examiner.audited(model, "test", HELD_OUT, decide=decide),
+        )
 
     @property
     def figures(self) -> dict[str, float]:
         scores = {f"test_{name}": value for name, value in self.judged.scores.items()}
-        return scores | ({} if self.audit.empty else summarise(self.audit))
+        return scores | ({} if self.audit.empty else summarise(self.audit.drop(columns="verdict", errors="ignore")))
 
     def loss_over(self, other: "Entrant") -> Estimate:
         ours, theirs = self.judged.losses, other.judged.losses
@@ -89,7 +93,7 @@ def line_up(
         free = trained(table, (), baseline, seed, examiner)
     except UnsupportedError:
         baseline, free = yardstick, trained(table, (), yardstick, seed, examiner)
-    own = Entrant.of(label, chosen.estimator, examiner)
+    own = Entrant.of(label, chosen.estimator, examiner, decide=True)
     return Field(own, unbound, measure, Entrant.of(f"unconstrained {baseline}", free, examiner))
 
 

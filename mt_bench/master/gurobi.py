@@ -1,8 +1,12 @@
 """Running Gurobi, and saying what is wrong when its licence stands in the way."""
 
+import functools
 import logging
 from typing import Any
 
+import numpy as np
+
+from mt_bench.arrays import Array
 from mt_bench.errors import InputError, SolverError
 from mt_bench.master.limits import Deadline
 
@@ -11,6 +15,37 @@ _NO_LICENCE, _SIZE_LIMIT = 10009, 10010
 
 def require_licence() -> None:
     _environment().dispose()
+
+
+@functools.cache
+def is_fully_licensed() -> bool:
+    """Whether it takes a problem that is too large for the free licence."""
+    import gurobipy
+
+    try:
+        with _environment() as environment, gurobipy.Model(env=environment) as model:
+            model.addVars(2001)
+            model.optimize()
+    except (InputError, gurobipy.GurobiError):
+        return False
+    return True
+
+
+def lowest_binary(
+    costs: Array, matrix: Any, least: Array, most: Array, is_whole: Array, seconds: float, gap: float
+) -> tuple[Array | None, float]:
+    """The best variables from 0 to 1 with `least <= matrix @ x <= most`, and a bound under their cost."""
+    import gurobipy
+
+    with _environment() as environment, gurobipy.Model(env=environment) as model:
+        x = model.addMVar(len(costs), ub=1, obj=costs, vtype=np.where(is_whole, "B", "C"))
+        for ends, sense in ((least, ">"), (most, "<")):
+            model.addMConstr(matrix[np.isfinite(ends)], x, sense, ends[np.isfinite(ends)])
+        model.Params.TimeLimit, model.Params.MIPGap, model.Params.Threads = seconds, gap, 1
+        model.optimize()
+        if model.Status == gurobipy.GRB.INTERRUPTED:
+            raise KeyboardInterrupt
+        return (x.X, float(model.ObjBound)) if model.SolCount else (None, -np.inf)
 
 
 def run(problem: Any, deadline: Deadline) -> float:

@@ -104,7 +104,10 @@ def _header(line: bytes, path: Path) -> dict[str, Any]:
         header = json.loads(line)
         is_newer = header["mt_bench_model"] > MODEL_FORMAT
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not an mt-bench model, or is damaged. Make one with `mt-bench fit`.") from None
+        raise InputError(
+            f"{path} is not an mt-bench model, or is damaged. Make one with `mt-bench fit`. The commands also take the "
+            "model files of LightGBM, XGBoost, CatBoost and ONNX."
+        ) from None
     if is_newer:
         raise InputError(
             f"{path} has model format {header['mt_bench_model']}, newer than this release reads. Upgrade mt-bench."

@@ -15,10 +15,13 @@ from mt_bench.models.base import Model, states_of
 from mt_bench.objectives import Objective
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
+from mt_bench.tables.plain import plain_rows
 
 
 def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -> Array:
     """The unfilled rows of a table or an array, for the model that messages call `reader`."""
+    if by_name and isinstance(X, pd.DataFrame) and (rows := plain_rows(X, schema, origin)) is not None:
+        return rows
     table = as_table(X)
     if not (by_name and isinstance(X, pd.DataFrame)):
         if table.shape[1] != len(schema.columns):

@@ -80,7 +80,7 @@ class CalibratedLattice:
             scores[start : start + step] = self._interpolate(calibrated[:, start : start + step].T)
         for axis, at in enumerate(self.layout.pinned):
             if self.layout.rules[at].convexity:
-                scores += self._tails(axis, rows[:, at])
+                scores += self.tails(axis, rows[:, at])
         return scores[:, None]
 
     def _interpolate(self, calibrated: Array) -> Array:
@@ -98,7 +98,7 @@ class CalibratedLattice:
         # A running sum adds in one order, whatever the batch's shape.
         return np.asarray(corners[0].cumsum(axis=1)[:, -1] / len(self.members))
 
-    def _tails(self, axis: int, numbers: Array) -> Array:
+    def tails(self, axis: int, numbers: Array) -> Array:
         """Straight continuations of a concave or convex feature, which a flat calibrator would bend the wrong way.
 
         Each takes the most extreme slope that any row can have at that end. It is the same for all rows, so it

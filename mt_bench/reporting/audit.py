@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench.auditing.verdicts import OPEN, PROVED, REFUTED, VERDICT_COLUMNS, counter_examples
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.reporting.charts import BLACK, BLUE, GREY, VERMILION, Axis, Chart, Look, Series
 from mt_bench.reporting.document import Document, write_csv
@@ -36,8 +37,12 @@ class Findings:
     groups: tuple[pd.DataFrame, str] | None = None  # of `fairness`, and what it means
 
 
+def verdicts_table(found: pd.DataFrame) -> pd.DataFrame:
+    return found[["constraint", "verdict", "evidence"]]
+
+
 def violations_table(found: pd.DataFrame) -> pd.DataFrame:
-    shown = found.drop(columns="tolerance").dropna(axis=1, how="all")
+    shown = found.drop(columns=["tolerance", *VERDICT_COLUMNS], errors="ignore").dropna(axis=1, how="all")
     shown = shown.assign(pct_violation=shown["pct_violation"].map(percentage)).astype(object).fillna("")
     return shown.map(lambda cell: number(cell) if isinstance(cell, float) else cell)
 
@@ -127,12 +132,14 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
     for note in findings.notes:
         document.text(note)
     if len(findings.found):
+        document.heading("Verdicts")
+        ranks = findings.found["verdict"].map([REFUTED, OPEN, PROVED].index)
+        document.table(verdicts_table(findings.found.loc[ranks.sort_values(kind="stable").index]))
         document.heading("Violations")
         document.table(violations_table(findings.found.sort_values("pct_violation", ascending=False, kind="stable")))
     if findings.groups:
         document.heading("Fairness")
         add_groups(document, *findings.groups)
-        write_csv(findings.groups[0], folder / "fairness.csv")
     if findings.worst is not None:
         document.heading("The worst violations")
         if (count := findings.worst["constraint"].nunique()) > len(findings.worst_charts):
@@ -147,5 +154,16 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
         )
         document.charts("audit-curves", "The response along each constrained feature", drawn)
     add_glossary(document)
-    write_csv(findings.found, folder / "audit.csv")
-    return [folder / "audit.csv", *[folder / "fairness.csv"] * bool(findings.groups), *document.write(folder, "audit")]
+    tables = {
+        "audit": findings.found.drop(columns=["rows", "predictions"]),
+        "counter-examples": counter_examples(findings.found),
+    }
+    tables["fairness"] = findings.groups[0] if findings.groups else pd.DataFrame()
+    written = []
+    for name, table in tables.items():
+        if len(table) or name == "audit":
+            written.append(folder / f"{name}.csv")
+            write_csv(table, written[-1])
+        else:
+            (folder / f"{name}.csv").unlink(missing_ok=True)  # an earlier audit's would pass for this one's
+    return [*written, *document.write(folder, "audit")]

@@ -27,6 +27,9 @@ _TERMS = {
     "leads": ("^leads$", "It has the lowest loss, but some method is too noisy to be called behind."),
     "behind": ("^behind$", "Its loss is above the lowest, beyond the noise."),
     "unclear": ("^unclear$", "Worse than a method that is behind, but too noisy to test."),
+    "proved": (r"^proved( on)?$", "It holds for all inputs, as the stored model's trees, weights or parameters show."),
+    "refuted": ("^refuted$", "Some rows break it, by the model's own predictions."),
+    "not refuted": ("^not refuted$", "No violation was found, and no proof either."),
     "avg_violation": (
         r"avg_violation\b",
         "By how much a constraint is broken, in the prediction's units, as a mean over all checks. A check compares "

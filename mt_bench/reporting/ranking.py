@@ -56,7 +56,9 @@ class Ranking:
     def table(self) -> pd.DataFrame:
         costs, lines = self.costs(), []
         worst = self._jobs("max_violation").groupby(["method", "task"])["max_violation"].max().dropna()
+        shares = self._jobs("share_proved").groupby(["method", "task"])["share_proved"].min().dropna()
         for method in self.losses:
+            decided = shares.get(method, pd.Series(dtype=float))
             verdicts = [comparison.verdict(method, self.yardstick) for comparison in self.comparisons]
             against = {
                 "loss ratio": self.loss_ratio(method).shown(".3f"),
@@ -70,6 +72,11 @@ class Ranking:
                 **(dict.fromkeys(against, "") | {"loss ratio": "1"} if method == self.yardstick else against),
                 "tasks done": f"{self.losses[method].count()} of {len(self.losses)}",
                 "with violations": f"{(audited > 0).sum()} of {len(audited)}" if len(audited) else "",
+                **(
+                    {"proved on": f"{(decided == 1).sum()} of {len(decided)}" if len(decided) else ""}
+                    if len(shares)
+                    else {}
+                ),
                 "fit, CPU s": number(costs["fit"][method], 2),
                 "predict, µs a row": number(costs["predict"][method], 2),
             }

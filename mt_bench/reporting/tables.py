@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from mt_bench.auditing.verdicts import verdict_of
 from mt_bench.bench.job import Result
 from mt_bench.bench.scores import LOWER_IS_BETTER, SCORES, direction
 from mt_bench.constraints import KINDS
@@ -30,6 +31,8 @@ def results_table(results: Sequence[Result]) -> pd.DataFrame:
     table = pd.DataFrame([result.row() for result in results])
     known = [f"{part}_{name}" for part in ("train", "val", "test") for name in SCORES] + measures(table)
     columns = [*_ALWAYS, *VIOLATIONS, *(name for name in known if name in table)]
+    if "share_proved" in table:
+        table["verdict"] = [verdict_of(result.metrics) for result in results]
     return table.reindex(columns=columns + [name for name in table if name not in columns]).assign(
         format=RESULTS_FORMAT
     )
@@ -55,7 +58,9 @@ def best_first(rows: pd.DataFrame, metric: str) -> list[str]:
 
 def violators(rows: pd.DataFrame) -> list[str]:
     """The methods that in some fold broke a shape near the test rows, or missed a bound on the training rows."""
-    found = rows.reindex(columns=["pct_violation", "train_bounds_missed"]).gt(0).any(axis=1) | (rows["reason"] != "")
+    found = rows.reindex(columns=["pct_violation", "share_refuted", "train_bounds_missed"]).gt(0).any(axis=1) | (
+        rows["reason"] != ""
+    )
     return list(rows["method"][found].unique())
 
 
@@ -118,6 +123,9 @@ def task_table(rows: pd.DataFrame, metric: str, comparison: Comparison | None = 
         cells["pct_violation"] = groups["pct_violation"].mean().map(percentage)
     arrows = {name: f"{name} {'↑' if direction(name) == 'higher' else '↓'}" for name in cells}
     table = pd.DataFrame(cells).rename(columns=arrows).loc[best_first(rows, metric)].reset_index()
+    if "share_proved" in rows:  # a method's verdict is that of its worst fold
+        worst = groups.agg({"share_proved": "min", "share_refuted": "max"}).apply(verdict_of, axis=1)
+        table.insert(table.shape[1] - 1, "verdict", table["method"].map(worst))
     if groups.size().nunique() > 1:
         table.insert(2, "fits", table["method"].map(groups.size()))
     if comparison:

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mt_bench.auditing.verdicts import REFUTED
 from mt_bench.bootstrap import Estimate
 from mt_bench.reporting import fairness
-from mt_bench.reporting.audit import violations_table
+from mt_bench.reporting.audit import verdicts_table, violations_table
 from mt_bench.reporting.charts import GREY, Axis, Chart, Look, Series
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
@@ -75,7 +76,7 @@ def concerns(evidence: Evidence) -> list[str]:
     found = [
         line.removeprefix("Warning: ") for line in (*evidence.notes, *evidence.claims) if line.startswith("Warning")
     ]
-    if len(audit := evidence.audit) and len(broken := audit[(audit["pct_violation"] > 0) & audit["measure"].isna()]):
+    if len(audit := evidence.audit) and len(broken := audit[(audit["verdict"] == REFUTED) & audit["measure"].isna()]):
         found.append(f"The audit found violations of {listed(broken['constraint'], 8)}.")
     if (balance := evidence.held_out.get("actual over expected")) and (balance.low > 1 or balance.high < 1):
         side = "little" if balance.low > 1 else "much"
@@ -210,7 +211,8 @@ def _audit(document: Document, evidence: Evidence) -> None:
     for claim in evidence.claims or ["No constraint was declared."]:
         document.text(claim)
     if len(evidence.audit) and len(probed := evidence.audit[evidence.audit["measure"].isna()]):
-        document.text("The audit probes the model around held-out rows. It can refute a constraint, but not prove one.")
+        document.text("The audit reads the stored model for a proof, and probes it around held-out rows.")
+        document.table(verdicts_table(probed))
         document.table(violations_table(probed))
 
 

@@ -198,6 +198,11 @@ def _describe(values: pd.Series, kind: Kind, special: Special | None) -> Column:
     return Column(values.name, kind, low, high, median, float(seen.mean()), spread, whole, categories, special)
 
 
+def days_since_1970(values: pd.Series) -> Array:
+    moments = pd.to_datetime(values, format="ISO8601", utc=True).dt.tz_localize(None)
+    return np.asarray((moments - _EPOCH) / _DAY, dtype=float)
+
+
 def _to_numbers(values: pd.Series, kind: Kind, categories: tuple[Any, ...]) -> Array:
     if kind in ("category", "ordinal"):
         absent = NO_CATEGORY if kind == "category" else np.nan
@@ -206,8 +211,7 @@ def _to_numbers(values: pd.Series, kind: Kind, categories: tuple[Any, ...]) -> A
         return np.array([*(code_of.get(category_key(value), absent) for value in distinct), absent], float)[found]
     try:
         if kind == "date":
-            moments = pd.to_datetime(values, format="ISO8601", utc=True).dt.tz_localize(None)
-            return np.asarray((moments - _EPOCH) / _DAY, dtype=float)
+            return days_since_1970(values)
         numbers = np.asarray(pd.to_numeric(values).to_numpy(dtype=float, na_value=np.nan))
     except (TypeError, ValueError) as error:
         cause = str(error).splitlines()[0]

@@ -81,6 +81,11 @@ class Encoder:
         """For each input, whether it is a state's flag."""
         return np.arange(len(self.sources)) >= len(self.sources) - sum(states.count for states in self.states)
 
+    @property
+    def first_curve(self) -> int:
+        """The number of its first curve's input."""
+        return len(input_columns(self.schema))
+
     def __call__(self, rows: Array, dtype: DTypeLike = np.float32) -> Array:
         unfilled, rows = rows, self.schema.impute(rows) if self.states else rows
         plain = encode(self.schema, rows, self.scaling, dtype)

@@ -113,13 +113,13 @@ def _if_clean(cells: pd.Series, column: Column, marks: Marks) -> pd.Series | Non
         codes, distinct = pd.factorize(cells)
     except TypeError:  # a cell holds a list
         return None
-    known = {category for category in column.categories if isinstance(category, str) and _is_no_mark(category, marks)}
+    known = {category for category in column.categories if isinstance(category, str) and is_no_mark(category, marks)}
     if not known.issuperset(distinct):
         return None
     return pd.Series(pd.Categorical.from_codes(codes, list(distinct), validate=False))
 
 
-def _is_no_mark(category: str, marks: Marks) -> bool:
+def is_no_mark(category: str, marks: Marks) -> bool:
     return category.lower() not in marks.words and not (
         marks.numbers and re.fullmatch(_DECIMAL, category) and float(category) in marks.numbers
     )

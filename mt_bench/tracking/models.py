@@ -1,19 +1,16 @@
 """Logging fitted estimators as MLflow models, and loading any MLflow model as a predictor."""
 
 import atexit
-import functools
 import os
 import platform
 import shutil
 import tempfile
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import pandas as pd
-import yaml
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
@@ -24,28 +21,14 @@ from sklearn.base import BaseEstimator
 from mt_bench.databases import shown_url, without_secrets
 from mt_bench.errors import InputError
 from mt_bench.methods.common.storage import save_model
+from mt_bench.tracking.bundle import CODE, LOADER, write_bundle
 from mt_bench.tracking.describing import model_name
 from mt_bench.tracking.faults import is_outage, store_fault
 from mt_bench.tracking.serving import exposure_column, has_several_quantiles
 from mt_bench.tracking.store import Store, connect, tracking_uri
 
-_LOADER, _DATA = "mt_bench.tracking.serving", "data/model.mtb"
+_DATA = "data/model.mtb"
 _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
-
-
-@functools.cache
-def _environment_files() -> dict[str, str]:
-    """Written out once. `pyfunc.save_model` checks them for each model, which takes longer than many a fit."""
-    names = ("cloudpickle", "mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
-    pins, python = [f"{name}=={version(name)}" for name in names], platform.python_version()
-    conda = {
-        "name": "mlflow-env",
-        "channels": ["conda-forge"],
-        "dependencies": [f"python={python}", "pip", {"pip": pins}],
-    }
-    virtual = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
-    files = {"conda.yaml": conda, "python_env.yaml": virtual}
-    return {name: yaml.safe_dump(content) for name, content in files.items()} | {"requirements.txt": "\n".join(pins)}
 
 
 def _signature(model: Any, example: pd.DataFrame) -> ModelSignature:
@@ -70,15 +53,14 @@ def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.Data
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "data").mkdir()
-        save_model(model, folder / _DATA)
-        for file, text in _environment_files().items():
-            (folder / file).write_text(text)
+        write_bundle(folder, save_model(model, folder / _DATA))
         size = (folder / _DATA).stat().st_size
         described = Model(run_id=run_id, model_id=model_id, signature=_signature(model, example), model_size_bytes=size)
         environments = {"conda": "conda.yaml", "virtualenv": "python_env.yaml"}
         described.add_flavor(
             "python_function",
-            loader_module=_LOADER,
+            loader_module=LOADER,
+            code=CODE,
             data=_DATA,
             env=environments,
             python_version=platform.python_version(),

@@ -11,6 +11,7 @@ import pandas as pd
 from mt_bench.auditing.curves import response_curves, worst_curves
 from mt_bench.auditing.fairness import fairness, favourable_position
 from mt_bench.auditing.subject import output_names
+from mt_bench.auditing.verdicts import PROVED, REFUTED
 from mt_bench.auditing.violations import audit, worst_violations
 from mt_bench.constraints import Bounded
 from mt_bench.constraints.checks import population_constraints, shape_constraints
@@ -19,7 +20,7 @@ from mt_bench.datasets.table_task import special_on_columns
 from mt_bench.datasets.task_file import task_file_of
 from mt_bench.errors import require_number
 from mt_bench.files import require_writable_folder
-from mt_bench.listener import Listener
+from mt_bench.listener import Listener, listening
 from mt_bench.reporting import audit as report
 from mt_bench.reporting import fairness as fairness_report
 from mt_bench.reporting.charts import Chart
@@ -38,6 +39,7 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
         require_number("--max-violation", limit, 0)
     for flag, least in (("rows", 1), ("top", 1), ("seed", 0)):
         require_number(f"--{flag}", getattr(asked, flag), least, whole=True)
+    require_number("--time-limit", asked.time_limit, 0, above=True)
     require_writable_folder(output)
     audited = read_audited(asked, reading, spec := task_file_of(asked.data))
     model, reader, inputs, constraints = audited.model, audited.reader, audited.inputs, audited.constraints
@@ -48,7 +50,12 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     reference = None if hasattr(model, "schema_") else inputs
     probing: dict[str, Any] = {"reference": reference, "random_state": asked.seed, "special": special}
     bounds = [constraint for constraint in constraints if isinstance(constraint, Bounded)]
-    parts = [audit(model, sample, [*shapes, *bounds], **probing)] if shapes or bounds or not populations else []
+    with listening(listener):
+        parts = (
+            [audit(model, sample, [*shapes, *bounds], time_limit=asked.time_limit, **probing)]
+            if shapes or bounds or not populations
+            else []
+        )
     parts += [audit(model, inputs, populations, reference=inputs, **audited.population)] if populations else []
     found = pd.concat(parts, ignore_index=True)
     violated = [constraint for constraint, share in zip(shapes, found["pct_violation"], strict=False) if share > 0]
@@ -60,13 +67,14 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     probed = "all" if len(sample) == len(inputs) else f"a sample of {len(sample):,} of the"
     notes = [f"Note: {note}" for note in (*reader.notes, *(note for part in parts for note in part.attrs["notes"]))]
     checked = f"the {measured} around {probed} {len(inputs):,} rows"
-    over, verdict = _verdict(found, limit)
+    over, verdict = _verdict(found, limit, requires_proof=asked.require_proof)
     adverse = fairness_report.warnings_of(groups[0])[:3] if groups else []
     verdict = " ".join([verdict, *adverse])
     worst_words = None if worst is None else report.worst_in_words(worst, sample.index)
     for line in notes + [f"Probed {checked} of {reader.sheet.path}."] * bool(shapes):
         listener.say(line)
     if len(found):
+        listener.show_table(report.verdicts_table(found), "Verdicts")
         listener.show_table(report.violations_table(found), "Violations")
     if groups:
         listener.show_table(fairness_report.groups_in_words(groups[0]), "Fairness")
@@ -80,7 +88,7 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     } | ({"Probed": f"{checked}, with seed {asked.seed}"} if shapes else {})
     charts = _charts(model, sample, [*violated, *shapes], worst, measured, reference=reference, special=special)
     n_features = len({feature for constraint in shapes for feature in constraint.features})
-    is_alarm = over or bool(adverse) or (limit is None and bool((found["pct_violation"] > 0).any()))
+    is_alarm = over or bool(adverse) or (limit is None and bool((found["verdict"] == REFUTED).any()))
     findings = report.Findings(verdict, is_alarm, about, notes, found, worst_words, *charts, n_features, groups)
     listener.say(f"Wrote {', '.join(map(str, report.write_report(findings, output)))}")
     listener.say(verdict)
@@ -104,16 +112,22 @@ def _named(model: str) -> str:
         return f"{model} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}…)"
 
 
-def _verdict(found: pd.DataFrame, limit: float | None) -> tuple[bool, str]:
+def _verdict(found: pd.DataFrame, limit: float | None, *, requires_proof: bool) -> tuple[bool, str]:
     """Whether the limit is passed, and the outcome in a sentence."""
     if found.empty:
-        return False, "There is no constraint to audit, so only the groups were measured."
+        return requires_proof, "There is no constraint to audit, so only the groups were measured."
     # Rounding noise below the audit's tolerance is no violation, even under a limit of 0.
-    broken = found[found["pct_violation"] > 0]
+    broken, unproved = found[found["verdict"] == REFUTED], found["constraint"][found["verdict"] != PROVED]
     if limit is not None and len(over := broken["constraint"][broken["avg_violation"] > limit]):
         return True, f"Failed: avg_violation is above {limit:g} for {listed(over, 20)}."
+    if len(broken) and (limit == 0 or requires_proof):
+        return True, f"Failed: refuted {listed(broken['constraint'], 20)}."
+    if requires_proof and len(unproved):
+        return True, f"Failed: no violation was found, but there is no proof of {listed(unproved, 20)}."
+    if unproved.empty:
+        return False, "No violation was found, and every constraint is proved for all inputs."
     if broken.empty:
-        return False, "No violation was found. An audit samples, so this is evidence and not proof."
+        return False, f"No violation was found. For {listed(unproved, 20)}, that is evidence and not proof."
     which = f"{len(broken):,} of {len(found):,} constraint(s): {listed(broken['constraint'], 20)}."
     if limit is None:
         return False, f"Violations were found for {which}"

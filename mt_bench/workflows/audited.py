@@ -9,6 +9,7 @@ import pandas as pd
 from mt_bench.constraints import DIDI, Constraint, Decreasing, Increasing, PopulationConstraint
 from mt_bench.datasets.table_task import TableSpec, on_columns
 from mt_bench.errors import InputError
+from mt_bench.foreign.opening import declared_by, reader_of
 from mt_bench.tables import side_columns
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import known_categories
@@ -33,6 +34,8 @@ class Audit:
     output: Path | None
     no_pickle: bool
     special: list[tuple[str, str]]
+    require_proof: bool = False
+    time_limit: float = 60.0
     limits: list[Constraint] = field(default_factory=list)
     weight: str | None = None
     exposure: str | None = None
@@ -65,7 +68,8 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
 
     directions = [*map(Increasing, asked.increasing), *map(Decreasing, asked.decreasing)]
     declared = [*(spec.constraints if spec else ()), *directions, *asked.limits]
-    if not (declared or getattr(model, "constraints_", None) or option("protected")):
+    foreign = reader_of(model)
+    if not (declared or getattr(model, "constraints_", None) or option("protected") or (foreign and foreign.declares)):
         raise InputError("This model carries no constraints. Give --increasing, --decreasing or a task file as DATA.")
     reading = reading.over(spec.reading) if spec else reading
     named = [str(feature) for constraint in declared for feature in constraint.features]
@@ -75,7 +79,7 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
     names, own = reader.sheet.names, list(map(str, inputs))
     hidden = [name for name in names if not find_column(name, own)]
     constraints = [on_columns(c, own + hidden if isinstance(c, PopulationConstraint) else own) for c in declared]
-    constraints = constraints or list(getattr(model, "constraints_", ()))
+    constraints = constraints or list(getattr(model, "constraints_", ())) or declared_by(foreign, inputs)
     bound = [str(feature) for each in constraints if isinstance(each, DIDI) for feature in each.features]
     # A column that only the model remembers may be absent from new rows, unless a constraint needs it.
     wanted = option("protected", remembered=False) or [n for n in option("protected") or () if find_column(n, names)]

@@ -18,7 +18,7 @@ from mt_bench.tables.reading import read_sheet
 
 
 def open_model(source: str, *, allow_pickle: bool) -> Any:
-    """A file that `fit` saved, or an MLflow model's URI or folder."""
+    """A file that `fit` or another library saved, or an MLflow model's URI or folder."""
     if Path(source).is_dir() or (re.match(r"[a-z][\w+.-]+:/", source) and not Path(source).is_file()):
         if not allow_pickle:
             raise InputError(f"--no-pickle is for model files. MLflow would load {source}, and that can run any code.")
@@ -26,10 +26,23 @@ def open_model(source: str, *, allow_pickle: bool) -> Any:
 
         model = load_logged(source)
     else:
-        model = load_predictor(Path(source), allow_pickle=allow_pickle)
+        model = _foreign_model(Path(source)) or load_predictor(Path(source), allow_pickle=allow_pickle)
     if not hasattr(model, "predict"):
         raise InputError(f"{source} holds a {type(model).__name__}, which does not predict. Use it from Python.")
     return model
+
+
+def _foreign_model(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            head = file.read(1000)
+    except OSError:
+        return None  # `load_predictor` says why
+    if b"mt_bench_model" in head:
+        return None
+    from mt_bench.foreign.opening import open_foreign
+
+    return open_foreign(path, head)
 
 
 def read_inputs(

@@ -72,7 +72,9 @@ def test_no_message_shows_a_password(url, empty_store, monkeypatch, capfd):
 
 def test_fit_saves_its_model_before_it_logs_it(empty_store, table, monkeypatch, capsys):
     full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    monkeypatch.setattr("mlflow.store.artifact.local_artifact_repo.LocalArtifactRepository.log_artifacts", raising(full))
+    monkeypatch.setattr(
+        "mlflow.store.artifact.local_artifact_repo.LocalArtifactRepository.log_artifacts", raising(full)
+    )
     assert main([*FIT, "--method=trees"]) == 3
     spare = Path(re.search("The trained model is in (.*)", complaint(capsys))[1])
     assert load_model(spare).score(table[["x", "group"]], table.y) > 0.5

@@ -1,0 +1,26 @@
+"""`mt-bench export`."""
+
+import argparse
+from pathlib import Path
+
+from mt_bench import console
+from mt_bench.cli import table_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    table_options.add_model(parser, "a file that `fit` saved, or an MLflow model URI")
+    parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="the ONNX file to write")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    from mt_bench.exporting.export import export
+    from mt_bench.files import require_output_file
+    from mt_bench.workflows.predictors import open_model
+
+    require_output_file(arguments.output, Path(arguments.model))
+    checked = export(open_model(arguments.model, allow_pickle=not arguments.no_pickle), arguments.output)
+    console.say(
+        f"Wrote {arguments.output}. On {checked.n_rows:,} made-up rows, it differs from the model by at most "
+        f"{checked.difference:.1g}."
+    )
+    return 0

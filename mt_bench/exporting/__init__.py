@@ -1,0 +1,1 @@
+"""Writing a fitted model as an ONNX file, which predicts without mt-bench."""

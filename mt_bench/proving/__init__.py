@@ -1,0 +1,1 @@
+"""Proving a constraint from the arrays of a fitted model, or finding the rows that break it."""

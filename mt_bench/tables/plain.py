@@ -1,0 +1,54 @@
+"""A few rows whose cells need no reading. pandas spends longer on each column than a model does on a whole row."""
+
+import math
+import re
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mt_bench.arrays import Array
+from mt_bench.schema.columns import NO_CATEGORY, Column, Schema
+from mt_bench.tables.conforming import Origin, is_no_mark
+from mt_bench.tables.marks import Marks, marks_of
+
+_MOST_ROWS = 32
+_NO_MARKS, _EPOCH = Marks(frozenset(), (), ()), date(1970, 1, 1)
+
+
+def plain_rows(table: pd.DataFrame, schema: Schema, origin: Origin | None) -> Array | None:
+    """The unfilled rows, if every cell is a gap, a number or day near the training range, or a category as it was."""
+    places = {name: at for at, name in enumerate(table.columns)}
+    if not 0 < len(table) <= _MOST_ROWS or len(places) < table.shape[1] or not places.keys() >= set(schema.names):
+        return None
+    marks = marks_of(tuple(origin.habits.missing)) if origin else _NO_MARKS
+    cells = table.to_numpy(object).tolist()
+    rows = [[_plain(row[places[column.name]], column, marks) for column in schema.columns] for row in cells]
+    return None if any(None in row for row in rows) else np.array(rows, float)
+
+
+def _plain(cell: Any, column: Column, marks: Marks) -> float | None:
+    is_number = type(cell) in (float, int)
+    if cell is None or (is_number and cell != cell):
+        return NO_CATEGORY if column.kind == "category" else math.nan
+    if column.kind in ("category", "ordinal"):
+        is_known = type(cell) is str and cell in column.categories and is_no_mark(cell, marks)
+        is_known |= is_number and abs(cell) < 2**53 and cell in column.categories and not marks.words
+        return column.categories.index(cell) if is_known else None
+    if column.kind == "date":
+        value = None if marks.words else _days(cell)
+    else:
+        # float32 holds a mark such as -99.9 only nearly.
+        value = cell if is_number and not any(abs(cell - mark) <= 1e-6 * abs(mark) for mark in marks.numbers) else None
+    width = column.high - column.low
+    is_near = value is not None and column.low - width <= value <= column.high + width
+    return value if is_near or (column.special and value in column.special.codes) else None
+
+
+def _days(cell: Any) -> int | None:
+    with suppress(ValueError):
+        if type(cell) is str and re.fullmatch(r"\d{4}-\d\d-\d\d", cell):
+            return (date.fromisoformat(cell) - _EPOCH).days
+    return None

@@ -1,0 +1,132 @@
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+
+import mt_bench
+from mt_bench.bench.profiles import build_estimator
+from mt_bench.constraints import Bounded, Decreasing, Increasing, Ordered
+from mt_bench.datasets.catalogue import SUITES
+from mt_bench.errors import SolverError, UnsupportedError
+from mt_bench.exporting import functions
+from mt_bench.exporting.export import awkward_rows
+from mt_bench.exporting.inputs import feed_of
+from mt_bench.methods.common.registry import find_method
+
+DIRECTIONS = [Increasing("up"), Decreasing("down")]
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"up": rng.lognormal(0, 2, 300), "down": rng.integers(9, size=300) * 1.0, "same": 1.0})
+    X["town"], X["grade"] = rng.choice(["Köln", "York", "Rio", None], 300), rng.choice(["c", "a", "b"], 300)
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(300, size=300), unit="D")
+    y = np.log(X.up) - X.down / 3 + 2 * (X.town == "York") + (X.grade == "b") + rng.normal(size=300)
+    X.loc[::9, "up"], X.loc[::7, "down"] = np.nan, -9
+    return X, y
+
+
+def run(path, X):
+    """As docs/shipping.md tells a user to."""
+    feed = {name: X[name].to_numpy(float) for name in ("up", "down", "same")}
+    feed |= {name: X[name].fillna("").to_numpy(object) for name in ("town", "grade")}
+    feed["day"] = (X.day - pd.Timestamp("1970-01-01")).dt.days.to_numpy(float)
+    return onnxruntime.InferenceSession(path).run(None, feed)
+
+
+@pytest.mark.parametrize(
+    "method", ["blend", "monotone-net", "mt-distilled", "trees", "lightgbm", "mlp", "sbr", "mt", "mt-adaptive"]
+)
+def test_the_file_predicts_as_the_model_does(method, table):
+    X, y = table
+    model = find_method(method).build("regression", DIRECTIONS, {}, 0).fit(X, y, special={"down": [-9]})
+    assert mt_bench.export(model, "m.onnx", X).difference < 1e-9
+    onnx.checker.check_model("m.onnx", full_check=True)
+    new = X.assign(town=X.town.replace("Rio", "Oslo"), up=X.up * 1.1)
+    np.testing.assert_allclose(run("m.onnx", new)[0], model.predict(new), atol=1e-9)
+
+
+@pytest.mark.parametrize("objective", ["binary", "classes", "ordinal", "poisson", "quantile"])
+def test_each_objective_keeps_its_link(objective, table):
+    X, y = table
+    shapes = [*DIRECTIONS, Ordered("grade", [("c", "a"), ("a", "b")])]
+    model, labels = {
+        "binary": (mt_bench.BlendClassifier(constraints=shapes), np.where(y > 0, "yes", "no")),
+        "classes": (mt_bench.MLPClassifier(), np.array(list("xyz"))[np.digitize(y, [-1, 1])]),
+        "ordinal": (mt_bench.BlendClassifier(constraints=shapes, objective="ordinal"), np.digitize(y, [-1, 1])),
+        "poisson": (
+            mt_bench.BlendRegressor(constraints=[*shapes, Bounded(0, 9)], objective="poisson"),
+            y.clip(0).round(),
+        ),
+        "quantile": (
+            mt_bench.MonotoneNetworkRegressor(constraints=shapes, objective="quantile", quantiles=[0.1, 0.9]),
+            y,
+        ),
+    }[objective]
+    mt_bench.export(model.fit(X, labels), "m.onnx")
+    prediction, *probability = run("m.onnx", X)
+    if probability:
+        assert prediction.tolist() == model.predict(X).tolist()
+        expected = model.predict_proba(X)
+        np.testing.assert_allclose(probability[0], expected[:, 1] if objective == "binary" else expected, atol=1e-9)
+    else:
+        np.testing.assert_allclose(prediction, model.predict(X), atol=1e-9)
+
+
+def test_a_file_that_disagrees_is_not_kept(table, monkeypatch):
+    Path("m.onnx").write_text("earlier")
+    monkeypatch.setattr(functions, "_AT_MOST", 1)  # "less than", which is wrong on a threshold alone
+    with pytest.raises(SolverError, match="no file was written"):
+        mt_bench.export(find_method("trees").build("regression", DIRECTIONS, {}, 0).fit(*table), "m.onnx")
+    assert Path("m.onnx").read_text() == "earlier"
+
+
+def test_another_method_is_pointed_to_the_distilled_network(table):
+    with pytest.raises(UnsupportedError, match="mt-distilled"):
+        mt_bench.export(find_method("lattice").build("regression", DIRECTIONS, {}, 0).fit(*table), "m.onnx")
+
+
+ALONE = """
+import importlib.util, sys, numpy, onnxruntime
+assert not any(map(importlib.util.find_spec, ("mt_bench", "pandas", "onnx")))
+for name in sys.argv[1:]:
+    feed = {key: own.astype(object) if own.dtype.kind == "U" else own for key, own in numpy.load(name + ".npz").items()}
+    numpy.save(name, onnxruntime.InferenceSession(name + ".onnx").run(None, feed)[-1])
+"""
+
+
+@pytest.fixture(scope="module")
+def bare_python(new_environment):
+    return new_environment(*(f"{name}=={version(name)}" for name in ("onnxruntime", "numpy")))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SUITES["field"])
+@pytest.mark.parametrize(
+    ("methods", "n_rows"),
+    [
+        pytest.param(["blend"], 1000, id="blend"),
+        pytest.param(["mt-distilled", "trees", "lightgbm", "mlp"], 5000, id="others", marks=pytest.mark.thorough),
+    ],
+)
+def test_onnx_runtime_alone_repeats_the_field_models(name, methods, n_rows, task_data, bare_python):
+    (task, split), expected = task_data(name), {}
+    X, held = map(task.roles.inputs, (split.X_train[:n_rows], split.X_test[:2000]))
+    for method in methods:
+        model = build_estimator(task, method, {}, 0).fit(X, split.y_train[:n_rows], **task.fit_options)
+        mt_bench.export(model, f"{method}.onnx")
+        fitted = model.frozen()
+        rows = np.concatenate([fitted.rows_of(held), awkward_rows(fitted)])  # half of these lie on a threshold
+        feed = feed_of(model.schema_, rows)
+        np.savez(method, **{key: own.astype(str) if own.dtype == object else own for key, own in feed.items()})
+        table = model.schema_.to_table(rows)
+        expected[method] = model.predict_proba(table)[:, 1] if hasattr(model, "classes_") else model.predict(table)
+    subprocess.run([bare_python, "-I", "-c", ALONE, *methods], check=True)
+    for method in methods:
+        np.testing.assert_allclose(np.load(f"{method}.npy"), expected[method], rtol=0, atol=1e-5, err_msg=method)
