@@ -66,7 +66,7 @@ class Prover:
     def _claim(self, constraint: ShapeConstraint) -> Claim:
         """In the model's own terms, which the subject's need not be."""
         subject, schema = self._subject, self._ours.schema_ if self._ours else self._copied_schema
-        renamed = {
+        renamed: dict[str, Any] = {
             key: subject.schema[value].name
             for key, value in vars(constraint).items()
             if key != "scale" and value in constraint.features
@@ -83,7 +83,7 @@ class Prover:
             high = min(high, special.high, seen.high if max(special.codes, default=-np.inf) > seen.high else np.inf)
 
         def is_mark(position: int, values: Array) -> Array:
-            name = schema.columns[position].name
+            name: Any = schema.columns[position].name
             return (
                 subject.is_mark(subject.schema.position(name), values)
                 if name in subject.schema.names
@@ -153,7 +153,7 @@ class Prover:
         assert copy is not None
         names = subject.reader.columns(subject.table)
         for at in range(copy.trees.n_inputs):
-            name = names[at] if at < len(names) else ("flag", at)
+            name: Any = names[at] if at < len(names) else ("flag", at)
             if at in copy.categories:
                 columns.append(Column(name, "category", 0, 0, -1, 0, 1, True, tuple(copy.categories[at])))
             elif name in subject.schema.names and not subject.schema[name].categories:
@@ -185,4 +185,4 @@ class Prover:
             size, has_gaps = self._copy.trees.n_inputs, self._copy.takes_gaps
             trees = together([(1.0, self._copy.trees)], size)
             self._prepared[0] = Forest(trees, claim, np.arange(size), self._encode, (), has_gaps=has_gaps)
-        return self._prepared[0]  # type: ignore[no-any-return]
+        return self._prepared[0]

@@ -13,7 +13,7 @@ from mt_bench.words import in_words
 
 @dataclass(frozen=True)
 class Witness:
-    """Whole `rows` in the user's units, the model's `predictions` for them, and by how much those break the constraint."""
+    """Whole `rows` in the user's units, the model's `predictions` for them, and the `size` of the violation."""
 
     rows: pd.DataFrame
     predictions: Array
@@ -43,7 +43,7 @@ class Witness:
 
 def _exact(value: object) -> str:
     """A violation may be too narrow for the usual six digits."""
-    return f"{value:.12g}" if isinstance(value, float) else in_words(value)
+    return f"{value + 0.0:.12g}" if isinstance(value, float) else in_words(value)
 
 
 def larger(*witnesses: Witness | None) -> Witness | None:

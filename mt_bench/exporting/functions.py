@@ -122,7 +122,7 @@ def _activated(graph: Graph, layer: Value, width: int, n_monotone: int, n_plain:
     )
     parts = [graph.Sub(_sigmoid(graph, tanh, 2.0, 2.0), 1.0)] if tanh else []
     parts += [graph.Relu(free) if is_relu else _sigmoid(graph, free, 1.0, free)] if free else []
-    return graph.stacked(parts + [plain] * bool(plain))  # type: ignore[operator]
+    return graph.stacked(parts + [plain] * bool(plain))
 
 
 def _sigmoid(graph: Graph, values: Value, gain: float, factor: float | Value) -> Value:

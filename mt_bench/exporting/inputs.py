@@ -1,6 +1,7 @@
 """From the user's columns to a model's encoded inputs, in ONNX."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ class Columns:
 
 def _equal_to(graph: Graph, numbers: Value, lists: list[Any]) -> list[Value]:
     """For the first of each line's values, for the second, and so on."""
-    return [graph.Equal(numbers, own[:, None]) for own in pd.DataFrame(map(list, lists), dtype=float).to_numpy().T]
+    return [graph.Equal(numbers, own[:, None]) for own in np.array([*zip_longest(*lists, fillvalue=np.nan)], float)]
 
 
 def _codes(graph: Graph, column: Column, given: Value) -> Value:

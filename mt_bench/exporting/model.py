@@ -28,7 +28,10 @@ from mt_bench.schema.encoder import Encoder
 from mt_bench.schema.native import NativeEncoder
 from mt_bench.version import __version__
 
-DISTIL = "Teach it to a network that can be exported: mt-bench fit ... --method mt-distilled --set mt-distilled.teacher=MODEL.mtb"
+DISTIL = (
+    "Teach it to a network that can be exported: "
+    "mt-bench fit ... --method mt-distilled --set mt-distilled.teacher=MODEL.mtb"
+)
 
 
 def as_onnx(fitted: FittedModel) -> bytes:

@@ -151,8 +151,9 @@ class Gatherer:
         found = [
             (name, *stability(*pair, sizes)) for name, pair in zip(("(prediction)", "(target)"), pairs, strict=True)
         ]
-        for column, *pair in zip(schema.columns, schema.to_rows(trained_on.X).T, schema.to_rows(held.X).T, strict=True):
-            found.append((str(column.name), *stability(*pair, sizes, is_category=column.kind == "category")))
+        earlier, later = schema.to_rows(trained_on.X).T, schema.to_rows(held.X).T
+        for column, before, after in zip(schema.columns, earlier, later, strict=True):
+            found.append((str(column.name), *stability(before, after, sizes, is_category=column.kind == "category")))
         return pd.DataFrame(found, columns=["column", "PSI", "by chance"])
 
 

@@ -31,7 +31,7 @@ class Copy:
 
 
 class Reader:
-    """One library's model, in its own form. A subclass says what it can, and answers for the raw forms and for files."""
+    """One library's model, in its own form. A subclass says what it can, and answers for a raw model."""
 
     classes: ClassVar[tuple[str, ...]] = ()  # as module.Class, without inner modules. A subclass may predict otherwise
     names: list[str] | None = None  # of its inputs
@@ -66,8 +66,8 @@ class Reader:
             return [require_column(name, list(table.columns)) for name in self.names]
         if table.shape[1] != self.n_inputs:
             raise InputError(
-                f"The model takes {self.n_inputs} unnamed columns, but the table has {table.shape[1]}. Give just those, "
-                "in the order of training; --target leaves one out."
+                f"The model takes {self.n_inputs} unnamed columns, but the table has {table.shape[1]}. Give just "
+                "those, in the order of training; --target leaves one out."
             )
         return list(table.columns)
 

@@ -123,7 +123,9 @@ class CatBoost(Reader):
         self.text_columns = [names[at] for at in model.get_cat_feature_indices()]
 
     def signs(self) -> dict[int, int]:
-        return dict(sorted((int(at), int(sign)) for at, sign in self._parameters.get("monotone_constraints", {}).items()))
+        return dict(
+            sorted((int(at), int(sign)) for at, sign in self._parameters.get("monotone_constraints", {}).items())
+        )
 
     def copy(self, inputs: pd.DataFrame) -> Copy | None:
         with tempfile.TemporaryDirectory() as folder:
@@ -143,13 +145,10 @@ class CatBoost(Reader):
         if any(values.size != 2 ** len(splits) for splits, values in terms) or not terms:
             return None
         size = self.n_inputs + len(flags)
-        parts = [
-            (
-                1.0,
-                of_tables(size, *(np.array([own]) for own in zip(*splits, strict=True)), values, baseline=np.zeros(1)),
-            )
-            for splits, values in terms
-        ]
+        parts = []
+        for splits, values in terms:
+            features, thresholds, gaps_go_left = (np.array([own]) for own in zip(*splits, strict=True))
+            parts.append((1.0, of_tables(size, features, thresholds, gaps_go_left, values, baseline=np.zeros(1))))
         borders = (trees := together(parts, size)).thresholds.astype(np.float32).astype(float)
         mixed = [
             own

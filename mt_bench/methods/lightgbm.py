@@ -93,7 +93,7 @@ class LightGBM(Boosted):
             start, judging = newton.start, {"feval": lambda raw, _: ("loss", newton.held_loss(raw), False)}
         if lesson.signs.any():
             fixed["monotone_constraints"] = lesson.signs.tolist()
-        # "advanced" is not monotone on tables with gaps. "basic" is the safest, and about 1% worse.
+        # With gaps, "advanced" often breaks a constraint, and "intermediate" now and then. "basic" is about 1% worse.
         for way in ("intermediate", "basic"):
             given = {**options, **fixed, "monotone_constraints_method": way}
             booster = lightgbm.train(given, train, self.max_trees, [held], callbacks=[watch_time], **judging)

@@ -1,4 +1,4 @@
-"""A model as a plain weighted sum, and all the trees of such a sum as one `Trees`. Proofs and export start from these."""
+"""For proofs and export: a model as a plain weighted sum, and all the trees of such a sum as one `Trees`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,7 +24,7 @@ def terms_of(model: Any, weight: float = 1.0) -> Iterator[tuple[float, Any]]:
 def of_tables(
     n_inputs: int, features: Array, thresholds: Array, gaps_go_left: Array, values: Array, **more: Any
 ) -> Trees:
-    """Symmetric trees. The splits are (trees, levels), and bit n of a leaf's number says that it goes right at level n."""
+    """Symmetric trees. The splits are (trees, levels), and bit n of a leaf's number is 1 for right at level n."""
     n_trees, depth = features.shape
     size, levels = 2 ** (depth + 1) - 1, np.repeat(np.arange(depth), 2 ** np.arange(depth))
     roots = np.arange(n_trees) * size

@@ -14,7 +14,7 @@ FARTHEST = 1e38  # a proof is about the numbers that float32 holds
 
 @dataclass(frozen=True)
 class Cells:
-    """`values` has one for each cell: first the *line* of stretches (`lows`, `highs`], then categories, codes and gaps."""
+    """`values` has one for each cell: the stretches (`lows`, `highs`] in order, then categories, codes and gaps."""
 
     values: Array
     lows: Array
@@ -84,7 +84,7 @@ def cells_of(column: Column, ends: Array, codes: Array, is_mark: Callable[[Array
     values = np.where(column.is_off_scale(highs), np.nextafter(highs, -np.inf), highs)
     for digits in range(15, -1, -1):  # the roundest number in a cell stands for it
         with np.errstate(over="ignore", invalid="ignore"):
-            rounded = middles.round(digits)
+            rounded = middles.round(digits) + 0.0  # no negative zero
         values = np.where(
             (rounded > lows) & (rounded <= highs) & ~is_mark(rounded) & ~column.is_off_scale(rounded), rounded, values
         )

@@ -18,7 +18,7 @@ Box = dict[int, int]  # a column -> the cells that a row may have there, as the 
 
 @dataclass(frozen=True)
 class Fork:
-    """A split that parts the two cells. The rows in `reach` come to it, and `steps` says by how much each then rises."""
+    """A split that parts the two cells. The rows in `reach` come to it, and `steps` has their rises."""
 
     reach: Box
     steps: list[tuple[Box, float]]
@@ -76,7 +76,7 @@ class Forest:
         return self._node_masks[node]
 
     def parting(self, column: int, pairs: Array) -> Iterator[tuple[int, int, Array, Array]]:
-        """For each (lower, higher) pair of cells, the splits that part it, and those of them under which it might fall."""
+        """For each (lower, higher) pair of cells, the splits that part it, and those that might make it fall."""
         nodes = np.flatnonzero(self._column_of == column)
         features = self.trees.features[nodes]
         for lower, higher in pairs.tolist():
@@ -88,7 +88,7 @@ class Forest:
             yield lower, higher, own, own[self._most[before] > self._least[after]]
 
     def fork(self, node: int, lower: int, higher: int, *, only_falls: bool = False) -> Fork | None:
-        """None if the two cells cannot both come to the node. With `only_falls`, the steps are the first fall, if any."""
+        """None if the two cells cannot both come to the node. With `only_falls`, it stops at the first fall."""
         column, reach, child = self._columns[node], Box(), node
         while (parent := self._parents[child]) >= 0:
             mask, at = self._left(parent), self._columns[parent]
@@ -97,7 +97,7 @@ class Forest:
         both = 1 << lower | 1 << higher
         if reach.pop(column, both) & both != both or not all(reach.values()):
             return None
-        steps, waiting = [], [(node, node, reach)]
+        steps, waiting = list[tuple[Box, float]](), [(node, node, reach)]
         while waiting and not (only_falls and steps):
             before, after, box = waiting.pop()
             if only_falls and self._highs[before] <= self._lows[after]:

@@ -1,7 +1,8 @@
 """Proving a shape of a lattice from its parameters.
 
-Between the points at which a calibrator bends or crosses a vertex, a lattice is linear in each feature. Along its other axes
-it is a mean of vertices. So a shape holds everywhere if it holds on the grid of those points, at each of those vertices.
+Between the points at which a calibrator bends or crosses a vertex, a lattice is linear in each feature. Along its
+other axes it is a mean of vertices. So a shape holds everywhere if it holds on the grid of those points, at each of
+those vertices.
 """
 
 from collections.abc import Callable, Iterator
@@ -38,7 +39,7 @@ def prove_lattice(lattice: CalibratedLattice, claim: Claim) -> Outcome:
     for demand in demands:
         if not (
             sum(demand(own).min(axis=-1) for own in (*members, _tails(lattice, positions, axes))) >= -tolerance
-        ).all():  # type: ignore[union-attr]
+        ).all():
             return Outcome(False, "its parameters allow a violation")
     return Outcome(True, "by its parameters") if demands else Outcome(False, "there is no proof for this kind")
 

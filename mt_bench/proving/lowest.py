@@ -43,16 +43,16 @@ def lowest_sum(forest: Forest, forks: Sequence[Fork], seconds: float) -> Lowest:
     rules: list[tuple[Sequence[int], Sequence[int], float, float]] = [(own, [], 1, 1) for own in numbers.values()]
     first = 0
     for fork in forks:
-        own, first = range(first, first + len(fork.steps)), first + len(fork.steps)
+        places, first = range(first, first + len(fork.steps)), first + len(fork.steps)
         reached = [number for column, mask in fork.reach.items() for number in within(column, mask)]
-        rules += [(own, reached, 1 - len(fork.reach), np.inf), (own, [], 0, 1)]
+        rules += [(places, reached, 1 - len(fork.reach), np.inf), (places, [], 0, 1)]
         for column, mask in {pair for box, _ in fork.steps for pair in box.items()}:
-            inside = [at for at in own if column in steps[at][0] and not steps[at][0][column] & ~mask]
+            inside = [at for at in places if column in steps[at][0] and not steps[at][0][column] & ~mask]
             rules.append((inside, within(column, mask), -np.inf, 0))
     entries = [
         (at, number, sign)
-        for at, rule in enumerate(rules)
-        for sign, side in zip((1, -1), rule, strict=False)
+        for at, (added, subtracted, _, _) in enumerate(rules)
+        for sign, side in ((1, added), (-1, subtracted))
         for number in side
     ]
     rows, columns, signs = np.array(entries).T

@@ -1,6 +1,7 @@
 """Proving a direction or an order of a sum of trees: tree by tree, and where a tree fails, exactly.
 
-The sum obeys the constraint if it does so between each two neighbouring cells, and only the splits that part those two matter.
+The sum obeys the constraint if it does so between each two neighbouring cells, and only the splits that part
+those two matter.
 """
 
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ def prove_trees(terms: Sequence[tuple[float, Trees | SymmetricTrees]], encoder: 
             claim.prepared[key] = Forest(
                 trees, claim, encoder.sources, lambda rows: claim.encoded(encoder, rows), encoder.states
             )
-        return claim.prepared[key]  # type: ignore[no-any-return]
+        return claim.prepared[key]
 
     edges = [own.binning.tables[~own.binning.are_codes] for _, own in terms if isinstance(own, SymmetricTrees)]
     if not all((own[:, 1:] >= own[:, :-1]).all() for own in edges):
@@ -74,7 +75,7 @@ def prove_forest(forest: Forest, claim: Claim) -> Outcome:
 
 
 def _falling_pairs(forest: Forest, claim: Claim) -> list[tuple[int, int, Array]] | None:
-    """The pairs of cells between which some tree falls, each with all the splits that part it. None if time runs out."""
+    """The pairs of cells between which some tree falls, each with the splits that part it. None if out of time."""
     if claim.sign:
         cells, (low, high) = forest.cells[claim.position], claim.domain
         line = np.flatnonzero((cells.highs >= low) & (cells.lows < high))

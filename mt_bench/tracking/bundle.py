@@ -10,8 +10,6 @@ from pathlib import Path
 
 import yaml
 
-import mt_bench
-
 LOADER, CODE = "mt_bench_loader", "code"
 _NEEDED = ("beautifulsoup4", "cloudpickle", "mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 _LEFT_OUT = (
@@ -27,7 +25,7 @@ _LEFT_OUT = (
     "foreign",
     "proving",
 )
-_LOADER_SOURCE = '''"""Loads the model with the installed mt-bench or, if there is none, with the copy beside this file."""
+_LOADER_SOURCE = '''"""Loads the model with the installed mt-bench, or else with the copy beside this file."""
 
 import importlib.util
 import sys
@@ -46,7 +44,7 @@ def _load_pyfunc(path):
 @functools.cache
 def _code_archive() -> bytes:
     """One file, as copying hundreds for each model would take longer than many a fit."""
-    root = Path(mt_bench.__file__).parent
+    root = Path(__file__).parents[1]
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted(root.rglob("*.py")):
             if path.relative_to(root).parts[0] not in _LEFT_OUT:

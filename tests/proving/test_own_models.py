@@ -93,4 +93,6 @@ def test_a_damaged_model_is_not_proved(method, damage, table):
 
 
 def test_a_network_that_was_only_encouraged_is_not_proved(table):
-    assert "proved" not in mt_bench.audit(fitted("sbr", DIRECTIONS, table, epochs=20), table[0][:20]).verdict.tolist()
+    assert (
+        "proved" not in mt_bench.audit(fitted("sbr", DIRECTIONS, table, max_epochs=20), table[0][:20]).verdict.tolist()
+    )
