@@ -21,7 +21,7 @@ from mt_bench.methods.common.registry import find_method
 _TIMED_TASKS = ("auto-mpg", "heart", "concrete", "heloc", "simucredit", "california", "diamonds")
 
 
-def _ready(name: str, problem: str, constraints: Any) -> Any:
+def ready(name: str, problem: str, constraints: Any) -> Any:
     method = find_method(name)
     if method.warm_up:
         method.warm_up({})
@@ -32,22 +32,24 @@ def fit() -> list[Case]:
     spent = dict.fromkeys(("blend", "lightgbm", "lightgbm-tuned"), 0.0)
     for task, split in map(catalogue.load, _TIMED_TASKS):
         for name in spent:
-            model = _ready(name, task.problem, task.constraints)
+            model = ready(name, task.problem, task.constraints)
             spent[name] += seconds(functools.partial(model.fit, split.X_train, split.y_train, **task.fit_options))
     ours, note = spent.pop("blend"), f"summed over the first fold of {', '.join(_TIMED_TASKS)}"
     return [Case(f"fitting blend, against {name}", ours, name, theirs, note) for name, theirs in spent.items()]
 
 
-def predict() -> list[Case]:
+def smooth_table(n_rows: int) -> tuple[pd.DataFrame, pd.Series]:
+    """Its target rises in each of 20 features."""
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(60_000, 20))).add_prefix("x")
-    y = (
-        np.tanh(X.to_numpy() @ rng.random((20, 4)) / 2).sum(axis=1)
-        + X.clip(0).mean(axis=1)
-        + rng.normal(0, 0.3, len(X))
-    )
+    X = pd.DataFrame(rng.normal(size=(n_rows, 20))).add_prefix("x")
+    waves = np.tanh(X.to_numpy() @ rng.random((20, 4)) / 2).sum(axis=1)
+    return X, waves + X.clip(0).mean(axis=1) + rng.normal(0, 0.3, len(X))
+
+
+def predict() -> list[Case]:
+    X, y = smooth_table(60_000)
     known, fresh, constraints = slice(10_000), slice(10_000, None), [Increasing(name) for name in X]
-    models = {name: _ready(name, "regression", constraints) for name in ("lightgbm", "blend", "mt-distilled")}
+    models = {name: ready(name, "regression", constraints) for name in ("lightgbm", "blend", "mt-distilled")}
     errors = {
         name: np.mean((m.fit(X[known], y[known]).predict(X[fresh]) - y[fresh]) ** 2) for name, m in models.items()
     }
@@ -69,7 +71,7 @@ def _fit_on(n_rows: int) -> tuple[float, float, float]:
     """The seconds, the test error and the peak GB of this process."""
     table = make_table(n_rows + 50_000)
     X, y = table.drop(columns="y"), table["y"]
-    model = _ready("blend", "regression", [Increasing("x0"), Decreasing("x1")]).set_params(time_budget=None)
+    model = ready("blend", "regression", [Increasing("x0"), Decreasing("x1")]).set_params(time_budget=None)
     started = time.perf_counter()
     model.fit(X[:n_rows], y[:n_rows])
     spent, error = time.perf_counter() - started, float(np.mean((model.predict(X[n_rows:]) - y[n_rows:]) ** 2))

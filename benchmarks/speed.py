@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks import blend, harness, peers, start_up, training
+from benchmarks import blend, harness, peers, proofs, shipping, start_up, training
 from mt_bench.reporting.document import write_csv
 
 GROUPS = {
@@ -17,6 +17,9 @@ GROUPS = {
     "blend-fit": blend.fit,
     "blend-predict": blend.predict,
     "blend-growth": blend.growth,
+    "onnx": shipping.onnx,
+    "pyfunc": shipping.pyfunc,
+    "proofs": proofs.heloc,
     "crime": peers.crime,
     "adult": peers.adult,
     "umnn": harness.umnn,

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import mlflow
@@ -18,13 +18,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import requests
+from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 
-from mt_bench import load_model
+from mt_bench import load_model, save_model
 from mt_bench.bench.methods import build_estimator
+from mt_bench.constraints import Increasing
 from mt_bench.datasets import table_task
 from mt_bench.datasets.task_file import load_task_file
 from mt_bench.errors import InputError
+from mt_bench.methods.common.registry import find_method
+from mt_bench.tables.plain import plain_rows
+from mt_bench.tracking.serving import ServedModel
 
 N = 60
 FLAGS = "--target y --method linear --missing -9 --missing unknown --categorical plan --model m.mtb"
@@ -116,32 +121,87 @@ def test_every_route_gives_the_same_answer(cli, seed):
     assert pyfunc.predict(typed).tolist() == model.predict(typed).tolist()
 
 
-@pytest.mark.slow
-def test_a_real_server_gives_the_same_answer(cli):
-    uri, written, expected = fitted(cli, 0)
+@contextmanager
+def served(python, folder):
+    """A function that posts to the model, as served by that environment's MLflow."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = f"-m mlflow models serve --env-manager local -m {uri} --host 127.0.0.1 --port {port}"
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    server = subprocess.Popen(
-        [sys.executable, *command.split()], env=os.environ | {"PATH": path}, start_new_session=True
-    )
+    command = f"-m mlflow models serve --env-manager local -m {folder} --host 127.0.0.1 --port {port}"
+    alone = os.environ | {"PATH": os.pathsep.join([str(python.parent), os.defpath]), "PYTHONPATH": ""}
+    server = subprocess.Popen([python, *command.split()], env=alone, start_new_session=True)
     try:
         with requests.Session() as session:
-            session.trust_env = False  # no proxy
+            session.trust_env, url = False, f"http://127.0.0.1:{port}"  # no proxy
             for _ in range(360):
                 with suppress(requests.ConnectionError):
-                    if server.poll() is not None or session.get(f"http://127.0.0.1:{port}/ping", timeout=120).ok:
+                    if server.poll() is not None or session.get(f"{url}/ping", timeout=120).ok:
                         break
                 time.sleep(0.5)
-            for body in requests_for(written):
-                headers = {"Content-Type": "application/json"}
-                answer = session.post(f"http://127.0.0.1:{port}/invocations", body, headers=headers, timeout=120)
-                np.testing.assert_allclose(probabilities(answer.text), expected, atol=1e-6)
+            yield lambda body, kind: session.post(
+                f"{url}/invocations", body.encode(), headers={"Content-Type": kind}, timeout=120
+            )
     finally:
         with suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+LOAD_EACH = """
+import importlib.util, pathlib, sys, mlflow.pyfunc, numpy, pandas
+assert not any(map(importlib.util.find_spec, ("mt_bench", "tensorflow", "optuna", "cvxpy", "osqp", "lightgbm")))
+mlflow.pyfunc.load_model("served")
+import mt_bench
+for path in pathlib.Path().glob("*.each"):
+    numpy.save(path.stem, mt_bench.load_model(path).predict(pandas.read_csv("numbers.csv")))
+"""
+
+
+@pytest.mark.slow
+def test_a_model_serves_from_an_environment_of_its_own_requirements(cli, new_environment):
+    uri, written, expected = fitted(cli, 0)
+    folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path="served"))
+    python = new_environment("-r", folder / "requirements.txt")
+    with served(python, folder) as post:
+        for body in requests_for(written):
+            np.testing.assert_allclose(probabilities(post(body, "application/json").text), expected, atol=1e-6)
+        classes = post(written.to_csv(index=False), "text/csv").json()["predictions"]
+        assert classes == np.where(expected > 0.5, "good", "bad").tolist()
+        refused = post(written[:1].assign(trades="many").to_csv(index=False), "text/csv")
+        assert refused.status_code == 400 and "'many'" in refused.text
+
+    # Those requirements are the same for every built-in method.
+    X = pd.DataFrame(np.random.default_rng(0).random((N, 2)), columns=["a", "b"])
+    X.to_csv("numbers.csv", index=False)
+    names = ["blend", "mt-distilled", "mt", "mt-adaptive", "mt-guaranteed", "sbr", "lattice", "umnn", "trees"]
+    names += ["lightgbm", "lightgbm-tuned", "xgboost", "catboost"]
+    models = {name: find_method(name).build("regression", [Increasing("a")], {}, 0) for name in names}
+    for name, model in models.items():
+        save_model(model.fit(X, X.a + X.b**2), f"{name}.each")
+    subprocess.run([python, "-I", "-c", LOAD_EACH], check=True)
+    for name, model in models.items():
+        np.testing.assert_allclose(np.load(f"{name}.npy"), model.predict(X), atol=1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("cell", ["many", "3 or 4", "12..5", [3], {"n": 3}])
+def test_a_served_cell_that_cannot_be_read_is_an_error(cli, cell):
+    _, written, _ = fitted(cli, 1)
+    row = written[:1].astype(object).assign(trades=[cell])
+    with pytest.raises(MlflowException, match="trades") as refusal:
+        ServedModel(load_model("m.mtb")).predict(row)
+    assert refusal.value.get_http_status_code() == 400
+
+
+def test_the_short_way_for_a_few_plain_rows_reads_them_as_the_long_way_does(cli):
+    _, written, _ = fitted(cli, 0)
+    model, meant = load_model("m.mtb"), awkward_tables(0)[2]
+    plain = meant.assign(opened=meant["opened"].dt.strftime("%Y-%m-%d"))
+    n_short = 0
+    for table in (plain, plain.assign(trades=-9), written, pd.read_csv("new.csv")):
+        for row in (table.iloc[[at]] for at in range(15)):
+            if (short := plain_rows(row, model.schema_, model.origin_)) is not None:
+                np.testing.assert_array_equal(short, model.schema_.to_rows(model.origin_.read(row, model.schema_)))
+                n_short += 1
+    assert n_short >= 15
 
 
 def test_a_model_stored_without_the_newer_fields_reads_rows_alike(cli):
