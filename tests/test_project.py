@@ -39,7 +39,9 @@ def test_every_mlproject_parameter_reaches_a_flag(name, root, capsys):
 def test_the_docs_and_the_list_command_show_the_codes_support_table(root, capsys):
     assert markdown_table(support_table()) in (root / "docs" / "constraints.md").read_text()
     assert main(["list"]) == 0
-    assert re.search(r"(?m)^ *umnn +Increasing, Decreasing, Ordered, Concave, Convex *$", capsys.readouterr().out)
+    assert re.search(
+        r"(?m)^ *umnn +Increasing, Decreasing, Ordered, Concave, Convex, Bounded *$", capsys.readouterr().out
+    )
 
 
 def test_links_between_pages_lead_somewhere(root):

@@ -37,6 +37,8 @@ class Subject:
     def __init__(self, model: Any, X: Any, constraints: Any = None, reference: Any = None, special: Any = None) -> None:
         self.model = model = as_predictor(model)
         self.table, self._wants_table = as_table(X), isinstance(X, pd.DataFrame)
+        if self.reader:
+            self.reader.meet(self.table)
         if (
             constraints is None
             and not hasattr(model, "constraints_")

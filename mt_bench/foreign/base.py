@@ -50,6 +50,9 @@ class Reader:
     def declares(self) -> bool:
         return any(self.signs().values()) or bool(self.constraints)
 
+    def meet(self, table: pd.DataFrame) -> None:
+        """Learn from the user's whole table what the model has not kept."""
+
     def categories(self, inputs: pd.DataFrame) -> dict[int, Sequence[Any]]:
         return {}
 
@@ -90,7 +93,8 @@ class Predictor:
         self.special_ = getattr(reader, "special", {})
 
     def _answers(self, X: Any) -> Array:
-        return self.reader.answers((table := as_table(X))[self.reader.columns(table)])
+        self.reader.meet(table := as_table(X))
+        return self.reader.answers(table[self.reader.columns(table)])
 
     def predict(self, X: Any) -> Array:
         return self._answers(X)

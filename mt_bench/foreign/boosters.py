@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.errors import InputError
 from mt_bench.foreign.base import Copy, Reader
 from mt_bench.methods.common.boosters import lightgbm_trees, xgboost_trees
 from mt_bench.models.sums import of_tables, together
@@ -71,6 +72,19 @@ class LightGBM(Reader):
         return np.asarray(self._booster.predict(self.coded(inputs)))
 
 
+def _category_names(stored: list[bytes], cells: pd.Series) -> list[str]:
+    """XGBoost 3.2 cuts their bytes by their lengths in letters, so that Köln and Rio come back as Köl and nRi."""
+    if (joined := b"".join(stored)).isascii():
+        return [name.decode() for name in stored]
+    names = list(map(str, cells.astype("category").cat.categories))
+    if len(names) != len(stored) or not "".join(names).encode().startswith(joined):
+        raise InputError(
+            f"XGBoost has not kept the names of the categories of {cells.name!r} whole, as some are not ASCII. Give a "
+            f"table that has just those {len(stored)}. If they were not sorted, pass the training DataFrame in Python."
+        )
+    return names
+
+
 class XGBoost(Reader):
     classes = tuple(
         f"xgboost.{name}" for name in ("Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier")
@@ -88,12 +102,21 @@ class XGBoost(Reader):
             if "c" not in (self._booster.feature_types or ())
             else self._booster.get_categories(export_to_arrow=True).to_arrow()
         )
-        self._categories = {at: own.to_pylist() for at, (_, own) in enumerate(stored or ()) if own is not None}
+        self._categories = {
+            at: (own.view("binary") if own.type == "string" else own).to_pylist()
+            for at, (_, own) in enumerate(stored or ())
+            if own is not None
+        }
         self.text_columns = [self.names[at] for at in self._categories if self.names]
 
     def signs(self) -> dict[int, int]:
         """Its files leave them out."""
         return _numbered(found[1]) if (found := re.search(r'"monotone_constraints": ?"(.*?)"', self._config)) else {}
+
+    def meet(self, table: pd.DataFrame) -> None:
+        for at, stored in self._categories.items():
+            if stored and isinstance(stored[0], bytes):
+                self._categories[at] = _category_names(stored, table[self.columns(table)[at]])
 
     def categories(self, inputs: pd.DataFrame) -> dict[int, Sequence[Any]]:
         return dict(self._categories)

@@ -35,16 +35,20 @@ def _plain(cell: Any, column: Column, marks: Marks) -> float | None:
         return NO_CATEGORY if column.kind == "category" else math.nan
     if column.kind in ("category", "ordinal"):
         is_known = type(cell) is str and cell in column.categories and is_no_mark(cell, marks)
-        is_known |= is_number and abs(cell) < 2**53 and cell in column.categories and not marks.words
+        is_known |= is_number and abs(cell) < 2**53 and cell in column.categories and not _is_mark(cell, marks)
         return column.categories.index(cell) if is_known else None
     if column.kind == "date":
-        value = None if marks.words else _days(cell)
+        value = None if marks.moments else _days(cell)
     else:
-        # float32 holds a mark such as -99.9 only nearly.
-        value = cell if is_number and not any(abs(cell - mark) <= 1e-6 * abs(mark) for mark in marks.numbers) else None
+        value = cell if is_number and not _is_mark(cell, marks) else None
     width = column.high - column.low
     is_near = value is not None and column.low - width <= value <= column.high + width
     return value if is_near or (column.special and value in column.special.codes) else None
+
+
+def _is_mark(number: float, marks: Marks) -> bool:
+    """float32 holds a mark such as -99.9 only nearly."""
+    return any(abs(number - mark) <= 1e-6 * abs(mark) for mark in marks.numbers)
 
 
 def _days(cell: Any) -> int | None:

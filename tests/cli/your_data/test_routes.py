@@ -169,17 +169,25 @@ def test_a_model_serves_from_an_environment_of_its_own_requirements(cli, new_env
         refused = post(written[:1].assign(trades="many").to_csv(index=False), "text/csv")
         assert refused.status_code == 400 and "'many'" in refused.text
 
-    # Those requirements are the same for every built-in method.
+    # Those requirements are the same for every built-in method that holds no pickle.
     X = pd.DataFrame(np.random.default_rng(0).random((N, 2)), columns=["a", "b"])
     X.to_csv("numbers.csv", index=False)
     names = ["blend", "mt-distilled", "mt", "mt-adaptive", "mt-guaranteed", "sbr", "lattice", "umnn", "trees"]
-    names += ["lightgbm", "lightgbm-tuned", "xgboost", "catboost"]
+    names += ["lightgbm", "lightgbm-tuned", "xgboost"]
     models = {name: find_method(name).build("regression", [Increasing("a")], {}, 0) for name in names}
     for name, model in models.items():
         save_model(model.fit(X, X.a + X.b**2), f"{name}.each")
     subprocess.run([python, "-I", "-c", LOAD_EACH], check=True)
     for name, model in models.items():
         np.testing.assert_allclose(np.load(f"{name}.npy"), model.predict(X), atol=1e-6, err_msg=name)
+
+
+def test_a_model_that_holds_a_pickle_requires_its_library(cli):
+    awkward_tables(0)[0].to_csv("t.csv", index=False)
+    uri = cli("fit t.csv --target y --method catboost --set catboost.max_trees=2").out.split()[-1]
+    assert (
+        "catboost==" in (Path(mlflow.artifacts.download_artifacts(uri, dst_path="m")) / "requirements.txt").read_text()
+    )
 
 
 @pytest.mark.parametrize("cell", ["many", "3 or 4", "12..5", [3], {"n": 3}])

@@ -53,6 +53,12 @@ def test_a_booster_s_file_is_proved_and_refuted(cli, table, name):
     np.testing.assert_allclose(pair["model_output"], answers, rtol=1e-6)
 
 
+def test_categories_that_xgboost_cut_short_are_not_guessed(cli, table):
+    saved("xgboost.json", *table)
+    table[0].query("town != 'Rio'").to_csv("t.csv", index=False)
+    assert "not ASCII" in cli("audit xgboost.json t.csv --increasing up", 2).err
+
+
 @pytest.mark.parametrize("name", ["lightgbm.txt", "xgboost.json", "catboost.cbm"])
 def test_a_file_that_is_cut_short_is_refused(cli, table, name):
     saved(name, *table)
