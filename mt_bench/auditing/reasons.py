@@ -49,14 +49,19 @@ def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.D
     is_unordered = model.objective_.n_outputs > 2
     classes = model.predict_rows(rows).argmax(axis=1) if is_unordered else np.ones(len(rows), int)
     base = _scores(model, np.repeat(model.predict_rows(typical[None]), len(rows), axis=0), classes)
-    step = max(_CELLS_AT_ONCE // len(typical) ** 2, 1)
-    for start, order in itertools.product(range(0, len(rows), step), orders):
-        part, places = slice(start, start + step), np.argsort(order)
-        # A swap that changes nothing needs no prediction.
-        which, swaps = np.nonzero((rows[part] != typical)[:, order])
-        if len(which):
-            mixed = np.where(places <= swaps[:, None], rows[part][which], typical)
-            scores = _scores(model, model.predict_rows(mixed), classes[part][which])
+    swapped = _swapped_sets(orders)
+    step = max(_CELLS_AT_ONCE // max(len(typical) ** 2, swapped.max() + 1), 1)
+    for start in range(0, len(rows), step):
+        part = slice(start, start + step)
+        known = np.full((len(rows[part]), swapped.max() + 1), np.nan)
+        for order, sets in zip(orders, swapped, strict=True):
+            # A swap that changes nothing needs no prediction, nor does one that another order has led to.
+            which, swaps = np.nonzero((rows[part] != typical)[:, order])
+            if (new := np.isnan(known[which, sets[swaps]])).any():
+                mixed = np.where(np.argsort(order) <= swaps[new, None], rows[part][which[new]], typical)
+                answers = model.predict_rows(mixed)
+                known[which[new], sets[swaps[new]]] = _scores(model, answers, classes[part][which[new]])
+            scores = known[which, sets[swaps]]
             before = np.where(np.diff(which, prepend=-1) > 0, base[part][which], np.roll(scores, 1))
             found[start + which, order[swaps]] += (scores - before) / len(orders)
     return pd.DataFrame(found, X.index if isinstance(X, pd.DataFrame) else None, model.schema_.names), base
@@ -100,6 +105,12 @@ def _orders(n_features: int, count: int) -> Array:
         return np.array(list(itertools.permutations(range(n_features))))
     drawn = np.random.default_rng(0).permuted(np.tile(np.arange(n_features), (count // 2, 1)), axis=1)
     return np.concatenate([drawn, drawn[:, ::-1]])
+
+
+def _swapped_sets(orders: Array) -> Array:
+    """For each order and step, a number for the set of features that have been swapped by then."""
+    bits = np.cumsum(2 ** orders.astype(object), axis=1)
+    return np.unique(bits.ravel(), return_inverse=True)[1].reshape(orders.shape)
 
 
 def _scores(model: Any, answers: Array, classes: Array) -> Array:
