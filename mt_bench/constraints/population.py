@@ -63,7 +63,7 @@ class DIDI(PopulationConstraint):
 
     def measure(self, totals: Totals, outputs: Array, labels: Array) -> tuple[str, float, float]:
         index, reference = totals.value(outputs), self._index_of_labels(totals.groups, labels, totals.weights)
-        ratio = index / reference if reference > 0 else (0.0 if index == 0 else math.inf)
+        ratio = round(index / reference, 12) if reference > 0 else (0.0 if index == 0 else math.inf)
         return self.measure_name, ratio, max(0.0, ratio - self.ratio)
 
     def _index_of_labels(self, values: Array, labels: Array, weights: Array | None) -> float:

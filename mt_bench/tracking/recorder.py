@@ -19,7 +19,7 @@ DETAILS = "details.json"
 ROWS = "test-rows.parquet"
 MODEL_TAG = "mt_bench.model_uri"
 _FLUSH_SECONDS = 5.0  # one call costs as much as eighty metrics, so steps wait for company
-_THINNING = 1.1  # from the twentieth on, a chart needs only every epoch that is this factor further; DETAILS has all
+_THINNING = 1.2  # from the tenth on, a chart needs only every epoch that is this factor further; DETAILS has all
 
 
 class RunRecorder:

@@ -138,13 +138,13 @@ BROKEN = [
 def test_no_extreme_cell_turns_a_failing_audit_into_a_pass(case, classify):
     (constraint, function), rng, rows = BROKEN[case], np.random.default_rng([case, classify]), table(case)
     model = Classifier(function) if classify else function
-    clean = audit(model, rows, [constraint]).iloc[0]
+    clean = audit(model, rows, [constraint], decide=False).iloc[0]
     assert clean.pct_violation > 0
     for column in ("z", *(feature for feature in constraint.features if feature != "size")):
         for value in rng.choice(EXTREMES, 2, replace=False):
             spoilt = with_cell(rows, column, value, rng.integers(len(rows)))
             for X, reference in ((spoilt, None), (rows, spoilt)):
-                found = audit(model, X, [constraint], reference=reference).iloc[0]
+                found = audit(model, X, [constraint], reference=reference, decide=False).iloc[0]
                 assert found.avg_violation > 0.8 * clean.avg_violation, (column, value)
                 assert found.pct_violation > 0.8 * clean.pct_violation, (column, value)
 
@@ -174,7 +174,9 @@ def test_a_far_off_date_does_not_hide_a_fall():
     assert audit(model, rows, [Increasing("day")]).pct_violation[0] > 0.02
 
 
-@pytest.mark.parametrize("value", EXTREMES[:5])
+@pytest.mark.parametrize(
+    "value", [EXTREMES[0], *(pytest.param(value, marks=pytest.mark.thorough) for value in EXTREMES[1:5])]
+)
 def test_an_extreme_cell_does_not_fail_a_function_that_obeys(value):
     def linear(t):
         return 2 * t.a + t.b + t.z
@@ -183,7 +185,8 @@ def test_an_extreme_cell_does_not_fail_a_function_that_obeys(value):
     shapes += [Edgeworth("a", "b", scale="logit"), MonotonicDominance("a", "b")]
     for model in (linear, Classifier(linear), lambda t: linear(t).astype("float32").astype(float)):
         for column in "az":
-            assert not audit(model, with_cell(table(size=60), column, value), shapes).pct_violation.any()
+            found = audit(model, with_cell(table(size=60), column, value), shapes)
+            assert not found.pct_violation.any() and set(found.verdict) == {"not refuted"}
 
 
 @pytest.mark.parametrize(

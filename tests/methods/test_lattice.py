@@ -76,7 +76,8 @@ def far_audit(model, constraints):
     rows = pd.concat([near, far, near.assign(a=far.a), near.assign(b=far.b)], ignore_index=True)
     own = [c.resolve(model.schema_) for c in constraints]
     wide = [c for c in constraints if not isinstance(c, RangeDominance | Trapezoid)]
-    return pd.concat([audit(model, rows, own), audit(model, rows, wide, reference=rows)]).max_violation
+    found = [audit(model, rows, own, decide=False), audit(model, rows, wide, reference=rows, decide=False)]
+    return pd.concat(found).max_violation
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ class Hostile(RegressorMixin, BaseEstimator):
 def assert_monotone_everywhere(model, rng):
     for rows in (table_of(rng, 15), table_of(rng, 15, reach=50)):
         rows.loc[::4, "a"], rows.loc[1, "kind"] = np.nan, "unseen"
-        assert audit(model, rows).max_violation.max() == audit(model, rows, WIDE).max_violation.max() == 0
+        assert not any(audit(model, rows, shapes, decide=False).max_violation.any() for shapes in (None, WIDE))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -58,7 +58,7 @@ def test_constraints_reach_each_rival_and_a_guarantee_is_exact(name, problem):
     X, y = awkward()
     labels = y if problem == "regression" else y > y.median()
     told, free = (build(name, problem, shapes).fit(X, labels, special={"score": [-7, -8]}) for shapes in (SHAPES, ()))
-    ours, theirs = (audit(model, X[:100], SHAPES).avg_violation for model in (told, free))
+    ours, theirs = (audit(model, X[:100], SHAPES, decide=False).avg_violation for model in (told, free))
     assert (theirs > 0).all()
     assert (ours <= theirs * (0 if told.support_of(SHAPES[0]) == "guaranteed" else 0.2)).all()
 
@@ -75,7 +75,7 @@ def test_three_classes_and_weights(name):
 def test_pygam_bends_one_way():
     X = pd.DataFrame({"x": np.linspace(0, 1, 300)})
     told, free = (build("pygam", "regression", shapes).fit(X, np.sin(7 * X.x)) for shapes in ([Concave("x")], ()))
-    assert audit(told, X).avg_violation[0] < audit(free, X, [Concave("x")]).avg_violation[0] / 100
+    assert audit(told, X, decide=False).avg_violation[0] < audit(free, X, [Concave("x")]).avg_violation[0] / 100
 
 
 def test_tuning_starts_from_the_default_and_keeps_the_best_trial():
