@@ -143,8 +143,10 @@ def _moment(text: str, times: pd.Series) -> Any:
             return moment if times.dt.tz else moment.tz_localize(None)
         return float(text) if times.dtype.kind == "f" else text.strip()
     except ValueError:
-        form = "a date such as 2024-01-25" if times.dtype.kind == "M" else "a number such as 2024"
-        raise InputError(f"{text!r} is no value for the time {times.name!r}. Write {form}.") from None
+        kind, example = ("date", "2024-01-25") if times.dtype.kind == "M" else ("number", f"{times.max():.10g}")
+        raise InputError(
+            f"{text!r} is no value for the time {times.name!r}, which holds {kind}s. Write a {kind} such as {example}."
+        ) from None
 
 
 def _check_groups(reader: CellReader, groups: pd.Series, known: np.ndarray, is_test: np.ndarray) -> None:

@@ -118,6 +118,8 @@ def bare_python(new_environment):
 def test_onnx_runtime_alone_repeats_the_field_models(name, methods, n_rows, task_data, bare_python):
     (task, split), expected = task_data(name), {}
     X, held = map(task.roles.inputs, (split.X_train[:n_rows], split.X_test[:2000]))
+    if name == "motor-claims":  # mlp takes no counts, and mt has the same network
+        methods = ["mt" if method == "mlp" else method for method in methods]
     for method in methods:
         model = build_estimator(task, method, {}, 0).fit(X, split.y_train[:n_rows], **task.fit_options)
         mt_bench.export(model, f"{method}.onnx")
