@@ -1,5 +1,6 @@
 """The report of a benchmark."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def add_ranking(document: Document, ranking: Ranking, looks: Mapping[str, Look],
     )
     figures = {(name := "critical-difference"): ranking_plots.critical_difference_diagram(ranking, looks)}
     document.charts(name, "Critical-difference diagram", [ranking_plots.mean_ranks(ranking)], figures[name])
-    if any(comparison.has_ratios for comparison in ranking.comparisons):
+    if math.isfinite(ranking.loss_ratio(ranking.yardstick).value):  # else the charts would be empty
         figures[name := "loss-against-time"] = pictures.draw(costs := ranking_plots.loss_against_time(ranking, looks))
         document.charts(name, "Loss against time", costs, figures[name])
     document.text(f"The loss of {ranking.yardstick}, and each other as a ratio to it. A star marks a clear difference.")

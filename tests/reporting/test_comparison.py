@@ -7,8 +7,10 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from mt_bench import bootstrap
-from mt_bench.reporting import comparison
+from mt_bench.reporting import charts, comparison
+from mt_bench.reporting.benchmark import add_ranking
 from mt_bench.reporting.comparison import compare
+from mt_bench.reporting.document import Document
 from mt_bench.reporting.published import read_scores, write_scores
 from mt_bench.reporting.ranking import critical_difference, rank
 from mt_bench.reporting.ranking_plots import level_groups
@@ -79,6 +81,14 @@ def test_a_ranking_by_hand(logged_from):
     line = ranking.table().set_index("method").loc["mine"]
     assert (line["win rate"][:3], line["clear wins, losses"], line["tasks done"]) == ("67%", "4, 1", "5 of 6")
     assert np.isnan(rank(list(compare(logged_from(tasks)).values())[:4]).loss_ratio("mine").low)
+
+
+@pytest.mark.parametrize("loss", [2.0, np.nan])
+def test_loss_against_time_is_drawn_only_where_the_yardstick_gives_ratios(loss, logged_from, tmp_path):
+    tasks = {"a": {"mine": [1.0] * 3, "lightgbm": [loss] * 3}, "density": {"mine": [-1.0] * 3, "lightgbm": [-2.0] * 3}}
+    ranking = rank(compare(logged_from(tasks)).values())
+    paths = add_ranking(Document("results"), ranking, charts.looks(ranking.losses), tmp_path)
+    assert (tmp_path / "loss-against-time.pdf" in paths) == np.isfinite(loss)
 
 
 def test_the_critical_difference_is_the_published_one():
