@@ -55,6 +55,7 @@ def jobs_of(method, folds=None):
     return make_plan(["outer"], [method], "standard", folds, 0, Settings.parse(short, [method])).jobs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", suite("field"))
 def test_other_test_labels_change_no_fitted_model(method, table, offer):
     split, found = OuterFolds.crossed(table, "y", stratify=False), []

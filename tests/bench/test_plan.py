@@ -24,6 +24,7 @@ def can_do(method, task):
 WIDEST = ("blog", "blog-fixed", "crime", "dota2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.thorough] * (name in WIDEST)) for name in catalogue.built_in_tasks()]
 )

@@ -58,6 +58,7 @@ def marked(name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", list(map(marked, PUBLIC)))
 def test_scikit_learns_checks_pass(name):
     excused = {check: why for check, why in EXCEPTIONS.items() if "flow" not in why or name == "MonotonicFlow"}

@@ -36,6 +36,7 @@ def test_one_far_row_does_not_spoil_the_rest(name):
     assert np.sqrt(np.mean((fitted(name, x, y).predict(x[:-1]) - x[:-1, 0] / 10) ** 2)) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_rows_with_a_gap_get_their_own_rate(name):
     rng = np.random.default_rng(0)

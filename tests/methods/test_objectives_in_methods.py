@@ -43,6 +43,7 @@ def build(method, objective, **options):
     return find_method(method).build(choice.problem, RISING, quick, 0, choice)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", WITH_LOG_LINK)
 def test_counts_are_positive_follow_the_true_rate_and_double_with_the_exposure(method):
     X, y, exposure, _ = counts(1000, 0)

@@ -52,6 +52,7 @@ def test_gaps_codes_and_categories_are_learnt_as_states_of_their_own(name):
     assert towns.mean() == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", ["regression", "classification"])
 @pytest.mark.parametrize("name", [*RIVALS, "trees"])
 def test_constraints_reach_each_rival_and_a_guarantee_is_exact(name, problem):

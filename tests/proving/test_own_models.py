@@ -40,6 +40,7 @@ def parts(value, kind):
         yield from parts(list(vars(value).values()), kind)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "constraints"),
     [

@@ -167,6 +167,7 @@ def test_a_function_is_never_proved_and_a_search_finds_what_sampling_misses():
     assert found.verdict == "refuted" and np.diff(falls_in_a_corner(pd.DataFrame(found.rows)))[0] < 0
 
 
+@pytest.mark.slow
 def test_on_heloc_two_boosters_are_proved_and_the_advanced_mode_is_refuted(task_data):
     task, split = task_data("heloc")
     raw, X, y = split.X_train, split.X_train.mask(split.X_train < 0), split.y_train

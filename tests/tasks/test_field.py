@@ -36,6 +36,7 @@ SIZES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SUITES["field"])
 def test_each_table_has_its_known_size_and_is_the_one_behind_the_published_scores(name, task_data, root):
     task, split = task_data(name)

@@ -113,6 +113,7 @@ def test_the_positive_class_moves_no_row(policies):
     assert (first.y_test == 1 - second.y_test).all()
 
 
+@pytest.mark.slow
 def test_a_task_file_with_all_of_it_is_run_and_tuned(cli, policies):
     task(
         "target: claims\nobjective: poisson\nexposure: years\nweight: power\ngroup: customer\nignore: [cost, sex]\n"
