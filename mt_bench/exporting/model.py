@@ -12,7 +12,7 @@ from mt_bench.exporting import functions
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import Columns, encoded
 from mt_bench.foreign.onnx_files import METADATA_FORMAT, METADATA_KEY
-from mt_bench.models.base import Encoded, Filled, Stacked, states_of
+from mt_bench.models.base import Constant, Encoded, Filled, Stacked, states_of
 from mt_bench.models.codec import Writer
 from mt_bench.models.dense import Networks
 from mt_bench.models.fitted import FittedModel
@@ -93,6 +93,8 @@ class _Scores:
         for weight, own in terms_of(model):
             if type(own) is Filled:
                 parts.append(graph.Mul(self.of(own.model, fills=True), weight))
+            elif type(own) is Constant and parts:  # the other parts give it a column for each row
+                parts.append(graph.Mul(own.scores[:, None], weight))
             elif type(own) is Encoded and type(own.encoder) in (Encoder, NativeEncoder):
                 parts += self._encoded(own, weight, fills=fills)
             else:

@@ -107,7 +107,9 @@ def prove(model: Any, claim: Claim) -> Outcome:
     if kind is Stacked:
         return all_of(prove(member, claim) for member in model.members)
     if kind in (Mean, Weighted):
-        return all_of(prove(own, claim) if weight >= 0 else NO_PROOF for weight, own in terms_of(model) if weight)
+        terms = [(weight, own) for weight, own in terms_of(model) if weight]
+        terms = [term for term in terms if type(term[1]) is not Constant] or terms  # a shift needs no mention
+        return all_of(prove(own, claim) if weight >= 0 else NO_PROOF for weight, own in terms)
     if kind is CalibratedLattice:
         return prove_lattice(model, claim)
     if kind is IntegralNetworks:

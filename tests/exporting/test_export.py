@@ -10,7 +10,7 @@ import pytest
 
 import mt_bench
 from mt_bench.bench.profiles import build_estimator
-from mt_bench.constraints import Bounded, Decreasing, Increasing, Ordered
+from mt_bench.constraints import DIDI, Bounded, Decreasing, Increasing, Ordered
 from mt_bench.datasets.catalogue import SUITES
 from mt_bench.errors import SolverError, UnsupportedError
 from mt_bench.exporting import functions
@@ -77,6 +77,18 @@ def test_each_objective_keeps_its_link(objective, table):
         np.testing.assert_allclose(probability[0], expected[:, 1] if objective == "binary" else expected, atol=1e-9)
     else:
         np.testing.assert_allclose(prediction, model.predict(X), atol=1e-9)
+
+
+def test_a_fair_classifier_is_saved_proved_explained_and_exported(table):
+    X, y = table
+    model = mt_bench.BlendClassifier(constraints=[*DIRECTIONS, DIDI("grade", scale="probability")], random_state=0)
+    model.set_params(members=["symmetric-trees"], n_folds=2).fit(X, y > 0)
+    mt_bench.save_model(model, "m.mtb")
+    loaded = mt_bench.load_model("m.mtb")
+    assert mt_bench.audit(loaded, X, DIRECTIONS).verdict.tolist() == ["proved", "proved"]
+    pd.testing.assert_frame_equal(mt_bench.reasons(loaded, X[:5], 2), mt_bench.reasons(model, X[:5], 2))
+    mt_bench.export(loaded, "m.onnx", X)
+    np.testing.assert_allclose(run("m.onnx", X)[1], model.predict_proba(X)[:, 1], atol=1e-9)
 
 
 def test_a_file_that_disagrees_is_not_kept(table, monkeypatch):

@@ -121,6 +121,27 @@ def test_a_monotone_model_meets_a_weighted_bound_on_columns_that_it_never_sees(k
     if kind != "numbers":  # where the audit may also leave stray labels out
         assert found.value[2] == pytest.approx(reached)
     assert model.score(X, y) > {"classes": 0.7, "numbers": 0.45, "counts": 0.2}[kind]
+    if kind == "classes":
+        assert weights @ model.predict_proba(X)[:, 1] == pytest.approx(weights @ y)
+
+
+@pytest.mark.parametrize("cuts", [[2], [-1, 1]], ids=["a rare class", "three classes"])
+def test_a_fair_classifier_gives_each_class_its_share(cuts):
+    X, latent, protected, _ = applicants()
+    y = np.digitize(latent, cuts)
+    model = mt_bench.BlendClassifier(constraints=[DIDI("race", 0.3, scale="probability")], random_state=0)
+    model.set_params(members=["lightgbm"], n_folds=2).fit(X, y, protected=protected)
+    assert not model.missed_bounds_
+    assert model.predict_proba(X).mean(axis=0) == pytest.approx(np.bincount(y) / len(y))
+
+
+@pytest.mark.slow
+def test_a_bound_on_classes_comes_before_their_shares():
+    """On this table, the search that keeps the shares misses the bound."""
+    X, latent, protected, _ = applicants()
+    model = mt_bench.BlendClassifier(constraints=[DIDI(["race", "sex"], 0.2)], random_state=0)
+    model.set_params(members=["lightgbm"], n_folds=2).fit(X, np.digitize(latent, [-1, 1]), protected=protected)
+    assert not model.missed_bounds_
 
 
 @pytest.mark.parametrize("stem", ["MovingTargets", "SBR"])

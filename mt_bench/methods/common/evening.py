@@ -2,6 +2,7 @@
 
 As in Moving Targets, the labels move and the learner is fitted again. Here a whole group's labels move together, by
 its *tilt*. A last mix of two such models, which keeps every shape that both have, lands on the bound.
+Tilted classes change in frequency, so one shift of all scores gives each class its share back.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,13 +10,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import root
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import PopulationConstraint
 from mt_bench.constraints.base import Totals
 from mt_bench.methods.common.lesson import Lesson
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.models.base import Model, Weighted
+from mt_bench.models.base import Constant, Model, Weighted
 
 _ROUNDS, _MOST_GROWTH = 12, 4.0
 _AIM = 0.7  # of the bound: the search must pass it, so that a mix can come back to it
@@ -36,6 +38,7 @@ class Evening:
     data: TrainingData
     bounds: Sequence[tuple[PopulationConstraint, Totals]]
     outputs: Callable[[Array], Array]
+    keeps_class_shares: bool = True
 
     def fitted(self, lesson: Lesson, pilot: Callable[[Lesson], Model], learn: Callable[[Lesson], Model]) -> Model:
         """The quick `pilot` finds the tilts, and `learn` runs once."""
@@ -47,16 +50,34 @@ class Evening:
             return _Fit(tilts, model, model.predict(self.data.unfilled))
 
         tilts, outside, inside = self._search(lambda tilts: fit(tilts, pilot, 1 / _ROUNDS))
+        if inside is None and self._is_shifted and any(each.on_classes for each, _ in self.bounds):
+            # The bound comes first, and predicting one class for more rows can be the only way to meet it.
+            return replace(self, keeps_class_shares=False).fitted(lesson, pilot, learn)
         final = fit(tilts, learn, 1.0)
         is_inside = self._excess(final.scores) <= 0
         if (other := outside if is_inside else inside or outside) is None:
-            return final.model
+            return self._calibrated(final.model, final.scores)
         share = (
             1 - self._least_share(other.scores, final.scores)
             if is_inside
             else self._least_share(final.scores, other.scores)
         )
-        return Weighted((final.model, other.model), np.array([1 - share, share])) if share else final.model
+        mixed = Weighted((final.model, other.model), np.array([1 - share, share])) if share else final.model
+        return self._calibrated(mixed, (1 - share) * final.scores + share * other.scores)
+
+    @property
+    def _is_shifted(self) -> bool:
+        return self.keeps_class_shares and bool(self.data.n_classes)
+
+    def _calibrated(self, model: Model, scores: Array) -> Model:
+        return Weighted((model, Constant(self._shift(scores))), np.ones(2)) if self._is_shifted else model
+
+    def _shift(self, scores: Array) -> Array:
+        """What the scores lack for each class's mean probability to be its share of the labelled rows."""
+        data, known = self.data, self.data.is_labelled
+        scores, targets, weights = scores[known], data.targets[known], data.weights[known] / known.sum()
+        found = root(lambda shift: weights @ (data.outputs(scores + shift) - targets), 0 * scores[0], method="lm")
+        return np.asarray(found.x)
 
     def _search(self, fit: Callable[[list[Array]], _Fit]) -> tuple[list[Array], _Fit | None, _Fit | None]:
         """The tilts that would just meet the bounds, and any nearest fits outside and inside them."""
@@ -80,7 +101,7 @@ class Evening:
         return nearest.tilts, nearest, None
 
     def _counted(self, scores: Array) -> list[tuple[Totals, Array]]:
-        outputs = self.outputs(scores)
+        outputs = self.outputs(scores + self._shift(scores) if self._is_shifted else scores)
         return [(totals, self.data.per_class(outputs, rounded=each.on_classes)) for each, totals in self.bounds]
 
     def _excess(self, scores: Array) -> float:
