@@ -82,7 +82,12 @@ class Bagged(ConstrainedEstimator):
             self.objective_ = cut.calibrated(self._learn(lesson, rng, report).scores, held.targets, held.weights)
         elif self._populations:
             bounds = [(constraint, data.totals(constraint, self.schema_)) for constraint in self._populations]
-            evening = Evening(data, bounds, lambda scores: self._finished_outputs(scores, data))
+            evening = Evening(
+                data,
+                bounds,
+                lambda scores: self._finished_outputs(scores, data),
+                keeps_class_shares=bool(data.n_classes),
+            )
             self.model_ = evening.fitted(
                 lesson, lambda own: self._pilot(own).model, lambda own: self._learn(own, rng, report).model
             )

@@ -30,6 +30,16 @@ class _Fit(NamedTuple):
     model: Model
     scores: Array
 
+    def mixed(self, other: "_Fit", share: float) -> "_Fit":
+        """With this share of `other`."""
+        if not share:
+            return self
+        return _Fit(
+            [(1 - share) * own + share * theirs for own, theirs in zip(self.tilts, other.tilts, strict=True)],
+            Weighted((self.model, other.model), np.array([1 - share, share])),
+            (1 - share) * self.scores + share * other.scores,
+        )
+
 
 @dataclass(frozen=True)
 class Evening:
@@ -38,7 +48,7 @@ class Evening:
     data: TrainingData
     bounds: Sequence[tuple[PopulationConstraint, Totals]]
     outputs: Callable[[Array], Array]
-    keeps_class_shares: bool = True
+    keeps_class_shares: bool
 
     def fitted(self, lesson: Lesson, pilot: Callable[[Lesson], Model], learn: Callable[[Lesson], Model]) -> Model:
         """The quick `pilot` finds the tilts, and `learn` runs once."""
@@ -50,27 +60,24 @@ class Evening:
             return _Fit(tilts, model, model.predict(self.data.unfilled))
 
         tilts, outside, inside = self._search(lambda tilts: fit(tilts, pilot, 1 / _ROUNDS))
-        if inside is None and self._is_shifted and any(each.on_classes for each, _ in self.bounds):
+        if inside is None and self.keeps_class_shares and any(each.on_classes for each, _ in self.bounds):
             # The bound comes first, and predicting one class for more rows can be the only way to meet it.
             return replace(self, keeps_class_shares=False).fitted(lesson, pilot, learn)
         final = fit(tilts, learn, 1.0)
         is_inside = self._excess(final.scores) <= 0
         if (other := outside if is_inside else inside or outside) is None:
-            return self._calibrated(final.model, final.scores)
+            return self._calibrated(final)
         share = (
             1 - self._least_share(other.scores, final.scores)
             if is_inside
             else self._least_share(final.scores, other.scores)
         )
-        mixed = Weighted((final.model, other.model), np.array([1 - share, share])) if share else final.model
-        return self._calibrated(mixed, (1 - share) * final.scores + share * other.scores)
+        return self._calibrated(final.mixed(other, share))
 
-    @property
-    def _is_shifted(self) -> bool:
-        return self.keeps_class_shares and bool(self.data.n_classes)
-
-    def _calibrated(self, model: Model, scores: Array) -> Model:
-        return Weighted((model, Constant(self._shift(scores))), np.ones(2)) if self._is_shifted else model
+    def _calibrated(self, fit: _Fit) -> Model:
+        if not self.keeps_class_shares:
+            return fit.model
+        return Weighted((fit.model, Constant(self._shift(fit.scores))), np.ones(2))
 
     def _shift(self, scores: Array) -> Array:
         """What the scores lack for each class's mean probability to be its share of the labelled rows."""
@@ -89,19 +96,17 @@ class Evening:
         for _ in range(_ROUNDS):
             pulls = self._pulls(last.scores)
             new = fit([tilt + step * pull for tilt, pull in zip(last.tilts, pulls, strict=True)])
-            share = self._least_share(last.scores, new.scores)
-            between = new._replace(scores=(1 - share) * last.scores + share * new.scores)
+            between = last.mixed(new, self._least_share(last.scores, new.scores))
             if self._excess(between.scores) <= 0:
-                if self._excess(new.scores) > 0:  # it went through the bounds and out again
-                    new = between._replace(model=Weighted((last.model, new.model), np.array([1 - share, share])))
-                return [(1 - share) * a + share * b for a, b in zip(last.tilts, between.tilts, strict=True)], last, new
+                went_through = self._excess(new.scores) > 0  # the bounds, and out again
+                return between.tilts, last, between if went_through else new
             before, after = (np.concatenate(each, axis=None) for each in (pulls, self._pulls(new.scores)))
             step /= max(1 - after @ before / (before @ before), 1 / _MOST_GROWTH)  # by the share of the pull that went
             last, nearest = new, min(nearest, new, key=lambda own: self._excess(own.scores))
         return nearest.tilts, nearest, None
 
     def _counted(self, scores: Array) -> list[tuple[Totals, Array]]:
-        outputs = self.outputs(scores + self._shift(scores) if self._is_shifted else scores)
+        outputs = self.outputs(scores + self._shift(scores) if self.keeps_class_shares else scores)
         return [(totals, self.data.per_class(outputs, rounded=each.on_classes)) for each, totals in self.bounds]
 
     def _excess(self, scores: Array) -> float:
