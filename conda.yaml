@@ -19,6 +19,7 @@ dependencies:
       - llvmlite>=0.44
       - matplotlib>=3.10,<4
       - mlflow>=3.19,<4
+      - narwhals>=2,<3
       - numba>=0.68,<1
       - numpy>=2.2,<3
       - onnx>=1.20,<2

@@ -18,7 +18,7 @@ def execute(arguments: argparse.Namespace) -> int:
     from mt_bench.workflows.predictors import open_model
 
     require_output_file(arguments.output, Path(arguments.model))
-    checked = export(open_model(arguments.model, allow_pickle=not arguments.no_pickle), arguments.output)
+    checked = export(open_model(arguments.model, allow_pickle=arguments.pickle), arguments.output)
     console.say(
         f"Wrote {arguments.output}. On {checked.n_rows:,} made-up rows, it differs from the model by at most "
         f"{checked.difference:.1g}."

@@ -31,7 +31,7 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.output,
         table_options.reading_options(arguments),
         like_input=arguments.like_input,
-        allow_pickle=not arguments.no_pickle,
+        allow_pickle=arguments.pickle,
         n_reasons=arguments.reasons,
         exposure=arguments.exposure,
     )

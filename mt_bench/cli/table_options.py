@@ -66,8 +66,8 @@ def add_beside(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--group", metavar="COLUMN", help="rows that belong together, such as a customer's")
     meaning = "columns that the model never sees, by whose groups it is measured"
     group.add_argument("--protected", type=_columns, action="extend", default=[], metavar="COLUMNS", help=meaning)
-    group.add_argument("--favourable", metavar="CLASS", help="the class that selects a row (default: the positive one)")
-    meaning = "the probability from which the fairness table counts a row as positive (default: 0.5)"
+    group.add_argument("--favourable", metavar="CLASS", help="the class that a person hopes for, such as good")
+    meaning = "the probability from which the positive class is predicted (default: the model's, or above 0.5)"
     group.add_argument("--threshold", type=float, metavar="P", help=meaning)
 
 
@@ -109,7 +109,10 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
 def add_model(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("model", metavar="MODEL", help=meaning)
     parser.add_argument(
-        "--no-pickle", action="store_true", help="refuse a model that could run code: use it on files from strangers"
+        "--pickle",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="load a model that holds a pickle, which can run any code: only for a model that you trust",
     )
 
 

@@ -132,11 +132,11 @@ def _require_allowed(path: Path, reason: str, allow_pickle: bool) -> None:
     if not allow_pickle:
         raise InputError(
             f"{path} {reason}, and loading a pickle can run any code. "
-            "If you trust the file, drop --no-pickle or allow_pickle=False."
+            "If you trust the file, give --pickle, or allow_pickle=True in Python."
         )
 
 
-def load_predictor(path: Path, *, allow_pickle: bool = True) -> FittedModel | Any:
+def load_predictor(path: Path, *, allow_pickle: bool = False) -> FittedModel | Any:
     """A saved regressor or classifier without its estimator, which takes longer to import than to use.
 
     A file that is one pickle gives whatever that holds.

@@ -13,6 +13,7 @@ from mt_bench.constraints.limits import within_bounds
 from mt_bench.errors import InputError
 from mt_bench.models.base import Model, states_of
 from mt_bench.objectives import Objective
+from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table
 from mt_bench.tables.plain import plain_rows
@@ -79,16 +80,21 @@ class FittedModel:
 @dataclass(frozen=True)
 class FittedClassifier(FittedModel):
     classes_: Array = field(kw_only=True)
+    threshold: float | None = field(default=None, kw_only=True)
+    favourable: Any = field(default=None, kw_only=True)
 
     def predict_proba(self, X: Any) -> Array:
         return super().predict(X)
 
     def predict(self, X: Any) -> Array:  # type: ignore[override]
-        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+        return np.asarray(self.classes_[predicted_classes(self.predict_proba(X), self.threshold)])
 
 
 def fitted_model(state: Mapping[str, Any]) -> FittedModel:
     """From the attributes of a fitted regressor or classifier."""
     shared: list[Any] = [state[name] for name in ("schema_", "constraints_", "objective_", "model_", "_by_name")]
     shared.append(state.get("origin_"))
-    return FittedClassifier(*shared, classes_=state["classes_"]) if "classes_" in state else FittedModel(*shared)
+    if "classes_" not in state:
+        return FittedModel(*shared)
+    decision = {name: state.get(name) for name in ("threshold", "favourable")}
+    return FittedClassifier(*shared, classes_=state["classes_"], **decision)

@@ -103,8 +103,12 @@ class _Pyfunc:
         return self._loaded.predict(table.astype(casts))
 
 
-def load_logged(uri: str) -> Any:
+def load_logged(uri: str, *, allow_pickle: bool) -> Any:
     """The scikit-learn estimator behind an MLflow model URI where there is one, and otherwise its pyfunc."""
+    if not allow_pickle:
+        raise InputError(
+            f"MLflow would load {shown_url(uri)}, and that can run any code. If you trust it, give --pickle."
+        )
     if in_store := uri.startswith(("models:", "runs:")):
         connect(create=False)  # refuses at once a store that is absent or does not answer
     before = os.environ.get("MLFLOW_TRACKING_URI")

@@ -59,4 +59,4 @@ class ServedModel:
 
 
 def _load_pyfunc(path: str) -> ServedModel:
-    return ServedModel(load_model(path))
+    return ServedModel(load_model(path, allow_pickle=True))  # MLflow has run the folder's code already

@@ -32,7 +32,7 @@ class Audit:
     top: int
     seed: int
     output: Path | None
-    no_pickle: bool
+    pickle: bool
     special: list[tuple[str, str]]
     require_proof: bool = False
     time_limit: float = 60.0
@@ -59,7 +59,7 @@ class Audited:
 
 def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) -> Audited:
     """A flag outranks the task file, and that outranks what the model remembers."""
-    model = open_model(asked.model, allow_pickle=not asked.no_pickle)
+    model = open_model(asked.model, allow_pickle=asked.pickle)
     origin = getattr(model, "origin_", None)
 
     def option(name: str, *, remembered: bool = True) -> Any:

@@ -20,11 +20,9 @@ from mt_bench.tables.reading import read_sheet
 def open_model(source: str, *, allow_pickle: bool) -> Any:
     """A file that `fit` or another library saved, or an MLflow model's URI or folder."""
     if Path(source).is_dir() or (re.match(r"[a-z][\w+.-]+:/", source) and not Path(source).is_file()):
-        if not allow_pickle:
-            raise InputError(f"--no-pickle is for model files. MLflow would load {source}, and that can run any code.")
         from mt_bench.tracking.models import load_logged
 
-        model = load_logged(source)
+        model = load_logged(source, allow_pickle=allow_pickle)
     else:
         model = _foreign_model(Path(source)) or load_predictor(Path(source), allow_pickle=allow_pickle)
     if not hasattr(model, "predict"):

@@ -34,11 +34,11 @@ def save_model(model: Any, path: str | Path) -> list[str]:
     return write_file(Path(path), manifest, writer)
 
 
-def load_model(path: str | Path, *, allow_pickle: bool = True) -> Any:
+def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
     """Read what `save_model` wrote.
 
-    That runs no code from the file, unless it holds a pickle: a learner of your own, or model format 1.
-    With `allow_pickle=False` such a file is refused.
+    That runs no code from the file. One that holds a pickle, as for a learner of your own or in model format 1, is
+    refused unless you give `allow_pickle=True`. Do that only for a file that you trust.
     """
     with opened(Path(path), allow_pickle=allow_pickle) as contents:
         manifest, reader = contents.manifest, contents.reader
