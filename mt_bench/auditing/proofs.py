@@ -40,9 +40,10 @@ class Prover:
         if isinstance(model, ConstrainedEstimator) and hasattr(model, "model_") and "predict" not in vars(model):
             self._ours = model.frozen()
 
-    def decide(self, constraint: Constraint) -> Outcome:
-        """Of a constraint that is resolved for the subject."""
+    def decide(self, constraint: Constraint, output: str | None = None) -> Outcome:
+        """Of a constraint that is resolved for the subject, on the output of that name, or else on all outputs."""
         self.witness = None
+        self._views = self._subject.each_output() if output is None else [self._subject.of_output(output)]
         if self._ours is None and self._copy is None:
             return OPAQUE
         if look_up(dict.fromkeys(KINDS, "guaranteed"), type(constraint)) != "guaranteed":
@@ -120,7 +121,7 @@ class Prover:
         for at, (name, column) in enumerate(zip(self._names(schema), schema.columns, strict=True)):
             if name in table.columns and at not in self._unread:
                 table[name] = subject.like(name, column.to_values(rows[:, at]))
-        for view in subject.each_output():
+        for view in self._views:
             lower, higher = answers = view.single(view.outputs(table), logit=False)
             if lower - higher > 2 * view.rounding * np.abs(answers).max():
                 return Witness(table, answers, float(lower - higher))

@@ -60,6 +60,7 @@ class Subject:
         self.is_classifier = hasattr(model, "predict_proba")
         self.rounding = _ROUNDING  # relative; it grows if the model answers in a shorter float
         self.output_names = output_names(model)
+        self.has_separate_outputs = False  # whether each output gets a verdict of its own
         self.output = len(self.output_names) // 2  # the one that `single` gives
 
     @cached_property

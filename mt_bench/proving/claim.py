@@ -15,10 +15,14 @@ from mt_bench.schema.columns import Schema
 
 @dataclass(frozen=True)
 class Outcome:
-    """`how` ends the sentence "It was proved ...", or else says why it was not."""
+    """`how` ends the sentence "It was proved ...", or else says why it was not.
+
+    `leaves_out` ends the sentence "The proof leaves out ...". It is empty if the proof covers every input.
+    """
 
     is_proved: bool
     how: str
+    leaves_out: str = ""
 
 
 def all_of(outcomes: Iterable[Outcome]) -> Outcome:
