@@ -11,7 +11,18 @@ from pathlib import Path
 import yaml
 
 LOADER, CODE = "mt_bench_loader", "code"
-_NEEDED = ("beautifulsoup4", "cloudpickle", "mlflow", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+_NEEDED = (
+    "beautifulsoup4",
+    "cloudpickle",
+    "mlflow",
+    "narwhals",
+    "numba",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "scikit-learn",
+    "scipy",
+)
 _LEFT_OUT = (
     "cli",
     "workflows",

@@ -5,12 +5,14 @@ import os
 import platform
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import pandas as pd
+import yaml
 from mlflow.entities import LoggedModelOutput
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
@@ -20,7 +22,7 @@ from sklearn.base import BaseEstimator
 
 from mt_bench.databases import shown_url, without_secrets
 from mt_bench.errors import InputError
-from mt_bench.methods.common.storage import save_model
+from mt_bench.methods.common.storage import load_model, save_model
 from mt_bench.tracking.bundle import CODE, LOADER, write_bundle
 from mt_bench.tracking.describing import model_name
 from mt_bench.tracking.faults import is_outage, store_fault
@@ -28,6 +30,7 @@ from mt_bench.tracking.serving import exposure_column, has_several_quantiles
 from mt_bench.tracking.store import Store, connect, tracking_uri
 
 _DATA = "data/model.mtb"
+_OUR_LOADERS = (LOADER, "mt_bench.tracking.serving")  # the first release's models name the second
 _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
 
 
@@ -88,7 +91,8 @@ class _Pyfunc:
     """Another library's model. Columns get the types that its signature insists on, where that loses nothing."""
 
     def __init__(self, loaded: Any) -> None:
-        self._loaded, schema = loaded, loaded.metadata.get_input_schema()
+        self._loaded = loaded
+        schema = loaded.metadata.get_input_schema()
         specs = schema.inputs if schema and schema.has_input_names() else []
         self._types = {spec.name: spec.type for spec in specs}
         self.feature_names_in_ = list(self._types)
@@ -103,31 +107,71 @@ class _Pyfunc:
         return self._loaded.predict(table.astype(casts))
 
 
-def load_logged(uri: str, *, allow_pickle: bool) -> Any:
-    """The scikit-learn estimator behind an MLflow model URI where there is one, and otherwise its pyfunc."""
+def load_logged(uri: str, *, allow_pickle: bool = False) -> Any:
+    """The scikit-learn estimator behind an MLflow model's URI or folder where there is one, and otherwise its pyfunc.
+
+    Of a model that mt-bench logged, only the model file is read, so nothing in its folder runs.
+    """
+    with _explained_failures(uri):
+        folder = Path(uri) if Path(uri).is_dir() else _download(uri)
+        model_file = _our_model_file(folder)
+    if model_file is not None:
+        try:
+            return load_model(model_file, allow_pickle=allow_pickle)
+        except InputError as error:
+            raise InputError(str(error).replace(str(model_file), shown_url(uri))) from None
     if not allow_pickle:
         raise InputError(
-            f"MLflow would load {shown_url(uri)}, and that can run any code. If you trust it, give --pickle."
+            f"{shown_url(uri)} was not logged by mt-bench, so MLflow would have to load it, and that can run any code. "
+            "If you trust the model, give --pickle."
         )
-    if in_store := uri.startswith(("models:", "runs:")):
+    with _explained_failures(uri):
+        # MLflow reads a local model's path as a URI once more, so that %20 becomes a space. A copy has a plain path.
+        loaded = mlflow.pyfunc.load_model(folder.resolve().as_uri(), dst_path=_scratch_folder())
+    with suppress(NotImplementedError):
+        raw_model = loaded.get_raw_model()
+        if isinstance(raw_model, BaseEstimator):
+            return raw_model
+    return _Pyfunc(loaded)
+
+
+def _in_store(uri: str) -> bool:
+    return uri.startswith(("models:", "runs:"))
+
+
+def _scratch_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="mt-bench-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)  # a model may read its files when it predicts
+    return folder
+
+
+def _download(uri: str) -> Path:
+    if _in_store(uri):
         connect(create=False)  # refuses at once a store that is absent or does not answer
     before = os.environ.get("MLFLOW_TRACKING_URI")
     mlflow.set_tracking_uri(tracking_uri())
-    # MLflow reads a local model's path as a URI once more, so that %20 becomes a space. A copy has a plain path.
-    copy = tempfile.mkdtemp(prefix="mt-bench-")
-    atexit.register(shutil.rmtree, copy, ignore_errors=True)  # a model may read its files when it predicts
     try:
-        loaded = mlflow.pyfunc.load_model(Path(uri).resolve().as_uri() if Path(uri).is_dir() else uri, dst_path=copy)
-    except (MlflowException, OSError, ImportError) as error:
-        if in_store and is_outage(error):
+        return Path(mlflow.artifacts.download_artifacts(uri, dst_path=_scratch_folder()))
+    finally:
+        mlflow.set_tracking_uri(before)  # MLflow keeps it in the environment, where it would outlive this call
+
+
+def _our_model_file(folder: Path) -> Path | None:
+    """The model file of a folder that mt-bench logged, or None for any other MLflow model."""
+    match yaml.safe_load((folder / "MLmodel").read_bytes()):
+        case {"flavors": {"python_function": {"loader_module": loader, "data": str(data)}}} if loader in _OUR_LOADERS:
+            return folder / data
+    return None
+
+
+@contextmanager
+def _explained_failures(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except (MlflowException, OSError, ImportError, yaml.YAMLError) as error:
+        if _in_store(uri) and is_outage(error):
             raise store_fault(tracking_uri(), error) from error
         raise InputError(
             f"Cannot load the MLflow model {shown_url(uri)} ({without_secrets(str(error))}). "
             "Check the URI and MLFLOW_TRACKING_URI."
         ) from None
-    finally:
-        mlflow.set_tracking_uri(before)  # MLflow keeps it in the environment, where it would outlive this call
-    with suppress(NotImplementedError):
-        if isinstance(raw := loaded.get_raw_model(), BaseEstimator):
-            return raw
-    return _Pyfunc(loaded)
