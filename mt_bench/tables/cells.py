@@ -12,15 +12,25 @@ import pandas as pd
 
 from mt_bench.errors import InputError
 from mt_bench.schema.columns import category_key
+from mt_bench.tables.amounts import could_be_codes, is_currency, unit_names
 from mt_bench.tables.header import fold
 from mt_bench.tables.marks import marks_of
 from mt_bench.tables.options import DATE_ORDERS, MISSING, ReadingOptions
 from mt_bench.tables.reading import IN_MEMORY, Sheet
-from mt_bench.tables.spellings import SHORT_YEAR, has_unknown_zone, looks_like_date, read_dates, read_numbers, units
+from mt_bench.tables.spellings import (
+    SHORT_YEAR,
+    has_unknown_zone,
+    is_sign,
+    looks_like_date,
+    read_dates,
+    read_numbers,
+    units,
+)
 
 Content = Literal["number", "date", "text"]
 
 _SAMPLE = 2000
+_UNIT_OF = "unit\t"  # before a column's name in `ways`; no name holds a tab
 LARGEST = 1e100  # beyond this, squares overflow
 _TYPES: dict[str, tuple[type, ...]] = {
     "number": (numbers.Real, Decimal, np.bool_),
@@ -49,6 +59,8 @@ _CHOICES = {
 class CellReader:
     """Reads a sheet's columns. `notes` collects what the user should hear, and `ways` how each column was read.
 
+    `ways` also has the currency or unit of each column of amounts, so that a model can refuse another.
+
     Text such as 1.234 or 01/02/2024 is settled by the options, else by the rest of its column, else by the other
     columns in `used`, else by the file that a model was fitted on: its `habits`, and its own ways in `trained`.
     """
@@ -65,7 +77,12 @@ class CellReader:
         self.notes = list(sheet.notes)
         self.ways: dict[str, str] = {}
         self.settled: dict[str, str] = {}  # an option -> the first way that a column took
-        self._trained = {fold(name): way for name, way in (trained or {}).items()}
+        self._has_model = habits is not None
+        self._trained: dict[str, str] = {}
+        self._trained_units: dict[str, str] = {}
+        for key, way in (trained or {}).items():
+            known = self._trained_units if key.startswith(_UNIT_OF) else self._trained
+            known[fold(key.removeprefix(_UNIT_OF))] = way
         self._marks = marks_of((*options.missing, *self._habits.missing))
         self._filled: dict[str, tuple[pd.Series, pd.Series]] = {}
         self._usual: dict[str, pd.Series] = {}
@@ -100,10 +117,20 @@ class CellReader:
             text, typed = self.filled(name)
         typed = typed[np.array([not isinstance(cell, bool | np.bool_) for cell in typed], dtype=bool)]
         half = (len(text) + len(typed)) / 2
-        is_number = read_numbers(text, ".").notna() | read_numbers(text, ",").notna()
-        if is_number.sum() + _has_type(typed, "number").sum() > half:
+        n_numbers = _is_number(text).sum() + _has_type(typed, "number").sum()
+        n_named = len(unit_names(text))
+        if n_numbers - n_named > half or (n_numbers > half and self._holds_one_quantity(name)):
             return "number"
         return "date" if looks_like_date(text).sum() + _has_type(typed, "date").sum() > half else "text"
+
+    def _holds_one_quantity(self, name: str) -> bool:
+        """Whether a column that names a currency or unit is a quantity. Bands such as "10+ years" are categories."""
+        distinct = self.filled(name)[0].drop_duplicates()
+        is_number = _is_number(distinct)
+        found = units(distinct[is_number])
+        if len(found) != 1 or could_be_codes(distinct):
+            return False
+        return is_currency(found[0]) or bool(is_number.all())
 
     def values(self, name: str, content: Content, known: Collection[str] = ()) -> pd.Series:
         """The whole column as `content`, with missing values where it has gaps. A `known` category is never a gap."""
@@ -213,12 +240,33 @@ class CellReader:
                 raise InputError(
                     f"{self._place(name, infinite.idxmax())} is infinite or huge. Replace it or leave it blank."
                 )
-        signs = units(self.filled(name)[0])
-        if len(signs) > 1:
-            listed = " and ".join(sign or "bare numbers" for sign in signs)
-            raise InputError(f"The column {name!r} of {self.sheet.path} mixes {listed}. Write it in one unit.")
-        if signs == ["%"]:
+        self._check_unit(name)
+
+    def _check_unit(self, name: str) -> None:
+        """Refuse a column in several units, or in another than the model learnt."""
+        text, typed = self.filled(name)
+        found = units(text.drop_duplicates())
+        column = f"The column {name!r} of {self.sheet.path}"
+        trained = self._trained_units.get(fold(name))
+        if trained and set(found) <= {trained, ""}:
+            return
+        if len(found) == 1 and not is_sign(found[0]) and (typed != 0).any():
+            found.append("")
+        if len(found) > 1:
+            listed = " and ".join(unit or "bare numbers" for unit in found)
+            raise InputError(f"{column} mixes {listed}. Write it in one unit.")
+        if not found:
+            return
+        (unit,) = found
+        if trained or (self._has_model and not is_sign(unit)):
+            learnt = f"amounts in {trained}" if trained else "plain numbers"
+            raise InputError(f"{column} is in {unit}, but the model learnt {learnt}. Write it as in training.")
+        if unit == "%":
             self.notes.append(f"{name!r} holds percentages. They were read as fractions: 5% is 0.05.")
+            return
+        self.ways[_UNIT_OF + name] = unit
+        if not is_sign(unit):
+            self.notes.append(f"{name!r} holds amounts in {unit}. They were read as numbers.")
 
     def _place(self, name: str, row: int) -> str:
         return f"Row {row} of {self.sheet.path}, column {name!r}"
@@ -237,6 +285,10 @@ class CellReader:
             f"{problem}. Correct the cell or delete the row{example}. If it stands for a missing value, name it with "
             f"--missing; if the column holds no {content}s, fit with --categorical or --ignore."
         )
+
+
+def _is_number(text: pd.Series) -> pd.Series:
+    return read_numbers(text, ".").notna() | read_numbers(text, ",").notna()
 
 
 def _has_type(typed: pd.Series, content: str) -> np.ndarray:

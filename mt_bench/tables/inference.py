@@ -12,9 +12,11 @@ import pandas as pd
 from mt_bench.errors import InputError, unknown
 from mt_bench.schema.columns import category_key
 from mt_bench.schema.encoding import MAX_ONE_HOT
+from mt_bench.tables.amounts import look_like_amounts, unit_names
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import known_categories, loosely
 from mt_bench.tables.header import fold
+from mt_bench.words import listed
 
 Supervised = Literal["regression", "classification"]
 
@@ -66,7 +68,10 @@ def read_target(reader: CellReader, name: str, problem: Supervised | None, posit
         target = Target(labels, "regression")
     else:
         target = _classes(labels, counts, positive)
-        reader.notes += _about_spellings(labels, "classes") if labels.dtype == "str" else []
+        if labels.dtype == "str":
+            reader.notes += _about_spellings(labels, "classes")
+        if labels.dtype == "str" and problem is None:
+            reader.notes += _about_amounts(labels, "classes")
     if positive is not None and len(target.classes) != 2:
         raise InputError(f"--positive needs a target with two classes, which {name!r} is not. Leave it out.")
     return target
@@ -198,7 +203,10 @@ def read_features(
                 f"{name!r} is {word!r} in {count:,} row(s), which could be a category or a missing value. It was read "
                 f"as missing. Give --not-missing {word} to keep it, or --missing {word} to confirm."
             )
-        if flaw := _flaw(values):
+        if values.dtype == "str" and name not in categorical and not is_code:
+            reader.notes += _about_amounts(values, "categories")
+        flaw = _flaw(values)
+        if flaw:
             if name not in required:
                 reader.notes.append(f"Left out {name!r}: it {flaw}.")
                 continue
@@ -273,6 +281,19 @@ def _about_categories(values: pd.Series) -> list[str]:
             "pandas.read_csv(..., keep_default_na=False)."
         )
     return notes + _about_spellings(values, "categories")
+
+
+def _about_amounts(values: pd.Series, what: str) -> list[str]:
+    """Say why a column that looks like amounts was not read as numbers."""
+    distinct = pd.Series(values.dropna().unique(), dtype="str")
+    if not look_like_amounts(distinct):
+        return []
+    names = sorted(unit_names(distinct).unique())
+    cause = f"it mixes {listed(names, 5)}" if len(names) > 1 else "its cells are not all numbers in one known unit"
+    return [
+        f"{values.name!r} looks like amounts, such as {distinct.iloc[0]!r}, but {cause}. It was read as {what}. "
+        "To use it as a quantity, write it as plain numbers in one unit."
+    ]
 
 
 def _about_spellings(values: pd.Series, what: str) -> list[str]:

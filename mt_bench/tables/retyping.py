@@ -5,7 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from mt_bench.tables.cells import CellReader
-from mt_bench.tables.spellings import read_numbers, units
+from mt_bench.tables.spellings import is_sign, read_numbers, units
 from mt_bench.tables.writing import XLSX_DIGITS
 
 _CODE = rf"0\d|\+|-?\d{{{XLSX_DIGITS + 1}}}|\d+[eE]\d+$"  # 007, a telephone number, a long id, 12E4
@@ -34,14 +34,21 @@ def with_numbers(
     """
     table, formats = reader.sheet.cells.copy(), {}
     for name in reader.sheet.names:
-        text, mark = reader.filled(name)[0], reader.ways.get(name, decimal)
-        signs = units(text)
+        text = reader.filled(name)[0]
+        mark = reader.ways.get(name, decimal)
+        found = units(text)
         if name not in numeric:
             is_code = text.str.match(_CODE).any() or (name in categorical and not text.str.fullmatch(r"-?\d+").all())
-            if is_code or len(signs) > 1 or read_numbers(text, mark).isna().any():
+            if is_code or len(found) > 1 or not all(map(is_sign, found)) or read_numbers(text, mark).isna().any():
                 continue
         numbers = read_numbers(table[name].fillna("").str.strip(), mark)
         table[name] = table[name].astype(object).mask(numbers.notna(), numbers)
-        if signs:
-            formats[name] = "0.00%" if signs == ["%"] else f'"{signs[0]}"#,##0.00'
+        if found:
+            formats[name] = _number_format(found[0])
     return table, formats
+
+
+def _number_format(unit: str) -> str:
+    if unit == "%":
+        return "0.00%"
+    return f'"{unit}"#,##0.00' if is_sign(unit) else f'General" {unit}"'

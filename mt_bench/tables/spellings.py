@@ -6,8 +6,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
+from mt_bench.tables.amounts import GAPS, unit_names, without_names
+
 _CURRENCY = "[$€£¥₹]"
-_GAPS = " \u00a0\u202f\u2009'’"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}"
 _TIME = r"(?:,?[ T]\d{1,2}:\d\d.{0,70})?"
@@ -32,12 +33,14 @@ def read_numbers(text: pd.Series, decimal: str) -> pd.Series:
     rest = text[~is_plain]
     if rest.empty:
         return numbers
-    bare = rest.str.replace("−", "-").str.replace(rf"[{_GAPS}]*(?:{_CURRENCY}|%\s*$)[{_GAPS}]*", "", regex=True)
+    bare = without_names(rest).str.replace("−", "-")
+    bare = bare.str.replace(rf"[{GAPS}]*(?:{_CURRENCY}|%\s*$)[{GAPS}]*", "", regex=True)
+    bare = bare.str.replace("([0-9][.,])[-–—]$", r"\1", regex=True)  # the price 12,- has no cents, and is not negative
     bare = bare.str.replace(r"^\((.+)\)$", r"-\1", regex=True).str.replace(r"^(.+)-$", r"-\1", regex=True)
-    in_threes = [rf"[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+" for group in (other, _GAPS)]
+    in_threes = [rf"[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+" for group in (other, GAPS)]
     grouped = "|".join([*in_threes, rf"[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"])  # the last as in India
     pattern = rf"[+-]?(?:(?:\d+|{grouped})(?:{mark}\d*)?|{mark}\d+){_EXPONENT}".replace(r"\d", "[0-9]")
-    digits = bare[bare.str.fullmatch(pattern)].str.replace(f"[{other}{_GAPS}]", "", regex=True)
+    digits = bare[bare.str.fullmatch(pattern)].str.replace(f"[{other}{GAPS}]", "", regex=True)
     numbers[digits.index] = _floats(digits, decimal) / np.where(rest[digits.index].str.endswith("%"), 100, 1)
     numbers[rest.index[rest.str.fullmatch("(?i:[+-]?(?:inf|infinity|∞))")]] = np.inf
     return numbers
@@ -48,10 +51,23 @@ def _floats(text: pd.Series, decimal: str) -> np.ndarray:
 
 
 def units(text: pd.Series) -> list[str]:
-    """The currency and percent signs among numbers; "" stands for a bare number beside percentages."""
-    marked = text[text.str.contains(f"{_CURRENCY}|%")]
-    found = sorted(set(marked.str.replace(f"[^%{_CURRENCY[1:]}", "", regex=True)))
-    return [*found, ""] if "%" in found and text.drop(marked.index).str.contains("[1-9]").any() else found
+    """The currencies, units and percent signs among numbers.
+
+    "" stands for a bare number beside percentages or a named unit. Beside a sign such as $ it is taken for the same.
+    """
+    names = unit_names(text)
+    unnamed = text.drop(names.index)
+    signed = unnamed[unnamed.str.contains(f"{_CURRENCY}|%")]
+    signs = set(signed.str.replace(f"[^%{_CURRENCY[1:]}", "", regex=True))
+    found = sorted({*names.unique(), *signs})
+    if ("%" in signs or len(names)) and unnamed.drop(signed.index).str.contains("[1-9]").any():
+        found.append("")
+    return found
+
+
+def is_sign(unit: str) -> bool:
+    """Whether one of `units` is a sign such as $ or %, and no name."""
+    return bool(re.fullmatch(f"{_CURRENCY}|%", unit))
 
 
 def looks_like_date(text: pd.Series) -> pd.Series:
