@@ -10,6 +10,10 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
 
 
+def most_rows(n_columns: int) -> int:
+    return min(MAX_ROWS, MAX_CELLS // n_columns)
+
+
 def require_size(path: Path, *, size: int = 0, rows: int = 0, columns: int = 0) -> None:
     for count, limit, unit, fix in (
         (size, MAX_BYTES, "bytes", "Use a sample of its rows"),

@@ -72,7 +72,9 @@ def _inside(data: bytes, path: Path) -> Any:
         if "mimetype" in names and "content.xml" in names:
             raise InputError(f"{path} is an OpenDocument file. Save it as xlsx or CSV.")
         if "[Content_Types].xml" not in names:
-            return archive.open(_only_table(names, path))
+            member = archive.getinfo(_only_table(names, path))
+            require_size(path, size=member.file_size)
+            return archive.open(member)
         require_size(path, size=sum(member.file_size for member in archive.infolist()))
     return None
 

@@ -49,23 +49,41 @@ def read_sheet(
 
     The `expected` column names help to find the header, and the `target` to find a row of totals.
     """
-    options, data = options or ReadingOptions(), unpacked(path)
+    return sheet_of_bytes(unpacked(path), path, options or ReadingOptions(), expected, target)
+
+
+def sheet_of_bytes(
+    data: bytes,
+    path: Path,
+    options: ReadingOptions,
+    expected: Collection[str],
+    target: str | None = None,
+    *,
+    keep_empty_rows: bool = False,
+) -> Sheet:
+    """As `read_sheet`, for content that messages call `path`. `keep_empty_rows` keeps a text file's rows of gaps."""
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
-    kind, text_form = {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx"}.get(data[:4], "text"), None
+    kind = {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx"}.get(data[:4], "text")
     _refuse_options(options, _NOT_OPTIONS[kind], f"{path}, a {kind} file")
+    text_form = None
     if kind == "Parquet":
-        cells, form = parquet_cells(data, path), kind
+        cells = parquet_cells(data, path)
+        form = kind
     else:
         if kind == "xlsx":
             records, merges, title = workbook_records(data, path, options, expected)
             form = f"xlsx, sheet {title!r}"
         else:
-            (records, text_form), merges = text_records(data, path, options, expected), []
+            records, text_form = text_records(data, path, options, expected, keep_empty_rows=keep_empty_rows)
+            merges = []
             form = f"{text_form.encoding} text, separator {text_form.separator!r}"
         del data
         cells, (top, bottom) = _under_header(records, merges, path, options, expected, is_text=kind == "text")
-        form += f", header in rows {top} to {bottom}" if top < bottom else f", header in row {top}" * (top > 1)
+        if top < bottom:
+            form += f", header in rows {top} to {bottom}"
+        elif top > 1:
+            form += f", header in row {top}"
     if cells.empty:
         raise InputError(f"{path} has a header but no rows of data. Check the export.")
     cells, notes = _without_summaries(cells, path, options, target, has_footer=kind != "Parquet")

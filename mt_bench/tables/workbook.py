@@ -4,7 +4,7 @@ import io
 import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
-from mt_bench.tables.formats import HEAD, damaged
+from mt_bench.tables.formats import HEAD, damaged, table_frame
 from mt_bench.tables.header import Merge, Record, find_header, is_blank
+from mt_bench.tables.limits import most_rows, require_size
 from mt_bench.tables.options import ReadingOptions
 
+_VALUE = re.compile(rb"[^>\s]</(?:\w+:)?[vt]>")  # the end of a cell's number or text
 _MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^>]*?ref=["']([A-Z]{1,3}\d+:[A-Z]{1,3}\d+)["']""")
 
 
@@ -48,7 +50,22 @@ def workbook_records(
         title = best[0]
     elif title not in (titles := [sheet.title for sheet in book.worksheets]):
         raise unknown("sheet", title, titles)
-    return _records(book[title], path), _merges(book[title], path), title
+    xml = _xml(book[title], path)
+    merges = _merges(xml, path)
+    records = _records(book[title], path)
+    head = list(islice(records, min(HEAD + (options.header_row or 0), 2**31)))
+    if head:
+        n_above, n_columns = table_frame(head, merges, options, expected)
+        _require_sheet_size(xml, n_above, n_columns, path)
+    return chain(head, records), merges, title
+
+
+def _require_sheet_size(xml: bytes, n_above: int, n_columns: int, path: Path) -> None:
+    """Refuse a sheet that is over a limit before openpyxl reads its cells, which takes minutes."""
+    require_size(path, columns=n_columns)
+    if xml.count(b"row>") - n_above > most_rows(n_columns):
+        n_filled = sum(1 for row in xml.split(b"row>") if _VALUE.search(row))
+        require_size(path, rows=n_filled - n_above, columns=n_columns)
 
 
 def _records(sheet: Any, path: Path) -> Iterator[Record]:
@@ -71,14 +88,21 @@ def _shown(cell: Any) -> Any:
     return cell.value
 
 
-def _merges(sheet: Any, path: Path) -> list[Merge]:
+def _xml(sheet: Any, path: Path) -> bytes:
+    try:
+        with sheet._get_source() as source:
+            return bytes(source.read())
+    except Exception as error:
+        raise damaged(path, "an xlsx workbook", error) from None
+
+
+def _merges(xml: bytes, path: Path) -> list[Merge]:
     """openpyxl lists merged ranges only when it holds every cell as an object, which takes many times the memory."""
     from openpyxl.utils import range_boundaries
 
     try:
-        with sheet._get_source() as source:
-            corners = [range_boundaries(reference.decode()) for reference in _MERGE.findall(source.read())]
-    except Exception as error:
+        corners = [range_boundaries(reference.decode()) for reference in _MERGE.findall(xml)]
+    except ValueError as error:
         raise damaged(path, "an xlsx workbook", error) from None
     return [Merge(top, bottom, left - 1, right - 1) for left, top, right, bottom in corners]
 
