@@ -36,8 +36,10 @@ _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
 
 def _signature(model: Any, example: pd.DataFrame) -> ModelSignature:
     # MLflow's own types reject whole numbers for doubles, and pandas categories. The estimator checks its input.
-    exposure = [ColSpec(AnyType(), name, required=False) for name in filter(None, [exposure_column(model)])]
-    inputs = Schema([*(ColSpec(AnyType(), str(name)) for name in example.columns), *exposure])
+    inputs: Schema | None = Schema([ColSpec(AnyType(), str(name)) for name in example.columns])
+    if exposure_column(model):
+        # MLflow drops the columns that a signature lacks. An exposure in another letter case would then give rates.
+        inputs = None
     is_classifier = hasattr(model, "classes_")
     outputs = Schema([ColSpec(AnyType() if is_classifier else "double")])
     if has_several_quantiles(model):

@@ -1,16 +1,29 @@
 """What MLflow calls to load a logged model. Stored models name this module, so it must not move."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import yaml
 from mlflow.exceptions import MlflowException
+from mlflow.models import Model
 
 from mt_bench.errors import InputError
 from mt_bench.methods.common.storage import load_model
-from mt_bench.tables.answers import answer_columns
+from mt_bench.models.answers import answer_columns
+from mt_bench.schema.frames import as_table, has_column_names
+from mt_bench.tables.cells import CellReader
+from mt_bench.tables.conforming import conform
+from mt_bench.tables.header import find_column, tidy
+from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.plain import plain_rows
+from mt_bench.tables.reading import IN_MEMORY, Sheet
+from mt_bench.tables.side_columns import read_exposures
+from mt_bench.tracking.csv_requests import REQUEST, request_sheet, take_over_csv
 
 _LOG = logging.getLogger(__name__)
 
@@ -24,39 +37,112 @@ def has_several_quantiles(estimator: Any) -> bool:
 
 
 class ServedModel:
-    def __init__(self, estimator: Any) -> None:
+    """`sees_all_columns` is false where a signature lists the inputs, since MLflow then drops every other column."""
+
+    def __init__(self, estimator: Any, *, sees_all_columns: bool = True) -> None:
         self._estimator = estimator
+        self._sees_all_columns = sees_all_columns
+        self._origin = getattr(estimator, "origin_", None)
         self._frozen = estimator.frozen() if hasattr(estimator, "frozen") else None
 
-    def predict(self, table: pd.DataFrame, params: Mapping[str, Any] | None = None) -> Any:
+    def predict(self, rows: Any, params: Mapping[str, Any] | None = None) -> Any:
         """Predictions, with a classifier's probabilities if `params` asks; from a density estimator, log-densities."""
-        try:
+        with _refusing_bad_input():
+            table = _as_frame(rows)
             model, inputs = self._read(table)
             if (params and params.get("probabilities")) or has_several_quantiles(self._estimator):
                 return answer_columns(model, inputs)
             if hasattr(self._estimator, "score_samples"):
                 return self._estimator.score_samples(inputs)
-            if (name := exposure_column(self._estimator)) in table.columns:
-                return model.predict(inputs, exposure=table[name].astype(object))
-            return model.predict(inputs)
-        except InputError as error:  # MLflow passes only its own errors to the client as they are
-            raise MlflowException.invalid_parameter_value(str(error)) from None
+            exposures = self._exposures(table)
+            return model.predict(inputs) if exposures is None else model.predict(inputs, exposure=exposures)
+
+    def read_csv(self, body: bytes) -> pd.DataFrame:
+        """The columns that the model needs, typed and under their names in training."""
+        schema = self._estimator.schema_
+        exposure = exposure_column(self._estimator)
+        with _refusing_bad_input():
+            sheet = request_sheet(body, list(map(str, schema.names)))
+            reader = self._origin.reader(sheet) if self._origin else CellReader(sheet, ReadingOptions())
+            table = conform(reader, schema).rename(columns=str)
+            exposure_as_sent = find_column(exposure, sheet.names) if exposure else None
+            if exposure_as_sent:
+                table[exposure] = read_exposures(reader, exposure_as_sent)
+        for note in reader.notes:
+            _LOG.warning(note)
+        return table.reset_index(drop=True)
 
     def _read(self, table: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
         """What to ask, and with what. The estimator would read the rows alike, but without notes for the log."""
-        if (own := self._frozen) and own.by_name and plain_rows(table, own.schema_, own.origin_) is not None:
-            return own, table
-        if (origin := getattr(self._estimator, "origin_", None)) is None or table.empty:
+        frozen = self._frozen
+        if frozen and frozen.by_name and plain_rows(table, frozen.schema_, frozen.origin_) is not None:
+            return frozen, table
+        if self._origin is None or table.empty:
             return self._estimator, table
         notes: list[str] = []
-        inputs = origin.read(table, self._estimator.schema_, "the request", notes)
+        inputs = self._origin.read(table, self._estimator.schema_, str(REQUEST), notes)
         for note in notes:
             _LOG.warning(note)
         return self._estimator, inputs
+
+    def _exposures(self, table: pd.DataFrame) -> pd.Series | None:
+        """The request's exposures, or None if it asks for rates."""
+        exposure = exposure_column(self._estimator)
+        if exposure is None or self._origin is None:
+            return None
+        names = [tidy(name) for name in table.columns]
+        name = find_column(exposure, names)
+        if name is None and not self._sees_all_columns:
+            raise InputError(
+                f"The request has no column {exposure!r}, and this model's signature hides any other spelling of it. "
+                "Send the exposure under exactly that name, with 1 for rates."
+            )
+        if name is None:
+            return None
+        if names.count(name) > 1:
+            raise InputError(f"The column {name!r} appears more than once in the request. Drop the copies.")
+        cells = table.iloc[:, names.index(name)]
+        habits = self._origin.habits
+        if cells.dtype.kind in "if" and not habits.missing:
+            return cells  # plain numbers need no reading, which takes longer than the model does
+        numbered = cells.set_axis(pd.RangeIndex(1, len(cells) + 1)).to_frame(name)
+        return read_exposures(self._origin.reader(Sheet(REQUEST, numbered, habits.separator, IN_MEMORY)), name)
 
     def get_raw_model(self) -> Any:
         return self._estimator
 
 
+def _as_frame(rows: Any) -> pd.DataFrame:
+    """Where a signature lists no inputs, MLflow passes a request's `inputs` or `instances` on as they came."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if has_column_names(rows):
+        return as_table(rows)
+    try:
+        if isinstance(rows, Mapping):
+            return pd.DataFrame({name: np.atleast_1d(cells) for name, cells in rows.items()})
+        return pd.DataFrame([{name: np.asarray(cell).item() for name, cell in row.items()} for row in rows])
+    except (AttributeError, TypeError, ValueError):
+        raise InputError("The request is no table with column names. Send it as dataframe_records.") from None
+
+
+@contextmanager
+def _refusing_bad_input() -> Iterator[None]:
+    """MLflow passes only its own errors to the client as they are."""
+    try:
+        yield
+    except InputError as error:
+        message = str(error)
+        if " --" in message:
+            message += " A request takes no flags: send commas between cells, numbers plain and dates as 2024-01-25."
+        raise MlflowException.invalid_parameter_value(message) from None
+
+
 def _load_pyfunc(path: str) -> ServedModel:
-    return ServedModel(load_model(path, allow_pickle=True))  # MLflow has run the folder's code already
+    estimator = load_model(path, allow_pickle=True)  # MLflow has run the folder's code already
+    described = yaml.safe_load((Path(path).parents[1] / "MLmodel").read_bytes())
+    input_schema = Model.from_dict(described).get_input_schema()
+    served = ServedModel(estimator, sees_all_columns=input_schema is None)
+    if hasattr(estimator, "schema_"):
+        take_over_csv(input_schema, served.read_csv)
+    return served
