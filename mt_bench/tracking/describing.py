@@ -11,12 +11,11 @@ import pandas as pd
 from mt_bench.bench.job import Job
 from mt_bench.bench.scores import SCORES
 from mt_bench.tracking.faults import is_server
-from mt_bench.tracking.store import Store
+from mt_bench.tracking.store import LONGEST_TAG, Store
 from mt_bench.words import escape_markdown, listed, markdown_table, number, percentage
 
 DESCRIPTION_TAG = "mlflow.note.content"
 LOCAL_UI = "http://127.0.0.1:5000"
-_LONGEST_TAG = 5000
 
 
 def job_name(job: Job) -> str:
@@ -61,13 +60,13 @@ def description(lead: str, constraints: Sequence[str] = (), metrics: Mapping[str
     ]
     parts.append(f"Final model, on the test rows: {', '.join(figures)}." * bool(figures))
     parts.append(escape_markdown(f"Constraints: {listed(constraints, 20)}."[:1000]) * bool(constraints))
-    return "\n\n".join(filter(None, parts))[:_LONGEST_TAG]
+    return "\n\n".join(filter(None, parts))[:LONGEST_TAG]
 
 
 def table_description(table: pd.DataFrame) -> str:
     """As many of its rows as a description can hold."""
     closing = "\n\nThe whole report is report.html, under Artifacts."
-    return f"{markdown_table(table)}\n"[: _LONGEST_TAG - len(closing)].rpartition("\n")[0] + closing
+    return f"{markdown_table(table)}\n"[: LONGEST_TAG - len(closing)].rpartition("\n")[0] + closing
 
 
 def link(store: Store, run_id: str | None = None) -> str:

@@ -18,10 +18,11 @@ from mt_bench.tracking.describing import DESCRIPTION_TAG, description, job_name
 from mt_bench.tracking.faults import is_server, require_server
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
-from mt_bench.tracking.store import PARENT_TAG, Store
+from mt_bench.tracking.store import LONGEST_TAG, PARENT_TAG, Store
 
 _KEY_TAG, _JOB_TAG, _RESULT_TAG = "mt_bench.job_key", "mt_bench.job", "mt_bench.result"
 _PLUGIN_TAG = "mt_bench.plugin_digest"
+_IN_ARTIFACT = "in the artifact of this name"
 
 
 def run_job(parent: Parent, job: Job) -> Result:
@@ -46,10 +47,38 @@ def guarded_evaluate(job: Job, recorder: RunRecorder) -> Result:
 
 
 def _start(parent: Parent, job: Job) -> str:
-    tags = {_KEY_TAG: job.key, _JOB_TAG: json.dumps(job.to_dict())}
-    if digest := job.plugin_digest():
+    store = parent.store
+    tags = {_KEY_TAG: job.key}
+    digest = job.plugin_digest()
+    if digest:
         tags[_PLUGIN_TAG] = digest
-    return parent.store.start(job_name(job), parent.run_id, tags)
+    described = json.dumps(job.to_dict())
+    if len(described) <= LONGEST_TAG:
+        return store.start(job_name(job), parent.run_id, tags | {_JOB_TAG: described})
+    run_id = store.start(job_name(job), parent.run_id, tags)
+    store.log(run_id, tags=_as_tag(store, run_id, _JOB_TAG, job.to_dict()))
+    return run_id
+
+
+def _as_tag(store: Store, run_id: str, tag: str, content: dict[str, Any]) -> dict[str, str]:
+    """MLflow cuts a long tag short. So long content is saved as an artifact, and the tag only says so."""
+    text = json.dumps(content)
+    if len(text) <= LONGEST_TAG:
+        return {tag: text}
+    store.save_json(run_id, f"{tag}.json", content)
+    return {tag: _IN_ARTIFACT}
+
+
+def _from_tag(store: Store, run: Any, tag: str) -> dict[str, Any] | None:
+    """What `_as_tag` stored. It is None if that is absent, or if an earlier release let MLflow cut it short."""
+    text = run.data.tags.get(tag)
+    if text is None:
+        return None
+    try:
+        content = store.load_json(run.info.run_id, f"{tag}.json") if text == _IN_ARTIFACT else json.loads(text)
+    except json.JSONDecodeError:
+        return None
+    return None if content is None else dict(content)
 
 
 def _recorder(store: Store, run_id: str, job: Job) -> RunRecorder:
@@ -59,11 +88,14 @@ def _recorder(store: Store, run_id: str, job: Job) -> RunRecorder:
 
 def _finish(store: Store, run_id: str, recorder: RunRecorder, result: Result) -> Result:
     # The result is one tag, written in one transaction: a job has either finished or it has not.
-    outcome = json.dumps({"status": result.status, "reason": result.reason, "metrics": dict(result.metrics)})
+    outcome = {"status": result.status, "reason": result.reason, "metrics": dict(result.metrics)}
     lead = result.reason if result.status == "ok" else f"{result.status.capitalize()}: {result.reason}"
-    tags = {DESCRIPTION_TAG: description(lead, recorder.constraints, result.metrics)}
-    tags |= {"mt_bench.reason": result.reason} if result.reason else {}
-    recorder.finish(result.metrics, tags | {"mt_bench.status": result.status, _RESULT_TAG: outcome})
+    tags = {DESCRIPTION_TAG: description(lead, recorder.constraints, result.metrics), "mt_bench.status": result.status}
+    if result.reason:
+        tags["mt_bench.reason"] = result.reason
+    with recorder.timed():
+        tags |= _as_tag(store, run_id, _RESULT_TAG, outcome)
+    recorder.finish(result.metrics, tags)
     with recorder.timed():
         store.end(run_id, "FAILED" if result.status == "failed" else "FINISHED")
     return dataclasses.replace(result, run_id=run_id, log_seconds=recorder.seconds)
@@ -73,10 +105,10 @@ def logged_results(parent: Parent) -> dict[str, Result]:
     """Each job's latest result, by its key."""
     results = {}
     for run in parent.store.children(parent.run_id):
-        tags = run.data.tags
-        if _RESULT_TAG in tags:
-            job = Job(**json.loads(tags[_JOB_TAG]))
-            results[tags[_KEY_TAG]] = Result(job, **json.loads(tags[_RESULT_TAG]), run_id=run.info.run_id)
+        outcome = _from_tag(parent.store, run, _RESULT_TAG)
+        job = _from_tag(parent.store, run, _JOB_TAG)
+        if outcome and job:
+            results[run.data.tags[_KEY_TAG]] = Result(Job(**job), **outcome, run_id=run.info.run_id)
     return results
 
 
@@ -102,12 +134,15 @@ def reuse_notes(parent: Parent, jobs: Sequence[Job]) -> list[str]:
     afresh = "To start afresh, run the first command again without --resume."
     notes = [reuse_note(job_digests(parent.store, [parent.run_id]), "finished jobs", afresh)]
     now = {_placeless_key(job): job.plugin_digest() for job in jobs}
-    edited = sum(
-        tags[_PLUGIN_TAG] != now.get(_placeless_key(Job(**json.loads(tags[_JOB_TAG]))))
-        for tags in (run.data.tags for run in parent.store.children(parent.run_id))
-        if _PLUGIN_TAG in tags and tags.get("mt_bench.status") == "ok"
-    )
-    notes.append(f"Note: {edited} finished job(s) come from another version of a plug-in. {afresh}" * bool(edited))
+    n_edited = 0
+    for run in parent.store.children(parent.run_id):
+        tags = run.data.tags
+        if _PLUGIN_TAG in tags and tags.get("mt_bench.status") == "ok":
+            job = _from_tag(parent.store, run, _JOB_TAG)
+            if job and tags[_PLUGIN_TAG] != now.get(_placeless_key(Job(**job))):
+                n_edited += 1
+    if n_edited:
+        notes.append(f"Note: {n_edited} finished job(s) come from another version of a plug-in. {afresh}")
     return list(filter(None, notes))
 
 

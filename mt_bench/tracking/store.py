@@ -27,6 +27,10 @@ from mt_bench.tracking.moving import ARTIFACTS, follow_move
 
 RUN_FORMAT = 1
 PARENT_TAG = "mlflow.parentRunId"
+# What every MLflow store takes. Longer text is cut here, so no result may be read back from it.
+LONGEST_TAG = 5000
+_LONGEST_PARAMETER = 6000
+_LONGEST_NAME = 250
 _MOST_METRICS, _MOST_PARAMETERS = 850, 100  # one call takes 100 parameters, and 1000 items in all
 _locations: dict[str, str] = {}  # of the files of each run that this process has open
 
@@ -58,7 +62,7 @@ class Store:
             **({PARENT_TAG: parent_id} if parent_id else {}),
             **(tags or {}),
         }
-        run = self.client.create_run(self.experiment_id, tags=all_tags, run_name=name).info
+        run = self.client.create_run(self.experiment_id, tags=_shortened(all_tags), run_name=name[:_LONGEST_NAME]).info
         _locations[run.run_id] = run.artifact_uri
         return str(run.run_id)
 
@@ -81,11 +85,12 @@ class Store:
             for step in steps
             for name, value in step.metrics.items()
         ]
-        given = [Param(name, str(value)[:6000]) for name, value in (parameters or {}).items()]
+        given = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in (parameters or {}).items()]
         while len(metrics) > _MOST_METRICS or len(given) > _MOST_PARAMETERS:
             self.client.log_batch(run_id, metrics[:_MOST_METRICS], given[:_MOST_PARAMETERS])
             del metrics[:_MOST_METRICS], given[:_MOST_PARAMETERS]
-        self.client.log_batch(run_id, metrics, given, [RunTag(name, value) for name, value in (tags or {}).items()])
+        run_tags = [RunTag(name, value) for name, value in _shortened(tags or {}).items()]
+        self.client.log_batch(run_id, metrics, given, run_tags)
 
     def log_datasets(self, run_id: str, digests: Mapping[str, str]) -> None:
         """Name the tables that a run trains on."""
@@ -165,6 +170,10 @@ class Store:
     @property
     def shown_uri(self) -> str:
         return databases.shown_url(self.uri)
+
+
+def _shortened(tags: Mapping[str, str]) -> dict[str, str]:
+    return {name: value[:LONGEST_TAG] for name, value in tags.items()}
 
 
 def tracking_uri() -> str:
