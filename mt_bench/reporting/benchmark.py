@@ -8,7 +8,7 @@ import pandas as pd
 
 from mt_bench.reporting import charts, pictures, ranking_plots, tables, task_charts
 from mt_bench.reporting.charts import Look
-from mt_bench.reporting.comparison import PUBLISHED_BLOCKS, Comparison, compare
+from mt_bench.reporting.comparison import PUBLISHED_BLOCKS, Comparison, compare, outside_bounds
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.glossary import add_glossary
 from mt_bench.reporting.latex import write_latex
@@ -74,6 +74,8 @@ def add_ranking(document: Document, ranking: Ranking, looks: Mapping[str, Look],
         "it. A method ranks last on a task that it did not finish, which its ratio and costs leave out. "
         + ("Brackets hold 95% intervals from resampling the tasks." if enough else "So few tasks allow no intervals.")
     )
+    if any(comparison.outside for comparison in ranking.comparisons):
+        document.text("On a task with a DIDI or balance bound, a method that misses it ranks after those that meet it.")
     figures = {(name := "critical-difference"): ranking_plots.critical_difference_diagram(ranking, looks)}
     document.charts(name, "Critical-difference diagram", [ranking_plots.mean_ranks(ranking)], figures[name])
     if math.isfinite(ranking.loss_ratio(ranking.yardstick).value):  # else the charts would be empty
@@ -91,6 +93,8 @@ def add_scores(document: Document, tasks: Mapping[str, tuple[str, pd.DataFrame]]
     measured = dict.fromkeys(name for _, rows in tasks.values() for name in tables.measures(rows))
     shares = ["the share of checks that it fails"] * any("pct_violation" in rows for _, rows in tasks.values())
     document.heading("Score against violation")
+    if any(outside_bounds(rows) for _, rows in tasks.values()):
+        document.text("Methods that miss a DIDI or balance bound come after those that meet it.")
     document.text(
         "The best score is at the top, and a line spans one standard deviation over the folds either way."
         + f" In brackets after a method: {listed([*shares, *(f'its {name}' for name in measured)])}."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 import numpy as np
@@ -13,6 +14,8 @@ from mt_bench.bootstrap import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.tracking.reading import Logged
 
 PUBLISHED_BLOCKS = 200
+MISSES_BOUND = "misses a bound"
+BOUND_UNKNOWN = "bound not recorded"
 _MOST_UNITS = 10_000  # more rows are resampled in this many blocks
 
 # For each ranking metric, the loss that goes with it: its name, and a + b · (the logged score).
@@ -28,9 +31,23 @@ _LOSSES = {
 }
 
 
+def outside_bounds(rows: pd.DataFrame) -> dict[str, str]:
+    """Among one task's finished jobs, the methods that in some fold are not known to meet a DIDI or balance bound.
+
+    They rank after the others, since ignoring such a bound lowers the loss. Each comes with its standing.
+    """
+    n_missed = rows.reindex(columns=["train_bounds_missed"])["train_bounds_missed"]
+    misses = (n_missed > 0) | (rows["reason"] != "")
+    is_unknown = n_missed.isna() & n_missed.notna().any()  # an earlier release's scores, beside newer ones
+    unknown = dict.fromkeys(rows["method"][is_unknown], BOUND_UNKNOWN)
+    return unknown | dict.fromkeys(rows["method"][misses], MISSES_BOUND)
+
+
 @dataclass(frozen=True)
 class Comparison:
-    """`losses` are means over `folds`, the lowest first, for each method of `planned` that finished all of them.
+    """`losses` are means over `folds`, for each method of `planned` that finished all of them.
+
+    They are in the order of rank: the lowest first, but those `outside` a bound after the others.
 
     `draws` has a row for each resample, and a column for each of those methods whose rows were logged.
     """
@@ -42,6 +59,10 @@ class Comparison:
     losses: pd.Series
     draws: pd.DataFrame
     jobs: pd.DataFrame  # the rows of results.csv behind `losses`
+
+    @cached_property
+    def outside(self) -> dict[str, str]:
+        return outside_bounds(self.jobs)
 
     @property
     def loss_name(self) -> str:
@@ -66,6 +87,14 @@ class Comparison:
         return self.draws[method].to_numpy() if method in self.draws else np.full(len(self.draws), np.nan)
 
     def verdict(self, method: str, other: str) -> str:
+        """As `loss_verdict`, except that a method that meets the bounds is ahead of one that misses them."""
+        if method in self.losses and other in self.losses and (method in self.outside) != (other in self.outside):
+            if BOUND_UNKNOWN in (self.outside.get(method), self.outside.get(other)):
+                return "unclear"
+            return "behind" if method in self.outside else "ahead"
+        return self.loss_verdict(method, other)
+
+    def loss_verdict(self, method: str, other: str) -> str:
         """Either "ahead" or "behind" where the interval supports it, and else "unclear"."""
         if method not in self.losses or other not in self.losses:
             return "unclear"
@@ -77,14 +106,18 @@ class Comparison:
 
         A tie runs down from the leader, and ends at the first method that is "behind". A noisy method further down
         is "unclear": it cannot be level with the leader when a better one is not. The leader then only "leads".
+        A method outside a bound takes no part in that.
         """
-        leader, *others = self.losses.index
-        if not others or self.draws.shape[1] < len(self.losses):
+        if len(self.losses) < 2 or self.draws.shape[1] < len(self.losses):
             return {}
+        contenders = [method for method in self.losses.index if method not in self.outside]
+        if len(contenders) < 2:
+            return dict.fromkeys(contenders, "alone within bounds") | self.outside
+        leader, *others = contenders
         found = {method: "behind" if self.verdict(method, leader) == "behind" else "unclear" for method in others}
         tied = list(takewhile(lambda method: found[method] == "unclear", others))
         top = "tied" if tied else "leads" if "unclear" in found.values() else "best"
-        return {leader: top, **found, **dict.fromkeys(tied, "tied")}
+        return {leader: top, **found, **dict.fromkeys(tied, "tied"), **self.outside}
 
 
 def compare(logged: Logged) -> dict[str, Comparison]:
@@ -100,6 +133,7 @@ def compare(logged: Logged) -> dict[str, Comparison]:
         if results := [result for result in results if result.job.label not in lacking]:
             table = pd.DataFrame([result.row() | {"loss": _loss(result)} for result in results])
             losses = table.groupby("method", sort=False)["loss"].mean().sort_values(kind="stable")
+            losses = losses.iloc[np.argsort(losses.index.isin(outside_bounds(table)), kind="stable")]
             folds = sorted(shared, key=lambda fold: fold or 0)
             draws = _draws(results, logged)
             comparisons[task] = Comparison(task, results[0].job.metric, methods, folds, losses, draws, table)

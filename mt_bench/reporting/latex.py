@@ -1,5 +1,6 @@
 """A ranking's tables and pictures, for a paper."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from matplotlib.figure import Figure
 from mt_bench.files import atomic_path, write_text
 from mt_bench.reporting.pictures import styled
 
+# LaTeX's default font has other glyphs in these places.
+_OTHER_SIGNS = str.maketrans({"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\`{}"})
 _TABLE = """\\begin{{table}}
 \\centering
 \\resizebox{{\\linewidth}}{{!}}{{%
@@ -22,10 +25,18 @@ _FIGURE = """\\begin{{figure}}
 """
 
 
+def _cell(escaped: str) -> str:
+    """Finish what pandas escaped. In braces, a row that starts with [ or * is no option of the line break before it."""
+    return "{" + re.sub("-(?=-)", "-{}", escaped.translate(_OTHER_SIGNS)) + "}"
+
+
+def _one_line(cell: object) -> str:
+    return " ".join(str(cell).split())
+
+
 def _tabular(table: pd.DataFrame) -> str:
-    # In braces, a row that starts with [ or * is no option of the line break before it.
-    flat = table.map(lambda cell: " ".join(str(cell).split()))
-    style = flat.style.format("{{{}}}", escape="latex").format_index(escape="latex", axis=1).hide(axis="index")
+    flat = table.map(_one_line).rename(columns=_one_line)
+    style = flat.style.format(_cell, escape="latex").format_index(_cell, escape="latex", axis=1).hide(axis="index")
     return str(style.to_latex(hrules=True, column_format="l" + "r" * (table.shape[1] - 1)))
 
 

@@ -31,9 +31,7 @@ def write_scores(logged: Logged, folder: Path) -> Path:
     for result in sorted(logged.results, key=lambda result: result.job.label):
         job, origin = result.job, logged.origins[result.job.place]
         line = {"method": job.label, "task": job.task, "fold": job.fold, "seed": job.seed, "status": result.status}
-        figures = {
-            name: f"{value:.7g}" for name, value in result.metrics.items() if not name.startswith(("train_", "val_"))
-        }
+        figures = {name: f"{value:.7g}" for name, value in result.metrics.items() if _is_published(name)}
         how = {"metric": job.metric, "digest": job.digest, "profile": origin.profile}
         how |= {"settings": origin.settings_of(job), "parameters": json.dumps(job.parameters), "reason": result.reason}
         blocks = _block_losses(logged.losses.get(job.place), job.metric)
@@ -41,6 +39,11 @@ def write_scores(logged: Logged, folder: Path) -> Path:
     table = pd.DataFrame(lines)
     write_csv(table[sorted(table, key=lambda name: name in _BLOCKS)], folder / SCORES_FILE)
     return folder / SCORES_FILE
+
+
+def _is_published(metric: str) -> bool:
+    """Whether a ranking can need it."""
+    return metric == "train_bounds_missed" or not metric.startswith(("train_", "val_"))
 
 
 def _block_losses(rows: pd.DataFrame | None, metric: str) -> dict[str, str]:

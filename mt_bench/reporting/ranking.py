@@ -26,7 +26,7 @@ class Ranking:
 
     @property
     def ranks(self) -> pd.DataFrame:
-        return self.losses.rank(axis=1, na_option="bottom")
+        return _ranks(self.losses, self.comparisons)
 
     def mean_rank(self, method: str) -> Estimate:
         return _mean(self.ranks[method])
@@ -90,7 +90,8 @@ class Ranking:
             line = {"task": found.task, self.yardstick: number(found.losses.get(self.yardstick, np.nan))}
             for method in self.losses.columns.drop(self.yardstick):
                 ratio = Estimate(found.ratio(method, self.yardstick).value).shown(".3f")
-                line[method] = ratio and ratio + "*" * (found.verdict(method, self.yardstick) != "unclear")
+                is_clear = found.loss_verdict(method, self.yardstick) != "unclear"
+                line[method] = f"{ratio}*" if ratio and is_clear else ratio
             lines.append(line)
         return pd.DataFrame(lines)
 
@@ -108,8 +109,15 @@ def rank(comparisons: Iterable[Comparison]) -> Ranking | None:
     methods = [name for name in methods if name in losses and all(name in each.planned for each in found)]
     if len(found) < 2 or len(methods) < 2:
         return None
-    order = losses[methods].rank(axis=1, na_option="bottom").mean().sort_values(kind="stable").index
+    order = _ranks(losses[methods], found).mean().sort_values(kind="stable").index
     return Ranking(found, losses[order], yardstick_among(order))
+
+
+def _ranks(losses: pd.DataFrame, comparisons: list[Comparison]) -> pd.DataFrame:
+    """On each task by loss: first the methods within its bounds, then those outside, and last those with no result."""
+    is_outside = np.array([losses.columns.isin(comparison.outside) for comparison in comparisons])
+    places = losses.rank(axis=1) + losses.shape[1] * is_outside
+    return places.rank(axis=1, na_option="bottom")
 
 
 def yardstick_among(methods: Iterable[str]) -> str:

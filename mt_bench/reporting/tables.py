@@ -11,7 +11,7 @@ from mt_bench.bench.scores import LOWER_IS_BETTER, SCORES, direction
 from mt_bench.constraints import KINDS
 from mt_bench.methods.common.record import Method
 from mt_bench.methods.common.registry import all_methods, suite
-from mt_bench.reporting.comparison import Comparison
+from mt_bench.reporting.comparison import MISSES_BOUND, Comparison, outside_bounds
 from mt_bench.reporting.ranking import yardstick_among
 from mt_bench.tracking.reading import Logged
 from mt_bench.words import listed, number, percentage
@@ -52,8 +52,11 @@ def mean_sd(values: pd.Series, digits: int = 4) -> str:
 
 
 def best_first(rows: pd.DataFrame, metric: str) -> list[str]:
+    """The methods of one task by their score, with those outside a DIDI or balance bound after the others."""
     means = rows.groupby("method", sort=False)[f"test_{metric}"].mean()
-    return list(means.sort_values(ascending=metric in LOWER_IS_BETTER, kind="stable").index)
+    by_score = means.sort_values(ascending=metric in LOWER_IS_BETTER, kind="stable").index
+    outside = outside_bounds(rows)
+    return sorted(by_score, key=lambda method: method in outside)
 
 
 def violators(rows: pd.DataFrame) -> list[str]:
@@ -66,21 +69,29 @@ def violators(rows: pd.DataFrame) -> list[str]:
 
 def answer(rows: pd.DataFrame, metric: str, comparison: Comparison | None) -> str:
     """Who is best on a task and who violates, in a few sentences."""
-    order, verdicts = best_first(rows, metric), comparison.standings() if comparison else {}
-    order = list(dict.fromkeys([*(comparison.losses.index if comparison else ()), *order]))
+    verdicts = comparison.standings() if comparison else {}
+    outside = outside_bounds(rows)
+    compared = comparison.losses.index if comparison else ()
+    order = sorted(dict.fromkeys([*compared, *best_first(rows, metric)]), key=lambda method: method in outside)
     scores = rows.groupby("method")[f"test_{metric}"].mean()
 
     def scored(method: str) -> str:
         return f"{method} ({metric} {number(scores[method], 3)})"
 
-    if tied := [method for method in order[1:] if verdicts.get(method) == "tied"]:
-        said = f"{scored(order[0])} comes first, within the noise of {listed(tied)}."
-    elif len(order) == 1:
+    tied = [method for method in order[1:] if verdicts.get(method) == "tied" and method not in outside]
+    if len(order) == 1:
         said = f"Only {scored(order[0])} has a result."
+    elif order[0] in outside:
+        said = f"No method is shown to meet the bounds. Outside them, {scored(order[0])} comes first."
+    elif tied:
+        said = f"{scored(order[0])} comes first, within the noise of {listed(tied)}."
+    elif verdicts.get(order[0]) == "best":
+        said = f"{scored(order[0])} is best, beyond the noise."
     else:
-        said = (
-            f"{scored(order[0])} {'is best, beyond the noise' if verdicts.get(order[0]) == 'best' else 'comes first'}."
-        )
+        said = f"{scored(order[0])} comes first."
+    missing = [method for method in order if outside.get(method) == MISSES_BOUND]
+    if missing and order[0] not in outside:
+        said += f" Ranked last for missing a bound: {listed(missing)}."
     if "pct_violation" not in rows and not measures(rows):
         return said
     if not (breaking := violators(rows)):
