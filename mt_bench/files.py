@@ -1,4 +1,4 @@
-"""Atomic file writes."""
+"""Atomic file writes, which replace neither an input nor a file of another kind."""
 
 import os
 import uuid
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mt_bench.errors import InputError
+from mt_bench.file_kinds import FileKind, usual_kind
 
 
 @contextmanager
@@ -39,9 +40,21 @@ def require_writable_folder(folder: Path) -> None:
         raise InputError(f"Cannot write to {folder}: no permission. Choose another place.")
 
 
-def require_output_file(path: Path, *inputs: Path) -> None:
+def require_output_file(path: Path, *inputs: Path, kind: FileKind | None = None) -> None:
+    """Refuse, before any long work, to replace one of the `inputs` or a file of another kind than will be written.
+
+    Without a `kind`, it is the one that we usually write under the name's ending.
+    """
     require_writable_folder(path.parent)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"Writing {path} would overwrite the input. Choose another name.")
+    if not path.exists():
+        return
+    if any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"Writing {path} would overwrite the input. Choose another name or folder for the output.")
+    kind = kind or usual_kind(path)
+    if not path.is_file() or (path.stat().st_size > 0 and not kind.matches(path)):
+        raise InputError(
+            f"{path} exists and is not {kind.name}, so writing there would destroy it. "
+            "Choose another name or folder for the output, or move that file away."
+        )

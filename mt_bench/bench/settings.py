@@ -1,5 +1,6 @@
 """Parameters given with `--set`: `method.name=value`, or a settings file such as `tune` saves."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -38,7 +39,7 @@ class Settings:
         sources = {name: c.source for text in methods for c in choose(text) for name in (c.name, c.label)}
         settings, from_files, typed_learners = cls(), [], list[Any]()
         for item in items:
-            if isinstance(item, tuple) or ("=" in item and not Path(item).is_file()):
+            if isinstance(item, tuple) or is_assignment(item):
                 method, parameters = _assigned(*item) if isinstance(item, tuple) else _parse_assignment(item)
                 _require_known(label := _label_of(method, sources), parameters, sources)
                 settings.entries.append((None, label, parameters))
@@ -112,6 +113,12 @@ class Settings:
             if (entry["task"], entry["method"]) in self.first_fold_only:
                 entry["first_fold_only"] = True
         write_text(path, yaml.safe_dump({"format": SETTINGS_FORMAT, "settings": entries}, sort_keys=False))
+
+
+def is_assignment(item: str) -> bool:
+    """Whether a value of --set is method.name=value, and not a file."""
+    # Path.is_file would fail on a value that is longer than a file's name may be.
+    return "=" in item and not os.path.isfile(item)  # noqa: PTH113
 
 
 def _label_of(method: str, sources: Mapping[str, str]) -> str:

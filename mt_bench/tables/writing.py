@@ -1,6 +1,8 @@
 """Writing a user's rows back, with their cells as they came."""
 
+import csv
 import datetime
+import functools
 import math
 import numbers
 from collections import Counter
@@ -12,6 +14,7 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.errors import InputError
+from mt_bench.file_kinds import PREDICTIONS_SHEET
 from mt_bench.files import atomic_path
 from mt_bench.tables.formats import TextForm
 
@@ -46,8 +49,18 @@ def _would_run(cells: pd.Series) -> pd.Series:
     return text.str.match(_FORMULA, na=False) & ~text.str.fullmatch(_QUANTITY, na=False)
 
 
+def csv_text(table: pd.DataFrame, separator: str = ",", newline: str = "\n", decimal: str = ".") -> str:
+    """The table as text, in which no cell can start a new row."""
+    write = functools.partial(table.to_csv, sep=separator, decimal=decimal, index=False, lineterminator=newline)
+    text = write()
+    if "\r" in text and "\r" not in newline:
+        # Python leaves a lone carriage return unquoted, and readers would take it for the end of the row.
+        text = write(quoting=csv.QUOTE_ALL)
+    return str(text)
+
+
 def as_text(table: pd.DataFrame, form: TextForm, decimal: str = ".") -> bytes:
-    text = form.start + table.to_csv(sep=form.separator, decimal=decimal, index=False, lineterminator=form.newline)
+    text = form.start + csv_text(table, form.separator, form.newline, decimal)
     try:
         return text.encode(form.encoding)
     except UnicodeEncodeError as error:
@@ -88,7 +101,7 @@ def _write_workbook(table: pd.DataFrame, path: Path, number_formats: Mapping[str
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES
 
     book = Workbook(write_only=True)
-    sheet = book.create_sheet("predictions")
+    sheet = book.create_sheet(PREDICTIONS_SHEET)
     changes: Counter[tuple[str, str]] = Counter()
 
     def cell_of(name: str, value: Any) -> Any:

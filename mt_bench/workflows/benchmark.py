@@ -11,6 +11,7 @@ from mt_bench.bench.executor import make_executor
 from mt_bench.files import require_writable_folder
 from mt_bench.listener import Listener
 from mt_bench.workflows.options import Execution, Request
+from mt_bench.workflows.outputs import input_files, require_report_folder
 
 if TYPE_CHECKING:
     from mt_bench.bench.job import Job, Result
@@ -47,9 +48,10 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
         if request is None:
             resumed, request = reopen(store, str(execution.resume), "run")
         output = execution.output or Path(request["output"])
-        require_writable_folder(output)
         jobs = [Job(**fields) for fields in request["jobs"]]
-        published = _published(execution.against or request.get("against"), jobs)
+        against = execution.against or request.get("against")
+        published = _published(against, jobs)
+        require_report_folder("run", output, input_files(jobs, benchmark.set, against))
         require_reachable(store, executor, jobs)
         with write_ahead(store.uri), parent_run(store, "run", request["parameters"], request, resumed) as parent:
             done = {job.key for job in finished_jobs(parent, jobs)}
@@ -121,7 +123,9 @@ def report_runs(run_ids: Sequence[str], output: Path, listener: Listener, agains
     if note := reuse_note(job_digests(store, run_ids), "jobs", "For this version's results, run them again."):
         listener.say(note)
     logged = read_runs(store, run_ids)
-    _publish(store, logged, _published(against, logged.jobs), output, listener, os.environ.get("MLFLOW_RUN_ID"))
+    published = _published(against, logged.jobs)
+    require_report_folder("run", output, input_files(logged.jobs, against=against))
+    _publish(store, logged, published, output, listener, os.environ.get("MLFLOW_RUN_ID"))
 
 
 def _publish(

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench import file_kinds
 from mt_bench.errors import InputError, require_number
 from mt_bench.files import atomic_path, require_output_file
 from mt_bench.models.answers import answer_columns
@@ -17,7 +18,7 @@ from mt_bench.tables.side_columns import read_exposures
 from mt_bench.tables.writing import as_text, plain_form, require_format, without_formulas, write_table
 from mt_bench.workflows.predictors import open_model, read_inputs
 
-_TYPED_FORMATS = (".xlsx", ".parquet")
+_TYPED_FORMATS = {".xlsx": file_kinds.PREDICTIONS_WORKBOOK, ".parquet": file_kinds.PARQUET}
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def predict_file(
 ) -> Predicted:
     suffix = output.suffix.lower() if output else ".csv"
     if output:
-        require_output_file(output, data, Path(source))
+        require_output_file(output, data, Path(source), kind=_TYPED_FORMATS.get(suffix, file_kinds.TEXT_TABLE))
         require_format(output)
     if like_input and suffix in _TYPED_FORMATS:
         raise InputError(f"--like-input is for text output, which {output} is not. Leave it out.")

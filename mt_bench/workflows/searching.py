@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from mt_bench import interrupts
 from mt_bench.bench.executor import Executor, make_executor
 from mt_bench.errors import InputError
-from mt_bench.files import require_writable_folder
 from mt_bench.listener import Listener
 from mt_bench.workflows.options import Execution, Request
+from mt_bench.workflows.outputs import input_files, require_report_folder
 
 if TYPE_CHECKING:
     from mt_bench.tracking.parent import Parent
@@ -38,10 +38,15 @@ def run_searches(
     plan: Callable[[], Request],
     build: Callable[["Storage", Request], Sequence[Any]],
     listener: Listener,
+    settings: Sequence[str],
 ) -> Iterator[Finished]:
-    """`plan` gives the request that --resume finds again, with its `jobs`, `parameters` and `output`."""
+    """`plan` gives the request that --resume finds again, with its `jobs`, `parameters` and `output`.
+
+    `settings` are the values of --set.
+    """
     with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
         request = None if execution.resume else plan()
+        from mt_bench.bench.job import Job
         from mt_bench.databases import shown_url
         from mt_bench.tracking.jobs import require_reachable
         from mt_bench.tracking.journal import write_ahead
@@ -54,7 +59,8 @@ def run_searches(
         if request is None:
             resumed, request = reopen(open_store(create=False), str(execution.resume), command)
         output = execution.output or Path(request["output"])
-        require_writable_folder(output)
+        jobs = [Job(**fields) for fields in request["jobs"]]
+        require_report_folder(command, output, input_files(jobs, settings))
         url = _storage_url(execution.storage, request.get("storage"))
         store = resumed.store if resumed else open_store()
         storage = open_storage(url, create=not resumed)

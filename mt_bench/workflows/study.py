@@ -33,7 +33,7 @@ class Study:
 def run_study(asked: Study, execution: Execution, listener: Listener) -> int:
     """Run the grid and write its report. Return how many settings failed."""
     execution.require_no_plan_with_resume(asked)
-    with searching.run_searches("study", execution, partial(_plan, asked), _build, listener) as run:
+    with searching.run_searches("study", execution, partial(_plan, asked), _build, listener, asked.set) as run:
         from mt_bench.reporting import studies
         from mt_bench.tracking.describing import invitation
 

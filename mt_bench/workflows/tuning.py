@@ -37,7 +37,8 @@ class Tuning:
 def tune(asked: Tuning, execution: Execution, listener: Listener) -> int:
     """Run the trials and the refits, and write their report. Return how many studies or refits failed."""
     execution.require_no_plan_with_resume(asked)
-    with searching.run_searches("tune", execution, partial(_plan, asked, execution, listener), _build, listener) as run:
+    plan = partial(_plan, asked, execution, listener)
+    with searching.run_searches("tune", execution, plan, _build, listener, asked.set) as run:
         from mt_bench.bench.settings import Settings
         from mt_bench.reporting import tables, tuning
         from mt_bench.tracking.describing import DESCRIPTION_TAG, invitation, table_description
