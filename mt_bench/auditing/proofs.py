@@ -2,188 +2,179 @@
 
 import dataclasses
 import time
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.auditing.copies import CopiedTrees
 from mt_bench.auditing.subject import Subject
 from mt_bench.auditing.witness import Witness
 from mt_bench.constraints import KINDS, Bounded, Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.errors import InputError
-from mt_bench.foreign.base import Copy
+from mt_bench.foreign.base import NoProofError
+from mt_bench.foreign.exported import NO_PROOF_OF_EXPORT, ExportedClassifier, ExportedModel
 from mt_bench.methods.common.estimator import ConstrainedEstimator
 from mt_bench.methods.common.support import look_up
 from mt_bench.models.fitted import FittedClassifier, FittedModel
-from mt_bench.models.sums import together
-from mt_bench.proving.claim import Claim, Outcome
-from mt_bench.proving.forest import Forest
+from mt_bench.proving.claim import Claim, Outcome, all_of
 from mt_bench.proving.models import NO_PROOF, OPAQUE, prove_bounds, prove_fitted
-from mt_bench.proving.trees import prove_forest
-from mt_bench.schema.columns import Column, Schema
+from mt_bench.schema.columns import Schema, category_key
+from mt_bench.schema.special import Special
+from mt_bench.words import in_words, listed
 
-_COMPARED_ROWS = 500  # on which a copy of another library's trees must agree with that library
+_READS_OTHERWISE = Outcome(False, "the model does not read that column as the constraint does")
 
 
 class Prover:
     """`witness` has the counter-example of the latest `decide`, if it found one."""
 
     def __init__(self, subject: Subject, time_limit: float) -> None:
-        self._subject, self._time_limit, self._prepared = subject, time_limit, dict[int, Any]()
         self.witness: Witness | None = None
-        model = subject.model
-        self._ours = model if type(model) in (FittedModel, FittedClassifier) else None
-        if isinstance(model, ConstrainedEstimator) and hasattr(model, "model_") and "predict" not in vars(model):
-            self._ours = model.frozen()
+        self._subject = subject
+        self._time_limit = time_limit
+        self._ours = _fitted_model(subject.model)
+        self._prepared: dict[int, Any] = {}
+        self._copies: dict[int, CopiedTrees | Outcome] = {}  # for each output, its copy or why there is none
 
     def decide(self, constraint: Constraint, output: str | None = None) -> Outcome:
         """Of a constraint that is resolved for the subject, on the output of that name, or else on all outputs."""
         self.witness = None
-        self._views = self._subject.each_output() if output is None else [self._subject.of_output(output)]
-        if self._ours is None and self._copy is None:
+        subject = self._subject
+        if isinstance(subject.model, ExportedModel | ExportedClassifier):
+            return Outcome(False, f"there is no proof for {NO_PROOF_OF_EXPORT}")
+        if self._ours is None and subject.reader is None:
             return OPAQUE
         if look_up(dict.fromkeys(KINDS, "guaranteed"), type(constraint)) != "guaranteed":
             return NO_PROOF  # a subclass may ask for more
         if isinstance(constraint, Bounded):
             return prove_bounds(self._ours, constraint) if self._ours else NO_PROOF
         assert isinstance(constraint, ShapeConstraint)
-        try:
-            claim = self._claim(constraint)
-        except InputError:
-            return Outcome(False, "the model does not read that column as the constraint does")
+        views = subject.each_output() if output is None else [subject.of_output(output)]
         if self._ours:
-            return prove_fitted(self._ours, claim)
-        assert self._copy is not None
-        return (
-            prove_forest(self._forest(claim), claim)
-            if claim.is_order and claim.position not in self._copy.hidden
-            else NO_PROOF
-        )
+            outcome = self._decide_ours(self._ours, constraint, views)
+        else:
+            outcome = all_of(self._decide_copy(constraint, view) for view in views)
+        return dataclasses.replace(outcome, leaves_out=self._left_out(constraint)) if outcome.is_proved else outcome
 
-    def _claim(self, constraint: ShapeConstraint) -> Claim:
-        """In the model's own terms, which the subject's need not be."""
-        subject, schema = self._subject, self._ours.schema_ if self._ours else self._copied_schema
-        renamed: dict[str, Any] = {
-            key: subject.schema[value].name
-            for key, value in vars(constraint).items()
-            if key != "scale" and value in constraint.features
-        }
-        if self._ours and not self._ours.by_name:
-            renamed = {key: subject.schema.position(name) for key, name in renamed.items()}
-        own: Any = dataclasses.replace(constraint, **renamed).resolve(schema)  # type: ignore[type-var]
-        if isinstance(own, Ordered) and schema[own.feature].kind != "category":
-            raise InputError("Not categories")
-        seen = subject.schema[constraint.features[0]]
-        low, high = own.domain if isinstance(own, Monotonic) else (-np.inf, np.inf)
-        if (special := seen.special) and not self._ours:  # to that model a code is a number, as are those around it
-            low = max(low, special.low, seen.low if min(special.codes, default=np.inf) < seen.low else -np.inf)
-            high = min(high, special.high, seen.high if max(special.codes, default=-np.inf) > seen.high else np.inf)
+    def _decide_ours(self, fitted: FittedModel, constraint: ShapeConstraint, views: list[Subject]) -> Outcome:
+        first_row = self._subject.table[:1]
+        anchor = fitted.rows_of(first_row if fitted.by_name else first_row.to_numpy())[0]
+        claim = self._claim(constraint, fitted.schema_, anchor, views)
+        return _READS_OTHERWISE if claim is None else prove_fitted(fitted, claim)
+
+    def _decide_copy(self, constraint: ShapeConstraint, view: Subject) -> Outcome:
+        if view.output not in self._copies:
+            try:
+                self._copies[view.output] = CopiedTrees(view)
+            except NoProofError as reason:
+                self._copies[view.output] = Outcome(False, f"there is no proof for {reason}")
+        copied = self._copies[view.output]
+        if isinstance(copied, Outcome):
+            return copied
+        claim = self._claim(constraint, copied.schema, copied.anchor, [view], copied.unread)
+        return _READS_OTHERWISE if claim is None else copied.prove(claim)
+
+    def _claim(
+        self,
+        constraint: ShapeConstraint,
+        schema: Schema,
+        anchor: Array,
+        views: list[Subject],
+        unread: Collection[int] = (),
+    ) -> Claim | None:
+        """In the terms of the model's `schema`, which the subject's need not be. None if the two do not match."""
+        subject = self._subject
+        names: list[Any] = self._names(schema)
+        translated = self._translated(constraint, schema)
+        if translated is None:
+            return None
+        low, high = translated.domain if isinstance(translated, Monotonic) else (-np.inf, np.inf)
+        special = subject.schema[constraint.features[0]].special or Special()
 
         def is_mark(position: int, values: Array) -> Array:
-            name: Any = schema.columns[position].name
-            return (
-                subject.is_mark(subject.schema.position(name), values)
-                if name in subject.schema.names
-                else values != values
-            )
+            if names[position] not in subject.schema.names or schema.columns[position].categories:
+                return np.asarray(np.isnan(values))
+            return subject.is_mark(subject.schema.position(names[position]), values)
 
         def confirm(rows: Array) -> bool:
-            self.witness = self._confirmed(schema, rows)
+            self.witness = self._confirmed(schema, rows, views, unread)
             return self.witness is not None
 
         deadline = time.monotonic() + self._time_limit
-        return Claim(
-            own, schema, self._rows(schema, 1)[0], confirm, deadline, is_mark, (low, high), prepared=self._prepared
-        )
+        domain = max(low, special.low), min(high, special.high)
+        return Claim(translated, schema, anchor, confirm, deadline, is_mark, domain, prepared=self._prepared)
 
     def _names(self, schema: Schema) -> list[Any]:
         """The subject's name for each of the model's columns."""
         return self._subject.schema.names if self._ours and not self._ours.by_name else schema.names
 
-    def _rows(self, schema: Schema, count: int) -> Array:
-        table = self._subject.table[:count]
-        if self._ours:
-            return self._ours.rows_of(table if self._ours.by_name else table.to_numpy())
-        is_read = [name in table.columns and at not in self._unread for at, name in enumerate(schema.names)]
-        rows = np.zeros((len(table), len(is_read)))
-        rows[:, is_read] = Schema(
-            tuple(own for own, read in zip(schema.columns, is_read, strict=True) if read)
-        ).to_rows(table)
-        return rows
-
-    def _confirmed(self, schema: Schema, rows: Array) -> Witness | None:
-        """The two rows as a witness, if the model's own answer for the first is the higher beyond its rounding."""
-        subject, table = self._subject, self._subject.table.iloc[[0, 0]].reset_index(drop=True)
-        for at, (name, column) in enumerate(zip(self._names(schema), schema.columns, strict=True)):
-            if name in table.columns and at not in self._unread:
-                table[name] = subject.like(name, column.to_values(rows[:, at]))
-        for view in self._views:
-            lower, higher = answers = view.single(view.outputs(table), logit=False)
-            if lower - higher > 2 * view.rounding * np.abs(answers).max():
-                return Witness(table, answers, float(lower - higher))
-        return None
-
-    @cached_property
-    def _copy(self) -> Copy | None:
-        if (reader := self._subject.reader) is None:
-            return None
-        with suppress(ValueError, KeyError):
-            copy = reader.copy(self._subject.table[reader.columns(self._subject.table)])
-            if copy and len(copy.trees.baseline) == 1 and not copy.trees.first_outputs.any():
-                vars(self)["_copy"] = copy
-                return copy if self._agrees(copy) else None
-        return None
-
-    @cached_property
-    def _unread(self) -> set[int]:
-        """The inputs that no copied split reads, and that may hold anything."""
-        if self._ours or self._copy is None:
-            return set()
-        return (
-            set(range(self._copy.trees.n_inputs)) - set(self._copy.trees.features.tolist()) - set(self._copy.categories)
-        )
-
-    @cached_property
-    def _copied_schema(self) -> Schema:
-        subject, copy, columns = self._subject, self._copy, []
-        assert subject.reader is not None
-        assert copy is not None
-        names = subject.reader.columns(subject.table)
-        for at in range(copy.trees.n_inputs):
-            name: Any = names[at] if at < len(names) else ("flag", at)
-            if at in copy.categories:
-                columns.append(Column(name, "category", 0, 0, -1, 0, 1, True, tuple(copy.categories[at])))
-            elif name in subject.schema.names and not subject.schema[name].categories:
-                columns.append(dataclasses.replace(subject.schema[name], special=None))
+    def _translated(self, constraint: ShapeConstraint, schema: Schema) -> Any:
+        names = self._names(schema)
+        feature_fields = [field.name for field in dataclasses.fields(constraint) if not field.kw_only]  # type: ignore[arg-type]
+        renamed = {}
+        for field_name, feature in zip(feature_fields, constraint.features, strict=False):
+            seen = self._subject.schema[feature]
+            if seen.name not in names:
+                return None
+            column = schema.columns[names.index(seen.name)]
+            if isinstance(constraint, Ordered):
+                # An order names its categories loosely, so it cannot tell "a" from " a".
+                is_distinct = len(set(map(category_key, column.categories))) == len(column.categories)
+                is_alike = column.kind == "category" and is_distinct
             else:
-                columns.append(Column(name, "number", 0, 1, 0, 0, 1, True))
-        return Schema(tuple(columns))
+                is_alike = column.categories == seen.categories
+            if not is_alike:
+                return None
+            renamed[field_name] = column.name
+        try:
+            return dataclasses.replace(constraint, **renamed).resolve(schema)  # type: ignore[type-var]
+        except InputError:
+            return None
 
-    def _encode(self, rows: Array) -> Array:
-        is_category = [column.kind == "category" for column in self._copied_schema.columns]
-        return np.where(is_category & (rows < 0), np.nan, rows)
+    def _confirmed(self, schema: Schema, rows: Array, views: list[Subject], unread: Collection[int]) -> Witness | None:
+        """The two rows as a witness, if the model's own answer for the first is the higher beyond its rounding."""
+        subject = self._subject
+        table = subject.table.iloc[[0, 0]].reset_index(drop=True)
+        for position, (name, column) in enumerate(zip(self._names(schema), schema.columns, strict=True)):
+            if name in table.columns and position not in unread:
+                table[name] = subject.like(name, column.to_values(rows[:, position]))
+        for view in views:
+            answers = view.single(view.outputs(table), logit=False)
+            fall = float(answers[0] - answers[1])
+            if fall > 2 * view.rounding * np.abs(answers).max():
+                return Witness(table, answers, fall)
+        return None
 
-    def _agrees(self, copy: Copy) -> bool:
-        """Whether the model's outputs rise with the copy's. That guards against a form of model that we misread."""
-        if copy.trees.n_inputs > self._subject.reader.n_inputs:  # type: ignore[union-attr]
-            return True  # its flags are not known for any row
-        subject, sums = (
-            self._subject,
-            copy.trees.predict(self._encode(self._rows(self._copied_schema, _COMPARED_ROWS)))[:, 0],
-        )
-        answers = subject.single(subject.outputs(subject.table[:_COMPARED_ROWS]), logit=False)
-        by_sum = pd.Series(answers).groupby(sums).agg(["min", "max"]).to_numpy()
-        slack = 1e-4 * (np.ptp(answers) + 1e-2 * np.abs(answers).max())
-        return bool((np.maximum.accumulate(by_sum[:, 1]) - by_sum[:, 0] <= slack).all())
+    def _left_out(self, constraint: ShapeConstraint) -> str:
+        """The values of the constrained columns that are no quantities, and so have no place in a shape."""
+        phrases = []
+        for feature in constraint.features:
+            column = self._subject.schema[feature]
+            special = column.special or Special()
+            if self._ours:
+                position = self._names(self._ours.schema_).index(column.name)
+                special |= self._ours.schema_.columns[position].special or Special()
+            codes = dict.fromkeys([*special.codes, *self._subject.gap_marks(feature)])
+            if codes:
+                spelled = (f"{code:.15g}" if isinstance(code, float) else in_words(code) for code in codes)
+                phrases.append(f"{column.name} = {', '.join(spelled)}")
+            if np.isfinite(special.low):
+                phrases.append(f"{column.name} below {special.low:.15g}")
+            if np.isfinite(special.high):
+                phrases.append(f"{column.name} above {special.high:.15g}")
+        return listed(phrases)
 
-    def _forest(self, claim: Claim) -> Forest:
-        if 0 not in self._prepared:
-            assert self._copy is not None
-            size, has_gaps = self._copy.trees.n_inputs, self._copy.takes_gaps
-            trees = together([(1.0, self._copy.trees)], size)
-            self._prepared[0] = Forest(trees, claim, np.arange(size), self._encode, (), has_gaps=has_gaps)
-        return self._prepared[0]
+
+def _fitted_model(model: Any) -> FittedModel | None:
+    """What a model of ours predicts with, unless someone has given it another way to predict."""
+    if type(model) in (FittedModel, FittedClassifier):
+        fitted: FittedModel = model
+        return fitted
+    if not isinstance(model, ConstrainedEstimator) or not hasattr(model, "model_"):
+        return None
+    methods = (getattr(model, name) for name in ("predict", "predict_proba") if hasattr(model, name))
+    is_unchanged = all(getattr(method, "__module__", "").startswith("mt_bench.") for method in methods)
+    return model.frozen() if is_unchanged and "predict" not in vars(model) else None

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,12 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Ordered, PopulationConstraint
 from mt_bench.constraints.checks import as_constraints, infer_schema
 from mt_bench.errors import InputError, UnsupportedError
-from mt_bench.foreign.base import Reader
+from mt_bench.foreign.asking import Asker, dense_table
+from mt_bench.foreign.base import several_labels_error
 from mt_bench.foreign.opening import as_predictor, declared_by, reader_of
+from mt_bench.models.fitted import with_positive_last
 from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.schema.columns import Schema
-from mt_bench.schema.frames import as_table
 from mt_bench.schema.special import Special, as_special
 from mt_bench.tables.marks import marks_of
 
@@ -25,48 +25,66 @@ _LEAST_PROBABILITY = 1e-300
 
 
 def output_names(model: Any) -> list[str]:
-    """Of a model of ours with several outputs that constraints bind."""
-    if isinstance(objective := getattr(model, "objective_", None), Ordinal):
+    """Of a model with several outputs that constraints bind, as far as it can tell without being asked about rows."""
+    objective = getattr(model, "objective_", None)
+    if isinstance(objective, Ordinal):
         return [f"probability of {label!r} or higher" for label in np.asarray(model.classes_).tolist()[1:]]
-    return [f"{level:g} quantile" for level in objective.levels] if isinstance(objective, Quantiles) else []
+    if isinstance(objective, Quantiles):
+        return [f"{level:g} quantile" for level in objective.levels]
+    reader = None if hasattr(model, "predict_proba") else reader_of(model)
+    return _numbered_outputs(reader.n_outputs) if reader else []
+
+
+def _numbered_outputs(count: int) -> list[str]:
+    return [f"output {number}" for number in range(count)] if count > 1 else []
 
 
 class Subject:
     """Ranges and categories come from `reference` if given, else from an mt-bench model's training rows, else X."""
 
     def __init__(self, model: Any, X: Any, constraints: Any = None, reference: Any = None, special: Any = None) -> None:
-        self.model = model = as_predictor(model)
-        self.table, self._wants_table = as_table(X), isinstance(X, pd.DataFrame)
+        self.model = model = with_positive_last(as_predictor(model))
+        self.reader = reader_of(model)  # for another library's model that we can see into
+        self.table = dense_table(X)
+        self._ask = Asker(model, self.reader, X)
+        self.is_sparse = self._ask.is_sparse
         if self.reader:
             self.reader.meet(self.table)
-        if (
-            constraints is None
-            and not hasattr(model, "constraints_")
-            and not (constraints := declared_by(self.reader, self.table))
-        ):
-            raise InputError("This model does not carry its constraints. Pass the constraints to audit.")
-        declared = as_constraints(model.constraints_ if constraints is None else constraints)
+        self.declared = self._declared(constraints)
         special = [*getattr(model, "special_", {}).items(), *as_special(special).items()]
         origin = getattr(model, "origin_", None)
         self._marks = marks_of(tuple(origin.habits.missing) if origin else ())
-        self._reference = None if reference is None else self._unmarked(as_table(reference))
-        self.schema = self._choose_schema(declared, as_special(special))
-        self.declared = declared
+        self._reference = None if reference is None else self._unmarked(dense_table(reference))
+        self.schema = self._choose_schema(self.declared, as_special(special))
         # A population constraint may name a column that the model never sees, so it is resolved when it is measured.
-        self.constraints = [c if isinstance(c, PopulationConstraint) else c.resolve(self.schema) for c in declared]
+        self.constraints = [c if isinstance(c, PopulationConstraint) else c.resolve(self.schema) for c in self.declared]
         self.rows_with_gaps = self.schema.to_rows(self._unmarked(self.table))
         # An anchor with a gap or a code in the probed feature is probed at real numbers only, the median among them.
         self.rows = self.schema.impute(self.rows_with_gaps)
         self.is_classifier = hasattr(model, "predict_proba")
         self.rounding = _ROUNDING  # relative; it grows if the model answers in a shorter float
-        self.output_names = output_names(model)
-        self.has_separate_outputs = False  # whether each output gets a verdict of its own
+        is_other_regressor = not self.is_classifier and not hasattr(model, "schema_")
+        if is_other_regressor:
+            self.output_names = _numbered_outputs(self.outputs(self.table).shape[1])
+        else:
+            self.output_names = output_names(model)
+        self.has_separate_outputs = is_other_regressor and bool(self.output_names)  # each gets a verdict of its own
         self.output = len(self.output_names) // 2  # the one that `single` gives
 
-    @cached_property
-    def reader(self) -> Reader | None:
-        """For another library's model that we can see into."""
-        return reader_of(self.model)
+    def _declared(self, given: Any) -> list[Constraint]:
+        if given is not None:
+            return as_constraints(given)
+        if hasattr(self.model, "constraints_"):
+            return as_constraints(self.model.constraints_)
+        remembered = declared_by(self.reader, self.table)
+        if not remembered:
+            raise InputError("This model does not carry its constraints. Pass the constraints to audit.")
+        return remembered
+
+    def gap_marks(self, name: Any) -> list[Any]:
+        """The numbers or dates that the model reads as a gap in a column."""
+        kind = self.schema[name].kind
+        return list({"number": self._marks.numbers, "date": self._marks.moments}.get(kind, ()))
 
     def mixed(self, picks: Array) -> "Subject":
         """With new rows, each of whose cells comes from the row that `picks` names for it."""
@@ -108,7 +126,7 @@ class Subject:
     def _choose_schema(self, declared: list[Constraint], special: dict[Any, Special]) -> Schema:
         own = getattr(self.model, "schema_", None)
         if self._reference is None and isinstance(own, Schema):
-            if not self._wants_table and self.table.shape[1] == len(own.names):
+            if not self._ask.is_named and self.table.shape[1] == len(own.names):
                 self.table = self.table.set_axis(own.names, axis=1)
             orders_fit = all(own[c.feature].kind == "category" for c in declared if isinstance(c, Ordered))
             if orders_fit and set(own.names) <= set(self.table.columns) and own.knows(special):
@@ -146,13 +164,21 @@ class Subject:
 
     def outputs(self, table: pd.DataFrame) -> Array:
         """One column of predictions, or a column of probabilities for each class."""
-        predict = self.model.predict_proba if self.is_classifier else getattr(self.model, "predict", self.model)
-        answer = predict(table if self._wants_table else table.to_numpy())
+        answer = self._ask(table)
+        if self.is_classifier and isinstance(answer, list) and np.ndim(answer[0]) == 2:
+            raise several_labels_error()
         try:
-            outputs = np.asarray(answer, dtype=float).reshape(len(table), -1)
+            outputs = np.asarray(answer, dtype=float)
         except (TypeError, ValueError):
             raise InputError("The model answers with labels. An audit needs numbers or probabilities.") from None
-        if (dtype := np.asarray(answer).dtype).kind == "f":
+        if outputs.size == 0 or (len(table) > 1 and outputs.shape[:1] != (len(table),)):
+            raise InputError(f"The model answers {len(table)} rows with the shape {outputs.shape}, not one for each.")
+        outputs = outputs.reshape(len(table), -1)
+        is_pair_of_chances = self.is_classifier and outputs.shape[1] == 2 and not self.reader
+        if is_pair_of_chances and (np.abs(outputs.sum(axis=1) - 1) > 1e-3).any():
+            raise several_labels_error()
+        dtype = np.asarray(answer).dtype
+        if dtype.kind == "f":
             self.rounding = max(self.rounding, float(np.finfo(dtype).eps))
         if not np.isfinite(outputs).all():
             raise InputError("The model predicted NaN or infinity, so it cannot be audited. Check it on these rows.")

@@ -9,15 +9,14 @@ from mt_bench.cli import table_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     table_options.add_model(parser, "a file that `fit` saved, or an MLflow model URI")
-    parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="the ONNX file to write")
+    parser.add_argument("--output", type=Path, required=True, metavar="FILE", help="the .onnx file to write")
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from mt_bench.exporting.export import export
-    from mt_bench.files import require_output_file
+    from mt_bench.exporting.export import export, require_onnx_file
     from mt_bench.workflows.predictors import open_model
 
-    require_output_file(arguments.output, Path(arguments.model))
+    require_onnx_file(arguments.output, Path(arguments.model))
     checked = export(open_model(arguments.model, allow_pickle=arguments.pickle), arguments.output)
     console.say(
         f"Wrote {arguments.output}. On {checked.n_rows:,} made-up rows, it differs from the model by at most "

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from mt_bench.arrays import Array
-from mt_bench.errors import SolverError, UnsupportedError
-from mt_bench.exporting.inputs import feed_of
+from mt_bench.errors import InputError, SolverError, UnsupportedError
 from mt_bench.exporting.model import DISTIL, as_onnx
 from mt_bench.files import atomic_path, require_output_file
+from mt_bench.foreign.exported import ExportedClassifier, ExportedModel, feed_of
 from mt_bench.foreign.onnx_files import open_session
 from mt_bench.models.base import Encoded, states_of
 from mt_bench.models.fitted import FittedModel
@@ -40,26 +40,21 @@ def export(model: Any, path: str | os.PathLike[str], X: Any = None) -> Exported:
     It is kept only if it agrees with the model on made-up rows, which have gaps, codes, unseen categories and values
     on the splits' thresholds, and on the rows of any X.
     """
-    require_output_file(Path(path))
-    fitted = (
-        model
-        if isinstance(model, FittedModel)
-        else model.frozen()
-        if hasattr(model, "frozen") and hasattr(model, "model_")
-        else None
-    )
-    if fitted is None:
-        raise UnsupportedError(f"Only a fitted model of mt-bench's own can be exported. {DISTIL}")
-    content, rows = as_onnx(fitted), awkward_rows(fitted)
-    rows = rows if X is None else np.concatenate([rows, fitted.rows_of(X)])
-    session, name = open_session(content), "probability" if hasattr(fitted, "classes_") else "prediction"
-    parts = np.array_split(rows, len(rows) // _AT_ONCE + 1)
-    theirs, ours = (
-        np.concatenate([session.run([name], feed_of(fitted.schema_, part))[0] for part in parts]),
-        fitted.predict_rows(rows),
-    )
-    ours = ours[:, 1] if ours.ndim > theirs.ndim else ours
-    if not (difference := float(np.abs(theirs - ours).max())) <= TOLERANCE * np.abs(ours).max():
+    require_onnx_file(Path(path))
+    fitted = _fitted(model)
+    content = as_onnx(fitted)
+    rows = awkward_rows(fitted)
+    if X is not None:
+        rows = np.concatenate([rows, fitted.rows_of(X)])
+    session = open_session(content)
+    output = "probability" if hasattr(fitted, "classes_") else "prediction"
+    batches = np.array_split(rows, len(rows) // _AT_ONCE + 1)
+    from_file = np.concatenate([session.run([output], feed_of(fitted.schema_, batch))[0] for batch in batches])
+    from_model = fitted.predict_rows(rows)
+    if from_model.ndim > from_file.ndim:  # of two classes, the file gives only the second's probability
+        from_model = from_model[:, 1]
+    difference = float(np.abs(from_file - from_model).max())
+    if not difference <= TOLERANCE * np.abs(from_model).max():
         raise SolverError(
             f"The ONNX form of this model differs from it by up to {difference:.3g}, so no file was written. "
             "Upgrade onnxruntime, and if that does not help, please report this."
@@ -67,6 +62,24 @@ def export(model: Any, path: str | os.PathLike[str], X: Any = None) -> Exported:
     with atomic_path(Path(path)) as temporary:
         temporary.write_bytes(content)
     return Exported(len(rows), difference)
+
+
+def require_onnx_file(path: Path, *inputs: Path) -> None:
+    """Refuse a name that promises another format, one of the `inputs`, and an existing file that is not ONNX."""
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"An export is an ONNX file, so its name must end in .onnx, which {path} does not.")
+    require_output_file(path, *inputs)
+
+
+def _fitted(model: Any) -> FittedModel:
+    if isinstance(model, ExportedModel | ExportedClassifier):
+        raise UnsupportedError("This model is an ONNX export already. Copy its file, or export its model file.")
+    if isinstance(model, FittedModel):
+        return model
+    if hasattr(model, "frozen") and hasattr(model, "model_"):
+        fitted: FittedModel = model.frozen()
+        return fitted
+    raise UnsupportedError(f"Only a fitted model of mt-bench's own can be exported. {DISTIL}")
 
 
 def awkward_rows(fitted: FittedModel) -> Array:

@@ -9,32 +9,12 @@ import pandas as pd
 
 from mt_bench.arrays import Array
 from mt_bench.exporting.graph import Graph, Value
+from mt_bench.foreign.exported import NUMERIC_KINDS, is_text
 from mt_bench.models.fitted import FittedModel
 from mt_bench.schema.columns import NO_CATEGORY, Column, Schema, category_key
 from mt_bench.schema.encoder import Encoder, Tails
 from mt_bench.schema.native import NativeEncoder
 from mt_bench.tables.marks import marks_of
-
-_NUMERIC = ("number", "date")
-
-
-def is_text(column: Column) -> bool:
-    """Categories come as text, unless they are all numbers."""
-    content = pd.api.types.infer_dtype(column.categories)
-    return column.kind not in _NUMERIC and content not in ("integer", "floating", "mixed-integer-float")
-
-
-def feed_of(schema: Schema, rows: Array) -> dict[str, Array]:
-    """Unfilled rows as the file's inputs."""
-    feed = {}
-    for column, values in zip(schema.columns, rows.T, strict=True):
-        if column.kind not in _NUMERIC:
-            known = [*map(category_key, column.categories), ""] if is_text(column) else [*column.categories, np.nan]
-            codes = np.nan_to_num(values, nan=NO_CATEGORY).astype(int)
-            feed[str(column.name)] = np.array(known, object if is_text(column) else float)[codes]
-        else:
-            feed[str(column.name)] = np.ascontiguousarray(values)
-    return feed
 
 
 @dataclass(frozen=True)
@@ -54,7 +34,7 @@ class Columns:
     def read(cls, graph: Graph, fitted: FittedModel) -> "Columns":
         columns = fitted.schema_.columns
         taken = [graph.take(str(column.name), is_text=is_text(column)) for column in columns]
-        positions = [at for at, column in enumerate(columns) if column.kind in _NUMERIC]
+        positions = [at for at, column in enumerate(columns) if column.kind in NUMERIC_KINDS]
         codes = {at: _codes(graph, column, taken[at]) for at, column in enumerate(columns) if at not in positions}
         if not positions:
             return cls(fitted.schema_, positions, "", "", codes)

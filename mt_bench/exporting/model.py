@@ -1,21 +1,18 @@
 """A whole fitted model as an ONNX graph."""
 
-import json
 from typing import Any
 
 import numpy as np
 
-from mt_bench.constraints import KINDS, ShapeConstraint
-from mt_bench.constraints.limits import Bounded, output_range
+from mt_bench.constraints.limits import output_range
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.exporting import functions
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import Columns, encoded
-from mt_bench.foreign.onnx_files import METADATA_FORMAT, METADATA_KEY
+from mt_bench.foreign.exported import METADATA_KEY, metadata_of
 from mt_bench.models.base import Constant, Encoded, Filled, Stacked, states_of
-from mt_bench.models.codec import Writer
 from mt_bench.models.dense import Networks
-from mt_bench.models.fitted import FittedModel
+from mt_bench.models.fitted import FittedClassifier, FittedModel
 from mt_bench.models.lookup import LookupNetworks
 from mt_bench.models.sloped import SlopeLimited
 from mt_bench.models.sums import terms_of, together
@@ -35,46 +32,41 @@ DISTIL = (
 
 
 def as_onnx(fitted: FittedModel) -> bytes:
-    graph, classes = Graph(), getattr(fitted, "classes_", None)
-    names = list(map(str, fitted.schema_.names))
-    if clash := {"prediction", "probability" if classes is not None else "", ""} & set(names):
+    taken = {"", "prediction", "probability"} if isinstance(fitted, FittedClassifier) else {"", "prediction"}
+    clashes = taken.intersection(map(str, fitted.schema_.names))
+    if clashes:
         raise InputError(
-            f"An ONNX input cannot be called {clash.pop()!r}, as that is taken. Rename the column, and fit again."
+            f"An ONNX input cannot be called {clashes.pop()!r}, as that is taken. Rename the column, and fit again."
         )
+    graph = Graph()
     scores = _Scores(graph, Columns.read(graph, fitted)).of(fitted.model_, fills=not states_of(fitted.model_))
-    answers, (low, high) = _answers(graph, scores, fitted.objective_), output_range(fitted.constraints_)
+    answers = _answers(graph, scores, fitted.objective_)
+    low, high = output_range(fitted.constraints_)
     if np.isfinite([low, high]).any():
         answers = graph.Clip(answers, low, high)
-    like = fitted.predict_rows(np.array([[column.fill for column in fitted.schema_.columns]], float))
-    is_single = like.ndim == 1 or type(fitted.objective_) is BinaryLogLoss
+    example = fitted.predict_rows(np.array([[column.fill for column in fitted.schema_.columns]], float))
+    is_single = example.ndim == 1 or type(fitted.objective_) is BinaryLogLoss
     answers = graph.Reshape(answers, [-1]) if is_single else graph.Transpose(answers)
-    if classes is None:
-        graph.give("prediction", answers, like)
-    else:
-        labels = np.array(classes.tolist())
-        labels = labels if labels.dtype.kind in "if" or labels.dtype == bool else labels.astype(str).astype(object)
-        winners = (
-            graph.as_places(graph.Greater(answers, 0.5)) if is_single else graph.ArgMax(answers, axis=1, keepdims=0)
-        )
+    if isinstance(fitted, FittedClassifier):
+        labels = np.array(fitted.classes_.tolist())
+        if labels.dtype.kind not in "bif":
+            labels = labels.astype(str).astype(object)
+        winners = _predicted_classes(graph, answers, fitted.threshold, is_single=is_single)
         graph.give("prediction", graph.Gather(labels, winners), labels)
-        graph.give("probability", answers, like[:, 1] if is_single else like)
-    return graph.finished({METADATA_KEY: _metadata(fitted)}, producer_name="mt-bench", producer_version=__version__)
+        graph.give("probability", answers, example[:, 1] if is_single else example)
+    else:
+        graph.give("prediction", answers, example)
+    return graph.finished({METADATA_KEY: metadata_of(fitted)}, producer_name="mt-bench", producer_version=__version__)
 
 
-def _metadata(fitted: FittedModel) -> str:
-    """For an audit of the file."""
-    kept = [
-        c
-        for c in fitted.constraints_
-        if type(c) in KINDS and isinstance(c, ShapeConstraint | Bounded) and fitted.by_name
-    ]
-    described = {
-        "format": METADATA_FORMAT,
-        "constraints": kept,
-        "special": {str(n): s for n, s in fitted.schema_.special.items()},
-    }
-    described["classes"] = np.asarray(getattr(fitted, "classes_", ())).tolist()
-    return json.dumps(Writer(None, lambda _: None).write(described))
+def _predicted_classes(graph: Graph, probabilities: Value, threshold: float | None, *, is_single: bool) -> Value:
+    """As `objectives.decision.predicted_classes`. With `is_single`, `probabilities` has only the second class's."""
+    if threshold is not None:
+        second = probabilities if is_single else graph.Gather(probabilities, 1, axis=1)
+        return graph.as_places(graph.GreaterOrEqual(second, float(threshold)))
+    if is_single:
+        return graph.as_places(graph.Greater(probabilities, 0.5))
+    return str(graph.ArgMax(probabilities, axis=1, keepdims=0))
 
 
 class _Scores:

@@ -13,6 +13,7 @@ from mt_bench.arrays import Array
 from mt_bench.models.sums import together
 from mt_bench.models.symmetric import SymmetricTrees
 from mt_bench.models.trees import Trees
+from mt_bench.proving.cells import Cells
 from mt_bench.proving.claim import Claim, Outcome
 from mt_bench.proving.forest import Box, Forest, Fork
 from mt_bench.proving.lowest import lowest_sum
@@ -67,18 +68,36 @@ def prove_forest(forest: Forest, claim: Claim) -> Outcome:
                 left_open = left_open if lowest.never_falls else _OUT_OF_TIME
                 continue
         rows = np.tile([own.values[cell] for own, cell in zip(forest.cells, found, strict=True)], (2, 1))
-        rows[:, claim.position] = forest.cells[claim.position].values[[lower, higher]].clip(*claim.domain)
+        cells_along = forest.cells[claim.position]
+        values = _quantities(cells_along, claim) if claim.sign else cells_along.values
+        rows[:, claim.position] = values[[lower, higher]]
         left_open = Outcome(False, "its trees go against it somewhere, but no prediction there does")
         if claim.confirm(rows):
             break
     return left_open or Outcome(True, f"for the sum of its trees, by {solver}")
 
 
+def _quantities(cells: Cells, claim: Claim) -> Array:
+    """For each stretch of the constrained column, a value that the direction speaks of, or NaN if it has none.
+
+    A stretch that holds nothing but codes has none, so the stretches on either side of it are neighbours.
+    """
+    low, high = claim.domain
+    first = np.maximum(np.nextafter(cells.lows, np.inf), low)
+    last = np.minimum(cells.highs, high)
+    usual = cells.values[: len(first)].clip(low, high)
+    quantities = np.full(len(first), np.nan)
+    # The later ones are preferred, as they are easier to read.
+    for values in (first, last, np.nextafter(usual, -np.inf), np.nextafter(usual, np.inf), usual):
+        is_usable = (values >= first) & (values <= last) & ~claim.is_mark(claim.position, values)
+        quantities = np.where(is_usable, values, quantities)
+    return quantities
+
+
 def _falling_pairs(forest: Forest, claim: Claim) -> list[tuple[int, int, Array]] | None:
     """The pairs of cells between which some tree falls, each with the splits that part it. None if out of time."""
     if claim.sign:
-        cells, (low, high) = forest.cells[claim.position], claim.domain
-        line = np.flatnonzero((cells.highs >= low) & (cells.lows < high))
+        line = np.flatnonzero(~np.isnan(_quantities(forest.cells[claim.position], claim)))
         pairs = np.column_stack([line[:-1], line[1:]])[:, :: claim.sign]
     else:
         pairs = claim.pairs

@@ -12,7 +12,7 @@ from mt_bench.models.base import states_of
 from mt_bench.models.file import load_predictor
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import conform
-from mt_bench.tables.header import require_column
+from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.reading import read_sheet
 
@@ -55,25 +55,44 @@ def read_inputs(
     """The file, and the model's columns from it. A model that does not name its columns gets all but `target` and
     those `beside` it.
     """
-    schema, origin = getattr(model, "schema_", None), getattr(model, "origin_", None)
+    schema = getattr(model, "schema_", None)
+    origin = getattr(model, "origin_", None)
     names = list(map(str, schema.names if schema else getattr(model, "feature_names_in_", ())))
     sheet = read_sheet(path, options, [*names, *expected])
     reader = origin.reader(sheet, options) if origin else CellReader(sheet, options)
     if schema:
         learnt = [schema.columns[states.position].name for states in states_of(getattr(model, "model_", None))]
         return reader, conform(reader, schema, learnt)
-    skipped = [require_column(name, sheet.names) for name in filter(None, [target, *beside]) if not names]
-    names, columns = names or [name for name in sheet.names if name not in skipped], {}
-    reader.used = [require_column(name, sheet.names) for name in names]
-    for name, found in zip(names, reader.used, strict=True):
-        is_text = name in getattr(model, "text_columns_", ())
-        values = reader.values(found, "text" if is_text else reader.content(found))
-        is_flag = not is_text and values.isin(["True", "False"]).all()
-        columns[name] = values == "True" if is_flag else values
-    inputs = pd.DataFrame(columns)
+    return reader, _foreign_inputs(model, reader, names, skipped=list(filter(None, [target, *beside])))
+
+
+def _foreign_inputs(model: Any, reader: CellReader, names: list[str], skipped: list[str]) -> pd.DataFrame:
+    from mt_bench.foreign.base import first_line
+    from mt_bench.foreign.opening import reader_of
+    from mt_bench.foreign.reading import read_for_any_model, read_for_library
+
+    in_file = reader.sheet.names
+    library_model = reader_of(model)
+    if library_model:
+        names = library_model.names or []
+        if library_model.may_be_unnamed and not find_column(names[0], in_file):
+            names = []
+    if names:
+        columns = {name: require_column(name, in_file) for name in names}
+    else:
+        skipped = [require_column(name, in_file) for name in skipped]
+        columns = {name: name for name in in_file if name not in skipped}
+    reader.used = list(columns.values())
+    if library_model:
+        inputs = read_for_library(library_model, reader, columns)
+    else:
+        inputs = read_for_any_model(model, reader, columns)
     try:
         model.predict(inputs)
+    except InputError:
+        raise
     except Exception as error:  # another library's model may raise anything
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"The model refuses the rows of {path} ({cause}). Give it rows as in training.") from None
-    return reader, inputs
+        raise InputError(
+            f"The model refuses the rows of {reader.sheet.path} ({first_line(error)}). Give it rows as in training."
+        ) from None
+    return inputs

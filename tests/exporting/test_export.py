@@ -15,7 +15,7 @@ from mt_bench.datasets.catalogue import SUITES
 from mt_bench.errors import SolverError, UnsupportedError
 from mt_bench.exporting import functions
 from mt_bench.exporting.export import awkward_rows
-from mt_bench.exporting.inputs import feed_of
+from mt_bench.foreign.exported import feed_of
 from mt_bench.methods.common.registry import find_method
 
 DIRECTIONS = [Increasing("up"), Decreasing("down")]
@@ -92,11 +92,13 @@ def test_a_fair_classifier_is_saved_proved_explained_and_exported(table):
 
 
 def test_a_file_that_disagrees_is_not_kept(table, monkeypatch):
-    Path("m.onnx").write_text("earlier")
+    model = find_method("trees").build("regression", DIRECTIONS, {}, 0).fit(*table)
+    mt_bench.export(model, "m.onnx")
+    earlier = Path("m.onnx").read_bytes()
     monkeypatch.setattr(functions, "_AT_MOST", 1)  # "less than", which is wrong on a threshold alone
     with pytest.raises(SolverError, match="no file was written"):
-        mt_bench.export(find_method("trees").build("regression", DIRECTIONS, {}, 0).fit(*table), "m.onnx")
-    assert Path("m.onnx").read_text() == "earlier"
+        mt_bench.export(model, "m.onnx")
+    assert Path("m.onnx").read_bytes() == earlier
 
 
 def test_another_method_is_pointed_to_the_distilled_network(table):

@@ -1,0 +1,198 @@
+"""Reading a file's cells as another library's model knows them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mt_bench.errors import InputError
+from mt_bench.foreign.base import Reader
+from mt_bench.foreign.categories import typed_value
+from mt_bench.foreign.exported import BareExport
+from mt_bench.schema.columns import category_key
+from mt_bench.tables.cells import CellReader
+from mt_bench.tables.conforming import known_categories, loosely
+from mt_bench.tables.options import MISSING, ReadingOptions
+
+_GAP_NAMES = ("", "nan", "None", "<NA>")  # what gaps become when a column is turned into text
+
+
+def read_for_library(model: Reader, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:
+    """The inputs of a model that we can see into. `columns` maps the model's names to the file's."""
+    cells.notes += model.notes
+    if isinstance(model, BareExport):
+        return _read_for_bare_export(model, cells, columns)
+    inputs = pd.DataFrame({name: _as_it_looks(cells, found) for name, found in columns.items()})
+    model.columns(inputs)  # refuses a wrong number of them
+    model.meet(inputs)
+    categories = model.categories(inputs)
+    for position, (name, found) in enumerate(columns.items()):
+        if position in categories:
+            is_spelled = any(isinstance(category, str) for category in categories[position])
+            given = _exact_cells(cells, found) if is_spelled else inputs[name]
+            inputs[name] = _listed_categories(model, cells, given.rename(found), position, categories[position])
+        elif position in model.text_inputs:
+            inputs[name] = _exact_cells(cells, found).map(_as_text, "ignore").fillna("").astype(object)
+        elif inputs[name].dtype == object:
+            inputs[name] = _numbers(cells, found)  # which names the cell that is none
+    for position in model.text_inputs:
+        _respell(model, inputs, position, cells.notes)
+    return inputs
+
+
+def read_for_any_model(model: Any, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:
+    """The inputs of a model that we cannot see into, with text exactly as it is in the file."""
+    inputs = {}
+    for name, found in columns.items():
+        is_text = name in getattr(model, "text_columns_", ())
+        content = "text" if is_text else cells.content(found)
+        flags = None if is_text else _flags(cells, found)
+        if flags is not None:
+            inputs[name] = flags
+        elif content == "text":
+            inputs[name] = _unlisted_text(cells, found)
+        else:
+            inputs[name] = cells.values(found, content)
+    return pd.DataFrame(inputs)
+
+
+def _exact_cells(cells: CellReader, name: str) -> pd.Series:
+    """A column as it is written. Only an empty cell, or one that --missing names, is a gap."""
+    column = cells.sheet.cells[name].astype(object)
+    text, typed = cells.filled(name)
+    is_kept = column.index.isin([*text.index, *typed.index, *cells.usual_marks(name).index])
+    is_kept |= column.map(lambda cell: isinstance(cell, str) and cell.isspace()).to_numpy(bool)
+    if cells.sheet.form == "Parquet":  # which has real nulls
+        is_kept |= column.isin([""]).to_numpy()
+    return column.where(is_kept)
+
+
+def _as_text(cell: Any) -> str:
+    return cell if isinstance(cell, str) else category_key(cell)
+
+
+def _is_usual_mark(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.strip().lower() in MISSING
+
+
+def _flags(cells: CellReader, name: str) -> pd.Series | None:
+    """A column of True and False, as 1 and 0 if it has gaps. None for any other."""
+    if cells.content(name) != "text":
+        return None
+    words = cells.values(name, "text")
+    if words.isna().all() or not words.dropna().isin(["True", "False"]).all():
+        return None
+    flags = words == "True"
+    return flags.astype(float).where(words.notna()) if words.hasnans else flags
+
+
+def _numbers(cells: CellReader, name: str) -> pd.Series:
+    flags = _flags(cells, name)
+    return cells.values(name, "number") if flags is None else flags
+
+
+def _as_it_looks(cells: CellReader, name: str) -> pd.Series:
+    try:
+        return _numbers(cells, name)
+    except InputError:
+        return _exact_cells(cells, name)
+
+
+def _listed_categories(
+    model: Reader, cells: CellReader, given: pd.Series, position: int, known: Sequence[Any]
+) -> pd.Categorical:
+    if "" in known and cells.sheet.form != "Parquet" and given.hasnans:
+        raise InputError(
+            f"The model tells a gap in {given.name!r} from the empty category, which {cells.sheet.path} cannot. "
+            "Give these rows as Parquet."
+        )
+    marks = [cell for cell in given.dropna().unique() if _is_usual_mark(cell) and cell not in known]
+    given = given.mask(given.isin(marks))
+    codes = model.codes(given, known)
+    unseen = given[np.isnan(codes) & given.notna()]
+    if len(unseen):
+        by_loose_key = {loosely(category_key(category)): category for category in known}
+        nearest = {cell: by_loose_key.get(loosely(category_key(cell))) for cell in unseen.unique().tolist()}
+        example = next((cell for cell in nearest if nearest[cell] is not None), next(iter(nearest)))
+        hint = "" if nearest[example] is None else f" It knows {nearest[example]!r}, and compares text exactly."
+        cells.notes.append(
+            f"{given.name!r} has categories that the model has not seen, such as {example!r}, in {len(unseen):,} "
+            f"row(s). They count as missing.{hint}"
+        )
+    places = np.nan_to_num(codes, nan=-1).astype(int)
+    return pd.Categorical.from_codes(places, list(known), ordered=model.is_ordered(position))
+
+
+def _respell(model: Reader, inputs: pd.DataFrame, position: int, notes: list[str]) -> None:
+    """Give a gap, a boolean or a whole number the name by which the model knows it, such as True for TRUE.
+
+    A cell is respelled only if the model does not know it as it stands, and the column lacks the other spelling.
+    """
+    name = inputs.columns[position]
+    examples = inputs.drop_duplicates(name)
+    unknown = examples[~model.tells_apart(examples, position)]
+    in_column = set(examples[name])
+
+    def known_among(alternatives: Any) -> dict[str, str]:
+        trials = [
+            (row, cell, other)
+            for row, cell in enumerate(unknown[name])
+            for other in alternatives(cell)
+            if other not in in_column
+        ]
+        if not trials:
+            return {}
+        rows, originals, others = map(list, zip(*trials, strict=True))
+        is_known = model.tells_apart(unknown.iloc[rows].assign(**{name: others}), position)
+        return {cell: other for cell, other, known in zip(originals, others, is_known, strict=True) if known}
+
+    respelled = known_among(lambda cell: _GAP_NAMES if cell == "" else _typed_spellings(cell))
+    near = known_among(lambda cell: {change(cell.strip()) for change in (str, str.lower, str.upper, str.title)})
+    for cell, other in list(respelled.items())[:1]:
+        notes.append(f"{cell!r} in {name!r} was read as {other!r}, which the model knows.")
+    for cell in [cell for cell in near if cell not in respelled][:1]:
+        notes.append(f"The model knows {near[cell]!r} in {name!r}, but not {cell!r}. It compares text exactly.")
+    inputs[name] = inputs[name].map(lambda cell: respelled.get(cell, cell)).astype(object)
+
+
+def _typed_spellings(cell: str) -> list[str]:
+    """How the library would spell the cell, had pandas read it as a boolean or a whole number."""
+    value = typed_value(cell)
+    return [] if isinstance(value, str) else [category_key(value)]
+
+
+def _unlisted_text(cells: CellReader, name: str) -> pd.Series:
+    exact = _exact_cells(cells, name)
+    marks = cells.usual_marks(name)
+    unsettled = marks[~marks.isin(cells.options.not_missing)]
+    if len(unsettled) and cells.sheet.form != "Parquet":
+        mark = unsettled.iloc[0]
+        raise InputError(
+            f"{mark!r} in the column {name!r} may be a gap or a category, and this model does not list its "
+            f"categories. Give --missing {mark} or --not-missing {mark}."
+        )
+    return exact.map(_as_text, "ignore").astype("str")
+
+
+def _read_for_bare_export(model: BareExport, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:
+    """As its model file reads them, or a refusal where that depends on how the training file was written."""
+    other_habits = ReadingOptions(cells.sheet.separator, decimal=",", dates="year-first")
+    other_way = CellReader(cells.sheet, cells.options, other_habits)
+    cells.used = other_way.used = [found for at, found in enumerate(columns.values()) if at not in model.text_inputs]
+    inputs = {}
+    for position, (name, found) in enumerate(columns.items()):
+        if position in model.text_inputs:
+            spellings = model.spellings(name)
+            inputs[name] = known_categories(cells.values(found, "text", known=spellings), spellings)
+            continue
+        is_date = cells.content(found) == "date"
+        inputs[name], otherwise = (
+            reader.values(found, "date") if is_date else _numbers(reader, found) for reader in (cells, other_way)
+        )
+        if not inputs[name].equals(otherwise):
+            raise InputError(
+                f"The column {found!r} can be read in two ways, and this export has not kept which its model uses. "
+                f"Give {'--dates' if is_date else '--decimal'}, or export the model file again."
+            )
+    return pd.DataFrame(inputs)
