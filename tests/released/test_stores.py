@@ -1,4 +1,4 @@
-"""An MLflow store and an Optuna storage, made by the release's own code, work with today's.
+"""An MLflow store and an Optuna storage, made by each release's own code, work with today's.
 
 They hold paths of the machine that made them, so they are made afresh. These assertions may not change.
 """
@@ -21,6 +21,7 @@ from mt_bench.cli import main
 
 pytestmark = pytest.mark.slow
 
+CONSOLES = {"21f5b5d": "mt_bench.cli.console", "75ea007": "mt_bench.console"}  # the module that prints
 URL, ENDED = "sqlite:///optuna.db", ("COMPLETE", "PRUNED")
 SMALL = ["--set", "mt.n_iter=1", "mt.max_epochs=2"]
 RUN = ["run", "--tasks", "synthetic", "--methods", "constant,trees,mt", "--folds", "2", *SMALL]
@@ -29,10 +30,12 @@ STUDY = ["study", "original", "--share", "0.03", "--folds", "1", "--iterations",
 
 # Runs each command, with Ctrl-C after the given number of finished jobs or trials, and notes its parent run.
 DRIVER = """
-import json, signal, sys
+import importlib, json, signal, sys
 import mlflow, pandas
 import mt_bench
-from mt_bench.cli import console, main
+from mt_bench.cli import main
+
+console = importlib.import_module(sys.argv[3])
 
 assert mt_bench.__file__.startswith(sys.argv[1])
 ids, say = {}, console.say
@@ -52,10 +55,10 @@ json.dump({"ids": ids, "answers": answers}, open("made.json", "w"))
 """
 
 
-@pytest.fixture(scope="module")
-def made(root, released, tmp_path_factory):
+@pytest.fixture(scope="module", params=CONSOLES)
+def made(request, root, released, tmp_path_factory):
     code, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("stores")
-    archive = subprocess.run(["git", "archive", released.name], cwd=root, capture_output=True, check=True).stdout
+    archive = subprocess.run(["git", "archive", request.param], cwd=root, capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(code, filter="data")
     pd.DataFrame({"a": [-0.5, 0.0, 0.9], "b": [0.3, -0.2, 0.1]}).to_csv(folder / "rows.csv", index=False)
@@ -69,7 +72,7 @@ def made(root, released, tmp_path_factory):
         "predict": (["predict", "models:/shop/latest", shop, "--output", "predicted.csv"], 0),
     }
     done = subprocess.run(
-        [sys.executable, "-c", DRIVER, str(code), json.dumps(commands)],
+        [sys.executable, "-c", DRIVER, str(code), json.dumps(commands), CONSOLES[request.param]],
         cwd=folder,
         env={**os.environ, "PYTHONPATH": str(code)},
         capture_output=True,

@@ -1,0 +1,10 @@
+version: 1
+data: shop.csv
+features: [x, count, z, grade, shop, day]
+special: {count: [-9]}
+constraints:
+  - increasing: x
+  - ordered: {feature: grade, order: [low, mid, high]}
+target: claims
+objective: poisson
+exposure: years
