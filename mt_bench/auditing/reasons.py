@@ -16,7 +16,9 @@ from mt_bench.arrays import Array
 from mt_bench.constraints.monotonic import merged_orders
 from mt_bench.errors import InputError, require_number
 from mt_bench.methods.common.directions import column_directions
+from mt_bench.models.fitted import with_positive_last
 from mt_bench.objectives import Ordinal, Quantiles
+from mt_bench.objectives.decision import class_position
 from mt_bench.schema.columns import Schema
 
 N_ORDERS = 24  # in which the cells are swapped. That is all of them for up to four features
@@ -26,11 +28,13 @@ _ROUNDING = 1e-9  # of a row's largest contribution, under which another is none
 
 def score_name(model: Any) -> str:
     """What the contributions add up to."""
-    objective, classes = model.objective_, np.asarray(getattr(model, "classes_", ())).tolist()
-    if isinstance(objective, Ordinal):
+    model = with_positive_last(model)
+    objective, classes = model.objective_, _classes(model)
+    if _is_scored_by_rank(model):
         return "expected class, counted from 0"
     if classes:
-        return f"log-odds of {classes[1]!r}" if len(classes) == 2 else "log-odds of the predicted class"
+        scored = _scored_class(model)
+        return "log-odds of the predicted class" if scored is None else f"log-odds of {classes[scored]!r}"
     if isinstance(objective, Quantiles):
         return f"{objective.levels[len(objective.levels) // 2]:g} quantile"
     return "logarithm of the predicted rate" if objective.has_log_link else "prediction"
@@ -44,10 +48,11 @@ def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.D
     if not hasattr(model, "predict_rows"):
         raise InputError("Reasons need the columns and constraints that a model of mt-bench carries. Use one of those.")
     require_number("n_orders", n_orders, 2, 10_000, whole=True)
+    model = with_positive_last(model)
     rows, typical = model.rows_of(X), _typical_row(model.schema_)
     orders, found = _orders(len(typical), n_orders), np.zeros(rows.shape)
-    is_unordered = model.objective_.n_outputs > 2
-    classes = model.predict_rows(rows).argmax(axis=1) if is_unordered else np.ones(len(rows), int)
+    scored = _scored_class(model)
+    classes = model.predict_rows(rows).argmax(axis=1) if scored is None else np.full(len(rows), scored)
     base = _scores(model, np.repeat(model.predict_rows(typical[None]), len(rows), axis=0), classes)
     swapped = _swapped_sets(orders)
     step = max(_CELLS_AT_ONCE // max(len(typical) ** 2, swapped.max() + 1), 1)
@@ -73,6 +78,8 @@ def reasons(model: Any, X: Any, n: int = 3) -> pd.DataFrame:
     `reason_1` names a feature, and `contribution_1` is what it added. With `other_contributions`, they add up. A
     contribution against a feature's declared direction, which only a model with violations has, is among the others.
 
+    If the model has a `favourable` class, the reasons are only those that count against the row's getting it.
+
     >>> from mt_bench import MovingTargetsRegressor
     >>> X = pd.DataFrame({"a": [0.0, 1.0, 2.0], "b": [2.0, 0.0, 1.0]})
     >>> model = MovingTargetsRegressor("linear").fit(X, 3 * X["a"] - X["b"])
@@ -82,7 +89,9 @@ def reasons(model: Any, X: Any, n: int = 3) -> pd.DataFrame:
     require_number("The number of reasons", n, 1, whole=True)
     table, base = contributions(model, X)
     values, each = table.to_numpy(), np.arange(len(table))
-    sizes = np.abs(values) * (values * _allowed_signs(model, model.rows_of(X)) >= 0)
+    is_reportable = values * _allowed_signs(model, model.rows_of(X)) >= 0
+    is_reportable &= values * _adverse_sign(with_positive_last(model)) >= 0
+    sizes = np.abs(values) * is_reportable
     sizes[sizes <= _ROUNDING * np.abs(values).max(axis=1, keepdims=True)] = 0
     columns, others = {"score": base + values.sum(axis=1), "base_score": base}, values.sum(axis=1)
     for number, picked in enumerate(np.argsort(-sizes, axis=1, stable=True).T[:n], 1):
@@ -91,6 +100,38 @@ def reasons(model: Any, X: Any, n: int = 3) -> pd.DataFrame:
         columns[f"contribution_{number}"] = own = np.where(is_reason, values[each, picked], 0.0)
         others = others - own
     return pd.DataFrame({**columns, "other_contributions": others.round(12) + 0.0}, table.index)
+
+
+def _classes(model: Any) -> list[Any]:
+    return list(np.asarray(getattr(model, "classes_", ())).tolist())
+
+
+def _favourable_position(model: Any) -> int | None:
+    favourable = getattr(model, "favourable", None)
+    return None if favourable is None else class_position(_classes(model), favourable, "favourable")
+
+
+def _is_scored_by_rank(model: Any) -> bool:
+    """Ordered classes are, unless a middle one is favourable: then a higher rank is neither better nor worse."""
+    ends = (0, len(_classes(model)) - 1)
+    return isinstance(model.objective_, Ordinal) and _favourable_position(model) in (None, *ends)
+
+
+def _scored_class(model: Any) -> int | None:
+    """Of a classifier that is scored by log-odds, whose they are. None stands for each row's predicted class."""
+    if len(_classes(model)) <= 2 or _is_scored_by_rank(model):
+        return 1
+    return _favourable_position(model)
+
+
+def _adverse_sign(model: Any) -> int:
+    """The sign of a contribution that counts against a row, or 0 if no class is known to be favourable."""
+    favourable = _favourable_position(model)
+    if favourable is None:
+        return 0
+    if _is_scored_by_rank(model) or len(_classes(model)) == 2:
+        return 1 if favourable == 0 else -1
+    return -1
 
 
 def _typical_row(schema: Schema) -> Array:
@@ -114,7 +155,7 @@ def _swapped_sets(orders: Array) -> Array:
 
 
 def _scores(model: Any, answers: Array, classes: Array) -> Array:
-    if isinstance(model.objective_, Ordinal):
+    if _is_scored_by_rank(model):
         return np.asarray(answers @ np.arange(answers.shape[1]))
     if model.objective_.classifies:
         is_own = np.arange(answers.shape[1]) == classes[:, None]
@@ -127,6 +168,8 @@ def _scores(model: Any, answers: Array, classes: Array) -> Array:
 def _allowed_signs(model: Any, rows: Array) -> Array:
     """1 where a cell may only raise the score, -1 where it may only lower it, and else 0."""
     schema, signs = model.schema_, np.zeros(rows.shape)
+    if isinstance(model.objective_, Ordinal) and not _is_scored_by_rank(model):
+        return signs  # the chance of a middle class rises and then falls
     typical = _typical_row(schema)
     for at, sign in column_directions(schema, model.constraints_).items():
         signs[:, at] = np.where(

@@ -37,4 +37,7 @@ def parameters_for(task: Task, n_rows: int, method: str, profile: str, overrides
 
 def build_estimator(task: Task, method: str, parameters: Mapping[str, Any], seed: int) -> Any:
     """An unfitted estimator. `parameters` come from `parameters_for`."""
-    return find_method(method).build(task.problem, task.constraints, parameters, seed, task.objective_choice)
+    estimator = find_method(method).build(task.problem, task.constraints, parameters, seed, task.objective_choice)
+    if task.threshold is not None:
+        estimator.threshold = task.threshold
+    return estimator

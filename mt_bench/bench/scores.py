@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score, log_loss, mean_squared_error, r2_sco
 
 from mt_bench.arrays import Array
 from mt_bench.objectives import Objective, Quantiles
+from mt_bench.objectives.decision import predicted_classes
 
 SCORES = ("r2", "mse", "deviance", "d2", "pinball", "auc", "accuracy", "log_loss", "log_likelihood")
 LOWER_IS_BETTER = ("mse", "deviance", "pinball", "log_loss")
@@ -67,7 +68,8 @@ def rates_and_weights(
 def score_answers(model: Any, answers: Array, labels: Array, weights: Array | None) -> Scored:
     objective: Any = getattr(model, "objective_", None)
     if hasattr(model, "predict_proba"):
-        scores, rows = _class_scores(labels, answers, np.asarray(model.classes_), weights)
+        threshold = getattr(model, "threshold", None)
+        scores, rows = _class_scores(labels, answers, np.asarray(model.classes_), weights, threshold)
     elif getattr(objective, "name", None):
         scores, rows = _objective_scores(objective, labels.astype(float), answers, weights)
     else:
@@ -105,7 +107,9 @@ def _objective_scores(objective: Objective, labels: Array, predictions: Array, w
     return scores, {"loss": losses}
 
 
-def _class_scores(labels: Array, probabilities: Array, classes: Array, weights: Array | None) -> Scored:
+def _class_scores(
+    labels: Array, probabilities: Array, classes: Array, weights: Array | None, threshold: float | None
+) -> Scored:
     if not np.isfinite(probabilities).all():
         return {"accuracy": math.nan, "log_loss": math.nan}, {"loss": np.full(len(labels), np.nan)}
     # The classes that training never saw share one more column, to which the model gives no chance.
@@ -113,11 +117,12 @@ def _class_scores(labels: Array, probabilities: Array, classes: Array, weights: 
     codes = np.where(is_class.any(axis=1), is_class.argmax(axis=1), len(classes))
     chances = np.maximum(np.pad(probabilities, [(0, 0), (0, 1)]), _LEAST_PROBABILITY)
     chances /= chances.sum(axis=1, keepdims=True)
+    predicted = predicted_classes(probabilities, threshold)
     scores = {
-        "accuracy": float(accuracy_score(codes, probabilities.argmax(axis=1), sample_weight=weights)),
+        "accuracy": float(accuracy_score(codes, predicted, sample_weight=weights)),
         "log_loss": float(log_loss(codes, chances, labels=np.arange(len(classes) + 1), sample_weight=weights)),
     }
-    rows = {"loss": -np.log(chances[np.arange(len(codes)), codes]), "wrong": codes != probabilities.argmax(axis=1)}
+    rows = {"loss": -np.log(chances[np.arange(len(codes)), codes]), "wrong": codes != predicted}
     if len(classes) == 2 and is_class.any(axis=0).all():
         scores = {"auc": float(roc_auc_score(is_class[:, 1], probabilities[:, 1], sample_weight=weights)), **scores}
         rows |= {"chance": probabilities[:, 1], "is_second": is_class[:, 1]}

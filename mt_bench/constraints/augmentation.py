@@ -34,7 +34,8 @@ def stencils_of(
     constraint: ShapeConstraint, anchors: Array, schema: Schema, sampling: Sampling, *, apart: bool
 ) -> list[Stencil]:
     """With `apart`, a gap or a code is a state of its own, and any inequality that would meet one is void."""
-    stencils = [s for s in constraint.compile(schema.impute(anchors), schema, sampling) if len(s.terms)]
+    compiled = constraint.compile(schema.impute(anchors), schema, sampling)
+    stencils = [stencil.on_targets(sampling.units) for stencil in compiled if len(stencil.terms)]
     for number, stencil in enumerate(stencils if apart else ()):
         is_off = np.zeros((len(anchors), stencil.n_slots), bool)
         for position, values in stencil.values.items():

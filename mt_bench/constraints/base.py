@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from mt_bench.arrays import Array
-from mt_bench.constraints.stencil import Sampling, Stencil, draw_values, sort_with_anchor
+from mt_bench.constraints.stencil import Sampling, Stencil, Units, draw_values, sort_with_anchor, sums_of_weights
 from mt_bench.errors import InputError
 from mt_bench.schema.columns import Column, Feature, Schema
 
@@ -55,10 +55,6 @@ class ShapeConstraint(Constraint):
         """Whether a model that obeys it still does when its output is clipped to this range."""
         return False
 
-    def in_units_of(self, unit: float) -> Self:
-        """The same demand of the output divided by `unit`."""
-        return self
-
     @abstractmethod
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         """Draw probes around `anchors`. The constraint must have been resolved."""
@@ -92,9 +88,17 @@ class Totals:
         sums = [np.bincount(self.groups, column * self.masses) for column in outputs.T]
         return np.column_stack(sums) / self.sizes[:, None]
 
+    def on_targets(self, units: Units) -> "Totals":
+        """The same limit, for outputs on the scale of the targets."""
+        origin = units.origin if sums_of_weights(self.contrast).any() else 0.0  # it cancels in a gap between groups
+        return dataclasses.replace(self, bound=self.bound / units.unit, offset=(origin + self.offset) / units.unit)
+
+    def gaps(self, outputs: Array) -> Array:
+        return np.asarray(self.contrast @ (self.means(outputs) + self.offset))
+
     def value(self, outputs: Array) -> float:
         """The bounded quantity, for outputs of shape (n, 1) in regression and (n, classes) otherwise."""
-        gaps = self.contrast @ (self.means(outputs) + self.offset)
+        gaps = self.gaps(outputs)
         return float(np.abs(gaps).sum() if self.summed else gaps.max())
 
 
@@ -115,7 +119,7 @@ class PopulationConstraint(Constraint):
 
     @abstractmethod
     def compile(self, rows: Array, schema: Schema, labels: Array) -> Totals:
-        """Compile for `rows`. `labels` is (n, 1) in regression and one-hot otherwise, and NaN where unknown."""
+        """Compile for `rows`. `labels` is (n, 1) in the user's units, or one-hot, and NaN where unknown."""
 
     def compile_weighted(self, rows: Array, schema: Schema, labels: Array, weights: Array) -> Totals:
         """`compile`, for rows with positive weights. By default the constraint counts each row once."""

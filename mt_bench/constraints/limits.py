@@ -105,6 +105,7 @@ class Slope(OneFeatureConstraint):
         return self.allows_flat
 
     def in_units_of(self, unit: float) -> Self:
+        """The same demand of the output divided by `unit`."""
         return dataclasses.replace(self, low=self.ends[0] / unit, high=self.ends[1] / unit)
 
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:

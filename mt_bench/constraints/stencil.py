@@ -1,7 +1,7 @@
 """The compiled form of a shape constraint: probe rows around each anchor, and inequalities between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,23 @@ import numpy as np
 from mt_bench.arrays import Array
 
 Links = Literal["ground", "neighbours", "every"]
+
+
+@dataclass(frozen=True)
+class Units:
+    """Constraints are written in the user's units, while methods train on targets: label = origin + unit · target."""
+
+    origin: float = 0.0
+    unit: float = 1.0
+
+    def of_user(self, targets: Array) -> Array:
+        return self.origin + self.unit * targets
+
+
+def sums_of_weights(weights: Array) -> Array:
+    """Along the last axis. Those of a difference are exactly 0, however the weights were rounded."""
+    sums = weights.sum(axis=-1)
+    return np.where(np.abs(sums) <= 1e-9 * np.abs(weights).sum(axis=-1), 0.0, sums)
 
 
 @dataclass(frozen=True)
@@ -20,6 +37,7 @@ class Sampling:
     `stratified` spreads the probes evenly over the range instead of drawing them independently.
     `knots` narrows where an audit draws them: it maps a column's position to sorted values within the
     constraint's bounds, and each span between two neighbours gets the same share of the probes.
+    `units` are those of the outputs that a method holds against the inequalities.
     """
 
     copies: int
@@ -27,6 +45,7 @@ class Sampling:
     rng: np.random.Generator
     stratified: bool = False
     knots: Mapping[int, Array] | None = None
+    units: Units = Units()
 
     def knots_of(self, position: int) -> Array | None:
         return self.knots.get(position) if self.knots else None
@@ -51,12 +70,24 @@ class Stencil:
     def n_slots(self) -> int:
         return int(next(iter(self.values.values())).shape[1])
 
+    @property
+    def only_compares(self) -> bool:
+        """Whether each inequality only puts two outputs in order, and so means the same on every scale."""
+        return self.terms.shape[1] == 2 and not sums_of_weights(self.weights).any() and not np.any(self.limits)
+
     def rows(self, anchors: Array) -> Array:
         """The slots as rows, of shape (n, k, columns)."""
         rows = np.repeat(anchors[:, None, :], self.n_slots, axis=1)
         for position, values in self.values.items():
             rows[:, :, position] = values
         return rows
+
+    def on_targets(self, units: Units) -> "Stencil":
+        """The same inequalities, for outputs on the scale of the targets."""
+        if units == Units():
+            return self
+        limits = (self.limits - units.origin * sums_of_weights(self.weights)) / units.unit
+        return replace(self, limits=limits if limits.any() else 0.0)
 
     def excess(self, outputs: Array) -> Array:
         """The left-hand sides less the limits, (n, m), for `outputs` of shape (n, k). Positive means violated."""

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.auditing.fairness import favourable_position
 from mt_bench.constraints import DIDI, ClassBalance, Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.checks import infer_schema, population_constraints, probed_constraints, resolve_all
 from mt_bench.datasets.roles import Roles
@@ -17,6 +16,7 @@ from mt_bench.datasets.split_rule import SplitRule, split_table
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
+from mt_bench.objectives.decision import check_threshold, class_position
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.special import EVERY_COLUMN, Special, as_special
 from mt_bench.tables import side_columns
@@ -65,15 +65,18 @@ class TableSpec:
 
 @dataclass(frozen=True)
 class TableTask(Task):
-    """A task whose rows came from a user's file."""
+    """A task whose rows came from a user's file. `favourable` is a label of its split, so 0 or 1 of two classes."""
 
     origin: Origin = field(kw_only=True)
+    favourable: Any = field(default=None, kw_only=True)
 
 
 def attach_origin(task: Task, model: Any) -> None:
     """Make a model that was fitted on `task` read new rows as the task's file was read, if it has one."""
     if isinstance(task, TableTask):
         model.origin_ = task.origin
+        if task.favourable is not None:
+            model.favourable = task.favourable
 
 
 @dataclass(frozen=True)
@@ -92,17 +95,42 @@ class UserTable:
     objective: ObjectiveChoice
     roles: Roles
     rule: SplitRule
+    favourable: Any = None  # one of `target.classes`
+    threshold: float | None = None
+
+    @property
+    def _has_numbered_classes(self) -> bool:
+        return len(self.target.classes) == 2 and self.objective.objective != "ordinal"
 
     @property
     def task(self) -> Task:
         described = (self.name, self.target.problem, self.description, self._load, self.constraints)
-        return TableTask(*described, special=self.special, roles=self.roles, origin=self.origin, **vars(self.objective))
+        favourable = self.favourable
+        if favourable is not None and self._has_numbered_classes:
+            favourable = self.target.classes.index(favourable)
+        return TableTask(
+            *described,
+            special=self.special,
+            roles=self.roles,
+            threshold=self.threshold,
+            origin=self.origin,
+            favourable=favourable,
+            **vars(self.objective),
+        )
 
     def label(self, model: Any) -> None:
-        """Make a model that was fitted on this table answer in the user's classes, and remember the file's habits."""
+        """Make a model that was fitted on this table answer in the user's classes, and remember what they mean."""
         model.origin_ = self.origin
-        if self.target.classes:
-            model.classes_ = pd.Series(self.target.classes).to_numpy()
+        model.special = model.schema_.special or None
+        classes = self.target.classes
+        if not classes:
+            return
+        model.classes_ = pd.Series(classes).to_numpy()
+        model.favourable = self.favourable
+        if self._has_numbered_classes:
+            model.positive = classes[1]
+        elif self.objective.objective == "ordinal":
+            model.order = classes
 
     def _load(self) -> Split:
         return self.split
@@ -151,16 +179,14 @@ def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
         )
     description = f"{spec.data.name} ({reader.sheet.form})"
     remembered: dict[str, Any] = {key: getattr(roles, key) for key in ("weight", "exposure", "group", "protected")}
-    remembered |= {"favourable": spec.favourable, "threshold": spec.threshold}
-    favourable_position(list(target.classes), spec.favourable, spec.threshold)
-    if (spec.favourable, spec.threshold) != (None, None) and not (
-        roles.protected or population_constraints(constraints)
-    ):
-        raise InputError("--favourable and --threshold are for the fairness table. Name its --protected columns too.")
+    check_threshold(spec.threshold, len(target.classes))
+    favourable = None
+    if spec.favourable is not None:
+        favourable = target.classes[class_position(target.classes, spec.favourable, "favourable")]
     origin = dataclasses.replace(Origin.of(reader, name, target.classes), **remembered)
     stem = Path(re.sub(r"(?i)(?<=.)(\.(tar|gz|bz2|xz|zst|lz4|zip))+$", "", spec.data.name)).stem
     read = (features, target, constraints, split, origin, reader.notes, special)
-    return UserTable(spec.name or stem, description, *read, objective, roles, spec.split)
+    return UserTable(spec.name or stem, description, *read, objective, roles, spec.split, favourable, spec.threshold)
 
 
 def _roles(spec: TableSpec, names: list[str], constraints: tuple[Constraint, ...]) -> Roles:

@@ -119,7 +119,7 @@ class Task:
     and `truth` is the noise-free function of a generated task. `suite` names the methods that run by default.
     `special` maps a column to its codes, as for an estimator's `fit`. `audit_rows` limits the rows that are probed
     around, and the training rows that are scored. `objective` and its two options are an estimator's, and `roles`
-    names the columns that are no features.
+    names the columns that are no features. From a probability of `threshold`, the second of two classes is predicted.
     """
 
     name: str
@@ -142,6 +142,7 @@ class Task:
     tweedie_power: float | None = None
     quantiles: Sequence[float] | None = None
     roles: Roles = field(default_factory=Roles)
+    threshold: float | None = None
 
     @property
     def objective_choice(self) -> ObjectiveChoice:

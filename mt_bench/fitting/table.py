@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from narwhals.stable.v2.typing import IntoFrame
 
 from mt_bench.constraints import Constraint, Decreasing, Increasing
 from mt_bench.constraints.checks import as_constraints
@@ -20,6 +21,7 @@ from mt_bench.fitting import provenance, summary
 from mt_bench.fitting.choosing import Chosen, choose_method
 from mt_bench.fitting.fitter import FitResult, Fitter
 from mt_bench.listener import Listener, Silent
+from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.schema.special import as_special
 from mt_bench.tables.inference import Supervised
 from mt_bench.tables.options import ReadingOptions
@@ -28,7 +30,7 @@ __all__ = ["FitResult", "fit"]
 
 
 def fit(
-    data: str | os.PathLike[str] | pd.DataFrame,
+    data: str | os.PathLike[str] | IntoFrame,
     target: str | None = None,
     *,
     increasing: Sequence[str] = (),
@@ -66,7 +68,7 @@ def fit(
     listener: Listener | None = None,
     command: str | None = None,
 ) -> FitResult:
-    """Do what `mt-bench fit` does, to a DataFrame, a file or a task file. The arguments are that command's flags.
+    """Do what `mt-bench fit` does, to a table, a file or a task file. The arguments are that command's flags.
 
     `settings` maps "method.parameter" to a value, or lists what `--set` takes. `reading` and `special` are as in a
     task file. Nothing is printed or written, unless there is a `listener`, a path to `save_to` or `report_to`, or
@@ -84,7 +86,7 @@ def fit(
     require_choice("problem", problem, (None, "regression", "classification"))
     if register and not (register.isascii() and register.replace("-", "_").isidentifier()):
         raise InputError(f"--register takes a name of letters, digits, - and _, not {register!r}.")
-    frame, source = (data, Path("table")) if isinstance(data, pd.DataFrame) else (None, Path(data))
+    frame, source = _frame_and_source(data)
     if (spec := task_file_of(source)) is None and not target:
         raise InputError("Name the column to predict with --target, or give a task file.")
     # What is given replaces a task file's entry, but constraints, codes and missing marks add to the file's.
@@ -117,6 +119,11 @@ def fit(
         if path and path.resolve() == report.resolve():
             raise InputError(f"The report would overwrite the model {path}. Choose another name for one of them.")
     table = read_table(spec, frame)
+    if report and table.roles.protected and table.target.classes and table.favourable is None:
+        classes = ", ".join(map(str, table.target.classes[:10]))
+        raise InputError(
+            f"The report's fairness table needs the class that a person hopes for. Give --favourable one of: {classes}."
+        )
     chosen = choose_method(table, method, profile, seed, _assignments(settings))
     if chosen.note:
         listener.say(chosen.note)
@@ -136,6 +143,15 @@ def fit(
 _DEFAULTS = {
     name: own.default for name, own in inspect.signature(fit).parameters.items() if name not in ("data", "listener")
 }
+
+
+def _frame_and_source(data: Any) -> tuple[pd.DataFrame | None, Path]:
+    """The table if it is in memory, and the name that messages give it."""
+    if isinstance(data, str | os.PathLike):
+        return None, Path(data)
+    if not has_column_names(data):
+        raise InputError(f"data must be a file's path or a table with column names, not a {type(data).__name__}.")
+    return data if isinstance(data, pd.DataFrame) else as_table(data), Path("table")
 
 
 def _split_rule(

@@ -23,7 +23,8 @@ from mt_bench.master.problem import Solution
 _EXACT_ROWS = 60  # up to here the integer programme is solved to optimality instead
 _SEARCHABLE_ROWS = 1000  # and up to here where rounding fails, as one row can be a large share of a small group
 _REPAIRS = 30
-_OPTIMAL, _AT_LIMIT, _INFEASIBLE = 0, 1, 2  # linprog's statuses
+_MOST_NODES = 20_000  # of an integer search that has no time limit. Unlike seconds, they are the same on any machine
+_OPTIMAL, _AT_LIMIT, _INFEASIBLE, _OTHER = 0, 1, 2, 4  # linprog's statuses
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ class _Programme:
         columns = (buckets.cells[:, None] * n_classes + np.arange(n_classes)).ravel()
         usage = sparse.csr_array(buckets.usage.reshape(1, -1))
         each_placed = sparse.kron(sparse.eye(n_buckets), np.ones((1, n_classes)))
+        options = {"time_limit": self.deadline.left("highs"), "mip_rel_gap": 1e-9}
+        if integral and self.deadline.is_open:
+            options["mip_max_nodes"] = _MOST_NODES
         result = linprog(
             np.pad(buckets.costs.ravel(), (0, n_sizes)),
             sparse.block_array([[self.on_counts[:, columns], self.on_sizes], [usage, None]]),
@@ -78,8 +82,10 @@ class _Programme:
             sparse.hstack([each_placed, sparse.csr_array((n_buckets, n_sizes))]),
             buckets.counts,
             integrality=np.arange(len(columns) + n_sizes) < len(columns) if integral else None,
-            options={"time_limit": self.deadline.left("highs"), "mip_rel_gap": 1e-9},
+            options=options,
         )
+        if "mip_max_nodes" in options and result.status == _OTHER and result.x is not None:
+            result.status = _AT_LIMIT  # SciPy has no status for the limit on nodes
         # An unfinished LP has neither a feasible point nor prices. An unfinished integer search may have targets.
         if result.status == _AT_LIMIT and (result.x is None or not integral):
             raise self.deadline.missed("highs")

@@ -1,5 +1,6 @@
 """The time limit of a master step, and what may be kept when it runs out."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,10 @@ class Deadline:
         return limit if isinstance(limit, Deadline) else cls(limit)
 
     @property
+    def is_open(self) -> bool:
+        return math.isinf(self.seconds)
+
+    @property
     def has_passed(self) -> bool:
         return time.monotonic() >= self._end
 
@@ -37,6 +42,8 @@ class Deadline:
         self._end += time.monotonic() - started
 
     def missed(self, solver: str) -> SolverError:
+        if self.is_open:
+            return SolverError(f"{solver} gave up its search for usable targets. Set a generous time_limit to go on.")
         return SolverError(
             f"{solver} found no usable targets within the master step's time_limit of {self.seconds:g} s. "
             "Raise time_limit, lower n_copies or choose another solver ('auto' is usually the fastest)."

@@ -48,14 +48,15 @@ class Master:
     ) -> None:
         general.require_capable(solver, loss)
         self._feasible, self._labels, self._prediction_weights = feasible, labels, prediction_weights
+        self._declared_totals = feasible.totals
         self._loss, self._solver, self._seconds, self._on_logit = loss, solver, time_limit, on_logit
         by_stars = solver == "auto" and not feasible.totals and feasible.n_classes <= 2 and not np.any(feasible.limits)
         self._stars = find_stars(feasible.inequalities) if by_stars else None
 
     def set_offsets(self, offsets: list[Array]) -> None:
         """Make each population constraint bind the targets' group means plus its offset."""
-        pairs = zip(self._feasible.totals, offsets, strict=True)
-        totals = tuple(dataclasses.replace(each, offset=offset) for each, offset in pairs)
+        pairs = zip(self._declared_totals, offsets, strict=True)
+        totals = tuple(dataclasses.replace(each, offset=each.offset + offset) for each, offset in pairs)
         self._feasible = dataclasses.replace(self._feasible, totals=totals)
 
     def alpha_step(self, predictions: Array, alpha: float) -> Solution:

@@ -55,7 +55,7 @@ class _Blend(Threaded):
     _unsaved = ("estimators_",)
 
     members: Sequence[Any] | None = None
-    time_budget: float | None = 600.0
+    time_budget: float | None = None
     verbose: bool = False
 
     @property
@@ -90,6 +90,8 @@ class _Blend(Threaded):
 
     def _part(self, given: Any, data: TrainingData) -> ConstrainedEstimator:
         part = part_for(self, given, data, "member", **_member_options(name_of(given), len(data)))
+        if isinstance(part, _Blend):
+            raise InputError("A blend cannot be a member of a blend. List its members in its place.")
         for constraint in shape_constraints(self.constraints_):
             if part.support_of(constraint) != "guaranteed":
                 raise UnsupportedError(f"The member {name_of(given)} does not guarantee {constraint}. Leave it out.")
@@ -195,8 +197,8 @@ class BlendRegressor(Regressor, _Blend):
 
     The `members` are names of methods, or our estimators. By default they are "symmetric-trees", "monotone-net" and
     "lightgbm", or "lattice" and "umnn" where other shapes are declared. Each trains on the same `n_folds` inner folds,
-    and the held-out rows choose the weights: see `members_`. After about `time_budget` seconds, training stops with
-    what it has. `verbose` shows a progress bar.
+    and the held-out rows choose the weights: see `members_`. With a `time_budget`, training stops after about
+    that many seconds with what it has. `verbose` shows a progress bar.
 
     >>> from mt_bench.constraints import Increasing
     >>> X = np.linspace(0, 9, 200)[:, None]
@@ -206,6 +208,7 @@ class BlendRegressor(Regressor, _Blend):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class BlendClassifier(Classifier, _Blend):
     """The classifier that matches `BlendRegressor`. It mixes the log-odds."""
 

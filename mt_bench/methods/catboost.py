@@ -72,6 +72,7 @@ class CatBoostRegressor(Regressor, _CatBoost):
     """CatBoost with monotone constraints, averaged over inner folds. Its trees are not checked."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class CatBoostClassifier(Classifier, _CatBoost):
     """The classifier that matches `CatBoostRegressor`."""
 

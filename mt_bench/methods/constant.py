@@ -47,6 +47,7 @@ class ConstantRegressor(Regressor, _Constant):
         return tags
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class ConstantClassifier(Classifier, _Constant):
     """Predict the class frequencies."""
 

@@ -63,6 +63,7 @@ class EBMRegressor(Regressor, _EBM):
     """An explainable boosting machine with monotone constraints. Its shapes are not checked."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class EBMClassifier(Classifier, _EBM):
     """The classifier that matches `EBMRegressor`."""
 

@@ -100,7 +100,11 @@ class LightGBM(Boosted):
             trees = replace(trees := lightgbm_trees(booster), baseline=trees.baseline + start)
             if not (lesson.signs.any() and trees.breaks(lesson.signs).any()):
                 return trees
-        raise SolverError("LightGBM grew a tree that is not monotone. Use the method trees.")
+        # Where the labels part cleanly, leaves that should be equal differ in their last digit.
+        trees = replace(trees, values=trees.values.round(12))
+        if trees.breaks(lesson.signs).any():
+            raise SolverError("LightGBM grew a tree that is not monotone. Use the method trees.")
+        return trees
 
 
 def _named_objective(objective: Objective) -> dict[str, Any]:
@@ -117,6 +121,7 @@ class LightGBMRegressor(Regressor, LightGBM):
     """LightGBM with monotone constraints, averaged over inner folds. Every tree is checked after it is grown."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LightGBMClassifier(Classifier, LightGBM):
     """The classifier that matches `LightGBMRegressor`."""
 

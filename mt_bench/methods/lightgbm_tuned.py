@@ -75,6 +75,7 @@ class TunedLightGBMRegressor(Regressor, _Tuned):
     """The best of `n_trials` settings of `LightGBMRegressor` by held-out loss. The first is that of its options."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class TunedLightGBMClassifier(Classifier, _Tuned):
     """The classifier that matches `TunedLightGBMRegressor`."""
 

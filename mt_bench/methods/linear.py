@@ -37,6 +37,7 @@ class LinearRegressor(Regressor, _Linear):
     """Least squares, or under a log link a generalised linear model, on the encoded table."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LinearClassifier(Classifier, _Linear):
     """Logistic regression on the encoded table."""
 

@@ -1,6 +1,7 @@
 """The unconstrained network."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,31 +22,18 @@ from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models import dense
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _MLP(DenseEstimator):
-    def __init__(
-        self,
-        *,
-        hidden: Sequence[int] = (128, 128),
-        activation: dense.Activation = "relu",
-        learning_rate: float = 1e-3,
-        weight_decay: float = 0.0,
-        batch_size: int = 32,
-        max_epochs: int = 1000,
-        patience: int = 50,
-        validation_fraction: float = 0.2,
-        inputs: Inputs = "robust",
-        random_state: int | None = None,
-    ) -> None:
-        self.hidden = hidden
-        self.activation = activation
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.inputs = inputs
-        self.random_state = random_state
+    hidden: Sequence[int] = (128, 128)
+    activation: dense.Activation = "relu"
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    batch_size: int = 32
+    max_epochs: int = 1000
+    patience: int = 50
+    validation_fraction: float = 0.2
+    inputs: Inputs = "robust"
+    random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
         super()._check(data)
@@ -79,6 +67,7 @@ class MLPRegressor(Regressor, _MLP):
     """A dense network with no constraint, stopped early on held-out rows. It is the baseline to measure against."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class MLPClassifier(Classifier, _MLP):
     """The classifier that matches `MLPRegressor`."""
 

@@ -146,6 +146,7 @@ class MonotoneNetworkRegressor(Regressor, MonotoneNetwork):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class MonotoneNetworkClassifier(Classifier, MonotoneNetwork):
     """The classifier that matches `MonotoneNetworkRegressor`. It averages the log-odds."""
 

@@ -145,6 +145,7 @@ class DistilledRegressor(Regressor, _Distilled):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class DistilledClassifier(Classifier, _Distilled):
     """The classifier that matches `DistilledRegressor`. It learns the teacher's probabilities."""
 

@@ -42,6 +42,7 @@ class GuaranteedRegressor(Regressor, _Guaranteed):
     """`RearrangedRegressor` around `AdaptiveMovingTargetsRegressor`, as one estimator with the options of both."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GuaranteedClassifier(Classifier, _Guaranteed):
     """The classifier that matches `GuaranteedRegressor`."""
 

@@ -132,6 +132,7 @@ class GAMRegressor(Regressor, _GAM):
     """pyGAM, averaged over inner folds. Its constraints are penalties, so audit it."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GAMClassifier(Classifier, _GAM):
     """The classifier that matches `GAMRegressor`. Its curvature binds the log-odds."""
 

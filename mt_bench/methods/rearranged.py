@@ -1,7 +1,7 @@
 """Making any estimator exactly monotone, by sorting its predictions on a grid."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,30 +20,20 @@ from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.encoder import encoder_for
 
 
+@dataclass(repr=False, eq=False)
 class _Rearranged(FrozenTaker):
     support = SUPPORT
     objectives = LOG_LINK
 
-    def __init__(
-        self,
-        estimator: Any = "boosting",
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        grid_budget: int | None = None,
-        n_knots: int | None = None,
-        scaling: str | None = "auto",
-        objective: str | None = None,
-        tweedie_power: float | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.constraints = constraints
-        self.grid_budget = grid_budget
-        self.n_knots = n_knots
-        self.scaling = scaling
-        self.objective = objective
-        self.tweedie_power = tweedie_power
-        self.random_state = random_state
+    estimator: Any = "boosting"
+    _: KW_ONLY
+    constraints: Sequence[Constraint] | None = None
+    grid_budget: int | None = None
+    n_knots: int | None = None
+    scaling: str | None = "auto"
+    objective: str | None = None
+    tweedie_power: float | None = None
+    random_state: int | None = None
 
     @property
     def _rearrangement(self) -> Rearrangement:
@@ -119,5 +109,6 @@ class RearrangedRegressor(Regressor, _Rearranged):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class RearrangedClassifier(Classifier, _Rearranged):
     """The classifier that matches `RearrangedRegressor`. It sorts and interpolates the log-odds."""

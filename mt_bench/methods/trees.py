@@ -1,7 +1,7 @@
 """scikit-learn's monotone gradient boosting."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +22,7 @@ from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.states import states_in
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Trees(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = dict.fromkeys(
         (Increasing, Decreasing, Ordered, Slope), "guaranteed"
@@ -29,32 +30,17 @@ class _Trees(ConstrainedEstimator):
     learns_states = limits_slopes = True
     objectives = LOG_LINK
 
-    def __init__(
-        self,
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        learning_rate: float = 0.1,
-        max_iter: int = 500,
-        max_leaf_nodes: int = 15,
-        min_samples_leaf: int = 10,
-        l2_regularization: float = 1.0,
-        validation_fraction: float = 0.2,
-        patience: int = 20,
-        objective: str | None = None,
-        tweedie_power: float | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.constraints = constraints
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.objective = objective
-        self.tweedie_power = tweedie_power
-        self.random_state = random_state
+    constraints: Sequence[Constraint] | None = None
+    learning_rate: float = 0.1
+    max_iter: int = 500
+    max_leaf_nodes: int = 15
+    min_samples_leaf: int = 10
+    l2_regularization: float = 1.0
+    validation_fraction: float = 0.2
+    patience: int = 20
+    objective: str | None = None
+    tweedie_power: float | None = None
+    random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
         require_number("learning_rate", self.learning_rate, 0, above=True)
@@ -101,6 +87,7 @@ class TreesRegressor(Regressor, _Trees):
     """Histogram gradient boosting that is monotone by construction, stopped early on held-out rows."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class TreesClassifier(Classifier, _Trees):
     """The classifier that matches `TreesRegressor`."""
 

@@ -82,6 +82,7 @@ class XGBoostRegressor(Regressor, _XGBoost):
     """XGBoost with monotone constraints, averaged over inner folds. Every tree is checked after it is grown."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class XGBoostClassifier(Classifier, _XGBoost):
     """The classifier that matches `XGBoostRegressor`."""
 

@@ -91,7 +91,8 @@ class Writer:
         self.arrays: list[Array] = []
         self.foreign: list[Any] = []
         self.takes_foreign = True
-        self._schema, self._extend = schema, extend
+        self.extend = extend
+        self._schema = schema
         self._numbers: dict[int, int] = {}
 
     def write(self, value: Any) -> Any:
@@ -116,7 +117,7 @@ class Writer:
             return {"$": "class", "name": value.__name__}
         if _is_listed(kind):
             return self.fields(value)
-        if (described := self._extend(value)) is not None:
+        if (described := self.extend(value)) is not None:
             return described
         if not self.takes_foreign and id(value) not in self._numbers:
             raise ForeignObjectError

@@ -1,7 +1,7 @@
 """The model file. docs/model-files.md describes it.
 
-Format 2 is a line of JSON with the version and a checksum of the rest, a line of JSON with the manifest, and the
-arrays as an .npz archive. Format 1 is the first line and then a pickle.
+A file is a line of JSON with the version and a checksum of the rest, a line of JSON with the manifest, and the
+arrays as an .npz archive. Format 2 has an earlier manifest. Format 1 is the first line and then a pickle.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ from mt_bench.models.codec import Reader, Writer
 from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.version import __version__
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 # The manifest's entries, and the attributes of a fitted estimator that they hold. Prediction needs no others.
 PARTS = {
     "by_name": "_by_name",
@@ -30,6 +30,9 @@ PARTS = {
     "reading": "origin_",
     "objective": "objective_",
     "classes": "classes_",
+    "positive_is_first": "_positive_is_first",
+    "threshold": "threshold",
+    "favourable": "favourable",
     "model": "model_",
 }
 _PICKLE = "pickle"  # the archive's member that holds the foreign objects
@@ -116,16 +119,26 @@ def _header(line: bytes, path: Path) -> dict[str, Any]:
 
 
 def _contents(header: dict[str, Any], body: bytes, path: Path, allow_pickle: bool) -> Contents:
-    if (header["mt_bench_model"], header.get("sha256")) != (MODEL_FORMAT, hashlib.sha256(body).hexdigest()):
+    if header["mt_bench_model"] < 2 or header.get("sha256") != hashlib.sha256(body).hexdigest():
         raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again, or fit the model again.")
     text, _, archive = body.partition(b"\n")
     manifest = json.loads(text)
+    if header["mt_bench_model"] == 2:
+        _upgrade_from_format_2(manifest)
     with np.load(io.BytesIO(archive), allow_pickle=False) as members:
         arrays = [members[name] for name in members if name != _PICKLE]
         if not manifest["pickled"]:
             return Contents(manifest, Reader(arrays, []))
         _require_allowed(path, f"holds a pickle of {', '.join(manifest['pickled'])}", allow_pickle)
         return Contents(manifest, Reader(arrays, pickle.loads(members[_PICKLE].tobytes())))
+
+
+def _upgrade_from_format_2(manifest: dict[str, Any]) -> None:
+    """It kept a classifier's threshold and favourable class with the way of reading its file."""
+    for name in ("threshold", "favourable"):
+        value = (manifest.get("reading") or {}).pop(name, None)
+        if value is not None:
+            manifest[name] = value
 
 
 def _require_allowed(path: Path, reason: str, allow_pickle: bool) -> None:

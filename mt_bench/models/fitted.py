@@ -1,11 +1,11 @@
 """A model together with all that it needs to answer for a user's table."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint
@@ -15,16 +15,18 @@ from mt_bench.models.base import Model, states_of
 from mt_bench.objectives import Objective
 from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
-from mt_bench.schema.frames import as_table
+from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.tables.plain import plain_rows
 
 
 def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -> Array:
     """The unfilled rows of a table or an array, for the model that messages call `reader`."""
-    if by_name and isinstance(X, pd.DataFrame) and (rows := plain_rows(X, schema, origin)) is not None:
-        return rows
     table = as_table(X)
-    if not (by_name and isinstance(X, pd.DataFrame)):
+    if by_name and has_column_names(X):
+        rows = plain_rows(table, schema, origin)
+        if rows is not None:
+            return rows
+    else:
         if table.shape[1] != len(schema.columns):
             raise InputError(
                 f"X has {table.shape[1]} features, but {reader} is expecting "
@@ -96,5 +98,19 @@ def fitted_model(state: Mapping[str, Any]) -> FittedModel:
     shared.append(state.get("origin_"))
     if "classes_" not in state:
         return FittedModel(*shared)
+    classes = state["classes_"][::-1] if state.get("_positive_is_first") else state["classes_"]
     decision = {name: state.get(name) for name in ("threshold", "favourable")}
-    return FittedClassifier(*shared, classes_=state["classes_"], **decision)
+    return FittedClassifier(*shared, classes_=classes, **decision)
+
+
+def with_positive_last(model: Any) -> Any:
+    """Any model, with the class that its constraints bind as the second of its two.
+
+    scikit-learn's scorers need a classifier's classes sorted, so the positive class of one of ours may come first.
+    """
+    if not getattr(model, "_positive_is_first", False):
+        return model
+    view = copy.copy(model)
+    view.classes_ = model.classes_[::-1]
+    view._positive_is_first = False
+    return view

@@ -1,8 +1,33 @@
 """From a classifier's probabilities to the class that it predicts."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
+import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.errors import InputError, require_number, unknown
+from mt_bench.schema.columns import category_key
+from mt_bench.tables.conforming import known_categories
+
+
+def class_position(classes: Sequence[Any], label: Any, role: str) -> int:
+    """Where `label` stands among `classes`, however it is spelled. A message calls it the `role` class."""
+    if not len(classes):
+        raise InputError(f"A {role} class is for a target with classes. Leave it out.")
+    found = known_categories(pd.Series([category_key(label)]), classes)[0]
+    if pd.isna(found):
+        raise unknown(f"{role} class", label, classes)
+    return list(classes).index(found)
+
+
+def check_threshold(threshold: float | None, n_classes: int) -> None:
+    if threshold is None:
+        return
+    require_number("The threshold", threshold, 0, 1, above=True)
+    if n_classes != 2:
+        raise InputError("A threshold is for a target with two classes. Leave it out.")
 
 
 def predicted_classes(probabilities: Array, threshold: float | None) -> Array:

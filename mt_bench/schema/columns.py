@@ -49,6 +49,12 @@ class Column:
     whole: bool
     categories: tuple[Any, ...] = ()  # for kind "category", most frequent first
     special: Special | None = None
+    n_forgotten: int = 0  # of the rarest categories, which had codes in training but count as unseen
+
+    @property
+    def n_codes(self) -> int:
+        """How many categories the model was trained with."""
+        return len(self.categories) + self.n_forgotten
 
     def is_off_scale(self, values: Array) -> Array:
         """Which of `values` are gaps or codes."""

@@ -20,7 +20,7 @@ def input_columns(schema: Schema) -> Array:
         at
         for at, column in enumerate(schema.columns)
         if column.kind == "category"
-        for _ in column.categories[:MAX_ONE_HOT]
+        for _ in range(min(column.n_codes, MAX_ONE_HOT))
     ]
     return np.array(numbers + levels, dtype=np.int64)
 

@@ -11,9 +11,22 @@ from numpy.typing import DTypeLike
 from mt_bench.arrays import Array
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Flags
+from mt_bench.schema.encoding import MAX_ONE_HOT
 from mt_bench.schema.states import States
 
 MOST_CATEGORIES = 255  # in one column; rarer ones count as missing
+LEAST_ROWS = 10  # of a category that gets a code though it is not among the commonest `MAX_ONE_HOT`
+
+
+def categories_told_apart(schema: Schema, rows: Array) -> tuple[int, ...]:
+    """For each column, how many of its commonest categories get a code of their own."""
+    limits = []
+    for position, column in enumerate(schema.columns):
+        codes = rows[:, position] if column.kind == "category" else np.zeros(0)
+        counts = np.bincount(codes[codes >= 0].astype(int))
+        n_frequent = int(np.count_nonzero(counts >= LEAST_ROWS))
+        limits.append(min(max(n_frequent, MAX_ONE_HOT), MOST_CATEGORIES))
+    return tuple(limits)
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,7 @@ class NativeEncoder:
     states: tuple[States, ...]
     marked: tuple[States, ...]
     as_table: bool = False
+    limits: tuple[int, ...] = ()  # from `categories_told_apart`; by default all are `MOST_CATEGORIES`
 
     @cached_property
     def _chains(self) -> dict[int, Flags]:
@@ -37,7 +51,7 @@ class NativeEncoder:
             order.position: order
             for order in self.orders
             if (order.at_or_below | order.at_or_below.T).all()
-            and len(order.codes) == len(self.schema.columns[order.position].categories)
+            and len(order.codes) == self.schema.columns[order.position].n_codes
         }
 
     @cached_property
@@ -80,7 +94,8 @@ class NativeEncoder:
             plain[is_named.any(axis=1), order.position] = -1
             further.append(is_named @ order.at_or_below.T)
         codes = plain[:, self.categorical]
-        plain[:, self.categorical] = np.where((codes < 0) | (codes >= MOST_CATEGORIES), np.nan, codes)
+        limits = np.take(self.limits, self.categorical) if self.limits else MOST_CATEGORIES
+        plain[:, self.categorical] = np.where((codes < 0) | (codes >= limits), np.nan, codes)
         further += [numbers[states.position] for states in self.marked]
         inputs = np.column_stack([plain, *further]) if further else plain
         if not self.as_table:

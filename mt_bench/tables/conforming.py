@@ -39,8 +39,6 @@ class Origin:
     exposure: str | None = None
     group: str | None = None
     protected: tuple[str, ...] = ()
-    favourable: str | None = None
-    threshold: float | None = None
 
     @classmethod
     def of(cls, reader: CellReader, target: str, classes: Iterable[Any] = ()) -> "Origin":
@@ -68,9 +66,7 @@ class Origin:
         marks, found = marks_of(tuple(self.habits.missing)), _by_name(table, schema, source)
         columns = {c.name: None if notes is not None else _if_clean(found[c.name], c, marks) for c in schema.columns}
         if rest := tuple(column for column in schema.columns if columns[column.name] is None):
-            rows = pd.RangeIndex(1, len(table) + 1)
-            cells = pd.DataFrame({column.name: found[column.name].set_axis(rows) for column in rest})
-            reader = self.reader(Sheet(Path(source), cells, self.habits.separator, IN_MEMORY))
+            reader = self._reader_in_memory(pd.DataFrame({c.name: found[c.name] for c in rest}), source)
             try:
                 columns |= {name: read.reset_index(drop=True) for name, read in conform(reader, Schema(rest)).items()}
             except InputError as error:
@@ -79,6 +75,27 @@ class Origin:
             if notes is not None:
                 notes += reader.notes
         return pd.DataFrame(columns, copy=False).set_axis(table.index)
+
+    def read_for_training(self, table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+        """`table`, with the schema's columns as the kinds that they had. Unlike `read`, it keeps new categories."""
+        table = table.copy(deep=False)
+        for column in schema.columns:
+            cells = table[column.name]
+            if column.kind == "category":
+                reader = self._reader_in_memory(cells.to_frame(), "the table")
+                text = reader.values(str(column.name), "text", known=list(map(category_key, column.categories)))
+                values = known_categories(text, column.categories).fillna(text)
+                table[column.name] = pd.Categorical(values)
+            elif column.kind != "ordinal":
+                table[column.name] = self.read(cells.to_frame(), Schema((column,)))[column.name].array
+            elif not (isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered):
+                values = self.read(cells.to_frame(), Schema((column,)))[column.name]
+                table[column.name] = pd.Categorical(values.astype(object), column.categories, ordered=True)
+        return table
+
+    def _reader_in_memory(self, cells: pd.DataFrame, source: str) -> CellReader:
+        numbered = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+        return self.reader(Sheet(Path(source), numbered, self.habits.separator, IN_MEMORY))
 
 
 def _by_name(table: pd.DataFrame, schema: Schema, source: str) -> dict[Any, pd.Series]:
@@ -142,8 +159,9 @@ def conform(reader: CellReader, schema: Schema, learnt: Collection[Any] = ()) ->
             values = known_categories(text, column.categories)
             if len(unseen := text[values.isna() & text.notna()]):
                 listed = ", ".join(map(repr, unseen.unique()[:3]))
+                cause = "unseen or too rare" if column.n_forgotten else "unseen"
                 reader.notes.append(
-                    f"{name!r} has categories unseen in training, such as {listed}, in {len(unseen):,} row(s). "
+                    f"{name!r} has categories {cause} in training, such as {listed}, in {len(unseen):,} row(s). "
                     "They count as missing."
                 )
         if column.kind != "category" and (gaps := int(values.isna().sum())):

@@ -1,4 +1,4 @@
-"""Model format 2."""
+"""The model file."""
 
 import hashlib
 import io
@@ -144,7 +144,7 @@ def test_flipping_any_one_byte_gives_a_refusal_or_the_same_predictions(trees, tm
 def test_what_is_no_model_of_this_release_is_refused_with_the_cause(trees, tmp_path):
     save_model(trees, path := tmp_path / "model.mtb")
     saved = path.read_bytes()
-    newer = saved.replace(b'"mt_bench_model": 2', b'"mt_bench_model": 9')
+    newer = saved.replace(b'"mt_bench_model": 3', b'"mt_bench_model": 9')
     for content, message in [(newer, "Upgrade"), (saved[:500], "damaged"), (b"a,b\n", "not an mt-bench model")]:
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
@@ -177,9 +177,9 @@ def test_a_users_own_learner_takes_a_pickle_and_the_file_says_so(tmp_path):
     names = save_model(model, path := tmp_path / "model.mtb")
     assert names == json.loads(path.read_bytes().split(b"\n")[1])["pickled"]
     assert [name.rpartition(".")[2] for name in names] == ["KNeighborsRegressor"]
-    np.testing.assert_array_equal(load_model(path).predict(table), model.predict(table))
-    with pytest.raises(InputError, match=r"holds a pickle of .*KNeighborsRegressor"):
-        load_model(path, allow_pickle=False)
+    np.testing.assert_array_equal(load_model(path, allow_pickle=True).predict(table), model.predict(table))
+    with pytest.raises(InputError, match=r"holds a pickle of .*KNeighborsRegressor.*--pickle"):
+        load_model(path)
 
 
 def test_boosted_trees_predict_without_scikit_learn(trees, tmp_path):
@@ -212,3 +212,13 @@ def test_a_copy_as_arrays_answers_as_scikit_learn_does(learner, n_classes):
     copied = copy_of(learner.fit(X, y))
     ours = copied.predict_proba(fresh) if n_classes else copied.predict(fresh)[:, 0]
     np.testing.assert_allclose(ours, answers(learner, fresh), atol=1e-12)
+
+
+def test_a_fitted_estimator_of_ours_inside_another_stays_fitted():
+    from sklearn.frozen import FrozenEstimator
+
+    X, y = pd.DataFrame({"x": np.arange(40.0)}), np.sin(np.arange(40) / 9)
+    inner = FrozenEstimator(mt_bench.TreesRegressor(max_iter=5).fit(X, y))
+    model = mt_bench.RearrangedRegressor(inner, constraints=[Increasing("x")]).fit(X, y)
+    assert "mt_bench.methods.trees.TreesRegressor" in save_model(model, "model.mtb")
+    np.testing.assert_array_equal(load_model("model.mtb", allow_pickle=True).predict(X), model.predict(X))

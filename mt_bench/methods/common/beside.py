@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -12,6 +13,7 @@ from mt_bench.constraints import Constraint
 from mt_bench.constraints.checks import population_constraints
 from mt_bench.errors import InputError
 from mt_bench.schema.columns import Schema
+from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.splitting import Ties
 
 LEAST_GROUPS = 5
@@ -57,6 +59,10 @@ class Beside:
 
 def as_protected(given: Any, wanted: Sequence[Any], n_rows: int) -> pd.DataFrame:
     """A table, a mapping or one column. A column with no name is the one that is `wanted`."""
+    if has_column_names(given):
+        given = as_table(given)
+    elif isinstance(series := nw.from_native(given, pass_through=True, series_only=True), nw.Series):
+        given = given if isinstance(given, pd.Series) else series.to_pandas().rename(series.name or None)
     table = pd.DataFrame(given)
     _require_length("protected", (len(table),), n_rows)
     is_unnamed = not isinstance(given, pd.DataFrame | dict) and getattr(given, "name", None) is None

@@ -15,10 +15,9 @@ def missed_bounds(
     constraints: Sequence[PopulationConstraint], schema: Schema, data: TrainingData, outputs: Array
 ) -> list[str]:
     """A sentence for each constraint that `outputs` break on the training rows."""
-    labels, sentences = data.per_class(data.targets), []
+    sentences = []
     for constraint in constraints:
-        counted = data.per_class(outputs, rounded=constraint.on_classes)
-        name, value, excess = constraint.measure(data.totals(constraint, schema), counted, labels)
+        name, value, excess = data.measure(constraint, data.totals_in_users_units(constraint, schema), outputs)
         if excess > _ROUNDING:
             sentences.append(
                 f"{constraint} is not met on the training rows: {name} is {value:.4g}, "

@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from mt_bench.arrays import Array
-from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
+from mt_bench.constraints import KINDS, Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
 from mt_bench.constraints.checks import (
     as_constraints,
     population_constraints,
@@ -27,19 +27,33 @@ from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.methods.common import limiting
 from mt_bench.methods.common.beside import Beside, checked_weights
 from mt_bench.methods.common.bounds import missed_bounds
+from mt_bench.methods.common.forgetting import forget_unused_categories
 from mt_bench.methods.common.labels import as_numbers, ordered_classes
+from mt_bench.methods.common.meaning import MEANING_OPTIONS, ClassMeaning, ColumnMeaning
 from mt_bench.methods.common.support import Support, look_up
 from mt_bench.methods.common.table_estimator import Callback, Report, TableEstimator
 from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.models.fitted import FittedModel, checked_exposure, fitted_model, times_exposure
+from mt_bench.methods.common.units import require_users_units
+from mt_bench.models.fitted import FittedModel, checked_exposure, fitted_model, times_exposure, with_positive_last
 from mt_bench.objectives import Objective, Ordinal, SquaredError, Tweedie
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
+from mt_bench.objectives.decision import check_threshold, class_position, predicted_classes
 from mt_bench.objectives.log_loss import log_loss_for
+from mt_bench.schema.special import as_special
 
-_SHARED_WITH_PARTS = ("schema_", "objective_", "classes_", "n_features_in_", "_by_name", "_categoricals")
+_SHARED_WITH_PARTS = (
+    "schema_",
+    "objective_",
+    "classes_",
+    "n_features_in_",
+    "_by_name",
+    "_categoricals",
+    "_positive_is_first",
+)
+_KNOWN_KINDS: Mapping[type[Constraint], Support] = dict.fromkeys(KINDS, "guaranteed")
 
 
-class ConstrainedEstimator(TableEstimator):
+class ConstrainedEstimator(ColumnMeaning, TableEstimator):
     """A method lists in `support` the constraints that it honours, and its `_fit` leaves a model of rows in `model_`.
 
     One that overrides `_scores` instead works too, but is saved as a pickle.
@@ -87,7 +101,7 @@ class ConstrainedEstimator(TableEstimator):
         DIDI may name, and that the model never sees.
 
         `special` maps a column to the values that are codes, such as [-7, -8], or to the range of its real values,
-        such as "0..7". No constraint applies to a code or a gap.
+        such as "0..7". No constraint applies to a code or a gap. They add to the estimator's own `special`.
 
         After each iteration or epoch, `callback(estimator, record)` gets the entry just added to `history_`.
         The estimator can predict at that moment, and an exception from the callback ends the fit.
@@ -110,6 +124,8 @@ class ConstrainedEstimator(TableEstimator):
         if self._populations:
             outputs = self._as_outputs(self._training_predictions(data), data)
             self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, outputs)
+        if hasattr(self, "model_") and self.frozen() is not None:
+            forget_unused_categories(self, data.unfilled)
         for sentence in self.missed_bounds_:
             warnings.warn(f"{sentence} Train for longer, or loosen the bound.", ConvergenceWarning, stacklevel=2)
         return self
@@ -123,6 +139,7 @@ class ConstrainedEstimator(TableEstimator):
     def _balance(self, data: TrainingData) -> None:
         """Early stopping and the mean of logarithms both leave the total short. One factor keeps every shape."""
         has_units = any(isinstance(c, Slope) for c in self._shapes) and not self.limits_slopes
+        has_units |= any(look_up(_KNOWN_KINDS, type(c)) != "guaranteed" for c in self._shapes)  # one may have limits
         has_units |= bool(self._populations) and not self.balances_under_bounds
         if isinstance(objective := self.objective_, Tweedie) and self.balances and not has_units:
             expected = np.average(self._training_predictions(data := data.labelled()), weights=data.weights)
@@ -152,7 +169,8 @@ class ConstrainedEstimator(TableEstimator):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         declared = as_constraints(getattr(self, "constraints", None))
-        unfilled = self._learn_columns(X, declared, special)
+        codes = [*as_special(self.special).items(), *as_special(special).items()]
+        unfilled = self._learn_columns(X, declared, codes)
         rows = self.schema_.impute(unfilled)
         protected = beside.protected_rows(self.schema_, declared, len(rows))
         self.constraints_ = resolve_all(declared, self.schema_, protected[1])
@@ -174,12 +192,16 @@ class ConstrainedEstimator(TableEstimator):
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[known] = known_targets
         as_given, ties = None if rows is unfilled else unfilled, beside.ties(known & (weights > 0))
-        data = TrainingData(rows, targets, weights, self.objective_, as_given, ties, *protected)
+        threshold = getattr(self, "threshold", None)
+        data = TrainingData(rows, targets, weights, self.objective_, as_given, ties, *protected, threshold)
         self._accept(data := data.take(weights > 0))
         return data
 
     def join(self, whole: "ConstrainedEstimator", data: TrainingData) -> Self:
         """Become a part of another one, with its columns, its objective and, unless a baseline, its shapes."""
+        for option in MEANING_OPTIONS:
+            if getattr(self, option, None) not in (None, getattr(whole, option, None)):
+                raise InputError(f"{self._name} has its own {option}, but is a part of another. Set it there.")
         self.__dict__.update({name: value for name, value in vars(whole).items() if name in _SHARED_WITH_PARTS})
         if self.objectives and (own := self._chosen_objective()).objective and own != whole._chosen_objective():
             raise InputError(f"{self._name} has the objective {own.objective}, but is a part of another. Set it there.")
@@ -207,6 +229,7 @@ class ConstrainedEstimator(TableEstimator):
                 raise UnsupportedError(f"{constraint} has no meaning for ordered classes. Predict a number.")
             if isinstance(constraint, PopulationConstraint):
                 data.totals(constraint, self.schema_)
+        require_users_units(self.constraints_, self.schema_, data)
         if any(isinstance(constraint, Bounded) for constraint in self.constraints_):
             guaranteed = [c for c in self.constraints_ if self.support_of(c) == "guaranteed"]
             limiting.check_bounds(self.constraints_, guaranteed, data)
@@ -220,12 +243,7 @@ class ConstrainedEstimator(TableEstimator):
 
     @property
     def _shapes(self) -> list[ShapeConstraint]:
-        return shape_constraints(self._trained_on)
-
-    @property
-    def _trained_on(self) -> list[Constraint]:
-        """The constraints, in the units of the targets."""
-        return [c.in_units_of(self.objective_.unit) if isinstance(c, ShapeConstraint) else c for c in self.constraints_]
+        return shape_constraints(self.constraints_)
 
     @property
     def _populations(self) -> list[PopulationConstraint]:
@@ -265,6 +283,15 @@ class ConstrainedEstimator(TableEstimator):
         """The fitted model as plain data, or None if a subclass predicts in a way of its own."""
         return None if self._predicts_itself("_scores", "_to_rows") else fitted_model(vars(self))
 
+    def __sklearn_clone__(self) -> Self:
+        twin = super().__sklearn_clone__()
+        # A subclass with a constructor of its own has these as plain attributes, which scikit-learn would drop.
+        for option in vars(self).keys() & MEANING_OPTIONS:
+            vars(twin).setdefault(option, getattr(self, option))
+        if hasattr(self, "schema_") and self.schema_.special and self.special is None:  # they were given to `fit`
+            twin.special = self.schema_.special
+        return twin
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "constraints_" in state and "objective_" not in state:  # pickled by a release that had no objectives
             state["missed_bounds_"] = []
@@ -275,6 +302,8 @@ class ConstrainedEstimator(TableEstimator):
         if self.objectives:  # a pickle may be from before these options
             state = dict.fromkeys(vars(ObjectiveChoice()).keys() & self._get_param_names()) | state
         super().__setstate__(state)
+        if "classes_" in state and "threshold" not in state:  # it was the origin's, up to model format 2
+            vars(self).update({name: getattr(state.get("origin_"), name, None) for name in ("threshold", "favourable")})
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -316,26 +345,48 @@ class Regressor(RegressorMixin, ConstrainedEstimator):
         return objective.explained(predictions, labels, weights)
 
 
-class Classifier(ClassifierMixin, ConstrainedEstimator):
-    """With two classes, shape constraints bind the probability of the second, `classes_[1]`."""
+class Classifier(ClassMeaning, ClassifierMixin, ConstrainedEstimator):
+    """With two classes, shape constraints bind the probability of `positive`, by default that of `classes_[1]`."""
+
+    # The model always scores the positive class, while `classes_` is sorted, as scikit-learn's scorers assume.
+    _positive_is_first = False
 
     def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
-        if (choice := self._chosen_objective()).problem == "regression":
+        choice = self._chosen_objective()
+        if choice.problem == "regression":
             raise InputError(f"The objective {choice.objective} is for numbers. Use the regressor that matches this.")
-        if choice.objective == "ordinal":
-            self.classes_, codes = ordered_classes(labels)
+        is_ordered = choice.objective == "ordinal"
+        if is_ordered:
+            self.classes_, codes = ordered_classes(labels, self.order)
         else:
             check_classification_targets(labels.to_numpy())
             self.classes_, codes = np.unique(labels.to_numpy(), return_inverse=True)
+        classes = self.classes_.tolist()
         if len(np.unique(codes[weights > 0])) < 2:
-            only = self.classes_.tolist()[codes[weights > 0][0]]
+            only = classes[codes[weights > 0][0]]
             raise InputError(f"The target has only one class, {only!r}. Supply rows of at least two classes.")
-        objective = Ordinal.fit(codes, weights) if choice.objective else log_loss_for(len(self.classes_))
+        self._check_meaning(classes, is_ordered)
+        self._positive_is_first = self.positive is not None and class_position(classes, self.positive, "positive") == 0
+        if self._positive_is_first:
+            codes = 1 - codes
+        objective = Ordinal.fit(codes, weights) if is_ordered else log_loss_for(len(classes))
         return objective, objective.targets(codes)
 
+    def _check_meaning(self, classes: list[Any], is_ordered: bool) -> None:
+        check_threshold(self.threshold, len(classes))
+        if self.favourable is not None:
+            class_position(classes, self.favourable, "favourable")
+        if self.order is not None and not is_ordered:
+            raise InputError("order is for the classes of the objective ordinal. Choose that, or leave it out.")
+        if self.positive is not None and (is_ordered or len(classes) != 2):
+            raise InputError("positive is for a target of two classes that have no order. Leave it out.")
+
     def predict_proba(self, X: Any) -> Array:
-        return self._predictions(X)
+        """A column for each of `classes_`."""
+        probabilities = self._predictions(X)
+        return probabilities[:, ::-1] if self._positive_is_first else probabilities
 
     def predict(self, X: Any) -> Array:
-        winners = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[winners])
+        """The likeliest class or, with a `threshold`, the positive class from that probability on."""
+        model = with_positive_last(self)
+        return np.asarray(model.classes_[predicted_classes(model.predict_proba(X), self.threshold)])

@@ -10,6 +10,7 @@ from mt_bench.methods.common.beside import Beside
 from mt_bench.methods.common.estimator import ConstrainedEstimator
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Encoded
+from mt_bench.models.fitted import with_positive_last
 from mt_bench.models.learner import Learner
 from mt_bench.schema.encoder import Decoder
 from mt_bench.schema.frames import as_table
@@ -32,7 +33,7 @@ class FrozenTaker(ConstrainedEstimator):
             kind = "Classifier" if is_classifier(fitted) else "Regressor"
             raise InputError(f"The frozen {type(fitted).__name__} is a {kind.lower()}. Use {family}{kind}.")
         if self.objective_.classifies:
-            ours, theirs = self.classes_.tolist(), np.asarray(fitted.classes_).tolist()
+            ours, theirs = with_positive_last(self).classes_.tolist(), np.asarray(fitted.classes_).tolist()
             ours = list(self.class_names) if set(self.class_names) == set(theirs) else ours
             if set(ours) != set(theirs):
                 raise InputError(f"The frozen model has the classes {theirs}, but y has {ours}. Pass its own labels.")

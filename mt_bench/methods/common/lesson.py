@@ -15,7 +15,7 @@ from mt_bench.methods.common.effort import Effort
 from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Model
 from mt_bench.schema.columns import Schema
-from mt_bench.schema.native import NativeEncoder
+from mt_bench.schema.native import NativeEncoder, categories_told_apart
 from mt_bench.schema.states import states_in
 
 _MOST_CHECKED = 10_000  # held-out rows in one fold; more would only cost time
@@ -37,7 +37,8 @@ def native_encoder(
     directions, states = column_directions(schema, constraints), states_in(schema, rows)
     # NaN alone would merge a column's states, and in a constrained column tie them to one end of its scale.
     marked = tuple(own for own in states if own.count > 1 or own.position in directions)
-    encoder = NativeEncoder(schema, order_flags(schema, constraints), states, marked, as_table)
+    limits = categories_told_apart(schema, rows)
+    encoder = NativeEncoder(schema, order_flags(schema, constraints), states, marked, as_table, limits)
     signs = encoder.rising.astype(int)
     signs[list(directions)] = list(directions.values())
     return encoder, signs

@@ -7,6 +7,9 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.methods.common.training_data import TrainingData
 
+_LONGEST_STEP = 5.0  # in scores, whose spread is near 1
+_LEAST_CURVATURE = 1e-3
+
 
 @dataclass(frozen=True)
 class Newton:
@@ -23,9 +26,12 @@ class Newton:
     def pulls(self, raw: Array) -> tuple[Array, Array]:
         """Each training row's gradient and curvature."""
         train = self.train
-        at = raw.reshape(-1, 1) + self.start, train.targets
-        curvature = np.maximum(train.objective.curvature(*at), 1e-3)
-        return train.weights * train.objective.gradient(*at)[:, 0], train.weights * curvature[:, 0]
+        scores = raw.reshape(-1, 1) + self.start
+        gradient = train.objective.gradient(scores, train.targets)[:, 0]
+        curvature = train.objective.curvature(scores, train.targets)[:, 0]
+        # Far on the wrong side of a cut the loss is a straight line, on which Newton's step would have no end.
+        least = np.maximum(np.abs(gradient) / _LONGEST_STEP, _LEAST_CURVATURE)
+        return train.weights * gradient, train.weights * np.maximum(curvature, least)
 
     def held_loss(self, raw: Array) -> float:
         return self.held.loss(raw.reshape(-1, 1) + self.start)

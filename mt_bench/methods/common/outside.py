@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -49,6 +50,7 @@ def blamed_on(kind: type, doing: str) -> AbstractContextManager[None]:
     return plugins.blamed_on(getattr(sys.modules.get(kind.__module__), "__file__", None) or kind.__module__, doing)
 
 
+@dataclass(repr=False, eq=False)
 class _Outside(ConstrainedEstimator):
     """`estimator` gets a table of numbers in the user's units, and the labels, with a class as its number."""
 
@@ -56,18 +58,11 @@ class _Outside(ConstrainedEstimator):
     learns_states, balances = True, False
     objectives = LOG_LINK  # it gets the rates, and is scored by their deviance
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        objective: str | None = None,
-        tweedie_power: float | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.constraints = constraints
-        self.objective = objective
-        self.tweedie_power = tweedie_power
+    estimator: Any
+    _: KW_ONLY
+    constraints: Sequence[Constraint] | None = None
+    objective: str | None = None
+    tweedie_power: float | None = None
 
     @property
     def _name(self) -> str:
@@ -142,6 +137,7 @@ class OutsideRegressor(Regressor, _Outside):
     """An outside regressor, behind our reading of tables."""
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class OutsideClassifier(Classifier, _Outside):
     """An outside classifier, behind our reading of tables."""
 

@@ -9,6 +9,7 @@ from mt_bench.constraints import Constraint
 from mt_bench.errors import UnsupportedError
 from mt_bench.methods.common import classes, outside
 from mt_bench.methods.common.estimator import ConstrainedEstimator
+from mt_bench.methods.common.meaning import MEANING_OPTIONS
 from mt_bench.methods.common.space import Dimension
 from mt_bench.methods.common.support import look_up
 from mt_bench.methods.common.table_estimator import TableEstimator
@@ -78,7 +79,10 @@ class Method:
         )
         names = dict.fromkeys(name for kind in kinds for name in classes.parameter_names(kind))
         of_the_task = vars(ObjectiveChoice()) if getattr(self.estimator_class(problem), "objectives", ()) else ()
-        return [name for name in names if name not in (*_SET_BY_THE_HARNESS, *self.fixed, *of_the_task)]
+        # Another library's parameter may share a name with one of ours, as `positive` of a linear model does.
+        of_the_table = MEANING_OPTIONS if issubclass(self.estimator_class(problem), ConstrainedEstimator) else ()
+        taken = (*_SET_BY_THE_HARNESS, *self.fixed, *of_the_task, *of_the_table)
+        return [name for name in names if name not in taken]
 
     def support_for(self, kind: type[Constraint]) -> str:
         if not self.constrained:

@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mt_bench.methods.common.estimator import Classifier
 from mt_bench.methods.common.table_estimator import TableEstimator
 from mt_bench.models.codec import ForeignObjectError, Reader, Writer
 from mt_bench.models.file import PARTS, opened, write_file
+from mt_bench.objectives import Ordinal
 
 _PACKAGE = "mt_bench.methods."
 
@@ -24,6 +26,7 @@ def save_model(model: Any, path: str | Path) -> list[str]:
         return write_file(Path(path), {"whole": writer.pickled(model)}, writer)
     state = vars(model)
     manifest = {"method": _described(model, writer), "schema": writer.fields(model.schema_)}
+    writer.extend = lambda _: None  # an estimator inside the model is a fitted one, which only a pickle can hold
     manifest |= {key: writer.write(state[name]) for key, name in PARTS.items() if name in state}
     # The other fitted attributes only inform, so none of them is worth a pickle of its own.
     writer.takes_foreign, manifest["attributes"] = False, {}
@@ -43,12 +46,24 @@ def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
     with opened(Path(path), allow_pickle=allow_pickle) as contents:
         manifest, reader = contents.manifest, contents.reader
         if "whole" in manifest:
-            return reader.read(manifest["whole"])
+            return _with_meaning(reader.read(manifest["whole"]))
         reader.extensions = {"estimator": lambda node: _built(node, reader)}
         state, model = contents.state(), _built(manifest["method"], reader)
         attributes = reader.read(manifest["attributes"])
         vars(model).update({name: value for name, value in attributes.items() if name.endswith("_")}, **state)
+        return _with_meaning(model)
+
+
+def _with_meaning(model: Any) -> Any:
+    """Up to format 2, only the order of `classes_` told which class is positive, and how ordered ones rise."""
+    if not (isinstance(model, Classifier) and hasattr(model, "origin_")):
         return model
+    classes = model.classes_.tolist()
+    if isinstance(model.objective_, Ordinal):
+        model.order = model.order or tuple(classes)
+    elif len(classes) == 2 and model.positive is None:
+        model.positive = classes[1]
+    return model
 
 
 def _is_ours(kind: Any) -> bool:
@@ -62,8 +77,7 @@ def _described(estimator: Any, writer: Writer) -> dict[str, Any]:
 
 def _unfitted(value: Any, writer: Writer) -> dict[str, Any] | None:
     """One of our estimators, as the parameter of another. That is cloned before use, so its fit does not matter."""
-    is_parameter = writer.takes_foreign and _is_ours(type(value))
-    return {"$": "estimator", **_described(value, writer)} if is_parameter else None
+    return {"$": "estimator", **_described(value, writer)} if _is_ours(type(value)) else None
 
 
 def _built(described: dict[str, Any], reader: Reader) -> Any:

@@ -7,8 +7,10 @@ import numpy as np
 
 from mt_bench.arrays import Array
 from mt_bench.constraints.base import PopulationConstraint, Totals
+from mt_bench.constraints.stencil import Units
 from mt_bench.errors import UnsupportedError
 from mt_bench.objectives import Objective
+from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
 from mt_bench.splitting import Ties
 
@@ -30,6 +32,7 @@ class TrainingData:
     ties: Ties | None = None  # that every fold and hold-out follows
     protected: Array | None = None  # columns that only population constraints see
     protected_schema: Schema | None = None
+    threshold: float | None = None  # from which the second of two classes is predicted
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -61,10 +64,28 @@ class TrainingData:
         return replace(self, **taken, weights=weights, ties=self.ties and self.ties.take(index))
 
     def totals(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
-        """The constraint, compiled for these rows as they came: a filled gap would join the median's group."""
+        """The constraint as a limit on the targets of these rows."""
+        return self.totals_in_users_units(constraint, schema).on_targets(self.units)
+
+    def totals_in_users_units(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
+        # The rows go in as they came: a filled gap would join the median's group.
         rows = self.unfilled if self.protected is None else np.column_stack([self.unfilled, self.protected])
-        labels = self.per_class(self.targets)
+        labels = self.units.of_user(self.per_class(self.targets))
         return constraint.compile_weighted(rows, schema.beside(self.protected_schema), labels, self.weights)
+
+    def measure(self, constraint: PopulationConstraint, totals: Totals, outputs: Array) -> tuple[str, float, float]:
+        """The constraint's figure and its excess, as an audit would give them. `totals` are in the user's units."""
+        counted = self.per_class(outputs, rounded=constraint.on_classes)
+        labels = self.per_class(self.targets)
+        return constraint.measure(totals, self.units.of_user(counted), self.units.of_user(labels))
+
+    @property
+    def units(self) -> Units:
+        """How the targets stand to what the user gets, which for classes is the same probability."""
+        if self.objective.classifies:
+            return Units()
+        origin = self.objective.labels(np.zeros((1, 1))).item()
+        return Units(origin, self.objective.unit)
 
     @property
     def labelled_ties(self) -> Ties | None:
@@ -115,6 +136,9 @@ class TrainingData:
         return self.objective.outputs(scores)
 
     def per_class(self, outputs: Array, *, rounded: bool = False) -> Array:
+        """`rounded` gives each row's predicted class, one-hot."""
+        if rounded and self.threshold is not None:
+            return np.eye(2)[predicted_classes(self.objective.per_class(outputs), self.threshold)]
         return self.objective.per_class(outputs, rounded=rounded)
 
     def loss(self, scores: Array) -> float:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +24,7 @@ from mt_bench.models.lattice import CalibratedLattice, Layout
 _LARGE = 4000  # labelled rows
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _Lattice(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {
         kinds.Increasing: "guaranteed",
@@ -38,40 +40,22 @@ class _Lattice(ConstrainedEstimator):
         kinds.JointMonotonic: "encouraged",
     }
     keeps_guarantees_if_stopped = True
-    model_: CalibratedLattice
+    model_: CalibratedLattice = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        lattice_size: int = 2,
-        n_keypoints: int = 20,
-        wrinkle: float | None = None,
-        max_single_features: int = 4,
-        lattice_rank: int = 4,
-        n_lattices: int | None = None,
-        learning_rate: float | None = None,
-        cosine_decay: bool = True,
-        batch_size: int | None = None,
-        max_epochs: int | None = None,
-        patience: int = 50,
-        validation_fraction: float | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.constraints = constraints
-        self.lattice_size = lattice_size
-        self.n_keypoints = n_keypoints
-        self.wrinkle = wrinkle
-        self.max_single_features = max_single_features
-        self.lattice_rank = lattice_rank
-        self.n_lattices = n_lattices
-        self.learning_rate = learning_rate
-        self.cosine_decay = cosine_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
+    constraints: Sequence[Constraint] | None = None
+    lattice_size: int = 2
+    n_keypoints: int = 20
+    wrinkle: float | None = None
+    max_single_features: int = 4
+    lattice_rank: int = 4
+    n_lattices: int | None = None
+    learning_rate: float | None = None
+    cosine_decay: bool = True
+    batch_size: int | None = None
+    max_epochs: int | None = None
+    patience: int = 50
+    validation_fraction: float | None = None
+    random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
         require_one_output(data, "a lattice")
@@ -167,6 +151,7 @@ class LatticeRegressor(Regressor, _Lattice):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class LatticeClassifier(Classifier, _Lattice):
     """The binary classifier that matches `LatticeRegressor`. The lattice gives the logit."""
 

@@ -6,6 +6,7 @@ import inspect
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -61,94 +62,55 @@ _CHOICES = {
     "min_delta_units": ("standardised", "labels"),
 }
 _FEEDBACK = 0.5
+_GUARD_SECONDS = 60.0
 _PATIENT_STEPS = 200
 _VIOLATION_WEIGHT = 10.0  # what keep="best" charges for a unit of average violation, against a unit of loss
 
 
+@dataclass(repr=False, eq=False)
 class _MovingTargets(DenseEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
     _unsaved = ("targets_",)  # they nearly are the labels
-    validation_fraction, cosine_decay = 0.0, False  # for a pickle from before there was a choice
     objectives = LOG_LINK
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        alpha: float = 1.0,
-        beta: float | None = None,
-        n_iter: int = 10,
-        initial_step: Literal["pretraining", "projection"] = "pretraining",
-        omega_learner: float = 1.0,
-        omega_master: float = 1.0,
-        weighting: Literal["pooled", "split"] = "pooled",
-        learner_weights: Literal["all", "infeasible"] = "all",
-        warm_start: bool = False,
-        pairs: Literal["ground", "group", "all"] = "group",
-        n_copies: int = 5,
-        n_random_rows: int = 0,
-        master_loss: Loss | Literal["auto"] = "auto",
-        learner_loss: Literal["auto", "mse", "mae", "cross_entropy"] = "auto",
-        use_probabilities: bool = True,
-        feedback: float | Literal["auto"] = "auto",
-        solver: str = "auto",
-        time_limit: float = 60.0,
-        keep: Literal["auto", "last", "best"] = "auto",
-        scaling: Literal["standard", "minmax"] | None = "standard",
-        hidden: Sequence[int] = (128, 128),
-        activation: dense.Activation = "relu",
-        learning_rate: float = 1e-3,
-        weight_decay: float = 0.0,
-        batch_size: int = 32,
-        max_epochs: int = 200,
-        patience: int = 10,
-        min_delta: float = 1e-4,
-        min_delta_units: Literal["standardised", "labels"] = "standardised",
-        inputs: Inputs = "robust",
-        validation_fraction: float = 0.0,
-        cosine_decay: bool = False,
-        objective: str | None = None,
-        tweedie_power: float | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.constraints = constraints
-        self.alpha = alpha
-        self.beta = beta
-        self.n_iter = n_iter
-        self.initial_step = initial_step
-        self.omega_learner = omega_learner
-        self.omega_master = omega_master
-        self.weighting = weighting
-        self.learner_weights = learner_weights
-        self.warm_start = warm_start
-        self.pairs = pairs
-        self.n_copies = n_copies
-        self.n_random_rows = n_random_rows
-        self.master_loss = master_loss
-        self.learner_loss = learner_loss
-        self.use_probabilities = use_probabilities
-        self.feedback = feedback
-        self.solver = solver
-        self.time_limit = time_limit
-        self.keep = keep
-        self.scaling = scaling
-        self.hidden = hidden
-        self.activation = activation
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.min_delta = min_delta
-        self.min_delta_units = min_delta_units
-        self.inputs = inputs
-        self.validation_fraction = validation_fraction
-        self.cosine_decay = cosine_decay
-        self.objective = objective
-        self.tweedie_power = tweedie_power
-        self.random_state = random_state
+    estimator: Any = None
+    _: KW_ONLY
+    constraints: Sequence[Constraint] | None = None
+    alpha: float = 1.0
+    beta: float | None = None
+    n_iter: int = 10
+    initial_step: Literal["pretraining", "projection"] = "pretraining"
+    omega_learner: float = 1.0
+    omega_master: float = 1.0
+    weighting: Literal["pooled", "split"] = "pooled"
+    learner_weights: Literal["all", "infeasible"] = "all"
+    warm_start: bool = False
+    pairs: Literal["ground", "group", "all"] = "group"
+    n_copies: int = 5
+    n_random_rows: int = 0
+    master_loss: Loss | Literal["auto"] = "auto"
+    learner_loss: Literal["auto", "mse", "mae", "cross_entropy"] = "auto"
+    use_probabilities: bool = True
+    feedback: float | Literal["auto"] = "auto"
+    solver: str = "auto"
+    time_limit: float | Literal["auto"] = "auto"
+    keep: Literal["auto", "last", "best"] = "auto"
+    scaling: Literal["standard", "minmax"] | None = "standard"
+    hidden: Sequence[int] = (128, 128)
+    activation: dense.Activation = "relu"
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    batch_size: int = 32
+    max_epochs: int = 200
+    patience: int = 10
+    min_delta: float = 1e-4
+    min_delta_units: Literal["standardised", "labels"] = "standardised"
+    inputs: Inputs = "robust"
+    validation_fraction: float = 0.0
+    cosine_decay: bool = False
+    objective: str | None = None
+    tweedie_power: float | None = None
+    random_state: int | None = None
 
     def _chosen_objective(self) -> ObjectiveChoice:
         return learners.objective_for(self)
@@ -157,8 +119,10 @@ class _MovingTargets(DenseEstimator):
         super()._check(data)
         for name, options in _CHOICES.items():
             require_choice(name, getattr(self, name), options)
-        for name in ("alpha", "omega_learner", "omega_master", "time_limit", *(["beta"] * (self.beta is not None))):
+        for name in ("alpha", "omega_learner", "omega_master", *(["beta"] * (self.beta is not None))):
             require_number(name, getattr(self, name), 0, above=True)
+        if self.time_limit != "auto":
+            require_number("time_limit", self.time_limit, 0, above=True)
         require_number("n_iter", self.n_iter, 0, whole=True)
         require_number("n_copies", self.n_copies, 0, 1000, whole=True)
         require_number("n_random_rows", self.n_random_rows, 0, 10**7, whole=True)
@@ -217,6 +181,13 @@ class _MovingTargets(DenseEstimator):
         return _FEEDBACK * bool(self._populations) if self.feedback == "auto" else self.feedback
 
     @property
+    def _seconds_for_a_step(self) -> float:
+        """By default the clock has no say. But a loss or a solver of the user's choice may search without end."""
+        if self.time_limit != "auto":
+            return self.time_limit
+        return math.inf if self.master_loss == self.solver == "auto" else _GUARD_SECONDS
+
+    @property
     def _keeps_best(self) -> bool:
         """Under feedback the iterates swing around a bound, so the last is as likely to lie outside it as inside."""
         return bool(self._feedback) if self.keep == "auto" else self.keep == "best"
@@ -237,7 +208,7 @@ class _MovingTargets(DenseEstimator):
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         options = {"n_copies": self.n_copies, "n_random_rows": self.n_random_rows, "pairs": self.pairs}
-        problem = AugmentedData.build(data, self.schema_, self._trained_on, rng, **options, apart=self.learns_states)  # type: ignore[arg-type]
+        problem = AugmentedData.build(data, self.schema_, self.constraints_, rng, **options, apart=self.learns_states)  # type: ignore[arg-type]
         labels, labelled, inequalities = problem.labels(), problem.is_labelled, problem.augmented.inequalities
         master = Master(
             problem.feasible_set,
@@ -245,7 +216,7 @@ class _MovingTargets(DenseEstimator):
             problem.prediction_weights(self.omega_master, self.weighting),
             self._master_loss(data),
             solver=self.solver,
-            time_limit=self.time_limit,
+            time_limit=self._seconds_for_a_step,
             on_logit=self._on_logit(data),
         )
         encoder: Any = encoder_for(self.schema_, self.scaling)
@@ -424,5 +395,6 @@ class MovingTargetsRegressor(Regressor, _MovingTargets):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class MovingTargetsClassifier(Classifier, _MovingTargets):
     """The classifier that matches `MovingTargetsRegressor`. Population constraints allow any number of classes."""

@@ -22,7 +22,7 @@ class AugmentedData:
 
     data: TrainingData
     augmented: Augmented
-    populations: list[tuple[PopulationConstraint, Totals]]
+    populations: list[tuple[PopulationConstraint, Totals]]  # in the user's units
     names: tuple[str, ...]
 
     @classmethod
@@ -41,16 +41,16 @@ class AugmentedData:
         """With `apart`, gaps and codes stay in the rows, as states of their own."""
         shapes, rows = shape_constraints(constraints), data.unfilled if apart else data.rows
         anchors = np.concatenate([rows, random_rows(rows, schema, shapes, n_random_rows * bool(shapes), rng)])
-        sampling = Sampling(n_copies, "ground" if pairs == "ground" else "neighbours", rng)
+        sampling = Sampling(n_copies, "ground" if pairs == "ground" else "neighbours", rng, units=data.units)
         augmented = augment(anchors, schema, shapes, sampling, apart=apart)
         if pairs == "all":
             augmented = link_all_pairs(augmented, schema, shapes)
-        populations = [(c, data.totals(c, schema)) for c in population_constraints(constraints)]
+        populations = [(c, data.totals_in_users_units(c, schema)) for c in population_constraints(constraints)]
         return cls(data, augmented, populations, tuple(map(str, constraints)))
 
     @property
     def feasible_set(self) -> FeasibleSet:
-        totals = tuple(totals for _, totals in self.populations)
+        totals = tuple(totals.on_targets(self.data.units) for _, totals in self.populations)
         return FeasibleSet(self.augmented.inequalities, totals, self.data.n_classes, self.names, self.augmented.limits)
 
     @property
@@ -88,9 +88,8 @@ class AugmentedData:
 
     def population_excess(self, outputs: Array) -> dict[str, float]:
         """The population constraints' figures on the real rows, with their summed `excess`."""
-        figures, labels = {"excess": 0.0}, self.data.per_class(self.data.targets)
+        figures = {"excess": 0.0}
         for constraint, totals in self.populations:
-            counted = self.data.per_class(outputs[: len(self.data)], rounded=constraint.on_classes)
-            name, value, excess = constraint.measure(totals, counted, labels)
+            name, value, excess = self.data.measure(constraint, totals, outputs[: len(self.data)])
             figures |= {name: max(value, figures.get(name, 0.0)), "excess": figures["excess"] + excess}
         return figures

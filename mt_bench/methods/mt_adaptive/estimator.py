@@ -11,6 +11,7 @@ import numpy as np
 from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.base import OneFeatureConstraint
+from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.engines.numba.curves import Shapes
 from mt_bench.engines.numba.lookup_trainer import Design, LookupTrainer
@@ -31,6 +32,7 @@ from mt_bench.methods.mt_adaptive.probing import Prober
 from mt_bench.models import dense
 from mt_bench.models.base import Encoded
 from mt_bench.models.lookup import Cells, LookupNetwork, LookupNetworks
+from mt_bench.schema.columns import Column
 
 Member = tuple[dense.Activation, list[Array]]
 
@@ -98,8 +100,7 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
         for constraint in (c for c in self._shapes if not isinstance(c, Ordered)):
             for which, feature in enumerate(constraint.features):
                 column, at = self.schema_[feature], self.schema_.position(feature)
-                is_one = isinstance(constraint, OneFeatureConstraint)
-                low, high = constraint.probed if is_one else constraint.range_of(which)  # type: ignore[attr-defined]
+                low, high = _probed_range(constraint, which, column)
                 if isinstance(constraint, Monotonic):  # bounds that the data set may be an outlier's
                     low, high = low if low < column.low else math.inf, high if high > column.high else -math.inf
                 else:
@@ -114,7 +115,7 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
         self.encoder_, signs = native_encoder(self.schema_, self.constraints_, data.unfilled)
         cells, shapes = self._cells(inputs := self.encoder_(data.unfilled), n_rows, rng)
         n_anchors = self.n_anchors or 2 * round(4 * n_rows**0.28)
-        prober = Prober(data.unfilled, self._shapes, self.encoder_, cells, n_anchors, self.n_copies)
+        prober = Prober(data.unfilled, self._shapes, self.encoder_, cells, n_anchors, self.n_copies, data.units)
         entries, steps = cells.locate(inputs), math.ceil(_STEPS_PER_ITERATION * sizes.most_steps(n_rows))
 
         def learner(design: Design, train: Array) -> WarmLearner:
@@ -199,6 +200,15 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
         return Encoded(state["encoder_"], dense.Networks(tuple(state.pop("members_"))))
 
 
+def _probed_range(constraint: ShapeConstraint, which: int, column: Column) -> tuple[float, float]:
+    """Of one of the constraint's features. A user's own constraint need not have bounds."""
+    if isinstance(constraint, OneFeatureConstraint):
+        return constraint.probed
+    if isinstance(constraint, TwoFeatureConstraint):
+        return constraint.range_of(which)
+    return column.low, column.high
+
+
 def _cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
@@ -228,5 +238,6 @@ class AdaptiveMovingTargetsRegressor(Regressor, AdaptiveEstimator):
     """
 
 
+@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
 class AdaptiveMovingTargetsClassifier(Classifier, AdaptiveEstimator):
     """The classifier that matches `AdaptiveMovingTargetsRegressor`. It averages the log-odds."""

@@ -67,12 +67,13 @@ class WarmLearner:
         worst, shifts, moved, targets = np.zeros(len(anchors)), [], [], []
         for (constraint, stencil), scores in zip(stencils, parts, strict=True):
             # An order is the same on every scale, and log-odds do not flatten out near 0 and 1.
-            on_probability = objective.classifies and getattr(constraint, "scale", None) == "probability"
+            scale = getattr(constraint, "scale", "logit" if stencil.only_compares else "probability")
+            on_probability = objective.classifies and scale == "probability"
             on_outputs = on_probability or (objective.has_log_link and not isinstance(constraint, Monotonic | Ordered))
             outputs = (objective.outputs(scores) if on_outputs else scores).reshape(len(anchors), -1)
             moves = project_blocks(stencil, outputs) - outputs
             largest = np.abs(moves).max(axis=1, keepdims=True)
-            push = _ORDER_PUSH if stencil.terms.shape[1] == 2 else _CURVATURE_PUSH
+            push = _ORDER_PUSH if stencil.terms.shape[1] <= 2 else _CURVATURE_PUSH
             push = push * (np.mean(outputs * (1 - outputs), axis=1, keepdims=True) if on_probability else 1)
             beyond = np.minimum(_STRETCH * largest, _MOST_STRETCHED) + push
             moved.append(np.abs(moves).ravel() > 1e-6)

@@ -11,6 +11,7 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Sampling, ShapeConstraint, Stencil
 from mt_bench.constraints.augmentation import random_rows, stencils_of
 from mt_bench.constraints.base import OneFeatureConstraint
+from mt_bench.constraints.stencil import Units
 from mt_bench.models.lookup import Cells, Entries
 from mt_bench.schema.native import NativeEncoder
 
@@ -31,6 +32,7 @@ class Prober:
     cells: Cells
     n_anchors: int
     n_copies: int
+    units: Units
 
     @cached_property
     def _knots(self) -> dict[int, dict[int, Array]]:
@@ -52,7 +54,7 @@ class Prober:
         stencils = [
             (constraint, stencil)
             for number, constraint in enumerate(self.constraints)
-            for sampling in [Sampling(self.n_copies, "neighbours", rng, True, self._knots.get(number))]
+            for sampling in [Sampling(self.n_copies, "neighbours", rng, True, self._knots.get(number), self.units)]
             for stencil in stencils_of(constraint, anchors, schema, sampling, apart=True)
         ]
         slots = [stencil.rows(anchors).reshape(-1, anchors.shape[1]) for _, stencil in stencils]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from mt_bench.arrays import Array
 from mt_bench.constraints import Constraint, Sampling, Stencil
 from mt_bench.constraints.augmentation import compile_stencils, peer_groups, random_rows
 from mt_bench.constraints.monotonic import Monotonic
-from mt_bench.constraints.stencil import chain, sort_with_anchor
+from mt_bench.constraints.stencil import Units, chain, sort_with_anchor
 from mt_bench.engines.stopping import EarlyStopping
 from mt_bench.engines.tensorflow.loop import Trainer
 from mt_bench.errors import InputError, require_choice, require_number
@@ -30,57 +31,32 @@ _PEERS = 15  # real rows that each anchor is compared with, under pairs="all"
 _DIDI_RATE, _BALANCE_RATE = 3e-3, 2e-2
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _SBR(DenseEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
-    n_settling = 0  # for a pickle from before there was a choice
     objectives = LOG_LINK
 
-    def __init__(
-        self,
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        penalty: float | None = None,
-        dual_rate: float = 1.0,
-        per_constraint: bool = False,
-        n_copies: int = 5,
-        n_random_rows: int = 0,
-        pairs: Literal["ground", "group", "all"] = "group",
-        violation_weight: float = 10.0,
-        hidden: Sequence[int] = (128, 128),
-        activation: dense.Activation = "relu",
-        learning_rate: float = 1e-3,
-        weight_decay: float = 0.0,
-        batch_size: int = 32,
-        max_epochs: int = 1000,
-        patience: int = 50,
-        validation_fraction: float = 0.2,
-        inputs: Inputs = "robust",
-        n_settling: int = 300,
-        objective: str | None = None,
-        tweedie_power: float | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.constraints = constraints
-        self.penalty = penalty
-        self.dual_rate = dual_rate
-        self.per_constraint = per_constraint
-        self.n_copies = n_copies
-        self.n_random_rows = n_random_rows
-        self.pairs = pairs
-        self.violation_weight = violation_weight
-        self.hidden = hidden
-        self.activation = activation
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.inputs = inputs
-        self.n_settling = n_settling
-        self.objective = objective
-        self.tweedie_power = tweedie_power
-        self.random_state = random_state
+    constraints: Sequence[Constraint] | None = None
+    penalty: float | None = None
+    dual_rate: float = 1.0
+    per_constraint: bool = False
+    n_copies: int = 5
+    n_random_rows: int = 0
+    pairs: Literal["ground", "group", "all"] = "group"
+    violation_weight: float = 10.0
+    hidden: Sequence[int] = (128, 128)
+    activation: dense.Activation = "relu"
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    batch_size: int = 32
+    max_epochs: int = 1000
+    patience: int = 50
+    validation_fraction: float = 0.2
+    inputs: Inputs = "robust"
+    n_settling: int = 300
+    objective: str | None = None
+    tweedie_power: float | None = None
+    random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
         super()._check(data)
@@ -124,7 +100,7 @@ class _SBR(DenseEstimator):
             rates=rates,
             decays=[self.weight_decay] * len(weights) + [0.0] * (len(multipliers) + 2),
         )
-        monitor = ViolationMonitor(data, self.schema_, self._trained_on, rng, apart=self.learns_states)
+        monitor = ViolationMonitor(data, self.schema_, self.constraints_, rng, apart=self.learns_states)
         held_inputs = encoder(self._seen(held))
 
         def judge(trainer: Trainer, statistics: Array, **more: float) -> tuple[float, float]:
@@ -190,7 +166,7 @@ class _SBR(DenseEstimator):
             "weight": np.pad(train.weights, (0, n_extra), constant_values=1.0),
         }
         constants: dict[str, Array] = {}
-        if stencils := self._stencils(anchors, rng):
+        if stencils := self._stencils(anchors, train.units, rng):
             self._add_stencils(encoder, stencils, anchors, arrays, constants)
         terms = {}
         for number, constraint in enumerate(self._populations):
@@ -198,14 +174,16 @@ class _SBR(DenseEstimator):
             membership = np.eye(len(totals.sizes), dtype=np.float32)[totals.groups] * len(anchors) / totals.sizes
             arrays[f"membership{number}"] = np.pad(membership * totals.masses[:, None], [(0, n_extra), (0, 0)])
             constants |= {f"contrast{number}": totals.contrast, f"bound{number}": np.array(totals.bound)}
-            terms[number, PopulationTerm(totals.summed, constraint.on_classes)] = len(totals.contrast)
+            if np.any(totals.offset):
+                constants[f"offset{number}"] = np.asarray(totals.offset)
+            terms[number, PopulationTerm(totals.summed, constraint.on_classes, train.threshold)] = len(totals.contrast)
         return arrays, constants, terms
 
     def _monotonic(self) -> list[tuple[int, Monotonic]]:
         return [(number, shape) for number, shape in enumerate(self._shapes) if isinstance(shape, Monotonic)]
 
-    def _stencils(self, anchors: Array, rng: np.random.Generator) -> list[tuple[int, Stencil]]:
-        sampling = Sampling(self.n_copies, "ground" if self.pairs == "ground" else "every", rng)
+    def _stencils(self, anchors: Array, units: Units, rng: np.random.Generator) -> list[tuple[int, Stencil]]:
+        sampling = Sampling(self.n_copies, "ground" if self.pairs == "ground" else "every", rng, units=units)
         stencils = (
             compile_stencils(anchors, self.schema_, self._shapes, sampling, apart=self.learns_states)
             if self.n_copies
@@ -260,5 +238,6 @@ class SBRRegressor(Regressor, _SBR):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SBRClassifier(Classifier, _SBR):
     """The classifier that matches `SBRRegressor`."""

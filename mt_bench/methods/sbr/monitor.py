@@ -28,8 +28,8 @@ class ViolationMonitor:
         apart: bool = False,
     ) -> None:
         """With `apart`, the model takes gaps and codes as they came."""
-        self._rows, sampling = data.unfilled if apart else data.rows, Sampling(_COPIES, "every", rng)
-        self._data, self._labels = data, data.per_class(data.targets)
+        self._rows, sampling = data.unfilled if apart else data.rows, Sampling(_COPIES, "every", rng, units=data.units)
+        self._data = data
         shapes, anchors = shape_constraints(constraints), self._rows[rng.permutation(len(data))[:n_anchors]]
         self._stencils = [
             (
@@ -40,7 +40,8 @@ class ViolationMonitor:
             for number, stencil in compile_stencils(anchors, schema, shapes, sampling, apart=apart)
         ]
         self._populations = population_constraints(constraints)
-        self.totals = [data.totals(constraint, schema) for constraint in self._populations]
+        self._users_totals = [data.totals_in_users_units(constraint, schema) for constraint in self._populations]
+        self.totals = [totals.on_targets(data.units) for totals in self._users_totals]
         self.counted: list[Array] = []  # the outputs as each population constraint saw them when last measured
 
     def measure(self, scores_of: Callable[[Array], Array]) -> tuple[float, float]:
@@ -54,6 +55,6 @@ class ViolationMonitor:
         if self.totals:
             outputs = self._data.outputs(scores_of(self._rows))
             self.counted = [self._data.per_class(outputs, rounded=c.on_classes) for c in self._populations]
-            for constraint, totals, counted in zip(self._populations, self.totals, self.counted, strict=True):
-                excess += constraint.measure(totals, counted, self._labels)[2]
+            for constraint, totals in zip(self._populations, self._users_totals, strict=True):
+                excess += self._data.measure(constraint, totals, outputs)[2]
         return float(total / max(count, 1)), excess

@@ -15,6 +15,7 @@ from mt_bench.models.dense import Activation
 class PopulationTerm:
     summed: bool  # as in `Totals`
     on_classes: bool
+    threshold: float | None = None  # from which the second of two classes is predicted
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Penalised(TensorLoss):
     The batch holds, besides `inputs`, `targets`, `labelled` and `weight`:
     `probes` (rows, slots, inputs), `coefficients` (rows, inequalities, terms) and any `limits`, with the constants
     `select` (slots, inequalities · terms), `owner` (inequalities, multipliers) and `on_logit` (slots);
-    and for population term i, `membership{i}` (rows, groups), with the constants `contrast{i}` and `bound{i}`.
+    and for population term i, `membership{i}` (rows, groups), with the constants `contrast{i}`, `bound{i}`
+    and any `offset{i}`.
     """
 
     activation: Activation
@@ -76,11 +78,15 @@ class Penalised(TensorLoss):
         outputs = self.objective.tensor_per_class(tf, scores)
         if self.objective.classifies and term.on_classes:
             # Count the predicted classes, but let the gradient flow through the probabilities.
-            outputs += tf.stop_gradient(tf.one_hot(tf.argmax(outputs, axis=1), outputs.shape[1]) - outputs)
+            if term.threshold is None:
+                predicted = tf.argmax(outputs, axis=1)
+            else:
+                predicted = tf.cast(outputs[:, 1] >= term.threshold, tf.int64)
+            outputs += tf.stop_gradient(tf.one_hot(predicted, outputs.shape[1]) - outputs)
         share = (present / tf.reduce_sum(present))[:, None]
         centre = tf.reduce_sum(share * outputs, axis=0, keepdims=True)  # centring removes most of the batch noise
         means = centre + tf.matmul(batch[f"membership{number}"], share * (outputs - centre), transpose_a=True)
-        return batch[f"contrast{number}"] @ means
+        return batch[f"contrast{number}"] @ (means + batch.get(f"offset{number}", 0.0))
 
     def project(self, parameters: list[Tensor]) -> list[Tensor]:
         tf, cap, first = tensorflow(), parameters[-1], len(parameters) - len(self.populations) - 1

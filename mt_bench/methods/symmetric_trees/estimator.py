@@ -122,6 +122,7 @@ class SymmetricTreesRegressor(Regressor, _Symmetric):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SymmetricTreesClassifier(Classifier, _Symmetric):
     """The binary classifier that matches `SymmetricTreesRegressor`."""
 

@@ -1,6 +1,7 @@
 """Networks that integrate a positive network (Wehenkel and Louppe, 2019), and their concave forms (Zijing Ou)."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,6 +29,7 @@ _SMALL = 2000  # labelled rows
 _ROWS_SEEN, _EPOCHS = 1_300_000, (10, 300)  # the default length of training
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class _UMNN(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {
         Monotonic: "guaranteed",
@@ -36,34 +38,19 @@ class _UMNN(ConstrainedEstimator):
     }
     learns_states = True
     keeps_guarantees_if_stopped = True
-    model_: IntegralNetworks
+    model_: IntegralNetworks = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        constraints: Sequence[Constraint] | None = None,
-        quadrature: Quadrature = "trapezoid",
-        hidden: Sequence[int] = (64, 64),
-        n_networks: int | None = None,
-        learning_rate: float = 1e-2,
-        weight_decay: float | None = None,
-        batch_size: int | None = None,
-        max_epochs: int | None = None,
-        patience: int = 30,
-        validation_fraction: float = 0.2,
-        random_state: int | None = None,
-    ) -> None:
-        self.constraints = constraints
-        self.quadrature = quadrature
-        self.hidden = hidden
-        self.n_networks = n_networks
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
+    constraints: Sequence[Constraint] | None = None
+    quadrature: Quadrature = "trapezoid"
+    hidden: Sequence[int] = (64, 64)
+    n_networks: int | None = None
+    learning_rate: float = 1e-2
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    max_epochs: int | None = None
+    patience: int = 30
+    validation_fraction: float = 0.2
+    random_state: int | None = None
 
     def support_of(self, constraint: Constraint) -> Support:
         """Nodes that move with the input keep a shape only up to quadrature error. An order has no nodes."""
@@ -154,6 +141,7 @@ class UMNNRegressor(Regressor, _UMNN):
     """
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class UMNNClassifier(Classifier, _UMNN):
     """The binary classifier that matches `UMNNRegressor`. Curvature needs `scale="logit"`."""
 
