@@ -1,5 +1,6 @@
-"""Printing. Users' text is never read as markup."""
+"""Printing. Users' text is never read as markup, nor as a command to the terminal."""
 
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -14,6 +15,9 @@ from rich.table import Table
 if TYPE_CHECKING:
     import pandas as pd
 
+# Control characters but for the tab and the line feed, and those that reverse the direction of what follows.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
@@ -25,29 +29,38 @@ def _console() -> Console:
     return _Console(markup=False, highlight=False, emoji=False, width=width)
 
 
+def printable(text: object) -> str:
+    r"""With every character that a terminal would obey spelled out.
+
+    >>> print(printable("debt\x1b[2J"))
+    debt\x1b[2J
+    """
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
 def say(text: str = "") -> None:
-    print(text, flush=True)
+    print(printable(text), flush=True)
 
 
 def show_table(table: "pd.DataFrame", title: str | None = None) -> None:
-    shown = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    shown = Table(title=title and printable(title), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
     for name in table.columns:
-        shown.add_column(str(name), overflow="fold")
+        shown.add_column(printable(name), overflow="fold")
     for row in table.itertuples(index=False):
-        shown.add_row(*map(str, row))
+        shown.add_row(*map(printable, row))
     _console().print(shown)
 
 
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[str], None]]:
     """A bar on a terminal, and a line for each item elsewhere. Call what it yields once for each item."""
-    columns = (TextColumn(title, markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    columns = (TextColumn("{task.fields[title]}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     latest = TextColumn("{task.description}", markup=False)
     with Progress(*columns, latest, console=_console(), disable=not sys.stdout.isatty()) as bar:
-        task = bar.add_task("", total=total, completed=done)
+        task = bar.add_task("", total=total, completed=done, title=printable(title))
 
         def advance(text: str) -> None:
-            bar.update(task, advance=1, description=text)
+            bar.update(task, advance=1, description=printable(text))
             if bar.disable:
                 say(f"[{int(bar.tasks[0].completed)}/{total}] {text}")
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mt_bench.arrays import Array
 from mt_bench.auditing.probing import tolerance_for
@@ -12,29 +13,48 @@ from mt_bench.constraints import Bounded
 
 
 def audit_bounds(
-    subject: Subject, constraint: Bounded, outputs: Array, n_copies: int, seed: int
+    views: list[Subject], constraint: Bounded, outputs: Array, n_copies: int, seed: int
 ) -> tuple[dict[str, Any], Witness | None]:
+    """`views` has the subject once for each output that must keep the bounds."""
+    subject = views[0]
     subject.require_one(outputs)
-    rng, (low, high) = np.random.default_rng(seed), constraint.ends
-    tables = [subject.table, *(subject.mixed(_picks(subject, copy % 2, rng)).table for copy in range(n_copies))]
-    probed = np.concatenate([outputs, *map(subject.outputs, tables[1:])])
-    values = np.concatenate([view.single(probed, logit=False) for view in subject.each_output()])
+    rng = np.random.default_rng(seed)
+    mixes = [subject.mixed(_picks(subject, copy % 2, rng)).table for copy in range(n_copies)]
+    tables = [subject.table, *mixes]
+    probed = np.concatenate([outputs, *map(subject.outputs, mixes)])
+    values = np.array([view.single(probed, logit=False) for view in views])
+    values = values.reshape(len(views), len(tables), len(outputs))
+
+    low, high = constraint.ends
     excess = np.maximum(np.maximum(low - values, values - high), 0)
     excess[excess <= subject.rounding * np.abs(values)] = 0
-    tolerance, worst = tolerance_for(subject.single(outputs, logit=False)), int(excess.argmax())
+    tolerance = tolerance_for(views[len(views) // 2].single(outputs, logit=False))
     figures = {
-        "avg_violation": excess.mean(),
-        "pct_violation": (excess > tolerance).mean(),
-        "max_violation": excess.max(),
-    }
-    table, row = divmod(worst % len(probed), len(outputs))
-    witness = (
-        Witness(tables[table].iloc[[row]], values[[worst]], float(excess[worst])) if excess[worst] > tolerance else None
-    )
-    return {name: float(value) for name, value in figures.items()} | {
-        "n_checks": len(values),
+        "avg_violation": float(excess.mean()),
+        "pct_violation": float((excess > tolerance).mean()),
+        "max_violation": float(excess.max()),
+        "n_checks": values.size,
         "tolerance": tolerance,
-    }, witness
+    }
+    return figures, _witness(tables, values, excess, tolerance)
+
+
+def _witness(tables: list[pd.DataFrame], values: Array, excess: Array, tolerance: float) -> Witness | None:
+    """The worst of the real rows, which are the first table, and then a mix of rows if one is worse.
+
+    `values` and `excess` are by output, table and row.
+    """
+    worst_real = np.unravel_index(excess[:, :1].argmax(), excess[:, :1].shape)
+    worst = np.unravel_index(excess.argmax(), excess.shape)
+    if excess[worst] <= tolerance:
+        return None
+    is_real = excess[worst_real] > tolerance
+    places = [worst_real] if is_real else []
+    if excess[worst] > excess[worst_real]:
+        places.append(worst)
+    rows = pd.concat([tables[table].iloc[[row]] for _, table, row in places], ignore_index=True)
+    predictions = np.array([values[place] for place in places])
+    return Witness(rows, predictions, float(excess[worst]), int(worst_real[2]) if is_real else None)
 
 
 def _picks(subject: Subject, to_ends: int, rng: np.random.Generator) -> Array:

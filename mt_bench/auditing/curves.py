@@ -13,6 +13,7 @@ from mt_bench.constraints.base import Bounds, OneFeatureConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.words import in_words
 
+N_POINTS = 41
 _VISIBLE = 0.1  # the least share of a plot's width in which a curve can be read
 
 
@@ -22,7 +23,7 @@ def response_curves(
     constraints: Any = None,
     *,
     n_rows: int = 20,
-    n_points: int = 41,
+    n_points: int = N_POINTS,
     reference: Any = None,
     zoom: bool = False,
     special: Any = None,
@@ -30,6 +31,7 @@ def response_curves(
 ) -> pd.DataFrame:
     """A long table of `feature`, `row`, `value` and `prediction`, for `n_rows` evenly spaced rows of X.
 
+    `row` is a position in X.
     `n_points` values are spread over each range. Where the data do not fill it evenly, as many more follow the data.
     `zoom` leaves out stray values that would squeeze all the others into a corner of a plot. Of several outputs, it
     takes the one that `output` names, or else the middle one.
@@ -37,20 +39,7 @@ def response_curves(
     subject = Subject(model, X, constraints, reference, special)
     subject = subject.of_output(output) if output else subject
     anchors = np.unique(np.linspace(0, len(subject.table) - 1, n_rows).astype(int))
-    grids = {}
-    for constraint in (c for c in subject.constraints if isinstance(c, ShapeConstraint)):
-        for which, feature in enumerate(constraint.features):
-            column, position = subject.schema[feature], subject.schema.position(feature)
-            if isinstance(constraint, Ordered):
-                grid = np.sort(constraint.codes(subject.schema))
-            elif isinstance(constraint, TwoFeatureConstraint):
-                grid = _grid(subject.seen(position), constraint.range_of(which), n_points, zoom)
-            elif isinstance(constraint, OneFeatureConstraint) and constraint.bounds:
-                grid = _grid(subject.seen(position), constraint.bounds, n_points, zoom)
-                grid = np.unique(np.round(grid)) if constraint.whole else grid
-            else:
-                grid = _grid(subject.seen(position), (column.low, column.high), n_points, zoom)
-            grids[position] = grid[~subject.is_mark(position, grid)]
+    grids = constrained_grids(subject, n_points, zoom)
     curves = [pd.DataFrame(columns=["feature", "row", "value", "prediction"])] if not grids else []
     for position, grid in grids.items():
         column, values = subject.schema.columns[position], np.tile(grid, (len(anchors), 1))
@@ -62,6 +51,26 @@ def response_curves(
         }
         curves.append(pd.DataFrame(curve))
     return pd.concat(curves, ignore_index=True)
+
+
+def constrained_grids(subject: Subject, n_points: int, zoom: bool) -> dict[int, Array]:
+    """The values at which each feature of a shape constraint is drawn, by the position of its column."""
+    grids = {}
+    for constraint in (c for c in subject.constraints if isinstance(c, ShapeConstraint)):
+        for which, feature in enumerate(constraint.features):
+            column = subject.schema[feature]
+            position = subject.schema.position(feature)
+            if isinstance(constraint, Ordered):
+                grid = np.sort(constraint.codes(subject.schema))
+            elif isinstance(constraint, TwoFeatureConstraint):
+                grid = range_grid(subject.seen(position), constraint.range_of(which), n_points, zoom)
+            elif isinstance(constraint, OneFeatureConstraint) and constraint.bounds:
+                grid = range_grid(subject.seen(position), constraint.bounds, n_points, zoom)
+                grid = np.unique(np.round(grid)) if constraint.whole else grid
+            else:
+                grid = range_grid(subject.seen(position), (column.low, column.high), n_points, zoom)
+            grids[position] = grid[~subject.is_mark(position, grid)]
+    return grids
 
 
 def worst_curves(
@@ -93,7 +102,7 @@ def worst_curves(
     return pd.concat(curves, ignore_index=True)
 
 
-def _grid(seen: Array, bounds: Bounds, n_points: int, zoom: bool) -> Array:
+def range_grid(seen: Array, bounds: Bounds, n_points: int, zoom: bool) -> Array:
     coverage = Coverage.of(seen, bounds)
     if zoom:
         narrowest = np.ptp(coverage.ranges[-1])

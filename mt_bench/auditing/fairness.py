@@ -1,23 +1,28 @@
 """How a model treats each protected group."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.bootstrap import Estimate, Resampled, estimate
-from mt_bench.errors import InputError, require_number, unknown
+from mt_bench.errors import InputError
+from mt_bench.foreign.asking import Asker, dense_table
+from mt_bench.foreign.opening import as_predictor, reader_of
 from mt_bench.methods.common.beside import as_protected, checked_weights
-from mt_bench.models.fitted import checked_exposure
+from mt_bench.models.fitted import checked_exposure, with_positive_last
+from mt_bench.objectives import Quantiles
+from mt_bench.objectives.decision import check_threshold, class_position, predicted_classes
 from mt_bench.schema.columns import category_key
-from mt_bench.tables.conforming import known_categories
+from mt_bench.schema.frames import as_table, has_column_names
 
 MISSING, OTHERS = "(missing)", "(others)"
 _MOST_GROUPS, _N_BANDS = 30, 5
 _LEAST_REFERENCE = 30  # rows, under which a group's rate is too noisy to measure the others by
-_Z = 1.96
 
 
 def fairness(
@@ -34,85 +39,179 @@ def fairness(
 ) -> pd.DataFrame:
     """A row for each group of each `protected` column, and of their intersection. The model need not see them.
 
-    A classifier *selects* the rows for which it predicts the `favourable` class, by default the last. Of two classes,
-    it predicts the second from a probability of `threshold`, by default above a half. `adverse_impact_ratio` is a
-    group's `selection_rate` over the highest. The labels `y` add error rates and calibration. Each figure has its 95%
-    interval in the columns that end in `_low` and `_high`, for which the rows of one of `groups` count as one case.
+    A classifier *selects* the rows for which it predicts the `favourable` class. That is never guessed: it comes from
+    the argument or from the model. Of two classes, the second is predicted from a probability of `threshold`, which is
+    by default the model's, or else above a half. `adverse_impact_ratio` is a group's `selection_rate` over the highest.
+    The labels `y` add error rates and calibration. Each figure has its 95% interval in the columns that end in `_low`
+    and `_high`, for which the rows of one of `groups` count as one case. They are NaN where the cases allow none.
 
     >>> from mt_bench import ConstantClassifier
     >>> X, y = pd.DataFrame({"x": range(6)}), [1, 1, 1, 1, 0, 0]
-    >>> table = fairness(ConstantClassifier().fit(X, y), X, y, protected={"sex": list("fffmmm")})
+    >>> table = fairness(ConstantClassifier().fit(X, y), X, y, protected={"sex": list("fffmmm")}, favourable=1)
     >>> table[["group", "selection_rate", "actual_over_expected"]].round(6).to_numpy().tolist()
     [['f', 1.0, 1.5], ['m', 1.0, 0.5]]
     """
+    model = with_positive_last(as_predictor(model))
     classifies = hasattr(model, "predict_proba")
     if not classifies and (favourable, threshold) != (None, None):
         raise InputError("A favourable class and a threshold are for classifiers. Leave them out.")
-    answers = np.asarray((model.predict_proba if classifies else getattr(model, "predict", model))(X), float)
-    table, weights = as_protected(protected, ["protected"], len(answers)), checked_weights(sample_weight, len(answers))
-    labels = pd.Series(np.nan if y is None else np.asarray(y, object), range(len(answers)))
+    favourable = favourable_of(model, favourable)
+    if classifies and favourable is None:
+        raise InputError(f"{why_favourable_is_needed(model)} Name it with favourable=.")
+    answers = _answers(model, X)
+    n_rows = len(answers)
+    table = as_protected(protected, ["protected"], n_rows)
+    weights = checked_weights(sample_weight, n_rows)
+    labels = _labels(y, n_rows)
     if exposure is not None:
-        exposure = checked_exposure(exposure, not classifies, len(answers))
-        labels, weights = labels / exposure, weights * exposure
-    if classifies:
-        measures = _of_classes(np.asarray(model.classes_).tolist(), answers, labels, favourable, threshold)
-    else:
-        measures = _of_numbers(answers if answers.ndim == 1 else answers[:, answers.shape[1] // 2], labels)
-    resampled, cases = (
-        Resampled.of(len(answers), groups),
-        np.arange(len(answers)) if groups is None else np.asarray(groups),
-    )
-    found = [
-        {"protected": name, **row}
-        for name, members in _groupings(table.reset_index(drop=True))
-        for row in _by_group(members, measures, weights, resampled, cases)
-    ]
-    return pd.DataFrame(found)
+        exposure = checked_exposure(exposure, not classifies, n_rows)
+        labels = labels / exposure
+        weights = weights * exposure
+    is_count = getattr(getattr(model, "objective_", None), "name", None) == "poisson"
+    one_event = weights / (1 if exposure is None else exposure) if is_count else None
+    resampled = Resampled.of(n_rows, None if groups is None else np.asarray(groups))
+
+    found = []
+    for name, members in _groupings(table.reset_index(drop=True)):
+        codes, group_names = pd.factorize(members, sort=True)
+        grouping = _Grouping(codes, weights, resampled)
+        if classifies:
+            figures = _of_classes(grouping, model, answers, labels, favourable, threshold)
+        else:
+            figures = _of_numbers(grouping, answers, labels, one_event)
+        columns = {"protected": name, "group": group_names, "rows": np.bincount(codes)}
+        for figure, estimates in figures.items():
+            columns[figure] = [each.value for each in estimates]
+            columns[f"{figure}_low"] = [each.low for each in estimates]
+            columns[f"{figure}_high"] = [each.high for each in estimates]
+        found.append(pd.DataFrame(columns))
+    return pd.concat(found, ignore_index=True)
 
 
-def favourable_position(classes: list[Any], favourable: Any, threshold: float | None) -> int:
-    """It also checks the `threshold`."""
-    if threshold is not None:
-        require_number("The threshold", threshold, 0, 1, above=True)
-        if len(classes) != 2:
-            raise InputError("A threshold is for a target with two classes. Leave it out.")
-    if favourable is None:
-        return len(classes) - 1
-    if not classes:
-        raise InputError("A favourable class is for a target with classes. Leave it out.")
-    if pd.isna(found := known_categories(pd.Series([category_key(favourable)]), classes)[0]):
-        raise unknown("class", favourable, classes)
-    return classes.index(found)
+def favourable_of(model: Any, given: Any = None) -> Any:
+    """The class that is `given`, or else the one that the model carries, or else None."""
+    return getattr(model, "favourable", None) if given is None else given
 
 
-Measures = dict[str, tuple[Array, Array]]  # each is a ratio of two weighted sums, over a group's rows
+def why_favourable_is_needed(model: Any) -> str:
+    classes = ", ".join(map(repr, np.asarray(model.classes_).tolist()[:10]))
+    return f"A fairness table needs to know which of the classes ({classes}) is the good outcome for a person."
+
+
+def favourable_position(classes: list[Any], favourable: Any, threshold: float | None) -> int | None:
+    """None if no class is favourable. It also checks the `threshold`."""
+    check_threshold(threshold, len(classes))
+    return None if favourable is None else class_position(classes, favourable, "favourable")
+
+
+def _answers(model: Any, X: Any) -> Array:
+    """Each row's probabilities, or its one number. Of several quantiles, that is the middle one."""
+    ask = Asker(model, reader_of(model), X)
+    answers = np.asarray(ask(dense_table(X)), float)
+    if hasattr(model, "predict_proba"):
+        return answers
+    answers = answers.reshape(len(answers), -1)
+    if answers.shape[1] > 1 and not isinstance(getattr(model, "objective_", None), Quantiles):
+        raise InputError(
+            f"A fairness table is about one prediction, but this model gives {answers.shape[1]} for each row. "
+            "In Python, pass a function that returns one of them."
+        )
+    return answers[:, answers.shape[1] // 2]
+
+
+def _labels(y: Any, n_rows: int) -> pd.Series:
+    if y is None:
+        return pd.Series(np.nan, range(n_rows))
+    labels = np.asarray(as_table(y) if has_column_names(y) else y).astype(object).ravel()
+    if len(labels) != n_rows:
+        raise InputError(f"y has {len(labels)} labels, but there are {n_rows} rows. Give one for each.")
+    return pd.Series(labels)
+
+
+@dataclass(frozen=True)
+class _Grouping:
+    """The rows, as one protected column divides them. Each method gives an estimate for each group."""
+
+    codes: Array
+    weights: Array
+    resampled: Resampled
+
+    def share(self, is_hit: Array, among: Array | bool = True) -> list[Estimate]:
+        return self.resampled.share_in_bins(is_hit, among * self.weights, self.codes)
+
+    def ratio(self, above: Array, below: Array | float, one_event: Array | None = None) -> list[Estimate]:
+        return self.resampled.ratio_in_bins(above * self.weights, below * self.weights, self.codes, one_event)
+
+    def over_highest(self, values: Array, means: list[Estimate]) -> list[Estimate]:
+        """The groups' `means` of `values`, each over the highest of any group that is large enough."""
+        draws = self.resampled.ratios(values * self.weights, self.weights, self.codes)
+        sizes = np.bincount(self.codes)
+        is_eligible = (sizes >= min(_LEAST_REFERENCE, sizes.max())) & np.isfinite(draws[0])
+        highest = int(np.where(is_eligible, draws[0], -1).argmax())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = list(map(estimate, (draws / draws[:, [highest]]).T))
+        found = [_as_wide_as_its_terms(ratio, mean, means[highest]) for ratio, mean in zip(ratios, means, strict=True)]
+        found[highest] = Estimate(ratios[highest].value)
+        return found
 
 
 def _of_classes(
-    classes: list[Any], chances: Array, labels: pd.Series, favourable: Any, threshold: float | None
-) -> Measures:
-    wanted, known = favourable_position(classes, favourable, threshold), labels.notna().to_numpy()
-    predicted = chances.argmax(axis=1) if threshold is None else chances[:, 1] >= threshold
-    measures = {"selection_rate": (predicted == wanted, np.ones(len(chances)))}
-    if known.any():
-        positive = 1 if len(classes) == 2 else wanted
-        is_positive, says_so = (labels == classes[positive]).to_numpy(), predicted == positive
-        measures["false_positive_rate"] = (known & ~is_positive & says_so, known & ~is_positive)
-        measures["false_negative_rate"] = (is_positive & ~says_so, is_positive)
-        measures["actual_over_expected"] = (is_positive, known * chances[:, positive])
-    return measures
+    grouping: _Grouping, model: Any, chances: Array, labels: pd.Series, favourable: Any, threshold: float | None
+) -> dict[str, list[Estimate]]:
+    classes = np.asarray(model.classes_).tolist()
+    wanted = favourable_position(classes, favourable, threshold)
+    assert wanted is not None
+    predicted = predicted_classes(chances, threshold_of(model, threshold))
+    rates = grouping.share(predicted == wanted)
+    figures = {"selection_rate": rates, "adverse_impact_ratio": grouping.over_highest(predicted == wanted, rates)}
+    is_known = labels.notna().to_numpy()
+    if not is_known.any():
+        return figures
+    if not labels.isin(classes).any():
+        raise InputError(f"No label is one of the model's classes, {classes}. Spell the labels as in training.")
+    positive = 1 if len(classes) == 2 else wanted
+    is_positive = (labels == classes[positive]).to_numpy()
+    figures["false_positive_rate"] = grouping.share(predicted == positive, among=is_known & ~is_positive)
+    figures["false_negative_rate"] = grouping.share(predicted != positive, among=is_positive)
+    figures["actual_over_expected"] = grouping.resampled.actual_over_expected_in_bins(
+        is_positive, chances[:, positive], is_known * grouping.weights, grouping.codes
+    )
+    return figures
 
 
-def _of_numbers(predictions: Array, labels: pd.Series) -> Measures:
-    measures, known = {"mean_prediction": (predictions, np.ones(len(predictions)))}, labels.notna().to_numpy()
-    if known.any():
-        actual = labels.astype(float).fillna(0).to_numpy()
-        measures["mean_absolute_error"] = (known * np.abs(actual - predictions), known)
-        if (predictions > 0).all():
-            measures["actual_over_expected"] = (actual, known * predictions)
-        else:
-            measures["mean_error"] = (known * (actual - predictions), known)
-    return measures
+def _of_numbers(
+    grouping: _Grouping, predictions: Array, labels: pd.Series, one_event: Array | None
+) -> dict[str, list[Estimate]]:
+    means = grouping.ratio(predictions, 1.0)
+    figures = {"mean_prediction": means}
+    if not any(mean.value < 0 for mean in means):
+        figures["ratio_to_highest"] = grouping.over_highest(predictions, means)
+    is_known = labels.notna().to_numpy()
+    if not is_known.any():
+        return figures
+    actual = labels.astype(float).fillna(0).to_numpy()
+    figures["mean_absolute_error"] = grouping.ratio(is_known * np.abs(actual - predictions), is_known)
+    if (predictions > 0).all():
+        figures["actual_over_expected"] = grouping.ratio(actual, is_known * predictions, one_event)
+    else:
+        figures["mean_error"] = grouping.ratio(is_known * (actual - predictions), is_known)
+    return figures
+
+
+def _as_wide_as_its_terms(ratio: Estimate, above: Estimate, below: Estimate) -> Estimate:
+    """No resample moves a rate of 0 or 1, or a group of one row, so a ratio also takes in its terms' own intervals.
+
+    Their relative distances from the terms are added in squares (Zou and Donner, 2008).
+    """
+    if not (above.has_interval and below.has_interval and below.low > 0):
+        return Estimate(ratio.value)
+    if above.value == 0:
+        return ratio.widened(above.low / below.low, above.high / below.low)
+    high = ratio.value * np.exp(np.hypot(np.log(above.high / above.value), np.log(below.value / below.low)))
+    if above.low <= 0:
+        return ratio.widened(above.low / below.low, high)
+    low = ratio.value / np.exp(np.hypot(np.log(above.value / above.low), np.log(below.high / below.value)))
+    return ratio.widened(low, high)
 
 
 def _groupings(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
@@ -136,54 +235,3 @@ def _named(cells: pd.Series) -> pd.Series:
 
 def _commonest(names: pd.Series) -> pd.Series:
     return names.where(names.isin(names.value_counts().index[:_MOST_GROUPS]), OTHERS)
-
-
-def _by_group(
-    members: pd.Series, measures: Measures, weights: Array, resampled: Resampled, cases: Array
-) -> list[dict[str, Any]]:
-    codes, names = pd.factorize(members, sort=True)
-    sizes, figures = np.bincount(codes), dict[str, list[Estimate]]()
-    for number, (name, (above, below)) in enumerate(measures.items()):
-        draws = resampled.ratios(above * weights, below * weights, codes)
-        figures[name] = list(map(estimate, draws.T))
-        if name.endswith("_rate"):
-            masses = pd.Series(below * weights).groupby([codes, cases], dropna=False).sum()
-            counts = masses.groupby(level=0).sum() ** 2 / (masses**2).groupby(level=0).sum()
-            figures[name] = list(map(_wilson, draws[0], counts))
-        if not number and np.nanmin(draws[0]) >= 0:
-            is_eligible = (sizes >= min(_LEAST_REFERENCE, sizes.max())) & np.isfinite(draws[0])
-            reference = np.where(is_eligible, draws[0], -1).argmax()
-            with np.errstate(divide="ignore", invalid="ignore"):
-                ratios = list(map(estimate, (draws / draws[:, [reference]]).T))
-            if is_rate := name.endswith("_rate"):
-                ratios = [
-                    _widened(ratio, own, figures[name][reference])
-                    for ratio, own in zip(ratios, figures[name], strict=True)
-                ]
-            ratios[reference] = Estimate(ratios[reference].value)
-            figures["adverse_impact_ratio" if is_rate else "ratio_to_highest"] = ratios
-    return [
-        {"group": group, "rows": int(sizes[at])}
-        | {
-            name + ending: value
-            for name, own in figures.items()
-            for ending, value in zip(("", "_low", "_high"), vars(own[at]).values(), strict=True)
-        }
-        for at, group in enumerate(names)
-    ]
-
-
-def _wilson(rate: float, count: float) -> Estimate:
-    """Unlike the bootstrap's, this interval has a width at a rate of 0 or 1. `count` is Kish's effective one."""
-    if not np.isfinite(rate):
-        return Estimate(np.nan)
-    pull, rate = _Z**2 / count, min(rate, 1.0)
-    centre, half = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return Estimate(float(rate), max(float((centre - half) / (1 + pull)), 0.0), float((centre + half) / (1 + pull)))
-
-
-def _widened(ratio: Estimate, rate: Estimate, reference: Estimate) -> Estimate:
-    """No resample moves a rate of 0 or 1, so there the ratio takes its interval from those of the two rates."""
-    if not reference.value > 0 or 0 < rate.value < 1:
-        return ratio
-    return Estimate(ratio.value, rate.low / reference.high, rate.high / reference.low)

@@ -10,10 +10,12 @@ import pandas as pd
 from mt_bench.arrays import Array
 from mt_bench.auditing.strays import cores
 from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.constraints import DIDI, PopulationConstraint
 from mt_bench.errors import InputError
 from mt_bench.methods.common.beside import as_protected, checked_weights
 from mt_bench.models.fitted import checked_exposure
+from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
 
 _STRAY_JUMP, _CORE_SHARE = 4.0, 0.95  # strict, so that a merely long tail is measured as it is in training
@@ -27,28 +29,28 @@ class Population:
     protected: Any
     sample_weight: Any
     exposure: Any
+    threshold: float | None = None  # in place of the model's
 
 
 def measure_population(
     subject: Subject, constraint: PopulationConstraint, outputs: Array, population: Population
 ) -> tuple[str, float, float, int]:
     """The figure's name and value, the excess, and how many stray rows were left out because they flattered it."""
-    outputs, y = outputs if subject.is_classifier else subject.bound(outputs), population.y
-    labels, weights = np.full(outputs.shape, np.nan), checked_weights(population.sample_weight, len(outputs))
-    if y is not None and (known := ~pd.isna(np.asarray(y))).any():
-        values = np.asarray(y)[known, None]
-        labels[known] = values == np.asarray(subject.model.classes_) if subject.is_classifier else values
-    elif isinstance(constraint, DIDI):
-        raise InputError(f"{constraint} is measured against the labels of the same rows. Supply the target as well.")
-    if np.isinf(labels).any():
-        raise InputError("The target contains infinity. Replace that value, or leave it blank.")
+    if not subject.is_classifier:
+        outputs = subject.bound(outputs)
+    labels = _labels(subject, constraint, population.y, outputs.shape)
+    weights = checked_weights(population.sample_weight, len(outputs))
     if population.exposure is not None:
         exposure = checked_exposure(population.exposure, not subject.is_classifier, len(outputs))
-        labels, weights = labels / exposure[:, None], weights * exposure
+        labels = labels / exposure[:, None]
+        weights = weights * exposure
     if subject.is_classifier and constraint.on_classes:
-        outputs = np.eye(outputs.shape[1])[outputs.argmax(axis=1)]
-    (rows, schema), subsets = _with_own_groups(subject, constraint, population.protected), [np.ones(len(outputs), bool)]
-    constraint, found = constraint.resolve(schema), []
+        threshold = threshold_of(subject.model, population.threshold)
+        outputs = np.eye(outputs.shape[1])[predicted_classes(outputs, threshold)]
+    rows, schema = _with_own_groups(subject, constraint, population.protected)
+    constraint = constraint.resolve(schema)
+    subsets = [np.ones(len(outputs), bool)]
+    found = []
     if isinstance(constraint, DIDI):
         numeric = [schema.position(f) for f in constraint.features if schema[f].kind in ("number", "date")]
         is_skewed = subject.is_classifier or getattr(getattr(subject.model, "objective_", None), "has_log_link", False)
@@ -64,6 +66,31 @@ def measure_population(
     return max(found, key=lambda figures: figures[2])
 
 
+def _labels(subject: Subject, constraint: PopulationConstraint, y: Any, shape: tuple[int, ...]) -> Array:
+    """In the `shape` of the outputs, with a column for each class, and NaN where a row has none."""
+    labels = np.full(shape, np.nan)
+    if y is None or pd.isna(np.asarray(y)).all():
+        if isinstance(constraint, DIDI):
+            raise InputError(
+                f"{constraint} is measured against the labels of the same rows. Supply the target as well."
+            )
+        return labels
+    values = np.asarray(y)
+    if subject.has_separate_outputs:
+        if values.shape != (shape[0], len(subject.output_names)):
+            raise InputError(
+                f"{constraint} is measured against each output's own labels, and this model has "
+                f"{len(subject.output_names)} outputs. In Python, give y a column for each."
+            )
+        values = values[:, subject.output]
+    is_known = ~pd.isna(values)
+    known = values[is_known, None]
+    labels[is_known] = known == np.asarray(subject.model.classes_) if subject.is_classifier else known
+    if np.isinf(labels).any():
+        raise InputError("The target contains infinity. Replace that value, or leave it blank.")
+    return labels
+
+
 def _with_own_groups(subject: Subject, constraint: PopulationConstraint, protected: Any) -> tuple[Array, Schema]:
     """The rows and their columns, with those that the constraint names beside the model's.
 
@@ -71,7 +98,7 @@ def _with_own_groups(subject: Subject, constraint: PopulationConstraint, protect
     """
     rows, schema, table = subject.rows_with_gaps.copy(), subject.schema, subject.table
     absent = [name for name in constraint.features if name not in schema.names]
-    beside = table if protected is None or not np.size(protected) else as_protected(protected, absent, len(table))
+    beside = table if protected is None or 0 in np.shape(protected) else as_protected(protected, absent, len(table))
     for source in (beside, table):
         if names := [name for name in absent if name in source.columns and name not in schema.names]:
             own = Schema.infer(source[names], names)

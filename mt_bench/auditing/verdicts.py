@@ -1,6 +1,6 @@
 """A constraint's verdict: proved, refuted, or not refuted."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -13,42 +13,79 @@ from mt_bench.auditing.witness import Witness, larger
 from mt_bench.constraints import Constraint, ShapeConstraint
 
 PROVED, REFUTED, OPEN = "proved", "refuted", "not refuted"
-VERDICT_COLUMNS = ["verdict", "evidence", "rows", "predictions"]
+VERDICT_COLUMNS = ["verdict", "evidence", "rows", "predictions", "row", "leaves_out"]
 
 
 def on_probes(
-    subject: Subject,
+    views: list[Subject],
     prover: Prover,
     constraint: Constraint,
     outputs: Array,
     sampled: Witness | None,
-    n_checks: int,
+    figures: Mapping[str, Any],
     seed: int,
 ) -> dict[str, Any]:
-    """`sampled` is the worst that the `n_checks` probes found."""
-    witness, why, looked = sampled, "", f"{n_checks:,} sampled checks"
+    """One verdict on all the outputs in `views`. The probes gave the `figures`, and `sampled` is their worst."""
+    subject = views[0]
+    witness = sampled
+    why_unproved = ""
     if sampled is None:
-        if (outcome := prover.decide(constraint)).is_proved:
-            return {"verdict": PROVED, "evidence": outcome.how, "rows": [], "predictions": []}
-        witness, why = prover.witness, outcome.how
-    if isinstance(constraint, ShapeConstraint) and (sampled or not witness):
-        climbs = [
-            climb(view, constraint, view.single(outputs, logit=constraint.on_logit), seed)
-            for view in subject.each_output()
-        ]
+        outcome = prover.decide(constraint, separate_output(subject))
+        if outcome.is_proved:
+            evidence = (
+                f"{outcome.how}. The proof leaves out {outcome.leaves_out}" if outcome.leaves_out else outcome.how
+            )
+            return _verdict(PROVED, evidence) | {"leaves_out": outcome.leaves_out}
+        witness = prover.witness
+        why_unproved = outcome.how
+
+    looked = f"{figures['n_checks']:,} sampled checks"
+    if isinstance(constraint, ShapeConstraint):
+        # A proof stops at its first counter-example, which need not be the largest, so the search runs even then.
+        climbs = [climb(view, constraint, view.single(outputs, logit=constraint.on_logit), seed) for view in views]
         witness = larger(witness, *(each.witness for each in climbs))
         looked += f" and a search of {sum(each.n_checks for each in climbs):,} more"
     if witness is None:
-        return {"verdict": OPEN, "evidence": f"{looked} found nothing, and {why}", "rows": [], "predictions": []}
-    found = {"rows": witness.rows.to_dict("records"), "predictions": witness.predictions.tolist()}
-    # A violation that the probes missed must still show among the figures.
-    found |= {} if sampled else {"max_violation": witness.size}
-    return {"verdict": REFUTED, "evidence": witness.in_words(constraint.features, subject), **found}
+        return _verdict(OPEN, f"{looked} found nothing, and {why_unproved}")
+    return _verdict(REFUTED, witness.in_words(constraint.features, subject)) | {
+        "rows": witness.rows.to_dict("records"),
+        "predictions": witness.predictions.tolist(),
+        "row": witness.position,
+        "max_violation": max(figures["max_violation"], witness.size),
+    }
 
 
 def on_population(measure: str, value: float, *, is_broken: bool) -> dict[str, Any]:
-    evidence = f"{measure} is {value:.4g} on these rows" + ", and no proof can speak for others" * (not is_broken)
-    return {"verdict": REFUTED if is_broken else OPEN, "evidence": evidence, "rows": [], "predictions": []}
+    evidence = f"{measure} is {value:.4g} on these rows"
+    if is_broken:
+        return _verdict(REFUTED, evidence)
+    return _verdict(OPEN, f"{evidence}, and no proof can speak for others")
+
+
+def _verdict(verdict: str, evidence: str) -> dict[str, Any]:
+    return {"verdict": verdict, "evidence": evidence, "rows": [], "predictions": [], "row": None, "leaves_out": ""}
+
+
+def separate_output(subject: Subject) -> str | None:
+    """The name of the output that is looked at, if each gets a verdict of its own."""
+    return subject.output_names[subject.output] if subject.has_separate_outputs else None
+
+
+def constraint_names(table: pd.DataFrame) -> pd.Series:
+    """What each line of an audit, or of its worst violations, is about: the constraint, and any one output."""
+    if "output" not in table:
+        return table["constraint"]
+    return table["constraint"] + " on " + table["output"]
+
+
+def with_row_numbers(table: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFrame:
+    """An audit, with each row under its number in the file in place of its position among the audited rows."""
+    table = table.copy()
+    for line, position in table["row"].dropna().items():
+        number = row_numbers[position]
+        table.loc[line, "row"] = number
+        table.loc[line, "evidence"] = f"row {number}" + table["evidence"][line].removeprefix(f"row {position}")
+    return table
 
 
 def verdict_of(figures: Mapping[str, float]) -> str:
@@ -61,9 +98,9 @@ def verdict_of(figures: Mapping[str, float]) -> str:
 def counter_examples(table: pd.DataFrame) -> pd.DataFrame:
     """The rows behind each refuted constraint of an audit, one under the other."""
     lines = [
-        [found.constraint, prediction, *row.values()]
-        for found in table.itertuples()
-        for row, prediction in zip(found.rows, found.predictions, strict=True)
+        [name, prediction, *row.values()]
+        for name, rows, predictions in zip(constraint_names(table), table["rows"], table["predictions"], strict=True)
+        for row, prediction in zip(rows, predictions, strict=True)
     ]
-    names = next((list(rows[0]) for rows in table["rows"] if rows), [])
-    return pd.DataFrame(lines, columns=["refuted_constraint", "model_output", *names])
+    columns = next((list(rows[0]) for rows in table["rows"] if rows), [])
+    return pd.DataFrame(lines, columns=["refuted_constraint", "model_output", *columns])

@@ -19,6 +19,7 @@ from mt_bench.auditing.witness import Witness, larger
 from mt_bench.constraints import Bounded, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.errors import require_number
+from mt_bench.objectives.decision import check_threshold
 
 __all__ = ["TOLERANCE", "VIOLATION_COLUMNS", "audit", "summarise", "worst_violations"]
 
@@ -38,6 +39,7 @@ def audit(
     protected: Any = None,
     sample_weight: Any = None,
     exposure: Any = None,
+    threshold: float | None = None,
     decide: bool = True,
     time_limit: float = 60.0,
     verbose: bool = False,
@@ -48,16 +50,22 @@ def audit(
     it declares. Each row gets `n_copies` fresh probes per constraint, and all are compared with each other.
     `avg_violation` is the mean of max(0, violation) in label units, and `pct_violation` the share, from 0 to 1,
     above `tolerance`. Where the data do not fill a range evenly, more sweeps of probes follow them, and each figure
-    is the worst sweep's. A population constraint is one check, with its figure in `measure` and `value`;
-    DIDI needs the labels `y`, follows `sample_weight` and `exposure`, and may name a column of `protected`, which the
-    model is not shown. Of several quantiles or ordered classes, the worst counts.
+    is the worst sweep's. `max_violation` is the largest that the probes, the search or a proof met.
+
+    A population constraint is one check, with its figure in `measure` and `value`. DIDI needs the labels `y`, follows
+    `sample_weight` and `exposure`, and may name a column of `protected`, which the model is not shown. Predicted
+    classes follow the model's threshold, unless `threshold` gives another.
+
+    Of several quantiles or ordered classes, the worst counts. Another library's regressor with several outputs gets a
+    row for each, which the column `output` names.
 
     `reference` is a table to take ranges and categories from. Codes are never probed: those of an mt-bench model, and
     those in `special`, which is as for `fit`.
 
     The `verdict` is "proved", from the model's own trees or weights; "refuted", by the `rows` and `predictions` beside
-    it; or "not refuted". `evidence` says how, or how hard we looked. A proof may take `time_limit` seconds for each
-    constraint. `decide=False` only samples, and `verbose` shows the progress.
+    it; or "not refuted". `evidence` says how, or how hard we looked. `leaves_out` names any inputs that a proof
+    does not cover, and `row` is the position in X of a row that breaks a Bounded. A proof may take `time_limit` seconds
+    for each constraint. `decide=False` only samples, and `verbose` shows the progress.
 
     >>> from mt_bench.constraints import Increasing
     >>> table = pd.DataFrame({"x": [0.0, 0.5, 1.0]})
@@ -67,30 +75,47 @@ def audit(
     require_number("n_copies", n_copies, 1, 1000, whole=True)
     require_number("time_limit", time_limit, 0, above=True)
     subject = Subject(model, X, constraints, reference, special)
+    check_threshold(threshold, len(getattr(subject.model, "classes_", ())))
     outputs = subject.outputs(subject.table)
-    found, notes, population = [], [], Population(y, protected, sample_weight, exposure)
+    population = Population(y, protected, sample_weight, exposure, threshold)
     prover = Prover(subject, time_limit)
-    with listener.current(verbose=verbose).progress("Auditing", len(subject.declared)) as advance:
-        for declared, constraint in zip(subject.declared, subject.constraints, strict=True):
+    questions = list(product(zip(subject.declared, subject.constraints, strict=True), _judged_together(subject)))
+    found = []
+    notes = []
+    with listener.current(verbose=verbose).progress("Auditing", len(questions)) as advance:
+        for (declared, constraint), views in questions:
+            output = verdicts.separate_output(views[0])
+            name = str(constraint) if output is None else f"{constraint} on {output}"
             if isinstance(constraint, PopulationConstraint):
-                measure, value, excess, n_strays = measure_population(subject, constraint, outputs, population)
+                middle = views[len(views) // 2]
+                measure, value, excess, n_strays = measure_population(middle, constraint, outputs, population)
                 figures = _population_figures(measure, value, excess)
                 figures |= verdicts.on_population(measure, value, is_broken=figures["pct_violation"] > 0)
                 if n_strays:
-                    notes.append(f"{constraint} is measured without {n_strays:,} row(s) whose extreme values lower it.")
+                    notes.append(f"{name} is measured without {n_strays:,} row(s) whose extreme values lower it.")
             else:
                 sample: Any = audit_bounds if isinstance(declared, Bounded) else _audit_shape
-                figures, worst = sample(subject, declared, outputs, n_copies, random_state)
+                figures, worst = sample(views, declared, outputs, n_copies, random_state)
                 if decide:
-                    figures |= verdicts.on_probes(
-                        subject, prover, constraint, outputs, worst, figures["n_checks"], random_state
-                    )
-            found.append({"constraint": str(constraint), **figures})
-            advance(f"{constraint}: {figures.get('verdict', 'measured')}")
+                    figures |= verdicts.on_probes(views, prover, constraint, outputs, worst, figures, random_state)
+            found.append({"constraint": str(constraint), "output": output, **figures})
+            advance(f"{name}: {figures.get('verdict', 'measured')}")
+
     columns = ["constraint", *VIOLATION_COLUMNS, "n_checks", "tolerance", "measure", "value"]
-    table = pd.DataFrame(found, columns=columns + verdicts.VERDICT_COLUMNS * decide)
+    if subject.has_separate_outputs:
+        columns.insert(1, "output")
+    if decide:
+        table = pd.DataFrame(found, columns=columns + verdicts.VERDICT_COLUMNS).astype({"row": "Int64"})
+    else:
+        table = pd.DataFrame(found, columns=columns)
     table.attrs["notes"] = notes
     return table
+
+
+def _judged_together(subject: Subject) -> list[list[Subject]]:
+    """For each verdict that a constraint gets, the subject's view of each output that it speaks for."""
+    views = subject.each_output()
+    return [[view] for view in views] if subject.has_separate_outputs else [views]
 
 
 def summarise(table: pd.DataFrame) -> dict[str, float]:
@@ -117,23 +142,25 @@ def worst_violations(
     random_state: int = 0,
     special: Any = None,
 ) -> pd.DataFrame:
-    """The `top` largest violations that `audit` finds for each shape constraint, at most one for each row.
+    """The `top` largest violations that `audit`'s probes find for each shape constraint, at most one for each row.
 
     `row` is a position in X, `points` lists the variants of that row that were compared, as {feature: value}
     in the user's units, and `predictions` lists the model's outputs there. A model with several outputs also gets the
-    column `output`, which names the one with the largest violation.
+    column `output`, which names the one with the largest violation. Separate outputs each get their own `top`.
     """
     subject = Subject(model, X, constraints, reference, special)
     outputs = subject.outputs(subject.table)
     found = []
-    for constraint in shape_constraints(subject.declared):
+    for constraint, views in product(shape_constraints(subject.declared), _judged_together(subject)):
         worst: dict[int, tuple[Any, ...]] = {}
-        for view, sweep in product(subject.each_output(), plan_sweeps(subject, constraint)):
+        for view, sweep in product(views, plan_sweeps(subject, constraint)):
             for checks in probe(view, sweep, view.single(outputs, logit=constraint.on_logit), n_copies, random_state):
                 _keep_worst(worst, view, checks, top)
         ranked = sorted(worst.items(), key=lambda item: -item[1][0])[:top]
         found += [(str(constraint.resolve(subject.schema)), row, *details) for row, details in ranked]
-    columns = ["constraint", "row", "violation", "points", "predictions", *["output"] * bool(subject.output_names)]
+    columns = ["constraint", "row", "violation", "points", "predictions"]
+    if subject.output_names:
+        columns.append("output")
     return pd.DataFrame(found, columns=columns)
 
 
@@ -154,18 +181,23 @@ def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: Subject, checks: Che
 
 
 def _audit_shape(
-    subject: Subject, constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int
+    views: list[Subject], constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int
 ) -> tuple[dict[str, Any], Witness | None]:
-    figures, counts, tolerances, witness = [], [], [], None
-    for view, sweep in product(subject.each_output(), plan_sweeps(subject, constraint)):
-        predictions, total, above, largest, count = view.single(outputs, logit=constraint.on_logit), 0.0, 0, 0.0, 0
+    figures, counts, tolerances = [], [], []
+    witness = None
+    for view, sweep in product(views, plan_sweeps(views[0], constraint)):
+        predictions = view.single(outputs, logit=constraint.on_logit)
+        total = largest = 0.0
+        n_violated = n_checks = 0
         for checks in probe(view, sweep, predictions, n_copies, seed):
             with np.errstate(over="ignore"):
-                total, largest = total + float(checks.excess.sum()), max(largest, float(checks.excess.max()))
-            above, count = above + int(checks.counted.sum()), count + int(checks.stencil.active.sum())
+                total += float(checks.excess.sum())
+            largest = max(largest, float(checks.excess.max()))
+            n_violated += int(checks.counted.sum())
+            n_checks += int(checks.stencil.active.sum())
             witness = larger(witness, Witness.worst_of(view, checks))
-        figures.append((total / max(count, 1), above / max(count, 1), largest))
-        counts.append(count)
+        figures.append((total / max(n_checks, 1), n_violated / max(n_checks, 1), largest))
+        counts.append(n_checks)
         tolerances.append(tolerance_for(predictions))
     # The worst sweep counts, as a mean over all of them would let one that finds nothing dilute the others.
     worst = dict(zip(VIOLATION_COLUMNS, np.max(figures, axis=0).tolist(), strict=True))

@@ -8,16 +8,22 @@ import pandas as pd
 from mt_bench.arrays import Array
 from mt_bench.auditing.probing import Checks
 from mt_bench.auditing.subject import Subject
-from mt_bench.words import in_words
+from mt_bench.words import in_words, listed
+
+_MOST_CELLS = 6  # that are quoted from a row
 
 
 @dataclass(frozen=True)
 class Witness:
-    """Whole `rows` in the user's units, the model's `predictions` for them, and the `size` of the violation."""
+    """Whole `rows` in the user's units, the model's `predictions` for them, and the `size` of the violation.
+
+    If the first of them is one of the audited rows as it stands, `position` is its place among those.
+    """
 
     rows: pd.DataFrame
     predictions: Array
     size: float
+    position: int | None = None
 
     @classmethod
     def worst_of(cls, subject: Subject, checks: Checks) -> "Witness | None":
@@ -31,18 +37,27 @@ class Witness:
         )
 
     def in_words(self, features: tuple[object, ...], subject: Subject) -> str:
+        """Each row is told by its `features`. Under a bound, which has none, it is told by its first cells."""
+        are_distinct = len({f"{output:.6g}" for output in self.predictions}) == len(set(self.predictions))
+        digits = 6 if are_distinct else 17
         names = [subject.schema[feature].name for feature in features]  # type: ignore[index]
-        digits = 6 if len({f"{own:.6g}" for own in self.predictions}) == len(set(self.predictions)) else 17
-        places = [
-            ", ".join(f"{name} = {_exact(self.rows[name].iloc[at])}" for name in names) for at in range(len(self.rows))
-        ]
-        return "; ".join(
-            f"{place or 'a row'} gives {own:.{digits}g}" for place, own in zip(places, self.predictions, strict=True)
-        )
+        sentences = []
+        for at, output in enumerate(self.predictions):
+            cells = [f"{name} = {_exact(self.rows[name].iloc[at])}" for name in names or subject.schema.names]
+            if features:
+                place = ", ".join(cells)
+            elif at == 0 and self.position is not None:
+                place = f"row {self.position} ({listed(cells, _MOST_CELLS)})"
+            else:
+                place = f"a mix of rows ({listed(cells, _MOST_CELLS)})"
+            sentences.append(f"{place} gives {output:.{digits}g}")
+        return "; ".join(sentences)
 
 
 def _exact(value: object) -> str:
     """A violation may be too narrow for the usual six digits."""
+    if pd.isna(value):  # type: ignore[call-overload]
+        return "a gap"
     return f"{value + 0.0:.12g}" if isinstance(value, float) else in_words(value)
 
 

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     table_options.add_model(parser, "a file of `fit`, LightGBM, XGBoost, CatBoost or ONNX, or any MLflow model URI")
     parser.add_argument("data", type=Path, metavar="DATA", help="a table, or a task file with constraints to audit")
     parser.add_argument(
-        "--max-violation", type=float, metavar="X", help="exit with status 1 if a constraint's avg_violation is above X"
+        "--max-violation", type=float, metavar="X", help="exit with status 1 if any violation that is found is above X"
     )
     parser.add_argument("--require-proof", action="store_true", help="exit with status 1 unless all are proved")
     meaning = "for the proof of each constraint (default: 60)"

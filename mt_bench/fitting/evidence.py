@@ -4,32 +4,34 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
-from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.drift import stability
-from mt_bench.auditing.fairness import fairness, favourable_position
-from mt_bench.auditing.reasons import contributions, score_name
-from mt_bench.auditing.subject import output_names
+from mt_bench.auditing.fairness import fairness, favourable_of, favourable_position
+from mt_bench.auditing.reasons import N_ORDERS, contributions, score_name
+from mt_bench.auditing.responses import responses
+from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.bench.evaluation import Examiner, Part
 from mt_bench.bench.judging import Judged
-from mt_bench.constraints import DIDI, Increasing, Ordered, ShapeConstraint
+from mt_bench.constraints import DIDI
 from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import UnsupportedError
 from mt_bench.fitting import rivals, summary
 from mt_bench.methods.common.registry import suite
 from mt_bench.reporting import fairness as fairness_report
-from mt_bench.reporting.audit import MAX_PANELS, response_charts
+from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_charts
 from mt_bench.reporting.charts import Chart
 from mt_bench.reporting.validation import Evidence, Rival
 
 _TRAINING_ROWS = 20_000  # that are scored, and compared with the held-out ones
-_EXPLAINED_CELLS = 6000  # rows times features, for the importances
-_FREE_CURVES, _MOST_CATEGORIES = 6, 12
+_EXPLAINED_CELLS = 2_000_000  # that the model is shown for the importances
+_LEAST_EXPLAINED_ROWS, _MOST_EXPLAINED_ROWS = 20, 5000
+_MOST_FEATURES_IN_ALL_ORDERS = 6  # above which the importances take one order of the features, and its reverse
+_FREE_CURVES = 6
 _MOST_CELLS_FOR_PLAIN_RIVALS = 5_000_000
 
 
@@ -45,34 +47,59 @@ class Gatherer:
     is_told: bool  # of the constraints, as a baseline is not
 
     def evidence(self, notes: list[str], provenance: Mapping[str, str]) -> Evidence:
-        table, own, held = self.table, self.field.own, self.examiner.scored("test", rivals.HELD_OUT)
-        training = Judged.of(own.judged.model, trained_on := self.examiner.parts["train"].sample(_TRAINING_ROWS))
-        importances = self._importances(held)
+        table, own = self.table, self.field.own
+        held = self.examiner.scored("test", rivals.HELD_OUT)
+        trained_on = self.examiner.parts["train"].sample(_TRAINING_ROWS)
+        training = Judged.of(own.judged.model, trained_on)
+        importances, about_importances = self._importances(held)
+        curves, about_curves = self._curves(held, importances)
+        lacks_favourable = bool(self._protected and table.target.classes) and favourable_of(self.model) is None
         return Evidence(
             title=f"{own.name} for {table.origin.target}: model report",
             about=summary.about(table),
             columns=summary.columns_table(table, self.model),
-            notes=notes,
+            notes=[*notes, *self._budget_warnings()],
             claims=summary.claims(table, own.name, self.model if self.is_told else None),
             members=summary.members_table(self.model),
             held_out=own.judged.estimates(),
             training=training.estimates(),
-            scored=summary.what_is_scored(table, len(held.X), rivals.HELD_OUT.probed),
+            scored=self._scored(held, training),
             tenths=own.judged.tenths(),
             compared=self._compared(),
             rivals=[
                 Rival(each.name, each.figures, own.loss_over(each)) for each in (*self.field, *self._plain_rivals())
             ],
+            about_accuracy=self._about_accuracy(),
             unbound=self.field.unbound.name if self.field.unbound else None,
             importances=importances,
-            score_name=score_name(self.model),
-            curves=self._curves(held, importances),
+            about_importances=about_importances,
+            curves=curves,
+            about_curves=about_curves,
             audit=own.audit,
             bounds=self._bounds(),
-            groups=self._groups(held),
+            groups=self._groups(held) if self._protected and not lacks_favourable else None,
+            why_no_groups=fairness_report.why_left_out(self.model) if lacks_favourable else "",
             drift=self._drift(trained_on, training, held),
             provenance=provenance,
         )
+
+    def _budget_warnings(self) -> list[str]:
+        found = summary.budget_warnings(self.model, "the model")
+        if self.field.unbound:
+            found += summary.budget_warnings(self.field.unbound.judged.model, self.field.unbound.name)
+        return found
+
+    def _scored(self, held: Part, training: Judged) -> str:
+        text = summary.what_is_scored(self.table, len(held.X), rivals.HELD_OUT.probed)
+        if len(self.examiner.parts["train"].X) > _TRAINING_ROWS:
+            text += f" The training rows' scores are from a sample of {len(training.labels):,}."
+        return text
+
+    def _about_accuracy(self) -> str:
+        threshold = threshold_of(self.model)
+        if threshold is None:
+            return ""
+        return f" For accuracy, each predicts {self.table.target.classes[1]!r} from a probability of {threshold:g}."
 
     def _compared(self) -> str:
         classes, objective = self.table.target.classes, self.table.objective.objective
@@ -92,29 +119,46 @@ class Gatherer:
                     found.append(rivals.Entrant.of(name, model, self.examiner))
         return found
 
-    def _importances(self, held: Part) -> pd.Series:
-        rows = held.sample(min(max(_EXPLAINED_CELLS // held.X.shape[1], 20), 500)).X
-        return contributions(self.model, rows, n_orders=2)[0].abs().mean().sort_values(ascending=False, kind="stable")
+    def _importances(self, held: Part) -> tuple[pd.Series, str]:
+        """And how they were found."""
+        n_features = held.X.shape[1]
+        takes_all_orders = n_features <= _MOST_FEATURES_IN_ALL_ORDERS
+        predictions_a_row = 2**n_features if takes_all_orders else 2 * n_features
+        affordable = _EXPLAINED_CELLS // (predictions_a_row * n_features)
+        rows = held.sample(min(max(affordable, _LEAST_EXPLAINED_ROWS), _MOST_EXPLAINED_ROWS)).X
+        table, _ = contributions(self.model, rows, n_orders=N_ORDERS if takes_all_orders else 2)
 
-    def _curves(self, held: Part, importances: pd.Series) -> list[Chart]:
-        """Along the constrained features and the most important others, for which a constraint only sets the grid."""
-        shapes, schema = shape_constraints(self.examiner.constraints), self.model.schema_
-        named, grids = {feature for shape in shapes for feature in shape.features}, list[ShapeConstraint]()
-        for column in (schema[name] for name in importances.index[importances > 0] if name not in named):
-            if column.kind != "category":
-                grids += [Increasing(column.name)] * (column.high > column.low)
-            elif len(column.categories) > 1:
-                grids.append(Ordered(column.name, list(pairwise(column.categories[:_MOST_CATEGORIES]))))
-        by_importance = sorted(shapes, key=lambda shape: -max(importances.get(name, 0) for name in shape.features))
-        drawn = [*by_importance[: MAX_PANELS - _FREE_CURVES], *grids[:_FREE_CURVES]]
-        if not drawn or self.model.objective_.n_outputs > 1:
-            return []
-        rows, outputs, classes = held.sample(2000).X, output_names(self.model), self.table.target.classes
-        output = f"probability of {classes[1]!r}" if classes else self._compared()
-        curves = response_curves(self.model, rows, drawn, n_rows=10, zoom=True)
-        return response_charts(
-            curves, shapes, outputs[len(outputs) // 2] if outputs else output, range(1, len(rows) + 1)
+        n_held = len(self.examiner.parts["test"].X)
+        which = f"all {n_held:,}" if len(rows) == n_held else f"a random {len(rows):,} of the {n_held:,}"
+        text = (
+            f"A feature's importance is the mean size of its contribution to the {score_name(self.model)}, against a "
+            f"typical row, over {which} held-out rows."
         )
+        if not takes_all_orders:
+            text += " It is estimated from two orders of the features."
+        return table.abs().mean().sort_values(ascending=False, kind="stable"), text
+
+    def _curves(self, held: Part, importances: pd.Series) -> tuple[list[Chart], str]:
+        """Along the constrained features and the most important others, and what they show."""
+        if self.model.objective_.n_outputs > 1:
+            return [], ""
+        shapes = shape_constraints(self.examiner.constraints)
+        constrained = {feature for shape in shapes for feature in shape.features}
+        free = [name for name in importances.index[importances > 0] if name not in constrained]
+        by_importance = sorted(shapes, key=lambda shape: -max(importances.get(name, 0) for name in shape.features))
+        subject = Subject(self.model, held.X, by_importance[: MAX_PANELS - _FREE_CURVES])
+        drawn = responses(subject, free[:_FREE_CURVES])
+
+        classes = self.table.target.classes
+        if subject.output_names:
+            output = subject.output_names[subject.output]
+        else:
+            output = f"probability of {classes[1]!r}" if classes else self._compared()
+        text = "The response along the constrained features, and along the most important others. "
+        text += about_responses(drawn, len(self.examiner.parts["test"].X), "held-out rows")
+        if len(drawn) < len(importances):
+            text += f" {len(drawn)} of the {len(importances):,} features are drawn."
+        return response_charts(drawn, shapes, output), text
 
     def _bounds(self) -> pd.DataFrame:
         """Each population constraint's figure, with and without training for it."""
@@ -129,31 +173,40 @@ class Gatherer:
                 found.append(named | {"training rows": first.value, "held-out rows": later.value})
         return pd.DataFrame(found)
 
-    def _groups(self, held: Part) -> tuple[pd.DataFrame, str] | None:
-        table, origin, classes = self.table, self.table.origin, list(self.table.target.classes)
-        bound = [feature for each in table.constraints if isinstance(each, DIDI) for feature in each.features]
-        if not (names := list(dict.fromkeys([*table.roles.protected, *bound]))):
-            return None
-        is_numbered = len(classes) == 2 and not table.objective.objective
+    @property
+    def _protected(self) -> list[str]:
+        bound = [feature for each in self.table.constraints if isinstance(each, DIDI) for feature in each.features]
+        return list(dict.fromkeys([*self.table.roles.protected, *map(str, bound)]))
+
+    def _groups(self, held: Part) -> tuple[pd.DataFrame, str]:
+        classes = list(self.table.target.classes)
+        is_numbered = len(classes) == 2 and not self.table.objective.objective
         labels = held.y.map(dict(enumerate(classes))) if is_numbered else held.y
-        options: dict[str, Any] = {"favourable": origin.favourable, "threshold": origin.threshold}
-        beside: dict[str, Any] = {
-            "protected": held.table[names],
-            "groups": self.field.own.judged.groups,
+        table = fairness(
+            self.model,
+            held.X,
+            labels,
+            protected=held.table[self._protected],
+            groups=self.field.own.judged.groups,
             **held.weighing,
-        }
-        meaning = fairness_report.meaning(classes, favourable_position(classes, **options), origin.threshold)
-        return fairness(self.model, held.X, labels, **options, **beside), meaning
+        )
+        threshold = threshold_of(self.model)
+        favourable = favourable_position(classes, favourable_of(self.model), threshold)
+        return table, fairness_report.meaning(classes, favourable, threshold)
 
     def _drift(self, trained_on: Part, training: Judged, held: Part) -> pd.DataFrame:
-        schema, sizes = self.model.schema_, (_n_cases(trained_on), _n_cases(held))
-        pairs = zip(training.expected_and_actual, self.field.own.judged.expected_and_actual, strict=True)
+        schema = self.model.schema_
+        sizes = (_n_cases(trained_on), _n_cases(held))
+        answers = zip(training.predicted_and_true, self.field.own.judged.predicted_and_true, strict=True)
         found = [
-            (name, *stability(*pair, sizes)) for name, pair in zip(("(prediction)", "(target)"), pairs, strict=True)
+            (name, *stability(before, after, sizes))
+            for name, (before, after) in zip(("(prediction)", "(target)"), answers, strict=True)
         ]
-        earlier, later = schema.to_rows(trained_on.X).T, schema.to_rows(held.X).T
+        earlier = schema.to_rows(trained_on.X).T
+        later = schema.to_rows(held.X).T
         for column, before, after in zip(schema.columns, earlier, later, strict=True):
-            found.append((str(column.name), *stability(before, after, sizes, is_category=column.kind == "category")))
+            figures = stability(before, after, sizes, is_category=column.kind == "category", special=column.special)
+            found.append((str(column.name), *figures))
         return pd.DataFrame(found, columns=["column", "PSI", "by chance"])
 
 

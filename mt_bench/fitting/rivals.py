@@ -1,5 +1,6 @@
 """The models that stand beside a user's own, and how each does on the held-out rows."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench.auditing.verdicts import with_row_numbers
 from mt_bench.auditing.violations import summarise
 from mt_bench.bench.evaluation import Examiner, Sample, train
 from mt_bench.bench.judging import Judged
@@ -35,11 +37,11 @@ class Entrant:
 
     @classmethod
     def of(cls, name: str, model: Any, examiner: Examiner, *, decide: bool = False) -> "Entrant":
-        return cls(
-            name,
-            Judged.of(model, examiner.scored("test", HELD_OUT)),
-            examiner.audited(model, "test", HELD_OUT, decide=decide),
-        )
+        judged = Judged.of(model, examiner.scored("test", HELD_OUT))
+        audit = examiner.audited(model, "test", HELD_OUT, decide=decide)
+        if "row" in audit:
+            audit = with_row_numbers(audit, examiner.parts["test"].sample(HELD_OUT.probed).X.index)
+        return cls(name, judged, audit)
 
     @property
     def figures(self) -> dict[str, float]:
@@ -76,15 +78,23 @@ def line_up(
     table: UserTable, chosen: Chosen, choose: Callable[[UserTable], Chosen], seed: int, examiner: Examiner
 ) -> Field:
     """`choose` gives the chosen method for a table with other constraints."""
-    (baseline,), (yardstick,), label = suite("baseline"), suite("yardstick"), chosen.choice.label
-    populations, unbound, measure = population_constraints(table.constraints), None, None
+    (baseline,) = suite("baseline")
+    (yardstick,) = suite("yardstick")
+    label = chosen.choice.label
+    own = Entrant.of(label, chosen.estimator, examiner, decide=True)
+    populations = population_constraints(table.constraints)
     others = tuple(constraint for constraint in table.constraints if constraint not in populations)
-    without = f" without {listed(dict.fromkeys(type(each).__name__ for each in populations))}" * bool(populations)
-    host = None if populations else chosen.estimator
+    kinds = dict.fromkeys(type(constraint).__name__ for constraint in populations)
+    without = f" without {listed(kinds)}" if populations else ""
+
+    unbound = None
+    host = None if populations else chosen.estimator  # of the blend that may hold the yardstick
     if populations and find_method(chosen.choice.source).constrained:
         with suppress(InputError):  # a setting may need the constraint
-            train(host := choose(dataclasses.replace(table, constraints=others)).estimator, examiner, Unrecorded())
+            host = choose(dataclasses.replace(table, constraints=others)).estimator
+            train(host, examiner, Unrecorded())
             unbound = Entrant.of(label + without, host, examiner)
+    measure = None
     if chosen.choice.name != yardstick:
         with suppress(UnsupportedError):
             model = _finished_member(host, yardstick, others) or trained(table, others, yardstick, seed, examiner)
@@ -92,8 +102,8 @@ def line_up(
     try:
         free = trained(table, (), baseline, seed, examiner)
     except UnsupportedError:
-        baseline, free = yardstick, trained(table, (), yardstick, seed, examiner)
-    own = Entrant.of(label, chosen.estimator, examiner, decide=True)
+        baseline = yardstick
+        free = trained(table, (), yardstick, seed, examiner)
     return Field(own, unbound, measure, Entrant.of(f"unconstrained {baseline}", free, examiner))
 
 
@@ -102,4 +112,9 @@ def _finished_member(estimator: Any, name: str, constraints: Sequence[Constraint
     is_plain = all(isinstance(each, ShapeConstraint) and not isinstance(each, Slope) for each in constraints)
     records = getattr(estimator, "member_records_", ()) if is_plain else ()
     is_whole = any(record["member"] == name and not record["cut_short"] for record in records)
-    return estimator.estimators_[name] if is_whole and not estimator.objective_.name else None
+    if not is_whole or estimator.objective_.name:
+        return None
+    member = copy.copy(estimator.estimators_[name])
+    if getattr(estimator, "threshold", None) is not None:
+        member.threshold = estimator.threshold  # so that the two accuracies can be compared
+    return member

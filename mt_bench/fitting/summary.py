@@ -156,10 +156,12 @@ def show_comparison(table: UserTable, field: Field, listener: Listener) -> None:
     listener.show_table(pd.DataFrame(rows))
     listener.say(what_is_scored(table, len(field.own.judged.labels), HELD_OUT.probed))
     for other in filter(None, (field.unbound, field.yardstick)):
-        if not np.isnan((ratio := field.own.loss_over(other)).value):
+        ratio = field.own.loss_over(other)
+        if not np.isnan(ratio.value):
+            interval = ", with a 95% interval" if ratio.has_interval else ""
             listener.say(
-                f"The loss of {field.own.name} is {ratio.shown('.3f')} times that of {other.name}, with a 95% "
-                f"interval: {verdict_on(ratio)}."
+                f"The loss of {field.own.name} is {ratio.shown('.3f')} times that of {other.name}{interval}: "
+                f"{verdict_on(ratio)}."
             )
 
 
@@ -172,10 +174,22 @@ def members_table(estimator: Any) -> pd.DataFrame:
 
 
 def show_members(estimator: Any, listener: Listener) -> None:
-    if len(members := members_table(estimator)):
+    members = members_table(estimator)
+    if len(members):
         listener.show_table(members)
-        if any(record["cut_short"] for record in estimator.member_records_):
-            listener.say("Note: the time budget cut training short. For more, give --set blend.time_budget=SECONDS.")
+    for warning in budget_warnings(estimator, "the model"):
+        listener.say(warning)
+
+
+def budget_warnings(estimator: Any, name: str) -> list[str]:
+    """One if a time budget cut the fit short, and else none. `name` is what it calls the estimator."""
+    cut_short = [record["member"] for record in getattr(estimator, "member_records_", ()) if record["cut_short"]]
+    if not cut_short:
+        return []
+    return [
+        f"Warning: the time budget cut the training of {name} short, at {listed(cut_short)}. So the result depends "
+        "on the machine's speed, and a repeat may differ. Raise blend.time_budget, or leave it out."
+    ]
 
 
 def claims(table: UserTable, method: str, model: Any) -> list[str]:

@@ -1,5 +1,9 @@
 """An audit's report, in the user's units: the verdict, the worst violations, and response curves."""
 
+import dataclasses
+import functools
+import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +12,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.auditing.verdicts import OPEN, PROVED, REFUTED, VERDICT_COLUMNS, counter_examples
+from mt_bench.arrays import Array
+from mt_bench.auditing.responses import Response
+from mt_bench.auditing.verdicts import OPEN, PROVED, REFUTED, VERDICT_COLUMNS, constraint_names, counter_examples
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
-from mt_bench.reporting.charts import BLACK, BLUE, GREY, VERMILION, Axis, Chart, Look, Series
+from mt_bench.file_kinds import FileKind
+from mt_bench.files import require_output_file
+from mt_bench.reporting.charts import (
+    BLACK,
+    BLUE,
+    GREEN,
+    GREY,
+    MOST_NAMES_ACROSS,
+    ORANGE,
+    VERMILION,
+    Axis,
+    Chart,
+    Look,
+    Series,
+)
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.fairness import add_groups
 from mt_bench.reporting.glossary import add_glossary
@@ -18,12 +38,26 @@ from mt_bench.schema.columns import category_key
 from mt_bench.words import in_words, number, percentage
 
 MAX_PANELS = 24
+_TITLE = "mt-bench audit"
 _FAINT, _VIOLATING = Look(BLUE, size=0.6, opacity=0.35), Look(VERMILION, size=2.2)
+_STATE_LOOKS = [
+    Look(colour, dash=dash) for dash in ("dash", "dot", "dashdot") for colour in (ORANGE, GREEN, "#cc79a7", "#5d2a9c")
+]
+# The files that an audit writes, each with a pattern for how it begins.
+_FILES = {
+    "audit.csv": rb"constraint,(output,)?avg_violation,",
+    "counter-examples.csv": rb"refuted_constraint,model_output",
+    "fairness.csv": rb"protected,group,rows,",
+    "audit.md": b"# " + _TITLE.encode(),
+    "audit.html": b"(?s)<!doctype html>.*<title>" + _TITLE.encode(),
+    "audit-worst.png": rb"(?s)\x89PNG.*Matplotlib",
+    "audit-curves.png": rb"(?s)\x89PNG.*Matplotlib",
+}
 
 
 @dataclass(frozen=True)
 class Findings:
-    """`about` names the model, the data and the like. `n_features` counts all that have a shape constraint."""
+    """`about` names the model, the data and the like. `about_curves` says what the response curves show."""
 
     verdict: str
     is_alarm: bool
@@ -33,16 +67,17 @@ class Findings:
     worst: pd.DataFrame | None  # in words
     worst_charts: Sequence[Chart]
     response_charts: Sequence[Chart]
-    n_features: int
+    about_curves: str
     groups: tuple[pd.DataFrame, str] | None = None  # of `fairness`, and what it means
 
 
 def verdicts_table(found: pd.DataFrame) -> pd.DataFrame:
-    return found[["constraint", "verdict", "evidence"]]
+    return found[["constraint", "verdict", "evidence"]].assign(constraint=constraint_names(found))
 
 
 def violations_table(found: pd.DataFrame) -> pd.DataFrame:
-    shown = found.drop(columns=["tolerance", *VERDICT_COLUMNS], errors="ignore").dropna(axis=1, how="all")
+    shown = found.assign(constraint=constraint_names(found))
+    shown = shown.drop(columns=["output", "tolerance", *VERDICT_COLUMNS], errors="ignore").dropna(axis=1, how="all")
     shown = shown.assign(pct_violation=shown["pct_violation"].map(percentage)).astype(object).fillna("")
     return shown.map(lambda cell: number(cell) if isinstance(cell, float) else cell)
 
@@ -56,7 +91,7 @@ def worst_in_words(worst: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFr
 
     return pd.DataFrame(
         {
-            "constraint": worst["constraint"] + (" on the " + worst["output"] if "output" in worst else ""),
+            "constraint": constraint_names(worst),
             "row": [row_numbers[at] for at in worst["row"]],
             "violation": [f"{size:.4g}" for size in worst["violation"]],
             "with all else as in that row": list(map(compared, worst["points"], worst["predictions"])),
@@ -104,29 +139,104 @@ def worst_chart(curves: pd.DataFrame, constraint: ShapeConstraint, output: str, 
     return Chart(f"The worst rows for {constraint}", across, Axis(output), lines + stretches)
 
 
-def response_charts(
-    curves: pd.DataFrame, constraints: Sequence[Constraint], output: str, row_numbers: Sequence[int]
-) -> list[Chart]:
-    """One for each feature of `response_curves`."""
-    drawn = []
-    for feature, table in curves.groupby("feature", sort=False):
-        across, values = _across(str(feature), table["value"], constraints)
-        table, series = _in_order(table.assign(value=values), across), list[Series]()
-        for row, line in table.groupby("row"):
-            notes = [f"row {row_numbers[row]}"] * len(line)
-            name, is_first = "one row, all else held", not series
-            series.append(Series(name, line["value"], line["prediction"], look=_FAINT, notes=notes, in_legend=is_first))
-        mean = table.groupby("value", sort=False)["prediction"].mean()
-        series.append(Series("mean", mean.index, mean, "both" if len(mean) < 8 else "line", Look(BLACK)))
-        title = ", ".join(str(each) for each in constraints if feature in map(str, each.features))
-        title = title or f"{feature}, unconstrained"
-        drawn.append(Chart(title, across, Axis(output), series))
-    return drawn
+def response_charts(responses: Sequence[Response], constraints: Sequence[Constraint], output: str) -> list[Chart]:
+    """One for each feature. The labels of the responses' rows must be their numbers in the file."""
+    charts = []
+    for response in responses:
+        feature = str(response.feature)
+        binding = [each for each in constraints if feature in map(str, each.features)]
+        title = ", ".join(map(str, binding)) or f"{feature}, unconstrained"
+        across, values = _across(feature, response.values, binding)
+        if response.is_unordered or across.scale == "names":
+            charts.append(_category_chart(title, response, binding, output))
+        else:
+            charts.append(Chart(title, across, Axis(output), _along_numbers(response, values), own_legend=True))
+    return charts
+
+
+def about_responses(responses: Sequence[Response], n_rows: int, which_rows: str) -> str:
+    """What the charts show, for responses on `n_rows` rows that are called `which_rows`."""
+    if not responses:
+        return ""
+    n_averaged = responses[0].n_rows
+    rows = f"all {n_rows:,}" if n_averaged == n_rows else f"a random {n_averaged:,} of the {n_rows:,}"
+    text = f"A mean is over {rows} {which_rows}, each counted once, with the feature set to one value in all of them."
+    if any(response.states for response in responses):
+        text += " A gap or a special code has a mean of its own, which is named with its share of the rows."
+    return text
+
+
+def _along_numbers(response: Response, values: pd.Series) -> list[Series]:
+    """A gap or a code has no place on the axis, so its mean is a level line."""
+    series = _single_rows(response, values, np.arange(len(values)), "line")
+    series.append(Series("mean", values, response.mean, "both" if len(values) < 8 else "line", Look(BLACK)))
+    for state, look in zip(response.states, itertools.cycle(_STATE_LOOKS)):
+        name = f"{state.name}: {percentage(state.share)} of rows"
+        series.append(Series(name, values.iloc[[0, -1]], [state.mean] * 2, look=look))
+    return series
+
+
+def _category_chart(title: str, response: Response, binding: Sequence[Constraint], output: str) -> Chart:
+    """Lines join only the levels that have an order, so that a falling line means something."""
+    levels = response.values.map(category_key).to_numpy()
+    places = {level: at for at, level in enumerate(levels)}
+    if any(isinstance(each, Ordered) for each in binding):
+        named = [each for each in binding if isinstance(each, Ordered)][-1].levels
+        ordered = [places[level] for level in _across(str(response.feature), pd.Series(named), binding)[0].also]
+    else:
+        ordered = [] if response.is_unordered else list(places.values())
+    unordered = sorted(set(places.values()) - set(ordered), key=lambda at: (response.mean[at], at))
+
+    series = []
+    for chosen, form in ((ordered, "line"), (unordered, "points")):
+        if chosen:
+            mean = Series(
+                "mean", levels[chosen], response.mean[chosen], "both" if form == "line" else form, Look(BLACK)
+            )  # type: ignore[arg-type]
+            part = [*_single_rows(response, levels[chosen], np.array(chosen), form), mean]
+            series += [dataclasses.replace(each, in_legend=False) for each in part] if series else part
+    for state, look in zip(response.states, itertools.cycle(_STATE_LOOKS)):
+        name = f"{state.name}: {percentage(state.share)} of rows"
+        series.append(Series(name, [state.name], [state.mean], "points", Look(look.colour, "diamond")))
+
+    names = Axis(str(response.feature), "names")
+    if len(levels) + len(response.states) <= MOST_NAMES_ACROSS:
+        return Chart(title, names, Axis(output), series, own_legend=True)
+    # Down the side there is room to name every level.
+    turned = [dataclasses.replace(each, x=each.y, y=each.x) for each in series]
+    return Chart(title, Axis(output), names, turned, own_legend=True)
+
+
+def _single_rows(response: Response, values: Any, places: Array, form: Any) -> list[Series]:
+    return [
+        Series(
+            "one row, all else held",
+            values,
+            predictions.to_numpy()[places],
+            form,
+            _FAINT,
+            notes=[f"row {row}"] * len(places),
+            in_legend=at == 0,
+        )
+        for at, (row, predictions) in enumerate(response.single_rows.iterrows())
+    ]
+
+
+def require_room(folder: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a folder in which an audit would replace or delete anything but an earlier audit's files."""
+    for name, beginning in _FILES.items():
+        kind = FileKind("an earlier audit's file", functools.partial(_begins_with, beginning))
+        require_output_file(folder / name, *inputs, kind=kind)
+
+
+def _begins_with(pattern: bytes, path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(pattern, file.read(1000)) is not None
 
 
 def write_report(findings: Findings, folder: Path) -> list[Path]:
     """Write audit.csv, audit.md with its pictures, and audit.html. Return their paths."""
-    document = Document("mt-bench audit")
+    document = Document(_TITLE)
     document.verdict(findings.verdict, is_alarm=findings.is_alarm)
     document.points(findings.about.items())
     for note in findings.notes:
@@ -136,23 +246,23 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
         ranks = findings.found["verdict"].map([REFUTED, OPEN, PROVED].index)
         document.table(verdicts_table(findings.found.loc[ranks.sort_values(kind="stable").index]))
         document.heading("Violations")
-        document.table(violations_table(findings.found.sort_values("pct_violation", ascending=False, kind="stable")))
+        document.table(
+            violations_table(findings.found.sort_values(["pct_violation", "max_violation"], ascending=False))
+        )
     if findings.groups:
         document.heading("Fairness")
         add_groups(document, *findings.groups)
     if findings.worst is not None:
         document.heading("The worst violations")
-        if (count := findings.worst["constraint"].nunique()) > len(findings.worst_charts):
+        count = findings.worst["constraint"].nunique()
+        if count > len(findings.worst_charts):
             document.text(f"{len(findings.worst_charts)} of the {count:,} violated constraints are drawn.")
         document.charts("audit-worst", "The worst rows, with the violating stretch marked", findings.worst_charts)
         document.table(findings.worst)
-    if drawn := findings.response_charts:
+    if findings.response_charts:
         document.heading("Response curves")
-        some = f" {len(drawn)} of the {findings.n_features:,} constrained features are drawn, the violated ones first."
-        document.text(
-            "Values far from all the others are probed, but not drawn." + some * (len(drawn) < findings.n_features)
-        )
-        document.charts("audit-curves", "The response along each constrained feature", drawn)
+        document.text(findings.about_curves)
+        document.charts("audit-curves", "The response along each constrained feature", findings.response_charts)
     add_glossary(document)
     tables = {
         "audit": findings.found.drop(columns=["rows", "predictions"]),
@@ -164,6 +274,8 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
         if len(table) or name == "audit":
             written.append(folder / f"{name}.csv")
             write_csv(table, written[-1])
-        else:
-            (folder / f"{name}.csv").unlink(missing_ok=True)  # an earlier audit's would pass for this one's
-    return [*written, *document.write(folder, "audit")]
+    written += document.write(folder, "audit")
+    for name in _FILES:
+        if folder / name not in written:
+            (folder / name).unlink(missing_ok=True)  # an earlier audit's would pass for this one's
+    return written

@@ -17,7 +17,7 @@ BLUE, VERMILION, GREEN, ORANGE, BLACK, GREY = "#0072b2", "#d55e00", "#009e73", "
 _COLOURS = (BLUE, VERMILION, GREEN, BLACK, "#cc79a7", ORANGE, "#56b4e9", "#5d2a9c")
 MARKERS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross")
 DASHES = ("solid", "dash", "dashdot")
-_MOST_NAMES_ACROSS = 8
+MOST_NAMES_ACROSS = 8  # that each get a label
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,13 @@ class Ruler:
     limits: tuple[float, float] | None = None
 
 
+def shortened(label: str, most: int) -> str:
+    """Long names often differ only at their ends, so it is the middle that goes."""
+    if len(label) <= most:
+        return label
+    return f"{label[: most // 2]}…{label[-(most // 2 - 1) :]}"
+
+
 def _padded(places: Array) -> tuple[float, float] | None:
     if not len(places := places[np.isfinite(places)]):
         return None
@@ -110,7 +117,7 @@ def _padded(places: Array) -> tuple[float, float] | None:
 
 def _names(values: list[Any], *, is_across: bool) -> Ruler:
     places = {name: float(at) for at, name in enumerate(dict.fromkeys(map(str, values)))}
-    stride = math.ceil(len(places) / _MOST_NAMES_ACROSS) if is_across else 1
+    stride = math.ceil(len(places) / MOST_NAMES_ACROSS) if is_across else 1
     ticks = {place: name for name, place in list(places.items())[:: stride or 1]}
     limits = (-0.5, len(places) - 0.5) if is_across else (len(places) - 0.4, -0.6)
     return Ruler(lambda names: np.array([places[str(name)] for name in names]), ticks, limits)

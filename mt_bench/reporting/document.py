@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from mt_bench.console import printable
 from mt_bench.files import atomic_path, write_text
 from mt_bench.reporting import page
 from mt_bench.reporting.charts import Chart
@@ -16,17 +17,27 @@ from mt_bench.words import escape_markdown, markdown_table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_FORMULA_START = r"[\t\r]|\s*[=+\-@]"
+
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a CSV in which no text can start a spreadsheet formula."""
-    safe = table.map(lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell)
-    write_text(path, safe.to_csv(index=False, lineterminator="\n"))
+    safe = table.map(_without_formula).rename(columns=_without_formula)
+    # The csv module quotes a cell only for the characters that end its lines, and a bare carriage return would
+    # start a new row in a spreadsheet.
+    has_return = any("\r" in cell for cell in (*safe.columns, *safe.to_numpy().ravel()) if isinstance(cell, str))
+    write_text(path, safe.to_csv(index=False, lineterminator="\r\n" if has_return else "\n"))
+
+
+def _without_formula(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA_START, cell) else cell
 
 
 def read_csv(path: Path) -> pd.DataFrame:
     """What `write_csv` wrote, with every cell as text."""
     table = pd.read_csv(path, dtype=str, keep_default_na=False).fillna("")
-    return table.replace(r"^'(?=[=+\-@\t\r])", "", regex=True)
+    apostrophe = re.compile(f"^'(?={_FORMULA_START})")
+    return table.replace(apostrophe, "", regex=True).rename(columns=lambda name: apostrophe.sub("", name))
 
 
 @dataclass(frozen=True)
@@ -92,7 +103,7 @@ class Document:
             with atomic_path(paths[-1]) as temporary, pictures.styled():
                 picture.savefig(temporary, format="png", dpi=90)
         parts = [f"# {escape_markdown(self.title)}", *(_markdown(*block) for block in self.blocks)]
-        write_text(paths[0], "\n\n".join(parts) + "\n")
+        write_text(paths[0], printable("\n\n".join(parts)) + "\n")
         if html:
             paths.append(folder / f"{stem}.html")
             self.write_page(paths[-1])

@@ -1,11 +1,15 @@
 """The table of `auditing.fairness`, for people."""
 
+from typing import Any
+
 import pandas as pd
 
+from mt_bench.auditing.fairness import why_favourable_is_needed
 from mt_bench.bootstrap import Estimate
 from mt_bench.reporting.document import Document
 
 FOUR_FIFTHS = 0.8  # the adverse-impact ratio under which United States practice takes a closer look
+BRACKETS = "Brackets hold 95% intervals. A figure whose rows are too few or too alike has none."
 
 
 def groups_in_words(table: pd.DataFrame) -> pd.DataFrame:
@@ -17,20 +21,26 @@ def groups_in_words(table: pd.DataFrame) -> pd.DataFrame:
     return shown
 
 
-def meaning(classes: list[object], favourable: int, threshold: float | None) -> str:
+def meaning(classes: list[object], favourable: int | None, threshold: float | None) -> str:
     """What the table calls selected and positive."""
-    if not classes:
-        return "Brackets hold 95% intervals."
+    if favourable is None:
+        return BRACKETS
     rule = f"A row is selected if its likeliest class is {classes[favourable]!r}."
     if len(classes) == 2:
-        cut = f"{0.5 if threshold is None else threshold:g}"
-        side = f"reaches {cut}" if favourable else f"is under {cut}"
+        if threshold is None:
+            side = "is above 0.5" if favourable else "is at most 0.5"
+        else:
+            side = f"reaches {threshold:g}" if favourable else f"is under {threshold:g}"
         rule = f"A row is selected, as {classes[favourable]!r}, if its probability of {classes[1]!r} {side}."
     positive = classes[1 if len(classes) == 2 else favourable]
     return (
         f"{rule} --favourable and --threshold change that. The error rates and actual over expected are about the "
-        f"class {positive!r}. Brackets hold 95% intervals."
+        f"class {positive!r}. {BRACKETS}"
     )
+
+
+def why_left_out(model: Any) -> str:
+    return f"The fairness table is left out. {why_favourable_is_needed(model)} Name it with --favourable."
 
 
 def warnings_of(table: pd.DataFrame) -> list[str]:

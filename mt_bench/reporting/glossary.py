@@ -27,7 +27,11 @@ _TERMS = {
     "leads": ("^leads$", "It has the lowest loss, but some method is too noisy to be called behind."),
     "behind": ("^behind$", "Its loss is above the lowest, beyond the noise."),
     "unclear": ("^unclear$", "Worse than a method that is behind, but too noisy to test."),
-    "proved": (r"^proved( on)?$", "It holds for all inputs, as the stored model's trees, weights or parameters show."),
+    "proved": (
+        r"^proved( on)?$",
+        "The stored model's trees, weights or parameters show that it holds. "
+        "Any input that a proof leaves out is named beside it.",
+    ),
     "refuted": ("^refuted$", "Some rows break it, by the model's own predictions."),
     "not refuted": ("^not refuted$", "No violation was found, and no proof either."),
     "avg_violation": (
@@ -36,7 +40,10 @@ _TERMS = {
         "the predictions for a few variants of one row.",
     ),
     "pct_violation": (r"pct_violation\b", "The share of the checks that a model fails."),
-    "max_violation": (r"max_violation\b", "The largest violation in any check."),
+    "max_violation": (
+        r"max_violation\b",
+        "The largest violation that was found, by a sampled check, a search or a proof.",
+    ),
     "didi_ratio": (
         r"didi_ratio\b",
         "The disparate impact discrimination index (DIDI) sums how far each group's mean lies from the overall mean. "

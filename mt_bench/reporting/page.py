@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
-from mt_bench.reporting.charts import Axis, Chart, Ruler, Series
+from mt_bench.reporting.charts import Axis, Chart, Ruler, Series, shortened
 from mt_bench.words import in_words
 
 _MODES = {"line": "lines", "steps": "lines", "points": "markers", "both": "lines+markers"}
@@ -65,7 +65,7 @@ def _axis(axis: Axis, ruler: Ruler) -> dict[str, Any]:
     title = "<br>".join(_text(line) for part in parts for line in textwrap.wrap(part, 40))
     found = {"title": {"text": title, "standoff": 8}, "automargin": True, "zeroline": False, "gridcolor": "#e6e9ee"}
     if ruler.ticks:
-        labels = [_text(label if len(label) < 30 else f"{label[:27]}…") for label in ruler.ticks.values()]
+        labels = [_text(shortened(label, 28)) for label in ruler.ticks.values()]
         found |= {"tickvals": list(ruler.ticks), "ticktext": labels}
     return found | ({"range": ruler.limits} if ruler.limits else {"exponentformat": "e", "minexponent": 7})
 

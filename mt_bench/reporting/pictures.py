@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from mt_bench.reporting.charts import DASHES, MARKERS, Chart, Ruler, Series
+from mt_bench.reporting.charts import DASHES, MARKERS, Chart, Ruler, Series, shortened
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a user's column name is a dollar sign
@@ -24,6 +24,7 @@ _STYLE: Any = {
     "axes.titlesize": 10,
     "legend.frameon": False,
 }
+_MOST_INCHES = 60  # of a panel's height
 _MARKERS = dict(zip(MARKERS, "osD^vXP", strict=True))
 _DASHES = dict(zip((*DASHES, "dot"), ("-", "--", "-.", ":"), strict=True))
 
@@ -40,10 +41,15 @@ def styled() -> Iterator[None]:
 def draw(charts: Sequence[Chart], columns: int = 3) -> Figure:
     columns = min(columns, len(charts))
     rows, width = math.ceil(len(charts) / columns), {1: 6.5, 2: 5.0, 3: 4.0}.get(columns, 3.3)
-    height = max(3.0 if columns > 2 else 3.8, 1 + 0.19 * max(chart.n_rows for chart in charts))
-    figure, entries = Figure(figsize=(width * columns, height * rows + 0.4), layout="constrained"), dict[str, Any]()
-    for at, chart in enumerate(charts, 1):
-        _panel(axes := figure.add_subplot(rows, columns, at), chart, round(10 * width))
+    # Each row of panels is as high as its longest list of names needs.
+    most_names = [max(chart.n_rows for chart in charts[at : at + columns]) for at in range(0, len(charts), columns)]
+    heights = [min(max(3.0 if columns > 2 else 3.8, 1 + 0.19 * count), _MOST_INCHES) for count in most_names]
+    figure = Figure(figsize=(width * columns, sum(heights) + 0.4), layout="constrained")
+    places = figure.add_gridspec(rows, columns, height_ratios=heights)
+    entries: dict[str, Any] = {}
+    for at, chart in enumerate(charts):
+        axes = figure.add_subplot(places[at])
+        _panel(axes, chart, round(10 * width))
         handles, labels = axes.get_legend_handles_labels()
         if chart.own_legend and labels:
             axes.legend(fontsize=8)
@@ -76,7 +82,7 @@ def _panel(axes: Any, chart: Chart, letters: int) -> None:
         axes.locator_params(axis="x", nbins=5)
     for axis, set_limits, ruler in ((axes.xaxis, axes.set_xlim, x), (axes.yaxis, axes.set_ylim, y)):
         if ruler.ticks:
-            axis.set_ticks(list(ruler.ticks), [textwrap.shorten(label, 40) for label in ruler.ticks.values()])
+            axis.set_ticks(list(ruler.ticks), [shortened(label, 40) for label in ruler.ticks.values()])
         if ruler.limits:
             set_limits(ruler.limits)
     if chart.x.scale == "names" and sum(map(len, (x.ticks or {}).values())) > letters:

@@ -17,6 +17,7 @@ from mt_bench.reporting.glossary import add_glossary
 from mt_bench.words import listed, number, percentage
 
 _MOST_LISTED = 25  # of the features, by importance or by drift
+_MOST_ADVERSE = 6  # groups that the summary names
 _NOTABLE_PSI = 0.1
 _REFERENCE = Look(GREY, dash="dot")
 
@@ -44,13 +45,16 @@ class Evidence:
     tenths: pd.DataFrame
     compared: str  # what `tenths` has the means of
     rivals: Sequence[Rival]
+    about_accuracy: str
     unbound: str | None
     importances: pd.Series
-    score_name: str
+    about_importances: str
     curves: Sequence[Chart]
+    about_curves: str
     audit: pd.DataFrame
     bounds: pd.DataFrame
     groups: tuple[pd.DataFrame, str] | None
+    why_no_groups: str  # if there are protected columns, but no table of them
     drift: pd.DataFrame
     provenance: Mapping[str, str]
 
@@ -65,6 +69,8 @@ def write_report(evidence: Evidence, path: Path) -> None:
 
 def verdict_on(ratio: Estimate) -> str:
     """Of one model's loss over another's."""
+    if not ratio.has_interval:
+        return "the same" if np.isclose(ratio.value, 1) else "too few cases to tell"
     return "better" if ratio.high < 1 else "worse" if ratio.low > 1 else "within the noise"
 
 
@@ -84,7 +90,12 @@ def concerns(evidence: Evidence) -> list[str]:
     if ahead := [rival.name for rival in evidence.rivals[1:] if verdict_on(rival.ratio) == "worse"]:
         found.append(f"The model has a clearly higher loss than {listed(ahead)}.")
     if evidence.groups:
-        found += fairness.warnings_of(evidence.groups[0])[:6]
+        adverse = fairness.warnings_of(evidence.groups[0])
+        found += adverse[:_MOST_ADVERSE]
+        if len(adverse) > _MOST_ADVERSE:
+            found.append(f"The adverse-impact ratio is under 0.8 for {len(adverse) - _MOST_ADVERSE} more group(s).")
+    if evidence.why_no_groups:
+        found.append(evidence.why_no_groups)
     drift = evidence.drift
     if len(moved := drift["column"][(drift["PSI"] > _NOTABLE_PSI) & (drift["PSI"] > 2 * drift["by chance"])]):
         found.append(f"The held-out rows differ from the training rows in {listed(moved, 8)}.")
@@ -93,9 +104,9 @@ def concerns(evidence: Evidence) -> list[str]:
 
 def _summary(document: Document, evidence: Evidence) -> None:
     found = concerns(evidence)
-    leading = list(evidence.held_out.items())
+    leading = [(name, score) for name, score in evidence.held_out.items() if not np.isnan(score.value)]
     leading = leading[:2] + leading[2:][-1:]
-    scores = listed(f"{name} is {_shown(own)}" for name, own in leading if not np.isnan(own.value))
+    scores = listed(f"{name} is {_shown(own)}" for name, own in leading)
     outcome = (
         f"{len(found)} point{'s need' if found[1:] else ' needs'} a decision." if found else "No check raised a point."
     )
@@ -121,8 +132,8 @@ def _data(document: Document, evidence: Evidence) -> None:
 def _scores(document: Document, evidence: Evidence) -> None:
     document.heading("Scores")
     document.text(
-        f"{evidence.scored} No held-out row trained the model or chose a setting. Brackets hold 95% intervals from "
-        "resampling those rows, or their groups."
+        f"{evidence.scored} No held-out row trained the model or chose a setting. {fairness.BRACKETS} They allow for "
+        "the luck of the held-out rows, or of their groups."
     )
     training = {name: _shown(Estimate(own.value)) for name, own in evidence.training.items()}
     rows = [(name, _shown(own), training.get(name, "")) for name, own in evidence.held_out.items()]
@@ -165,6 +176,7 @@ def _rivals(document: Document, evidence: Evidence) -> None:
     document.heading("Rivals")
     document.text(
         "Each had the same training rows and its default settings. A ratio under 1 favours the reported model."
+        + evidence.about_accuracy
     )
     rows = [
         {"model": rival.name}
@@ -188,13 +200,10 @@ def _is_listed(figure: str) -> bool:
 def _response(document: Document, evidence: Evidence) -> None:
     top = evidence.importances[:_MOST_LISTED]
     document.heading("What drives the model")
-    some = f" The first {len(top)} of {len(evidence.importances):,} features are drawn." * (
-        len(top) < len(evidence.importances)
-    )
-    document.text(
-        f"A feature's importance is the mean size of its contribution to the {evidence.score_name}, against a typical "
-        f"row, on a sample of the held-out rows. For each row's own, use predict --reasons.{some}"
-    )
+    some = ""
+    if len(top) < len(evidence.importances):
+        some = f" The first {len(top)} of {len(evidence.importances):,} features are drawn."
+    document.text(f"{evidence.about_importances} For each row's own, use predict --reasons.{some}")
     bars = Series("importance", top, top.index, "bars", in_legend=False)
     document.charts(
         "importance",
@@ -202,7 +211,7 @@ def _response(document: Document, evidence: Evidence) -> None:
         [Chart("Importance", Axis("mean size of the contribution"), Axis("", "names"), [bars])],
     )
     if evidence.curves:
-        document.text("The response along the constrained features, and along the most important others.")
+        document.text(evidence.about_curves)
         document.charts("curves", "Response curves", evidence.curves)
 
 
@@ -217,9 +226,10 @@ def _audit(document: Document, evidence: Evidence) -> None:
 
 
 def _fairness(document: Document, evidence: Evidence) -> None:
-    if not (evidence.groups or len(evidence.bounds)):
+    has_protected = evidence.groups or evidence.why_no_groups
+    if not (has_protected or len(evidence.bounds)):
         return
-    document.heading("Fairness" if evidence.groups else "Population constraints")
+    document.heading("Fairness" if has_protected else "Population constraints")
     if len(evidence.bounds):
         document.text(
             "A bound is about the training rows. New rows differ from those by chance, and may lie outside it."
@@ -238,14 +248,18 @@ def _fairness(document: Document, evidence: Evidence) -> None:
         )
     if evidence.groups:
         fairness.add_groups(document, *evidence.groups)
+    elif evidence.why_no_groups:
+        document.text(evidence.why_no_groups)
 
 
 def _drift(document: Document, evidence: Evidence) -> None:
     document.heading("Drift")
     answers, features = evidence.drift[:2], evidence.drift[2:].sort_values("PSI", ascending=False, kind="stable")
     document.text(
-        "Between the training rows and the held-out ones. Two random samples of these sizes exceed the last column one "
-        "time in twenty." + f" These are the {_MOST_LISTED} features that moved most." * (len(features) > _MOST_LISTED)
+        "Between the scored training rows and the held-out ones, each counted once. Two random samples of these sizes "
+        "exceed the last column one time in twenty."
+        + f" These are the {_MOST_LISTED} features that moved most."
+        * (len(features) > _MOST_LISTED)
     )
     shown = pd.concat([answers, features[:_MOST_LISTED]])
     document.table(shown.map(lambda cell: f"{cell:.4f}" if isinstance(cell, float) else cell))

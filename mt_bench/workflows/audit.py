@@ -2,18 +2,21 @@
 
 import hashlib
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mt_bench.auditing.curves import response_curves, worst_curves
+from mt_bench.auditing.curves import worst_curves
 from mt_bench.auditing.fairness import fairness, favourable_position
-from mt_bench.auditing.subject import output_names
-from mt_bench.auditing.verdicts import PROVED, REFUTED
+from mt_bench.auditing.responses import responses
+from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.thresholds import threshold_of
+from mt_bench.auditing.verdicts import PROVED, REFUTED, constraint_names, with_row_numbers
 from mt_bench.auditing.violations import audit, worst_violations
-from mt_bench.constraints import Bounded
+from mt_bench.constraints import Bounded, Constraint, ShapeConstraint
 from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.databases import shown_url
 from mt_bench.datasets.table_task import special_on_columns
@@ -33,75 +36,120 @@ _MOST_DRAWN = 5  # of a constraint's worst rows
 
 
 def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> bool:
-    """Return whether no violation is above the limit."""
-    limit, output = asked.max_violation, asked.output or Path("results")
-    if limit is not None:
-        require_number("--max-violation", limit, 0)
+    """Return whether the model passes: no violation is above the limit, and any proof that is required is there."""
+    _require_numbers(asked)
+    output = asked.output or Path("results")
+    require_writable_folder(output)
+    spec = task_file_of(asked.data)
+    report.require_room(output, [Path(asked.model), asked.data, spec.data if spec else asked.data])
+    audited = read_audited(asked, reading, spec)
+    model, inputs = audited.model, audited.inputs
+    groups = _groups(audited)
+
+    special = special_on_columns([*(spec.special.items() if spec else ()), *asked.special], list(map(str, inputs)))
+    ranges = {"reference": None if hasattr(model, "schema_") else inputs, "special": special}
+    sample = inputs.iloc[np.sort(np.random.default_rng(asked.seed).permutation(len(inputs))[: asked.rows])]
+    with listening(listener):
+        found, audit_notes = _audit_table(asked, audited, sample, ranges)
+    shapes = shape_constraints(audited.constraints)
+    violated = _among(shapes, found[found["verdict"] == REFUTED])
+    sampled = _among(shapes, found[found["pct_violation"] > 0])
+    worst = None
+    if sampled:
+        worst = worst_violations(model, sample, sampled, top=asked.top, random_state=asked.seed, **ranges)
+
+    has_failed, outcome = _outcome(found, asked, audited.skipped)
+    adverse = fairness_report.warnings_of(groups[0])[:3] if groups else []
+    is_ungated_violation = asked.max_violation is None and bool((found["verdict"] == REFUTED).any())
+    about = {
+        "Model": _named(asked.model),
+        "Data": f"{audited.reader.sheet.path}, {len(inputs):,} rows",
+        "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}, with mt-bench {__version__}",
+    }
+    if audited.skipped:
+        about["Not audited"] = listed(constraint.stated() for constraint in audited.skipped)
+    notes = [f"Note: {note}" for note in (*audited.reader.notes, *audited.notes, *audit_notes)]
+    for note in notes:
+        listener.say(note)
+
+    drawn = list(dict.fromkeys([*violated, *shapes]))[: report.MAX_PANELS]
+    subject = Subject(model, inputs, drawn, **ranges)
+    if len(found) > found["measure"].count():
+        which = "all" if len(sample) == len(inputs) else f"a sample of {len(sample):,} of the"
+        probed = f"{_all_measured(subject)} around {which} {len(inputs):,} rows"
+        about["Probed"] = f"{probed}, with seed {asked.seed}"
+        listener.say(f"Probed {probed} of {audited.reader.sheet.path}.")
+    worst_words = None if worst is None else report.worst_in_words(worst, sample.index)
+    _show_tables(listener, found, groups, worst_words)
+
+    response_charts, about_curves = _response_charts(subject, shapes, asked.rows)
+    findings = report.Findings(
+        verdict=" ".join([outcome, *adverse]),
+        is_alarm=has_failed or bool(adverse) or is_ungated_violation,
+        about=about,
+        notes=notes,
+        found=found,
+        worst=worst_words,
+        worst_charts=[] if worst is None else _worst_charts(subject, sample, drawn, worst, ranges),
+        response_charts=response_charts,
+        about_curves=about_curves,
+        groups=groups,
+    )
+    listener.say(f"Wrote {', '.join(map(str, report.write_report(findings, output)))}")
+    listener.say(findings.verdict)
+    return not has_failed
+
+
+def _require_numbers(asked: Audit) -> None:
+    if asked.max_violation is not None:
+        require_number("--max-violation", asked.max_violation, 0)
     for flag, least in (("rows", 1), ("top", 1), ("seed", 0)):
         require_number(f"--{flag}", getattr(asked, flag), least, whole=True)
     require_number("--time-limit", asked.time_limit, 0, above=True)
-    require_writable_folder(output)
-    audited = read_audited(asked, reading, spec := task_file_of(asked.data))
-    model, reader, inputs, constraints = audited.model, audited.reader, audited.inputs, audited.constraints
-    groups = _groups(audited)
-    special = special_on_columns([*(spec.special.items() if spec else ()), *asked.special], list(map(str, inputs)))
-    shapes, populations = shape_constraints(constraints), population_constraints(constraints)
-    sample = inputs.iloc[np.sort(np.random.default_rng(asked.seed).permutation(len(inputs))[: asked.rows])]
-    reference = None if hasattr(model, "schema_") else inputs
-    probing: dict[str, Any] = {"reference": reference, "random_state": asked.seed, "special": special}
-    bounds = [constraint for constraint in constraints if isinstance(constraint, Bounded)]
-    with listening(listener):
-        parts = (
-            [audit(model, sample, [*shapes, *bounds], time_limit=asked.time_limit, **probing)]
-            if shapes or bounds or not populations
-            else []
-        )
-    parts += [audit(model, inputs, populations, reference=inputs, **audited.population)] if populations else []
-    found = pd.concat(parts, ignore_index=True)
-    violated = [constraint for constraint, share in zip(shapes, found["pct_violation"], strict=False) if share > 0]
-    worst = worst_violations(model, sample, violated, top=asked.top, **probing) if violated else None
 
-    classes = np.asarray(getattr(model, "classes_", ())).tolist()
-    measured = f"probability of {classes[1]!r}" if len(classes) == 2 else "prediction"
-    measured = names[len(names) // 2] if len(names := output_names(model)) > 0 else measured
-    probed = "all" if len(sample) == len(inputs) else f"a sample of {len(sample):,} of the"
-    notes = [f"Note: {note}" for note in (*reader.notes, *(note for part in parts for note in part.attrs["notes"]))]
-    checked = f"the {measured} around {probed} {len(inputs):,} rows"
-    over, verdict = _verdict(found, limit, requires_proof=asked.require_proof)
-    adverse = fairness_report.warnings_of(groups[0])[:3] if groups else []
-    verdict = " ".join([verdict, *adverse])
-    worst_words = None if worst is None else report.worst_in_words(worst, sample.index)
-    for line in notes + [f"Probed {checked} of {reader.sheet.path}."] * bool(shapes):
-        listener.say(line)
+
+def _audit_table(
+    asked: Audit, audited: Audited, sample: pd.DataFrame, ranges: dict[str, Any]
+) -> tuple[pd.DataFrame, list[str]]:
+    """And its notes. Shapes and bounds are probed around the sample, but a population constraint is about all rows."""
+    model, inputs = audited.model, audited.inputs
+    bounds = [constraint for constraint in audited.constraints if isinstance(constraint, Bounded)]
+    probed = [*shape_constraints(audited.constraints), *bounds]
+    populations = population_constraints(audited.constraints)
+    # The quick part is first, as it may refuse the labels.
+    parts = [audit(model, inputs, populations, reference=inputs, **audited.population)] if populations else []
+    if probed or not populations:
+        table = audit(model, sample, probed, time_limit=asked.time_limit, random_state=asked.seed, **ranges)
+        parts.insert(0, with_row_numbers(table, sample.index))
+    return pd.concat(parts, ignore_index=True), [note for part in parts for note in part.attrs["notes"]]
+
+
+def _among(shapes: list[ShapeConstraint], lines: pd.DataFrame) -> list[ShapeConstraint]:
+    names = set(lines["constraint"])
+    return [constraint for constraint in shapes if str(constraint) in names]
+
+
+def _groups(audited: Audited) -> tuple[pd.DataFrame, str] | None:
+    if audited.selecting is None:
+        return None
+    table = fairness(audited.model, audited.inputs, **audited.population, **audited.selecting)
+    classes = np.asarray(getattr(audited.model, "classes_", ())).tolist()
+    threshold = threshold_of(audited.model, audited.population["threshold"])
+    favourable = favourable_position(classes, audited.selecting["favourable"], threshold)
+    return table, fairness_report.meaning(classes, favourable, threshold)
+
+
+def _show_tables(
+    listener: Listener, found: pd.DataFrame, groups: tuple[pd.DataFrame, str] | None, worst: pd.DataFrame | None
+) -> None:
     if len(found):
         listener.show_table(report.verdicts_table(found), "Verdicts")
         listener.show_table(report.violations_table(found), "Violations")
     if groups:
         listener.show_table(fairness_report.groups_in_words(groups[0]), "Fairness")
         listener.say(groups[1])
-    if worst_words is not None:
-        listener.show_table(worst_words, "The worst violations")
-    about = {
-        "Model": _named(asked.model),
-        "Data": f"{reader.sheet.path}, {len(inputs):,} rows",
-        "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}, with mt-bench {__version__}",
-    } | ({"Probed": f"{checked}, with seed {asked.seed}"} if shapes else {})
-    charts = _charts(model, sample, [*violated, *shapes], worst, measured, reference=reference, special=special)
-    n_features = len({feature for constraint in shapes for feature in constraint.features})
-    is_alarm = over or bool(adverse) or (limit is None and bool((found["verdict"] == REFUTED).any()))
-    findings = report.Findings(verdict, is_alarm, about, notes, found, worst_words, *charts, n_features, groups)
-    listener.say(f"Wrote {', '.join(map(str, report.write_report(findings, output)))}")
-    listener.say(verdict)
-    return not over
-
-
-def _groups(audited: Audited) -> tuple[pd.DataFrame, str] | None:
-    if not audited.population:
-        return None
-    table = fairness(audited.model, audited.inputs, **audited.population, **audited.selecting)
-    classes, threshold = np.asarray(getattr(audited.model, "classes_", ())).tolist(), audited.selecting["threshold"]
-    favourable = favourable_position(classes, audited.selecting["favourable"], threshold)
-    return table, fairness_report.meaning(classes, favourable, threshold)
+    if worst is not None:
+        listener.show_table(worst, "The worst violations")
 
 
 def _named(model: str) -> str:
@@ -112,38 +160,96 @@ def _named(model: str) -> str:
         return f"{model} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}…)"
 
 
-def _verdict(found: pd.DataFrame, limit: float | None, *, requires_proof: bool) -> tuple[bool, str]:
-    """Whether the limit is passed, and the outcome in a sentence."""
+def _outcome(found: pd.DataFrame, asked: Audit, skipped: list[Constraint]) -> tuple[bool, str]:
+    """Whether the audit fails, and its outcome in words, with all that it does not speak for."""
     if found.empty:
-        return requires_proof, "There is no constraint to audit, so only the groups were measured."
-    # Rounding noise below the audit's tolerance is no violation, even under a limit of 0.
-    broken, unproved = found[found["verdict"] == REFUTED], found["constraint"][found["verdict"] != PROVED]
-    if limit is not None and len(over := broken["constraint"][broken["avg_violation"] > limit]):
-        return True, f"Failed: avg_violation is above {limit:g} for {listed(over, 20)}."
-    if len(broken) and (limit == 0 or requires_proof):
-        return True, f"Failed: refuted {listed(broken['constraint'], 20)}."
-    if requires_proof and len(unproved):
-        return True, f"Failed: no violation was found, but there is no proof of {listed(unproved, 20)}."
+        return asked.require_proof, "There is no constraint to audit, so only the groups were measured."
+    found = found.assign(constraint=constraint_names(found))
+    failure = _failure(found, asked)
+    sentences = [failure or _without_failure(found, asked.max_violation, is_whole=not skipped)]
+    for left_out, lines in found[found["leaves_out"] != ""].groupby("leaves_out", sort=False):
+        sentences.append(f"The proof of {listed(lines['constraint'], 20)} leaves out {left_out}.")
+    if skipped:
+        names = listed((constraint.stated() for constraint in skipped), 20)
+        sentences.append(f"Not audited, as other constraints were given in their place: the model's own {names}.")
+    return failure is not None, " ".join(sentences)
+
+
+def _failure(found: pd.DataFrame, asked: Audit) -> str | None:
+    # Rounding noise below the audit's tolerance refutes nothing, so it passes even a limit of 0.
+    refuted = found[found["verdict"] == REFUTED]
+    if asked.max_violation is not None:
+        over = refuted[refuted["max_violation"] > asked.max_violation]
+        if len(over):
+            return f"Failed: max_violation is above {asked.max_violation:g} for {listed(over['constraint'], 20)}."
+    unproved = found[found["verdict"] != PROVED]
+    if not asked.require_proof or unproved.empty:
+        return None
+    if len(refuted):
+        return f"Failed: refuted {listed(refuted['constraint'], 20)}."
+    return f"Failed: no violation was found, but there is no proof of {listed(unproved['constraint'], 20)}."
+
+
+def _without_failure(found: pd.DataFrame, limit: float | None, *, is_whole: bool) -> str:
+    """The audit `is_whole` if it skipped none of the model's constraints."""
+    refuted = found["constraint"][found["verdict"] == REFUTED]
+    unproved = found["constraint"][found["verdict"] != PROVED]
     if unproved.empty:
-        return False, "No violation was found, and every constraint is proved for all inputs."
-    if broken.empty:
-        return False, f"No violation was found. For {listed(unproved, 20)}, that is evidence and not proof."
-    which = f"{len(broken):,} of {len(found):,} constraint(s): {listed(broken['constraint'], 20)}."
+        which = "every constraint" if is_whole else listed(found["constraint"], 20)
+        verb = "is" if is_whole or len(found) == 1 else "are"
+        reach = ", with some inputs left out" if (found["leaves_out"] != "").any() else " for all inputs"
+        return f"No violation was found, and {which} {verb} proved{reach}."
+    if refuted.empty:
+        return f"No violation was found. For {listed(unproved, 20)}, that is evidence and not proof."
+    which = f"{len(refuted):,} of {len(found):,} constraint(s): {listed(refuted, 20)}."
     if limit is None:
-        return False, f"Violations were found for {which}"
-    return False, f"Passed: no avg_violation is above {limit:g}. There are smaller violations for {which}"
+        return f"Violations were found for {which}"
+    return (
+        f"Passed: no violation that was found is above {limit:g}. There are smaller ones for {which} "
+        "That is no proof that a larger one does not exist."
+    )
 
 
-def _charts(
-    model: Any, sample: pd.DataFrame, shapes: list[Any], worst: pd.DataFrame | None, measured: str, **how: Any
-) -> tuple[list[Chart], list[Chart]]:
-    """Of the worst rows, and of the response, for as many of `shapes` as a page can hold."""
-    if not (drawn := list(dict.fromkeys(shapes))[: report.MAX_PANELS]):
-        return [], []
-    worst_charts = [
-        report.worst_chart(worst_curves(model, sample, each, own[:_MOST_DRAWN], **how), each, measured, sample.index)
-        for each in drawn
-        if worst is not None and len(own := worst[worst["constraint"] == str(each)])
-    ]
-    curves = response_curves(model, sample, drawn, zoom=True, **how)
-    return worst_charts, report.response_charts(curves, drawn, measured, sample.index)
+def _measured(subject: Subject) -> str:
+    """The one output that this view of the subject gives."""
+    if subject.output_names:
+        return subject.output_names[subject.output]
+    classes = np.asarray(getattr(subject.model, "classes_", ())).tolist()
+    return f"probability of {classes[1]!r}" if len(classes) == 2 else "prediction"
+
+
+def _all_measured(subject: Subject) -> str:
+    if len(subject.output_names) > 1:
+        return f"each output ({listed(subject.output_names, 8)})"
+    return f"the {_measured(subject)}"
+
+
+def _worst_charts(
+    subject: Subject, sample: pd.DataFrame, shapes: list[ShapeConstraint], worst: pd.DataFrame, ranges: dict[str, Any]
+) -> list[Chart]:
+    """One for each constraint and output, for as many as a page can hold."""
+    charts: list[Chart] = []
+    for constraint, view in product(shapes, subject.each_output()):
+        lines = worst[worst["constraint"] == str(constraint)]
+        if "output" in worst:
+            lines = lines[lines["output"] == _measured(view)]
+        if len(lines) and len(charts) < report.MAX_PANELS:
+            curves = worst_curves(subject.model, sample, constraint, lines[:_MOST_DRAWN], **ranges)
+            charts.append(report.worst_chart(curves, constraint, _measured(view), sample.index))
+    return charts
+
+
+def _response_charts(subject: Subject, shapes: list[ShapeConstraint], most_rows: int) -> tuple[list[Chart], str]:
+    """And what they show. The subject has those of `shapes` that are to be drawn."""
+    views = subject.each_output() if subject.has_separate_outputs else [subject]
+    charts: list[Chart] = []
+    for view in views:
+        if len(charts) < report.MAX_PANELS:
+            drawn = responses(view, most_rows=most_rows)
+            charts += report.response_charts(drawn, shapes, _measured(view))
+    text = report.about_responses(drawn, len(subject.table), "rows")
+    text += " Values far from all the others are probed, but not drawn."
+    n_curves = len(views) * len({feature for constraint in shapes for feature in constraint.features})
+    if len(charts) < n_curves:
+        text += f" {len(charts)} of the {n_curves:,} curves are drawn, those of violated constraints first."
+    return charts, text

@@ -104,7 +104,7 @@ def test_the_worst_violations_can_be_replayed_in_the_users_units():
         return np.sin(5 * table.a) * table.b
 
     worst = worst_violations(model, X, [Increasing("a")], top=3)
-    assert worst.violation[0] == audit(model, X, [Increasing("a")]).max_violation[0]
+    assert worst.violation[0] == audit(model, X, [Increasing("a")], decide=False).max_violation[0]
     for found in worst.itertuples():
         lower, upper = (model(X.iloc[[found.row]].assign(**point)).item() for point in found.points)
         assert found.points[0]["a"] < found.points[1]["a"]

@@ -96,8 +96,8 @@ def test_copies_of_a_customer_do_not_narrow_an_interval():
     X, y, rng = loans(300)
     X, sex, again = X[["debt", "income"]], rng.choice(["f", "m"], 300), np.repeat(np.arange(300), 9)
     model = LogisticRegression().fit(X, y)
-    once = mt_bench.fairness(model, X, y, protected=sex)
-    copied = mt_bench.fairness(model, X.iloc[again], y.iloc[again], protected=sex[again], groups=again)
+    once = mt_bench.fairness(model, X, y, protected=sex, favourable=0)
+    copied = mt_bench.fairness(model, X.iloc[again], y.iloc[again], protected=sex[again], favourable=0, groups=again)
     pd.testing.assert_frame_equal(copied.drop(columns="rows"), once.drop(columns="rows"))
 
 

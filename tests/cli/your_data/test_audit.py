@@ -24,11 +24,17 @@ def line():
     return table
 
 
-def test_the_worst_pairs_and_the_limit(cli, line):
+@pytest.fixture
+def trusting(cli):
+    """Audits a model that holds a pickle or code, which the test has made itself."""
+    return lambda command, status=0: cli(f"{command} --pickle", status)
+
+
+def test_the_worst_pairs_and_the_limit(trusting, line):
     save_model(LinearRegression().fit(line[["rooms", "price"]], line["y"]), "m.mtb")
-    assert "carries no constraints" in cli("audit m.mtb t.csv", 2).err
-    assert "No violation" in cli("audit m.mtb t.csv --increasing ROOMS --decreasing price --max-violation 0").out
-    out = cli("audit m.mtb t.csv --decreasing rooms --max-violation 5.9 --top 1", 1).out
+    assert "carries no constraints" in trusting("audit m.mtb t.csv", 2).err
+    assert "No violation" in trusting("audit m.mtb t.csv --increasing ROOMS --decreasing price --max-violation 0").out
+    out = trusting("audit m.mtb t.csv --decreasing rooms --max-violation 11.9 --top 1", 1).out
     row, low, high = re.search(r"(\d+) +12 +rooms = 1 gives (\S+); rooms = 5 gives (\S+)", out).groups()
     price = line["price"][int(row) - 3]
     assert (float(low), float(high)) == pytest.approx((3 - 2 * price, 15 - 2 * price), abs=1e-3)
@@ -36,7 +42,8 @@ def test_the_worst_pairs_and_the_limit(cli, line):
     assert pd.read_csv("results/audit.csv")["avg_violation"].tolist() == pytest.approx([6])
     assert Path("results/audit-curves.png").read_bytes().startswith(b"\x89PNG")
     assert (
-        "a sample of 10 of the 40 rows" in cli("audit m.mtb t.csv --decreasing rooms --max-violation 6.1 --rows 10").out
+        "a sample of 10 of the 40 rows"
+        in trusting("audit m.mtb t.csv --decreasing rooms --max-violation 12.1 --rows 10").out
     )
 
 
@@ -46,7 +53,7 @@ def test_a_model_that_was_fitted_in_python_carries_its_constraints(cli, line):
     assert hashlib.sha256(Path("m.mtb").read_bytes()).hexdigest()[:16] in Path("results/audit.html").read_text()
 
 
-def test_any_mlflow_model_with_a_strict_signature(cli, line):
+def test_any_mlflow_model_with_a_strict_signature(trusting, line):
     Path("formula.py").write_text(
         "import mlflow\n"
         "class Formula(mlflow.pyfunc.PythonModel):\n"
@@ -56,10 +63,10 @@ def test_any_mlflow_model_with_a_strict_signature(cli, line):
     )
     signature = infer_signature(line[["rooms", "price"]], line["y"])
     mlflow.pyfunc.save_model("foreign", python_model="formula.py", signature=signature, pip_requirements=[])
-    cli(f"audit {Path('foreign').absolute().as_uri()} t.csv --increasing rooms,price --max-violation 0", 1)
+    trusting(f"audit {Path('foreign').absolute().as_uri()} t.csv --increasing rooms,price --max-violation 0", 1)
     assert pd.read_csv("results/audit.csv")["pct_violation"].tolist() == [0, 1]
     line.assign(rooms=1.5).to_csv("t.csv", index=False)
-    assert "The model refuses" in cli("audit foreign t.csv --increasing price", 2).err
+    assert "The model refuses" in trusting("audit foreign t.csv --increasing price", 2).err
 
 
 def test_own_constraints_and_fairness(cli, loans):
@@ -77,28 +84,28 @@ def test_own_constraints_and_fairness(cli, loans):
 
 
 @pytest.mark.parametrize("learner", [LinearRegression, LogisticRegression])
-def test_no_extreme_cell_changes_the_exit_status(cli, learner, monkeypatch):
-    monkeypatch.setattr("mt_bench.workflows.audit._charts", lambda *_, **__: ([], []))  # drawing is slow
+def test_no_extreme_cell_changes_the_exit_status(trusting, learner, monkeypatch):
+    monkeypatch.setattr("mt_bench.reporting.document.Document.charts", lambda *_: None)  # drawing is slow
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.random((1000, 2)), columns=["x", "z"])
     y = table.z - table.x
     save_model(learner().fit(table, y if learner is LinearRegression else y > 0), "m.mtb")
     table.to_csv("t.csv", index=False)
-    cli("audit m.mtb t.csv --increasing x --max-violation 0 --rows 300", 1)
-    limit = 0.8 * pd.read_csv("results/audit.csv")["avg_violation"][0]
+    trusting("audit m.mtb t.csv --increasing x --max-violation 0 --rows 300", 1)
+    limit = 0.8 * pd.read_csv("results/audit.csv")["max_violation"][0]
     for column, value in itertools.product("xz", (999999999, -1e18)):
         spoilt = table.copy()
         spoilt.loc[rng.integers(1000), column] = value
         spoilt.to_csv("t.csv", index=False)
-        cli(f"audit m.mtb t.csv --increasing x --max-violation {limit} --rows 300", 1)
-        cli("audit m.mtb t.csv --increasing x --max-violation 0", 1)
-        cli("audit m.mtb t.csv --increasing z --decreasing x --max-violation 0")
+        trusting(f"audit m.mtb t.csv --increasing x --max-violation {limit} --rows 300", 1)
+        trusting("audit m.mtb t.csv --increasing x --max-violation 0", 1)
+        trusting("audit m.mtb t.csv --increasing z --decreasing x --max-violation 0")
 
 
-def test_an_extreme_label_does_not_pass_a_fairness_audit(cli, line):
+def test_an_extreme_label_does_not_pass_a_fairness_audit(trusting, line):
     save_model(LinearRegression().fit(line[["rooms", "price"]], line["y"]), "m.mtb")
     line.loc[0, "y"] = 999999999
     line.to_csv("t.csv", index=False)
     Path("t.yaml").write_text("data: t.csv\ntarget: y\nconstraints: [didi: {protected: rooms}]")
-    assert "without 1 row" in cli("audit m.mtb t.yaml --max-violation 0", 1).out
+    assert "without 1 row" in trusting("audit m.mtb t.yaml --max-violation 0", 1).out
     assert pd.read_csv("results/audit.csv")["value"].tolist() == pytest.approx([1])

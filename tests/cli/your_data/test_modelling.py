@@ -150,7 +150,10 @@ def test_grades_keep_their_order_from_the_fit_to_the_audit(cli, policies):
     command = "fit policies.csv --target grade --increasing malus --method symmetric-trees --model m.mtb"
     assert "--objective ordinal" in cli(command, 2).err
     assert "--order high,low,mid" in cli(f"{command} --objective ordinal", 2).err
-    assert "low < mid < high" in cli(f"{command} --objective ordinal --order low,mid,high --protected sex").out
+    assert (
+        "low < mid < high"
+        in cli(f"{command} --objective ordinal --order low,mid,high --protected sex --favourable low").out
+    )
     answers = pd.read_csv(io.StringIO(cli("predict m.mtb policies.csv").out))
     assert list(answers)[-3:] == ["probability_low", "probability_mid", "probability_high"]
     assert (answers.prediction == answers.grade).mean() > 0.7

@@ -1,0 +1,123 @@
+"""What a report draws for a feature: the mean prediction if all rows had one value there, and some single rows."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mt_bench.arrays import Array
+from mt_bench.auditing.curves import N_POINTS, constrained_grids, range_grid
+from mt_bench.auditing.subject import Subject
+from mt_bench.schema.columns import NO_CATEGORY, Feature
+from mt_bench.words import in_words
+
+GAP, OTHER_CATEGORIES = "(missing)", "(others)"
+_N_SINGLE_ROWS = 10
+_MOST_ROWS, _LEAST_ROWS = 10_000, 500  # behind a mean
+_MOST_CELLS = 40_000_000  # that the model is shown for all the means, unless that leaves too few rows
+_CELLS_AT_ONCE = 4_000_000
+_MOST_UNNAMED_CODES = 10  # of those outside a range of real values, which may be countless
+
+
+@dataclass(frozen=True)
+class State:
+    """A cell that is off its column's scale: a gap, a special code, or a category that the model lacks."""
+
+    name: str
+    share: float  # of the rows
+    mean: float
+
+
+@dataclass(frozen=True)
+class Response:
+    """`mean` is over `n_rows` rows, at each of `values`. `single_rows` has a line for each of a few rows' labels."""
+
+    feature: Hashable
+    is_unordered: bool
+    values: pd.Series
+    mean: Array
+    n_rows: int
+    single_rows: pd.DataFrame
+    states: list[State]
+
+
+def responses(subject: Subject, others: Sequence[Feature] = (), most_rows: int = _MOST_ROWS) -> list[Response]:
+    """Along the features of the subject's shape constraints, and then along `others`.
+
+    The means are over all of the subject's rows, or over a random sample where that would take long.
+    """
+    grids = _grids(subject, others)
+    if not grids:
+        return []
+    affordable = _MOST_CELLS // (sum(map(len, grids.values())) * subject.table.shape[1])
+    n_rows = min(max(affordable, _LEAST_ROWS), most_rows, _MOST_ROWS)
+    averaged = np.sort(np.random.default_rng(0).permutation(len(subject.table))[:n_rows])
+    return [_response(subject, position, grid, averaged) for position, grid in grids.items()]
+
+
+def _grids(subject: Subject, others: Sequence[Feature]) -> dict[int, Array]:
+    """By the position of a column. One of categories has them all, whichever of them a constraint names."""
+    grids = constrained_grids(subject, N_POINTS, zoom=True)
+    for position in map(subject.schema.position, others):
+        column = subject.schema.columns[position]
+        grid = range_grid(subject.seen(position), (column.low, column.high), N_POINTS, zoom=True)
+        grid = np.unique(grid.round()) if column.whole else grid
+        grids[position] = grid[~subject.is_mark(position, grid)]
+    for position in grids:
+        categories = subject.schema.columns[position].categories
+        if categories:
+            grids[position] = np.arange(len(categories), dtype=float)
+    return {position: grid for position, grid in grids.items() if len(grid)}
+
+
+def _response(subject: Subject, position: int, grid: Array, averaged: Array) -> Response:
+    column = subject.schema.columns[position]
+    # Rows that differ in this feature alone have one curve, so it is predicted once.
+    other_cells = subject.table.iloc[averaged].copy()
+    other_cells[column.name] = 0
+    kinds = pd.util.hash_pandas_object(other_cells, index=False).to_numpy()
+    _, firsts, kind_of_row, counts = np.unique(kinds, return_index=True, return_inverse=True, return_counts=True)
+    anchors = averaged[firsts]
+
+    step = max(_CELLS_AT_ONCE // (len(grid) * subject.table.shape[1]), 1)
+    batches = np.split(anchors, range(step, len(anchors), step))
+    curves = np.concatenate([subject.responses(batch, {position: np.tile(grid, (len(batch), 1))}) for batch in batches])
+
+    states = []
+    for name, is_in_state in _states(subject, position).items():
+        # A real cell is copied, as only the table knows how its type spells a gap.
+        table = subject.table.iloc[anchors].reset_index(drop=True)
+        table[column.name] = subject.table[column.name].array.take(np.full(len(table), is_in_state.argmax()))
+        predictions = subject.single(subject.outputs(table), logit=False)
+        states.append(State(name, float(is_in_state.mean()), float(np.average(predictions, weights=counts))))
+
+    drawn = np.unique(np.linspace(0, len(averaged) - 1, _N_SINGLE_ROWS).astype(int))
+    return Response(
+        feature=column.name,
+        is_unordered=column.kind == "category",
+        values=pd.Series(column.to_values(grid)).astype(object),
+        mean=np.average(curves, axis=0, weights=counts),
+        n_rows=len(averaged),
+        single_rows=pd.DataFrame(curves[kind_of_row[drawn]], subject.table.index[averaged[drawn]]),
+        states=states,
+    )
+
+
+def _states(subject: Subject, position: int) -> dict[str, Array]:
+    """For each state that some row is in, which rows those are."""
+    column = subject.schema.columns[position]
+    values = subject.rows_with_gaps[:, position]
+    found = {}
+    if column.categories:
+        is_gap = subject.table[column.name].isna().to_numpy()
+        found[OTHER_CATEGORIES] = (np.isnan(values) | (values == NO_CATEGORY)) & ~is_gap
+    else:
+        is_gap = np.isnan(values)
+    if column.special:
+        codes = pd.Series(values[column.special.holds(values)]).value_counts().index
+        unnamed = [code for code in codes if code not in column.special.codes]
+        for code in sorted([*column.special.codes, *unnamed[:_MOST_UNNAMED_CODES]]):
+            found[f"code {in_words(code)}"] = values == code
+    found[GAP] = is_gap
+    return {name: is_in_state for name, is_in_state in found.items() if is_in_state.any()}
