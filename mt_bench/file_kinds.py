@@ -56,14 +56,12 @@ PAGE = FileKind(
     "a report of mt-bench",
     _starts_with(rb'(?s)<!doctype html>\s*<html lang="en">.{0,20000}?body \{ font: [^}]*system-ui[^}]*#1c2430'),
 )
-MARKDOWN = FileKind("a report of mt-bench", _starts_with(rb"# (mt-bench (results|tuning|audit)|Study: [\w-]+)\r?\n"))
+MARKDOWN = FileKind("a report of mt-bench", _starts_with(rb"# (mt-bench (results|tuning)|Study: [\w-]+)\r?\n"))
 LATEX = FileKind("a ranking of mt-bench", _starts_with(rb"% Needs the packages booktabs"))
 RESULTS_TABLE = FileKind(
     "a table of mt-bench's results",
-    # Those of run, tune and study have a version. An audit's name the constraint or the protected column.
-    _starts_with(
-        rb"(task|method|study),[^\n]*,format\b|[^\n]*\biteration,[^\n]*,task,format\b|(constraint|refuted_constraint|protected),"
-    ),
+    # Those of run, tune and study, which all have a column for the version.
+    _starts_with(rb"(task|method|study),[^\n]*,format\b|[^\n]*\biteration,[^\n]*,task,format\b"),
 )
 SETTINGS = FileKind("a settings file", _starts_with(rb"(?sm).*^settings:"))
 PNG = FileKind("a PNG picture", _starts_with(rb"\x89PNG"))

@@ -49,7 +49,7 @@ def _would_run(cells: pd.Series) -> pd.Series:
     return text.str.match(_FORMULA, na=False) & ~text.str.fullmatch(_QUANTITY, na=False)
 
 
-def csv_text(table: pd.DataFrame, separator: str = ",", newline: str = "\n", decimal: str = ".") -> str:
+def _csv_text(table: pd.DataFrame, separator: str, newline: str, decimal: str) -> str:
     """The table as text, in which no cell can start a new row."""
     write = functools.partial(table.to_csv, sep=separator, decimal=decimal, index=False, lineterminator=newline)
     text = write()
@@ -60,7 +60,7 @@ def csv_text(table: pd.DataFrame, separator: str = ",", newline: str = "\n", dec
 
 
 def as_text(table: pd.DataFrame, form: TextForm, decimal: str = ".") -> bytes:
-    text = form.start + csv_text(table, form.separator, form.newline, decimal)
+    text = form.start + _csv_text(table, form.separator, form.newline, decimal)
     try:
         return text.encode(form.encoding)
     except UnicodeEncodeError as error:

@@ -155,7 +155,10 @@ def _download(uri: str) -> Path:
     try:
         return Path(mlflow.artifacts.download_artifacts(uri, dst_path=_scratch_folder()))
     finally:
-        mlflow.set_tracking_uri(before)  # MLflow keeps it in the environment, where it would outlive this call
+        # MLflow keeps it in a global and in the environment, where it would outlive this call.
+        mlflow.set_tracking_uri(None)
+        if before is not None:
+            os.environ["MLFLOW_TRACKING_URI"] = before
 
 
 def _our_model_file(folder: Path) -> Path | None:

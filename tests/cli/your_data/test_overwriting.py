@@ -35,14 +35,12 @@ def test_fit_spares_a_file_of_another_kind(cli, loans, flag, name):
     refused(cli, f"fit loans.csv --target late --method linear {flag} {name}", name, "would destroy it")
 
 
-def test_fit_audit_and_export_replace_what_they_wrote(cli, loans):
+def test_fit_and_export_replace_what_they_wrote(cli, loans):
     Path("m.bin").touch()  # as mktemp leaves it
     for _ in range(2):
         cli("fit loans.csv --target income --increasing debt --method lightgbm --model m.bin --report r.html")
         cli("export m.bin --output m.onnx")
-    cli("audit m.bin loans.csv --decreasing debt --protected city --target income --output audited")
-    for path in Path("audited").iterdir():
-        require_output_file(path)
+    assert Path("m.bin").stat().st_size and Path("m.onnx").stat().st_size
 
 
 @pytest.mark.parametrize("name", ["p.csv", "p.tsv", "p.txt", "p.xlsx", "p.parquet"])

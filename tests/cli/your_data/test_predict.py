@@ -71,7 +71,7 @@ def test_another_unit_and_a_taken_name_are_mentioned(cli, loans, model):
 
 def test_refusals(cli, loans, model):
     loans.drop(columns="debt").to_csv("new.csv", index=False)
-    Path("newer.mtb").write_bytes(model.read_bytes().replace(b'"mt_bench_model": 2', b'"mt_bench_model": 3'))
+    Path("newer.mtb").write_bytes(model.read_bytes().replace(b'"mt_bench_model": ', b'"mt_bench_model": 9'))
     for command, message in {
         f"{model} new.csv": "lacks a column",
         f"{model} loans.csv --output loans.csv": "overwrite the input",

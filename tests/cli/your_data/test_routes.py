@@ -274,7 +274,7 @@ def test_the_training_file_s_conventions_travel_with_the_model(cli):
         np.testing.assert_allclose(answer, model.predict(meant), atol=1e-6)
     with pytest.raises(InputError, match="lost its last digits"):
         model.predict(meant.astype({"account": float}))
-    assert not hasattr(model.fit(meant[["weight"]], meant["y"]), "origin_")
+    assert not hasattr(model.fit(meant[["weight"]].add_prefix("other "), meant["y"]), "origin_")
 
 
 @pytest.mark.slow
