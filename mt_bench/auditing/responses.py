@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.arrays import Array
+from mt_bench.auditing.averaging import affordable_rows, distinct_rows, prediction_cost
 from mt_bench.auditing.curves import N_POINTS, constrained_grids, range_grid
 from mt_bench.auditing.subject import Subject
 from mt_bench.schema.columns import NO_CATEGORY, Feature
@@ -14,7 +15,8 @@ from mt_bench.words import in_words
 
 GAP, OTHER_CATEGORIES = "(missing)", "(others)"
 _N_SINGLE_ROWS = 10
-_MOST_ROWS, _LEAST_ROWS = 10_000, 500  # behind a mean
+_FEW_POINTS = 11  # along a feature, where a prediction is costly
+_LEAST_ROWS = 1000  # behind a mean
 _MOST_CELLS = 40_000_000  # that the model is shown for all the means, unless that leaves too few rows
 _CELLS_AT_ONCE = 4_000_000
 _MOST_UNNAMED_CODES = 10  # of those outside a range of real values, which may be countless
@@ -42,7 +44,7 @@ class Response:
     states: list[State]
 
 
-def responses(subject: Subject, others: Sequence[Feature] = (), most_rows: int = _MOST_ROWS) -> list[Response]:
+def responses(subject: Subject, others: Sequence[Feature] = (), most_rows: int | None = None) -> list[Response]:
     """Along the features of the subject's shape constraints, and then along `others`.
 
     The means are over all of the subject's rows, or over a random sample where that would take long.
@@ -50,18 +52,19 @@ def responses(subject: Subject, others: Sequence[Feature] = (), most_rows: int =
     grids = _grids(subject, others)
     if not grids:
         return []
-    affordable = _MOST_CELLS // (sum(map(len, grids.values())) * subject.table.shape[1])
-    n_rows = min(max(affordable, _LEAST_ROWS), most_rows, _MOST_ROWS)
-    averaged = np.sort(np.random.default_rng(0).permutation(len(subject.table))[:n_rows])
+    n_points = sum(map(len, grids.values()))
+    averaged = affordable_rows(subject.model, subject.table, n_points, most_cells=_MOST_CELLS, least=_LEAST_ROWS)
+    averaged = np.sort(np.random.default_rng(0).permutation(averaged)[:most_rows])
     return [_response(subject, position, grid, averaged) for position, grid in grids.items()]
 
 
 def _grids(subject: Subject, others: Sequence[Feature]) -> dict[int, Array]:
     """By the position of a column. One of categories has them all, whichever of them a constraint names."""
-    grids = constrained_grids(subject, N_POINTS, zoom=True)
+    n_points = N_POINTS if prediction_cost(subject.model) == 1 else _FEW_POINTS
+    grids = constrained_grids(subject, n_points, zoom=True)
     for position in map(subject.schema.position, others):
         column = subject.schema.columns[position]
-        grid = range_grid(subject.seen(position), (column.low, column.high), N_POINTS, zoom=True)
+        grid = range_grid(subject.seen(position), (column.low, column.high), n_points, zoom=True)
         grid = np.unique(grid.round()) if column.whole else grid
         grids[position] = grid[~subject.is_mark(position, grid)]
     for position in grids:
@@ -76,8 +79,7 @@ def _response(subject: Subject, position: int, grid: Array, averaged: Array) -> 
     # Rows that differ in this feature alone have one curve, so it is predicted once.
     other_cells = subject.table.iloc[averaged].copy()
     other_cells[column.name] = 0
-    kinds = pd.util.hash_pandas_object(other_cells, index=False).to_numpy()
-    _, firsts, kind_of_row, counts = np.unique(kinds, return_index=True, return_inverse=True, return_counts=True)
+    firsts, kind_of_row, counts = distinct_rows(other_cells)
     anchors = averaged[firsts]
 
     step = max(_CELLS_AT_ONCE // (len(grid) * subject.table.shape[1]), 1)

@@ -8,12 +8,14 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench.auditing.averaging import affordable_rows, distinct_rows
 from mt_bench.auditing.drift import stability
 from mt_bench.auditing.fairness import fairness, favourable_of, favourable_position
 from mt_bench.auditing.reasons import N_ORDERS, contributions, score_name
 from mt_bench.auditing.responses import responses
 from mt_bench.auditing.subject import Subject
 from mt_bench.auditing.thresholds import threshold_of
+from mt_bench.auditing.verdicts import with_row_numbers
 from mt_bench.bench.evaluation import Examiner, Part
 from mt_bench.bench.judging import Judged
 from mt_bench.constraints import DIDI
@@ -29,7 +31,7 @@ from mt_bench.reporting.validation import Evidence, Rival
 
 _TRAINING_ROWS = 20_000  # that are scored, and compared with the held-out ones
 _EXPLAINED_CELLS = 2_000_000  # that the model is shown for the importances
-_LEAST_EXPLAINED_ROWS, _MOST_EXPLAINED_ROWS = 20, 5000
+_LEAST_EXPLAINED_ROWS = 20
 _MOST_FEATURES_IN_ALL_ORDERS = 6  # above which the importances take one order of the features, and its reverse
 _FREE_CURVES = 6
 _MOST_CELLS_FOR_PLAIN_RIVALS = 5_000_000
@@ -75,13 +77,29 @@ class Gatherer:
             about_importances=about_importances,
             curves=curves,
             about_curves=about_curves,
-            audit=own.audit,
+            audit=self._audit(),
             bounds=self._bounds(),
             groups=self._groups(held) if self._protected and not lacks_favourable else None,
             why_no_groups=fairness_report.why_left_out(self.model) if lacks_favourable else "",
             drift=self._drift(trained_on, training, held),
             provenance=provenance,
         )
+
+    def _row_numbers(self, part: Part) -> pd.Index:
+        """The line of the file that holds each row. A split does not keep those, so a row is found by its cells.
+
+        Of several lines with the same features, which the model cannot tell apart, it is the last.
+        """
+        features = self.table.features
+        lines = pd.Series(features.index, pd.util.hash_pandas_object(features, index=False))
+        lines = lines[~lines.index.duplicated(keep="last")]
+        return pd.Index(lines.loc[pd.util.hash_pandas_object(part.table[features.columns], index=False)])
+
+    def _audit(self) -> pd.DataFrame:
+        audit = self.field.own.audit
+        if audit.empty:
+            return audit
+        return with_row_numbers(audit, self._row_numbers(self.examiner.parts["test"].sample(rivals.HELD_OUT.probed)))
 
     def _budget_warnings(self) -> list[str]:
         found = summary.budget_warnings(self.model, "the model")
@@ -124,9 +142,12 @@ class Gatherer:
         n_features = held.X.shape[1]
         takes_all_orders = n_features <= _MOST_FEATURES_IN_ALL_ORDERS
         predictions_a_row = 2**n_features if takes_all_orders else 2 * n_features
-        affordable = _EXPLAINED_CELLS // (predictions_a_row * n_features)
-        rows = held.sample(min(max(affordable, _LEAST_EXPLAINED_ROWS), _MOST_EXPLAINED_ROWS)).X
-        table, _ = contributions(self.model, rows, n_orders=N_ORDERS if takes_all_orders else 2)
+        chosen = affordable_rows(
+            self.model, held.X, predictions_a_row, most_cells=_EXPLAINED_CELLS, least=_LEAST_EXPLAINED_ROWS
+        )
+        rows = held.X.iloc[chosen]
+        firsts, kinds, _ = distinct_rows(rows)
+        table, _ = contributions(self.model, rows.iloc[firsts], n_orders=N_ORDERS if takes_all_orders else 2)
 
         n_held = len(self.examiner.parts["test"].X)
         which = f"all {n_held:,}" if len(rows) == n_held else f"a random {len(rows):,} of the {n_held:,}"
@@ -136,7 +157,7 @@ class Gatherer:
         )
         if not takes_all_orders:
             text += " It is estimated from two orders of the features."
-        return table.abs().mean().sort_values(ascending=False, kind="stable"), text
+        return table.iloc[kinds].abs().mean().sort_values(ascending=False, kind="stable"), text
 
     def _curves(self, held: Part, importances: pd.Series) -> tuple[list[Chart], str]:
         """Along the constrained features and the most important others, and what they show."""
@@ -146,7 +167,8 @@ class Gatherer:
         constrained = {feature for shape in shapes for feature in shape.features}
         free = [name for name in importances.index[importances > 0] if name not in constrained]
         by_importance = sorted(shapes, key=lambda shape: -max(importances.get(name, 0) for name in shape.features))
-        subject = Subject(self.model, held.X, by_importance[: MAX_PANELS - _FREE_CURVES])
+        rows = held.X.set_axis(self._row_numbers(held))
+        subject = Subject(self.model, rows, by_importance[: MAX_PANELS - _FREE_CURVES])
         drawn = responses(subject, free[:_FREE_CURVES])
 
         classes = self.table.target.classes

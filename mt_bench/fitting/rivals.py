@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.auditing.verdicts import with_row_numbers
 from mt_bench.auditing.violations import summarise
 from mt_bench.bench.evaluation import Examiner, Sample, train
 from mt_bench.bench.judging import Judged
@@ -39,8 +38,6 @@ class Entrant:
     def of(cls, name: str, model: Any, examiner: Examiner, *, decide: bool = False) -> "Entrant":
         judged = Judged.of(model, examiner.scored("test", HELD_OUT))
         audit = examiner.audited(model, "test", HELD_OUT, decide=decide)
-        if "row" in audit:
-            audit = with_row_numbers(audit, examiner.parts["test"].sample(HELD_OUT.probed).X.index)
         return cls(name, judged, audit)
 
     @property
