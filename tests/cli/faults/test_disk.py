@@ -38,10 +38,11 @@ def test_tuning_stops_and_is_finished_later(empty_store):
 
 
 def test_fit_keeps_the_model_file_that_was_there(empty_store, table):
-    Path("model.mtb").write_text("the earlier model")
+    earlier = '{"mt_bench_model": 2}\nthe earlier model'
+    Path("model.mtb").write_text(earlier)
     command = [*FIT, "--method=mt", "--model=model.mtb", "--set", "mt.n_iter=10", "mt.max_epochs=2"]
     assert "The trained model could not be saved" in message_when_disk_fills(command, after="Training")
-    assert [path.read_text() for path in Path().glob("*.mtb")] == ["the earlier model"]
+    assert [path.read_text() for path in Path().glob("*.mtb")] == [earlier]
 
 
 def test_output_sent_to_a_full_disk():
