@@ -8,7 +8,7 @@ import pandas as pd
 
 from mt_bench.arrays import Array
 from mt_bench.auditing.subject import Subject
-from mt_bench.foreign.base import NoProofError, first_line
+from mt_bench.foreign.base import NoProofError, as_numbers, first_line
 from mt_bench.models.sums import together
 from mt_bench.proving.claim import Claim, Outcome
 from mt_bench.proving.forest import Forest
@@ -62,12 +62,13 @@ class CopiedTrees:
     def _inputs(self, table: pd.DataFrame) -> Array:
         reader = self._subject.reader
         assert reader is not None
+        listed = reader.categories(table[self._names])
         inputs = np.zeros((len(table), len(self._names)))
         for position, name in enumerate(self._names):
-            if position in self._copy.categories:
-                inputs[:, position] = reader.codes(table[name], self._copy.categories[position])
+            if position in listed:
+                inputs[:, position] = reader.codes(table[name], listed[position])
             elif position not in self.unread:
-                inputs[:, position] = table[name].to_numpy(float, na_value=np.nan)
+                inputs[:, position] = as_numbers(table[name])
         return inputs if self._copy.flags is None else np.column_stack([inputs, self._copy.flags])
 
     def _require_agreement(self, inputs: Array, table: pd.DataFrame) -> None:

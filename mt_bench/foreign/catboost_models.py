@@ -15,6 +15,7 @@ from mt_bench.errors import UnsupportedError
 from mt_bench.foreign.base import Copy, NoProofError, Reader, as_numbers, require_known, several_labels_error
 from mt_bench.models.sums import of_tables, together
 from mt_bench.models.trees import Trees
+from mt_bench.schema.columns import category_key
 
 # Under these, each output rises with the sum of its trees.
 _RISING_LOSSES = {
@@ -30,6 +31,7 @@ _KNOWN_ENTRIES = {
 _KNOWN_SPLITS = ("FloatFeature", "OneHotFeature", "OnlineCtr")
 _KNOWN_GAP_RULES = ("AsIs", "AsFalse", "AsTrue")
 _LINKS = {"Poisson": "Exponent", "Tweedie": "Exponent", "RMSEWithUncertainty": "RMSEWithUncertainty"}
+_ROWS_AT_ONCE = 5000  # each takes a number for each tree
 _UNSEEN = "\x1f no category has this name"
 
 
@@ -67,7 +69,7 @@ class CatBoost(Reader):
 
     def _typed(self, inputs: pd.DataFrame) -> pd.DataFrame:
         columns = [
-            cells.astype(object).map(str).to_numpy(object) if position in self.text_inputs else as_numbers(cells)
+            _as_categories(cells) if position in self.text_inputs else as_numbers(cells)
             for position, (_, cells) in enumerate(inputs.items())
         ]
         return pd.DataFrame(dict(enumerate(columns))).set_axis(self.model.feature_names_, axis=1)
@@ -78,10 +80,12 @@ class CatBoost(Reader):
 
     def tells_apart(self, inputs: pd.DataFrame, position: int) -> Array:
         """It keeps only hashes of its categories. One that it knows sends a row to other leaves than an unseen one."""
-        given = self._typed(inputs)
-        unseen = given.copy()
-        unseen.iloc[:, position] = _UNSEEN
-        return np.asarray((self.model.calc_leaf_indexes(given) != self.model.calc_leaf_indexes(unseen)).any(axis=1))
+        differs = []
+        for start in range(0, len(inputs), _ROWS_AT_ONCE):
+            given = self._typed(inputs.iloc[start : start + _ROWS_AT_ONCE])
+            unseen = given.assign(**{given.columns[position]: _UNSEEN})
+            differs.append((self.model.calc_leaf_indexes(given) != self.model.calc_leaf_indexes(unseen)).any(axis=1))
+        return np.concatenate(differs)
 
     @cached_property
     def _dumped(self) -> dict[str, Any]:
@@ -139,6 +143,11 @@ class CatBoost(Reader):
         elements = [element for statistic in statistics for element in statistic["elements"]]
         combined = [element["float_feature_index"] for element in elements if "float_feature_index" in element]
         return frozenset({*self.text_inputs, *(self._number_inputs[number] for number in combined)})
+
+
+def _as_categories(cells: pd.Series) -> Array:
+    """CatBoost spells whole numbers and booleans in its own way. It refuses all else but text."""
+    return np.array([cell if isinstance(cell, str | int) else category_key(cell) for cell in cells.tolist()], object)
 
 
 def _as_trees(tables: list[tuple[list[tuple[int, float, bool]], Array]], n_inputs: int) -> Trees:

@@ -19,6 +19,7 @@ from mt_bench.models.base import states_of
 from mt_bench.models.fitted import FittedClassifier, FittedModel
 from mt_bench.schema.columns import NO_CATEGORY, Column, Schema, category_key, days_since_1970
 from mt_bench.schema.states import States
+from mt_bench.tables.conforming import known_categories
 
 # Format 1 has only the constraints, the special codes and the classes. Format 2 has all of a model but its weights.
 METADATA_KEY = "mt_bench"
@@ -122,10 +123,15 @@ class BareExport(Onnx):
         keys = next(attribute for attribute in encoder.attribute if attribute.name == "keys_strings")
         return [key.decode() for key in keys.strings]
 
-    def _typed(self, cells: pd.Series, kind: str) -> Array:
-        if kind == "tensor(string)":
-            return super()._typed(cells.astype(object).map(category_key, "ignore"), kind)
-        return days_since_1970(cells) if cells.dtype.kind == "M" else super()._typed(cells, kind)
+    def _feed(self, inputs: pd.DataFrame) -> dict[str, Array]:
+        columns = {}
+        for position, (name, (_, cells)) in enumerate(zip(self.names or (), inputs.items(), strict=True)):
+            if position in self.text_inputs:
+                text = cells.astype(object).map(category_key, "ignore")
+                columns[name] = known_categories(text, self.spellings(name)).to_numpy()
+            else:
+                columns[name] = days_since_1970(cells) if cells.dtype.kind == "M" else cells.array
+        return super()._feed(pd.DataFrame(columns))
 
     def copy(self, inputs: pd.DataFrame, output: int) -> Copy:
         raise NoProofError(NO_PROOF_OF_EXPORT)

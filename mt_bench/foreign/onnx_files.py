@@ -107,6 +107,12 @@ class Onnx(Reader):
                     return list(attribute.ints) or [label.decode() for label in attribute.strings]
         return []
 
+    def tells_apart(self, inputs: pd.DataFrame, position: int) -> Array:
+        """An encoder lists its categories in its attributes."""
+        attributes = (attribute for node in self.graph.node for attribute in node.attribute)
+        known = {text.decode(errors="replace") for attribute in attributes for text in attribute.strings}
+        return np.asarray(inputs.iloc[:, position].isin(known))
+
     def _feed(self, inputs: pd.DataFrame) -> dict[str, Array]:
         if self._is_matrix:
             matrix = self._inputs[0]

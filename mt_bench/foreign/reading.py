@@ -1,6 +1,6 @@
 """Reading a file's cells as another library's model knows them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from mt_bench.errors import InputError
 from mt_bench.foreign.base import Reader
 from mt_bench.foreign.categories import typed_value
+from mt_bench.foreign.exact_cells import ExactCells
 from mt_bench.foreign.exported import BareExport
 from mt_bench.schema.columns import category_key
 from mt_bench.tables.cells import CellReader
@@ -16,6 +17,7 @@ from mt_bench.tables.conforming import known_categories, loosely
 from mt_bench.tables.options import MISSING, ReadingOptions
 
 _GAP_NAMES = ("", "nan", "None", "<NA>")  # what gaps become when a column is turned into text
+_ROWS_TO_TELL = 200  # as a model may know a category only together with the values of other columns
 
 
 def read_for_library(model: Reader, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:
@@ -23,17 +25,18 @@ def read_for_library(model: Reader, cells: CellReader, columns: dict[str, str]) 
     cells.notes += model.notes
     if isinstance(model, BareExport):
         return _read_for_bare_export(model, cells, columns)
-    inputs = pd.DataFrame({name: _as_it_looks(cells, found) for name, found in columns.items()})
+    exact = ExactCells(cells)
+    inputs = pd.DataFrame({name: _as_it_looks(cells, exact, found) for name, found in columns.items()})
     model.columns(inputs)  # refuses a wrong number of them
     model.meet(inputs)
     categories = model.categories(inputs)
     for position, (name, found) in enumerate(columns.items()):
         if position in categories:
             is_spelled = any(isinstance(category, str) for category in categories[position])
-            given = _exact_cells(cells, found) if is_spelled else inputs[name]
+            given = exact[found] if is_spelled else inputs[name]
             inputs[name] = _listed_categories(model, cells, given.rename(found), position, categories[position])
         elif position in model.text_inputs:
-            inputs[name] = _exact_cells(cells, found).map(_as_text, "ignore").fillna("").astype(object)
+            inputs[name] = exact[found].map(_as_text, "ignore").fillna("").astype(object)
         elif inputs[name].dtype == object:
             inputs[name] = _numbers(cells, found)  # which names the cell that is none
     for position in model.text_inputs:
@@ -43,6 +46,7 @@ def read_for_library(model: Reader, cells: CellReader, columns: dict[str, str]) 
 
 def read_for_any_model(model: Any, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:
     """The inputs of a model that we cannot see into, with text exactly as it is in the file."""
+    exact = ExactCells(cells)
     inputs = {}
     for name, found in columns.items():
         is_text = name in getattr(model, "text_columns_", ())
@@ -51,21 +55,10 @@ def read_for_any_model(model: Any, cells: CellReader, columns: dict[str, str]) -
         if flags is not None:
             inputs[name] = flags
         elif content == "text":
-            inputs[name] = _unlisted_text(cells, found)
+            inputs[name] = _unlisted_text(cells, exact[found], found)
         else:
             inputs[name] = cells.values(found, content)
     return pd.DataFrame(inputs)
-
-
-def _exact_cells(cells: CellReader, name: str) -> pd.Series:
-    """A column as it is written. Only an empty cell, or one that --missing names, is a gap."""
-    column = cells.sheet.cells[name].astype(object)
-    text, typed = cells.filled(name)
-    is_kept = column.index.isin([*text.index, *typed.index, *cells.usual_marks(name).index])
-    is_kept |= column.map(lambda cell: isinstance(cell, str) and cell.isspace()).to_numpy(bool)
-    if cells.sheet.form == "Parquet":  # which has real nulls
-        is_kept |= column.isin([""]).to_numpy()
-    return column.where(is_kept)
 
 
 def _as_text(cell: Any) -> str:
@@ -78,11 +71,11 @@ def _is_usual_mark(cell: Any) -> bool:
 
 def _flags(cells: CellReader, name: str) -> pd.Series | None:
     """A column of True and False, as 1 and 0 if it has gaps. None for any other."""
-    if cells.content(name) != "text":
+    text, typed = cells.filled(name)
+    is_boolean = typed.empty or pd.api.types.infer_dtype(typed) == "boolean"
+    if (text.empty and typed.empty) or not is_boolean or not text.str.lower().isin(["true", "false"]).all():
         return None
     words = cells.values(name, "text")
-    if words.isna().all() or not words.dropna().isin(["True", "False"]).all():
-        return None
     flags = words == "True"
     return flags.astype(float).where(words.notna()) if words.hasnans else flags
 
@@ -92,11 +85,11 @@ def _numbers(cells: CellReader, name: str) -> pd.Series:
     return cells.values(name, "number") if flags is None else flags
 
 
-def _as_it_looks(cells: CellReader, name: str) -> pd.Series:
+def _as_it_looks(cells: CellReader, exact: ExactCells, name: str) -> pd.Series:
     try:
         return _numbers(cells, name)
     except InputError:
-        return _exact_cells(cells, name)
+        return exact[name]
 
 
 def _listed_categories(
@@ -107,6 +100,9 @@ def _listed_categories(
             f"The model tells a gap in {given.name!r} from the empty category, which {cells.sheet.path} cannot. "
             "Give these rows as Parquet."
         )
+    # A space after a separator is part of a cell only if the model knows it so.
+    spellings = set(known)
+    given = given.map(lambda cell: cell.lstrip(" ") if isinstance(cell, str) and cell not in spellings else cell)
     marks = [cell for cell in given.dropna().unique() if _is_usual_mark(cell) and cell not in known]
     given = given.mask(given.isin(marks))
     codes = model.codes(given, known)
@@ -125,45 +121,60 @@ def _listed_categories(
 
 
 def _respell(model: Reader, inputs: pd.DataFrame, position: int, notes: list[str]) -> None:
-    """Give a gap, a boolean or a whole number the name by which the model knows it, such as True for TRUE.
+    """Give a gap, a boolean or a whole number the name by which the model knows it, such as 1 for TRUE."""
+    name = inputs.columns[position]
+    respelled = _known_alternatives(model, inputs, position, _equal_spellings, _ROWS_TO_TELL)
+    inputs[name] = inputs[name].map(lambda cell: respelled.get(cell, cell)).astype(object)
+    near = _known_alternatives(model, inputs, position, _near_spellings, 1)
+    if near:
+        cell = next(iter(near))
+        notes.append(f"The model knows {near[cell]!r} in {name!r}, but not {cell!r}. It compares text exactly.")
 
-    A cell is respelled only if the model does not know it as it stands, and the column lacks the other spelling.
+
+def _known_alternatives(
+    model: Reader, inputs: pd.DataFrame, position: int, alternatives: Callable[[str], list[str]], n_rows: int
+) -> dict[str, str]:
+    """For each text that the model does not know, the first of its `alternatives` that it does know.
+
+    Each is tried in `n_rows` of the rows that have it. One that the column also holds is a category of its own.
     """
     name = inputs.columns[position]
-    examples = inputs.drop_duplicates(name)
-    unknown = examples[~model.tells_apart(examples, position)]
-    in_column = set(examples[name])
+    in_column = set(inputs[name])
+    untried = {
+        cell: [other for other in alternatives(cell) if other not in in_column] for cell in inputs[name].unique()
+    }
+    rows = inputs[inputs[name].map(untried).astype(bool)].groupby(name).head(n_rows)
 
-    def known_among(alternatives: Any) -> dict[str, str]:
-        trials = [
-            (row, cell, other)
-            for row, cell in enumerate(unknown[name])
-            for other in alternatives(cell)
-            if other not in in_column
-        ]
-        if not trials:
-            return {}
-        rows, originals, others = map(list, zip(*trials, strict=True))
-        is_known = model.tells_apart(unknown.iloc[rows].assign(**{name: others}), position)
-        return {cell: other for cell, other, known in zip(originals, others, is_known, strict=True) if known}
+    def known_in(rows: pd.DataFrame, spellings: pd.Series) -> set[str]:
+        if rows.empty:
+            return set()
+        return set(rows[name][model.tells_apart(rows.assign(**{name: spellings}), position)])
 
-    respelled = known_among(lambda cell: _GAP_NAMES if cell == "" else _typed_spellings(cell))
-    near = known_among(lambda cell: {change(cell.strip()) for change in (str, str.lower, str.upper, str.title)})
-    for cell, other in list(respelled.items())[:1]:
-        notes.append(f"{cell!r} in {name!r} was read as {other!r}, which the model knows.")
-    for cell in [cell for cell in near if cell not in respelled][:1]:
-        notes.append(f"The model knows {near[cell]!r} in {name!r}, but not {cell!r}. It compares text exactly.")
-    inputs[name] = inputs[name].map(lambda cell: respelled.get(cell, cell)).astype(object)
+    rows = rows[~rows[name].isin(known_in(rows, rows[name]))]
+    found: dict[str, str] = {}
+    while len(rows):
+        tried = {cell: untried[cell].pop(0) for cell in rows[name].unique()}
+        found |= {cell: tried[cell] for cell in sorted(known_in(rows, rows[name].map(tried)))}
+        rows = rows[~rows[name].isin(found) & rows[name].map(untried).astype(bool)]
+    return found
 
 
-def _typed_spellings(cell: str) -> list[str]:
-    """How the library would spell the cell, had pandas read it as a boolean or a whole number."""
+def _equal_spellings(cell: str) -> list[str]:
+    """What the library would have made of the cell, had pandas read it as a gap, a boolean or a whole number."""
+    if not cell.strip():
+        return list(_GAP_NAMES)
     value = typed_value(cell)
-    return [] if isinstance(value, str) else [category_key(value)]
+    if isinstance(value, bool):
+        return [str(int(value)), str(value)]  # CatBoost reads True as 1
+    return [cell.lstrip(" ")] if isinstance(value, str) else [cell.lstrip(" "), category_key(value)]
 
 
-def _unlisted_text(cells: CellReader, name: str) -> pd.Series:
-    exact = _exact_cells(cells, name)
+def _near_spellings(cell: str) -> list[str]:
+    bare = cell.strip()
+    return [bare, bare.lower(), bare.upper(), bare.title()]
+
+
+def _unlisted_text(cells: CellReader, exact: pd.Series, name: str) -> pd.Series:
     marks = cells.usual_marks(name)
     unsettled = marks[~marks.isin(cells.options.not_missing)]
     if len(unsettled) and cells.sheet.form != "Parquet":
@@ -172,7 +183,11 @@ def _unlisted_text(cells: CellReader, name: str) -> pd.Series:
             f"{mark!r} in the column {name!r} may be a gap or a category, and this model does not list its "
             f"categories. Give --missing {mark} or --not-missing {mark}."
         )
-    return exact.map(_as_text, "ignore").astype("str")
+    text = exact.map(_as_text, "ignore").astype("str")
+    padded = text[text.notna() & (text != text.str.strip())]
+    if len(padded):
+        cells.notes.append(f"{name!r} has cells such as {padded.iloc[0]!r}. The model gets them with their spaces.")
+    return text
 
 
 def _read_for_bare_export(model: BareExport, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:

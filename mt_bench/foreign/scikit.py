@@ -12,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from mt_bench.arrays import Array
 from mt_bench.foreign.base import Copy, NoProofError, Reader, require_known, several_labels_error, trees_of_output
 from mt_bench.methods.common.copying import boosted_trees, forest_trees
 from mt_bench.models.trees import Trees
@@ -138,6 +139,9 @@ class OnePerOutput(Reader):
 
     def is_ordered(self, position: int) -> bool:
         return self._first.is_ordered(position)
+
+    def tells_apart(self, inputs: pd.DataFrame, position: int) -> Array:
+        return np.asarray(np.any([member.tells_apart(inputs, position) for member in self._members], axis=0))
 
     def copy(self, inputs: pd.DataFrame, output: int) -> Copy:
         return self._members[output].copy(inputs, 0)
