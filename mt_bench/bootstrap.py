@@ -4,6 +4,7 @@ Most come from the bootstrap. It can only redraw what it has seen, so with few c
 narrow, and may have no width at all. There a closed form widens it. A *case* is a row, or a group of rows.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ N_RESAMPLES = 2000
 FEW = 30  # cases or events, under which the bootstrap alone is too narrow
 Z = 1.959964  # standard errors to either side of a 95% interval
 _MOST_UNITS = 1000
+_MOST_EXTRA_DIGITS = 4
 _ROUNDING = 1e-12  # of a figure, within which an interval has no width
 
 
@@ -47,6 +49,9 @@ class Estimate:
             return ""
         if not self.has_interval:
             return f"{self.value:{form}}"
+        for _ in range(_MOST_EXTRA_DIGITS):  # so that rounding does not take a narrow interval's width
+            if f"{self.low:{form}}" == f"{self.high:{form}}":
+                form = re.sub(r"(?<=\.)\d+", lambda digits: str(int(digits[0]) + 1), form)
         return f"{self.value:{form}} ({self.low:{form}} to {self.high:{form}})"
 
 
@@ -218,5 +223,5 @@ def _total_of_rare_events(amounts: Array, event_size: float) -> tuple[float, flo
     def quantile(level: float, mean: float, variance: float) -> float:
         return float(special.gammaincinv(mean**2 / variance, level) * variance / mean) if mean else 0.0
 
-    total, variance = amounts.sum(), amounts @ amounts
+    total, variance = float(amounts.sum()), float(amounts @ amounts)
     return quantile(0.025, total, variance), quantile(0.975, total + event_size, variance + event_size**2)

@@ -33,7 +33,10 @@ class State:
 
 @dataclass(frozen=True)
 class Response:
-    """`mean` is over `n_rows` rows, at each of `values`. `single_rows` has a line for each of a few rows' labels."""
+    """`mean` is over `n_rows` rows, at each of `values`. `single_rows` has a line for each of a few rows' labels.
+
+    Behind them are the `curves` of the subject's rows at `anchors`, along `grid`, which is `values` as numbers.
+    """
 
     feature: Hashable
     is_unordered: bool
@@ -42,9 +45,12 @@ class Response:
     n_rows: int
     single_rows: pd.DataFrame
     states: list[State]
+    anchors: Array
+    grid: Array
+    curves: Array
 
 
-def responses(subject: Subject, others: Sequence[Feature] = (), most_rows: int | None = None) -> list[Response]:
+def responses(subject: Subject, others: Sequence[Feature] = ()) -> list[Response]:
     """Along the features of the subject's shape constraints, and then along `others`.
 
     The means are over all of the subject's rows, or over a random sample where that would take long.
@@ -54,7 +60,6 @@ def responses(subject: Subject, others: Sequence[Feature] = (), most_rows: int |
         return []
     n_points = sum(map(len, grids.values()))
     averaged = affordable_rows(subject.model, subject.table, n_points, most_cells=_MOST_CELLS, least=_LEAST_ROWS)
-    averaged = np.sort(np.random.default_rng(0).permutation(averaged)[:most_rows])
     return [_response(subject, position, grid, averaged) for position, grid in grids.items()]
 
 
@@ -103,6 +108,9 @@ def _response(subject: Subject, position: int, grid: Array, averaged: Array) -> 
         n_rows=len(averaged),
         single_rows=pd.DataFrame(curves[kind_of_row[drawn]], subject.table.index[averaged[drawn]]),
         states=states,
+        anchors=anchors,
+        grid=grid,
+        curves=curves,
     )
 
 

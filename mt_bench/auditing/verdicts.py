@@ -47,11 +47,15 @@ def on_probes(
         looked += f" and a search of {sum(each.n_checks for each in climbs):,} more"
     if witness is None:
         return _verdict(OPEN, f"{looked} found nothing, and {why_unproved}")
+    return refuted_by(witness, constraint, subject, figures["max_violation"])
+
+
+def refuted_by(witness: Witness, constraint: Constraint, subject: Subject, largest_so_far: float) -> dict[str, Any]:
     return _verdict(REFUTED, witness.in_words(constraint.features, subject)) | {
         "rows": witness.rows.to_dict("records"),
         "predictions": witness.predictions.tolist(),
         "row": witness.position,
-        "max_violation": max(figures["max_violation"], witness.size),
+        "max_violation": max(largest_so_far, witness.size),
     }
 
 

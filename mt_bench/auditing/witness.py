@@ -56,7 +56,7 @@ class Witness:
 
 def _exact(value: object) -> str:
     """A violation may be too narrow for the usual six digits."""
-    if pd.isna(value):  # type: ignore[call-overload]
+    if pd.isna(value):
         return "a gap"
     return f"{value + 0.0:.12g}" if isinstance(value, float) else in_words(value)
 

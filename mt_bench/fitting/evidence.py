@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.auditing.averaging import affordable_rows, distinct_rows
+from mt_bench.auditing.drawn_falls import with_response_falls
 from mt_bench.auditing.drift import stability
 from mt_bench.auditing.fairness import fairness, favourable_of, favourable_position
 from mt_bench.auditing.reasons import N_ORDERS, contributions, score_name
-from mt_bench.auditing.responses import responses
+from mt_bench.auditing.responses import Response, responses
 from mt_bench.auditing.subject import Subject
 from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.auditing.verdicts import with_row_numbers
@@ -26,7 +27,6 @@ from mt_bench.fitting import rivals, summary
 from mt_bench.methods.common.registry import suite
 from mt_bench.reporting import fairness as fairness_report
 from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_charts
-from mt_bench.reporting.charts import Chart
 from mt_bench.reporting.validation import Evidence, Rival
 
 _TRAINING_ROWS = 20_000  # that are scored, and compared with the held-out ones
@@ -54,7 +54,7 @@ class Gatherer:
         trained_on = self.examiner.parts["train"].sample(_TRAINING_ROWS)
         training = Judged.of(own.judged.model, trained_on)
         importances, about_importances = self._importances(held)
-        curves, about_curves = self._curves(held, importances)
+        subject, drawn = self._responses(held, importances)
         lacks_favourable = bool(self._protected and table.target.classes) and favourable_of(self.model) is None
         return Evidence(
             title=f"{own.name} for {table.origin.target}: model report",
@@ -75,9 +75,9 @@ class Gatherer:
             unbound=self.field.unbound.name if self.field.unbound else None,
             importances=importances,
             about_importances=about_importances,
-            curves=curves,
-            about_curves=about_curves,
-            audit=self._audit(),
+            curves=response_charts(drawn, shape_constraints(self.examiner.constraints), self._drawn_output(subject)),
+            about_curves=self._about_curves(drawn),
+            audit=self._audit(subject, drawn),
             bounds=self._bounds(),
             groups=self._groups(held) if self._protected and not lacks_favourable else None,
             why_no_groups=fairness_report.why_left_out(self.model) if lacks_favourable else "",
@@ -95,11 +95,12 @@ class Gatherer:
         lines = lines[~lines.index.duplicated(keep="last")]
         return pd.Index(lines.loc[pd.util.hash_pandas_object(part.table[features.columns], index=False)])
 
-    def _audit(self) -> pd.DataFrame:
+    def _audit(self, subject: Subject, drawn: list[Response]) -> pd.DataFrame:
         audit = self.field.own.audit
         if audit.empty:
             return audit
-        return with_row_numbers(audit, self._row_numbers(self.examiner.parts["test"].sample(rivals.HELD_OUT.probed)))
+        probed = self.examiner.parts["test"].sample(rivals.HELD_OUT.probed)
+        return with_response_falls(with_row_numbers(audit, self._row_numbers(probed)), subject, drawn)
 
     def _budget_warnings(self) -> list[str]:
         found = summary.budget_warnings(self.model, "the model")
@@ -159,28 +160,29 @@ class Gatherer:
             text += " It is estimated from two orders of the features."
         return table.iloc[kinds].abs().mean().sort_values(ascending=False, kind="stable"), text
 
-    def _curves(self, held: Part, importances: pd.Series) -> tuple[list[Chart], str]:
-        """Along the constrained features and the most important others, and what they show."""
-        if self.model.objective_.n_outputs > 1:
-            return [], ""
+    def _responses(self, held: Part, importances: pd.Series) -> tuple[Subject, list[Response]]:
+        """Along the constrained features and the most important others. Several unordered classes get none."""
         shapes = shape_constraints(self.examiner.constraints)
         constrained = {feature for shape in shapes for feature in shape.features}
         free = [name for name in importances.index[importances > 0] if name not in constrained]
         by_importance = sorted(shapes, key=lambda shape: -max(importances.get(name, 0) for name in shape.features))
         rows = held.X.set_axis(self._row_numbers(held))
         subject = Subject(self.model, rows, by_importance[: MAX_PANELS - _FREE_CURVES])
-        drawn = responses(subject, free[:_FREE_CURVES])
+        return subject, responses(subject, free[:_FREE_CURVES]) if self.model.objective_.n_outputs == 1 else []
 
-        classes = self.table.target.classes
+    def _drawn_output(self, subject: Subject) -> str:
         if subject.output_names:
-            output = subject.output_names[subject.output]
-        else:
-            output = f"probability of {classes[1]!r}" if classes else self._compared()
+            return subject.output_names[subject.output]
+        classes = self.table.target.classes
+        return f"probability of {classes[1]!r}" if classes else self._compared()
+
+    def _about_curves(self, drawn: list[Response]) -> str:
         text = "The response along the constrained features, and along the most important others. "
         text += about_responses(drawn, len(self.examiner.parts["test"].X), "held-out rows")
-        if len(drawn) < len(importances):
-            text += f" {len(drawn)} of the {len(importances):,} features are drawn."
-        return response_charts(drawn, shapes, output), text
+        n_features = self.table.features.shape[1]
+        if len(drawn) < n_features:
+            text += f" {len(drawn)} of the {n_features:,} features are drawn."
+        return text
 
     def _bounds(self) -> pd.DataFrame:
         """Each population constraint's figure, with and without training for it."""
@@ -204,13 +206,14 @@ class Gatherer:
         classes = list(self.table.target.classes)
         is_numbered = len(classes) == 2 and not self.table.objective.objective
         labels = held.y.map(dict(enumerate(classes))) if is_numbered else held.y
+        weighing: dict[str, Any] = held.weighing
         table = fairness(
             self.model,
             held.X,
             labels,
             protected=held.table[self._protected],
             groups=self.field.own.judged.groups,
-            **held.weighing,
+            **weighing,
         )
         threshold = threshold_of(self.model)
         favourable = favourable_position(classes, favourable_of(self.model), threshold)

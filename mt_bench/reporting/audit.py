@@ -136,7 +136,7 @@ def worst_chart(curves: pd.DataFrame, constraint: ShapeConstraint, output: str, 
         ):
             notes, is_first = [note] * len(own), not series
             series.append(Series(name, own["value"], own["prediction"], form, look, notes=notes, in_legend=is_first))  # type: ignore[arg-type]
-    return Chart(f"The worst rows for {constraint}", across, Axis(output), lines + stretches)
+    return _with_every_name(Chart(f"The worst rows for {constraint}", across, Axis(output), lines + stretches))
 
 
 def response_charts(responses: Sequence[Response], constraints: Sequence[Constraint], output: str) -> list[Chart]:
@@ -150,7 +150,9 @@ def response_charts(responses: Sequence[Response], constraints: Sequence[Constra
         if response.is_unordered or across.scale == "names":
             charts.append(_category_chart(title, response, binding, output))
         else:
-            charts.append(Chart(title, across, Axis(output), _along_numbers(response, values), own_legend=True))
+            charts.append(
+                Chart(title, across, Axis(output), _along_numbers(response, values), own_legend=bool(response.states))
+            )
     return charts
 
 
@@ -187,24 +189,28 @@ def _category_chart(title: str, response: Response, binding: Sequence[Constraint
         ordered = [] if response.is_unordered else list(places.values())
     unordered = sorted(set(places.values()) - set(ordered), key=lambda at: (response.mean[at], at))
 
-    series = []
-    for chosen, form in ((ordered, "line"), (unordered, "points")):
-        if chosen:
-            mean = Series(
-                "mean", levels[chosen], response.mean[chosen], "both" if form == "line" else form, Look(BLACK)
-            )  # type: ignore[arg-type]
-            part = [*_single_rows(response, levels[chosen], np.array(chosen), form), mean]
-            series += [dataclasses.replace(each, in_legend=False) for each in part] if series else part
+    series: list[Series] = []
+    if ordered:
+        series += _single_rows(response, levels[ordered], np.array(ordered), "line")
+        series.append(Series("mean", levels[ordered], response.mean[ordered], "both", Look(BLACK)))
+    if unordered:
+        points = _single_rows(response, levels[unordered], np.array(unordered), "points")
+        points.append(Series("mean", levels[unordered], response.mean[unordered], "points", Look(BLACK)))
+        # The legend has these names already if there are lines.
+        series += [dataclasses.replace(each, in_legend=False) for each in points] if ordered else points
     for state, look in zip(response.states, itertools.cycle(_STATE_LOOKS)):
-        name = f"{state.name}: {percentage(state.share)} of rows"
-        series.append(Series(name, [state.name], [state.mean], "points", Look(look.colour, "diamond")))
+        name = f"{state.name}: {percentage(state.share)}"
+        series.append(Series("mean", [name], [state.mean], "points", Look(look.colour, "diamond"), in_legend=False))
 
-    names = Axis(str(response.feature), "names")
-    if len(levels) + len(response.states) <= MOST_NAMES_ACROSS:
-        return Chart(title, names, Axis(output), series, own_legend=True)
-    # Down the side there is room to name every level.
-    turned = [dataclasses.replace(each, x=each.y, y=each.x) for each in series]
-    return Chart(title, Axis(output), names, turned, own_legend=True)
+    return _with_every_name(Chart(title, Axis(str(response.feature), "names"), Axis(output), series))
+
+
+def _with_every_name(chart: Chart) -> Chart:
+    """Turned on its side if it has more categories than can be named along its foot."""
+    if chart.x.scale != "names" or len({name for series in chart.series for name in series.x}) <= MOST_NAMES_ACROSS:
+        return chart
+    turned = [dataclasses.replace(series, x=series.y, y=series.x) for series in chart.series]
+    return dataclasses.replace(chart, x=chart.y, y=chart.x, series=turned)
 
 
 def _single_rows(response: Response, values: Any, places: Array, form: Any) -> list[Series]:

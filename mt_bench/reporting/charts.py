@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os.path
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -101,11 +102,22 @@ class Ruler:
     limits: tuple[float, float] | None = None
 
 
-def shortened(label: str, most: int) -> str:
-    """Long names often differ only at their ends, so it is the middle that goes."""
-    if len(label) <= most:
-        return label
-    return f"{label[: most // 2]}…{label[-(most // 2 - 1) :]}"
+def shortened(labels: Iterable[str], most: int) -> list[str]:
+    """To `most` characters each. Long names often start alike, and then it is their shared start that goes.
+
+    >>> shortened(["District number 1", "District number 2", "Other"], 10)
+    ['…1', '…2', 'Other']
+    """
+    labels = list(labels)
+    found = []
+    for label in labels:
+        if len(label) > most:
+            alike = [other for other in labels if other[: most - 1] == label[: most - 1]]
+            if len(alike) > 1:
+                shared = os.path.commonprefix(alike)  # noqa: RUF071 (these are no paths)
+                label = "…" + label[shared.rfind(" ") + 1 or len(shared) :]
+        found.append(label if len(label) <= most else f"{label[: most - 1]}…")
+    return found
 
 
 def _padded(places: Array) -> tuple[float, float] | None:

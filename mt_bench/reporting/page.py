@@ -65,7 +65,7 @@ def _axis(axis: Axis, ruler: Ruler) -> dict[str, Any]:
     title = "<br>".join(_text(line) for part in parts for line in textwrap.wrap(part, 40))
     found = {"title": {"text": title, "standoff": 8}, "automargin": True, "zeroline": False, "gridcolor": "#e6e9ee"}
     if ruler.ticks:
-        labels = [_text(shortened(label, 28)) for label in ruler.ticks.values()]
+        labels = list(map(_text, shortened(ruler.ticks.values(), 28)))
         found |= {"tickvals": list(ruler.ticks), "ticktext": labels}
     return found | ({"range": ruler.limits} if ruler.limits else {"exponentformat": "e", "minexponent": 7})
 

@@ -52,7 +52,7 @@ def draw(charts: Sequence[Chart], columns: int = 3) -> Figure:
         _panel(axes, chart, round(10 * width))
         handles, labels = axes.get_legend_handles_labels()
         if chart.own_legend and labels:
-            axes.legend(fontsize=8)
+            axes.legend(fontsize=8, frameon=True, edgecolor="none")
         else:
             entries |= dict(zip(labels, handles, strict=True))
     if entries:
@@ -77,12 +77,13 @@ def _panel(axes: Any, chart: Chart, letters: int) -> None:
         axes.figure.colorbar(mesh, ax=axes)
         axes.grid(False)
     if any(np.asarray(series.x).dtype.kind == "M" for series in chart.series):
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+        locator = AutoDateLocator(minticks=2, maxticks=6)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     elif not x.ticks:
         axes.locator_params(axis="x", nbins=5)
     for axis, set_limits, ruler in ((axes.xaxis, axes.set_xlim, x), (axes.yaxis, axes.set_ylim, y)):
         if ruler.ticks:
-            axis.set_ticks(list(ruler.ticks), [shortened(label, 40) for label in ruler.ticks.values()])
+            axis.set_ticks(list(ruler.ticks), shortened(ruler.ticks.values(), 32))
         if ruler.limits:
             set_limits(ruler.limits)
     if chart.x.scale == "names" and sum(map(len, (x.ticks or {}).values())) > letters:

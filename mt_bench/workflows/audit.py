@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.auditing.curves import worst_curves
+from mt_bench.auditing.drawn_falls import with_response_falls, with_worst_falls
 from mt_bench.auditing.fairness import fairness, favourable_position
 from mt_bench.auditing.responses import responses
 from mt_bench.auditing.subject import Subject
@@ -47,7 +48,7 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     groups = _groups(audited)
 
     special = special_on_columns([*(spec.special.items() if spec else ()), *asked.special], list(map(str, inputs)))
-    ranges = {"reference": None if hasattr(model, "schema_") else inputs, "special": special}
+    ranges: dict[str, Any] = {"reference": None if hasattr(model, "schema_") else inputs, "special": special}
     sample = inputs.iloc[np.sort(np.random.default_rng(asked.seed).permutation(len(inputs))[: asked.rows])]
     with listening(listener):
         found, audit_notes = _audit_table(asked, audited, sample, ranges)
@@ -57,6 +58,11 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     worst = None
     if sampled:
         worst = worst_violations(model, sample, sampled, top=asked.top, random_state=asked.seed, **ranges)
+
+    drawn = list(dict.fromkeys([*violated, *shapes]))[: report.MAX_PANELS]
+    subject = Subject(model, sample, drawn, **ranges)
+    found, response_charts, about_curves = _draw_responses(found, subject, shapes)
+    found, worst_charts = _draw_worst(found, subject, drawn, worst, ranges)
 
     has_failed, outcome = _outcome(found, asked, audited.skipped)
     adverse = fairness_report.warnings_of(groups[0])[:3] if groups else []
@@ -72,8 +78,6 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     for note in notes:
         listener.say(note)
 
-    drawn = list(dict.fromkeys([*violated, *shapes]))[: report.MAX_PANELS]
-    subject = Subject(model, inputs, drawn, **ranges)
     if len(found) > found["measure"].count():
         which = "all" if len(sample) == len(inputs) else f"a sample of {len(sample):,} of the"
         probed = f"{_all_measured(subject)} around {which} {len(inputs):,} rows"
@@ -82,7 +86,6 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     worst_words = None if worst is None else report.worst_in_words(worst, sample.index)
     _show_tables(listener, found, groups, worst_words)
 
-    response_charts, about_curves = _response_charts(subject, shapes, asked.rows)
     findings = report.Findings(
         verdict=" ".join([outcome, *adverse]),
         is_alarm=has_failed or bool(adverse) or is_ungated_violation,
@@ -90,7 +93,7 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
         notes=notes,
         found=found,
         worst=worst_words,
-        worst_charts=[] if worst is None else _worst_charts(subject, sample, drawn, worst, ranges),
+        worst_charts=worst_charts,
         response_charts=response_charts,
         about_curves=about_curves,
         groups=groups,
@@ -224,32 +227,45 @@ def _all_measured(subject: Subject) -> str:
     return f"the {_measured(subject)}"
 
 
-def _worst_charts(
-    subject: Subject, sample: pd.DataFrame, shapes: list[ShapeConstraint], worst: pd.DataFrame, ranges: dict[str, Any]
-) -> list[Chart]:
-    """One for each constraint and output, for as many as a page can hold."""
+def _draw_worst(
+    found: pd.DataFrame,
+    subject: Subject,
+    shapes: list[ShapeConstraint],
+    worst: pd.DataFrame | None,
+    ranges: dict[str, Any],
+) -> tuple[pd.DataFrame, list[Chart]]:
+    """The audit with what the curves add to it, and a chart for each constraint and output that a page can hold."""
     charts: list[Chart] = []
+    if worst is None:
+        return found, charts
     for constraint, view in product(shapes, subject.each_output()):
         lines = worst[worst["constraint"] == str(constraint)]
         if "output" in worst:
             lines = lines[lines["output"] == _measured(view)]
         if len(lines) and len(charts) < report.MAX_PANELS:
-            curves = worst_curves(subject.model, sample, constraint, lines[:_MOST_DRAWN], **ranges)
-            charts.append(report.worst_chart(curves, constraint, _measured(view), sample.index))
-    return charts
+            curves = worst_curves(subject.model, subject.table, constraint, lines[:_MOST_DRAWN], **ranges)
+            charts.append(report.worst_chart(curves, constraint, _measured(view), subject.table.index))
+            found = with_worst_falls(found, view, constraint, curves)
+    return found, charts
 
 
-def _response_charts(subject: Subject, shapes: list[ShapeConstraint], most_rows: int) -> tuple[list[Chart], str]:
-    """And what they show. The subject has those of `shapes` that are to be drawn."""
+def _draw_responses(
+    found: pd.DataFrame, subject: Subject, shapes: list[ShapeConstraint]
+) -> tuple[pd.DataFrame, list[Chart], str]:
+    """The audit with what the curves add to it, their charts, and what those show.
+
+    The subject has those of `shapes` that are to be drawn.
+    """
     views = subject.each_output() if subject.has_separate_outputs else [subject]
     charts: list[Chart] = []
     for view in views:
         if len(charts) < report.MAX_PANELS:
-            drawn = responses(view, most_rows=most_rows)
+            drawn = responses(view)
             charts += report.response_charts(drawn, shapes, _measured(view))
-    text = report.about_responses(drawn, len(subject.table), "rows")
+            found = with_response_falls(found, view, drawn)
+    text = report.about_responses(drawn, len(subject.table), "probed rows")
     text += " Values far from all the others are probed, but not drawn."
     n_curves = len(views) * len({feature for constraint in shapes for feature in constraint.features})
     if len(charts) < n_curves:
         text += f" {len(charts)} of the {n_curves:,} curves are drawn, those of violated constraints first."
-    return charts, text
+    return found, charts, text

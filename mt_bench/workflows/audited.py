@@ -109,8 +109,8 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
     ]
     carried = list(getattr(model, "constraints_", ())) or declared_by(foreign, inputs)
     constraints = declared or carried
-    demands = list(map(_demand, constraints))
-    skipped = [constraint for constraint in carried if _demand(constraint) not in demands]
+    demands = list(map(_demand, declared))
+    skipped = [constraint for constraint in carried if _demand(constraint) not in demands] if declared else []
 
     bound = [str(feature) for each in constraints if isinstance(each, DIDI) for feature in each.features]
     protected = _protected_names(options, reader.sheet.names, features, bound)
@@ -153,9 +153,8 @@ def _read_rows(
 
 def _demand(constraint: Constraint) -> tuple[type, list[str], dict[str, Any]]:
     """What a constraint asks, without the settings that only say where it is probed."""
-    settings = {name: value for name, value in vars(constraint).items() if value not in constraint.features}
-    if isinstance(constraint, OneFeatureConstraint):
-        settings = {name: value for name, value in settings.items() if name not in ("bounds", "whole", "log")}
+    left_out = ["feature", "bounds", "whole", "log"] if isinstance(constraint, OneFeatureConstraint) else []
+    settings = {name: value for name, value in vars(constraint).items() if name not in left_out}
     return type(constraint), list(map(str, constraint.features)), settings
 
 

@@ -20,6 +20,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import mt_bench
 from mt_bench import console
 from mt_bench.auditing.curves import response_curves
+from mt_bench.auditing.drawn_falls import with_response_falls
+from mt_bench.auditing.responses import responses
+from mt_bench.auditing.subject import Subject
 from mt_bench.cli import main
 from mt_bench.constraints import DIDI, Bounded, ClassBalance, Increasing
 from mt_bench.errors import InputError
@@ -121,6 +124,30 @@ def test_the_maximum_takes_in_what_the_search_finds_beyond_the_probes():
     assert found.max_violation > sampled
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_no_curve_on_the_page_falls_by_more_than_the_maximum(audit, files, seed):
+    noise = np.random.default_rng(seed).normal(size=400)
+    lightgbm.LGBMRegressor(min_child_samples=3, verbose=-1).fit(X, noise).booster_.save_model("m.txt")
+    audit(f"m.txt t.csv --increasing debt --rows 20 --seed {seed}")
+    lines = [np.array(trace["y"]) for _, chart in page()[1] for trace in chart["data"]]
+    largest = pd.read_csv("results/audit.csv").max_violation[0]
+    before, after = pd.read_csv("results/counter-examples.csv")["model_output"]
+    assert max((np.maximum.accumulate(line) - line).max() for line in lines) <= largest + 1e-9
+    assert before - after == pytest.approx(largest)
+
+
+def test_a_fall_that_only_a_curve_meets_refutes():
+    rows = pd.DataFrame({"x": np.linspace(0, 1, 50)})
+
+    def model(table):
+        return table.x - (table.x == 0.5)
+
+    found = mt_bench.audit(model, rows, [Increasing("x")], n_copies=1).assign(verdict="not refuted", max_violation=0.0)
+    subject = Subject(model, rows, [Increasing("x")])
+    found = with_response_falls(found, subject, responses(subject)).iloc[0]
+    assert (found.verdict, found.max_violation) == ("refuted", pytest.approx(1 - 1 / 40))
+
+
 # What a verdict speaks for
 
 
@@ -216,7 +243,8 @@ def test_every_level_gap_and_code_is_drawn():
     mt_bench.fit(table, "y", special={"months": [-7]}, method="lightgbm", report_to="f.html")
     charts = dict(page("f.html")[1])
     names = charts["region, unconstrained"]["layout"]["yaxis"]["ticktext"]
-    assert sorted(names) == sorted([*levels, "(missing)"])
+    assert sorted(names[:-1]) == sorted(levels)
+    assert names[-1].startswith("(missing)")
     *_, means, gap = charts["region, unconstrained"]["data"]
     by_level = pd.Series(means["x"], [names[int(place)] for place in means["y"]])
     assert by_level["region 19"] - by_level.median() == pytest.approx(5, abs=0.5)

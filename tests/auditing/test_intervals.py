@@ -74,6 +74,7 @@ def test_a_group_of_one_row_gets_no_interval_for_a_mean_and_a_wide_one_for_a_rat
 
 def test_an_interval_of_no_width_is_neither_shown_nor_called_clear():
     assert Estimate(0.5, 0.5, 0.5).shown(".1f") == "0.5"
+    assert Estimate(1.001, 0.998, 1.004).shown(".2f") == "1.001 (0.998 to 1.004)"
     one_customer = Resampled.of(50, ["a"] * 50).ratio(np.arange(50.0), np.full(50, 100.0))
     assert verdict_on(one_customer) == "too few cases to tell"
 
