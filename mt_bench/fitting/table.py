@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from narwhals.stable.v2.typing import IntoFrame
 
+from mt_bench import file_kinds
 from mt_bench.constraints import Constraint, Decreasing, Increasing
 from mt_bench.constraints.checks import as_constraints
 from mt_bench.datasets.split_rule import SplitRule
@@ -113,9 +114,9 @@ def fit(
         **{name: value for name, value in given.items() if value},
     )
     if path:
-        require_output_file(path, source, spec.data)
+        require_output_file(path, source, spec.data, kind=file_kinds.MODEL)
     if report:
-        require_output_file(report, source, spec.data)
+        require_output_file(report, source, spec.data, kind=file_kinds.PAGE)
         if path and path.resolve() == report.resolve():
             raise InputError(f"The report would overwrite the model {path}. Choose another name for one of them.")
     table = read_table(spec, frame)

@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench import file_kinds
 from mt_bench.errors import InputError
-from mt_bench.files import atomic_path
+from mt_bench.files import atomic_path, require_output_file
 from mt_bench.models.codec import Reader, Writer
 from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.version import __version__
@@ -40,6 +41,7 @@ _PICKLE = "pickle"  # the archive's member that holds the foreign objects
 
 def write_file(path: Path, manifest: dict[str, Any], writer: Writer) -> list[str]:
     """Write a manifest that `writer` made, atomically. Return the names of the classes that needed a pickle."""
+    require_output_file(path, kind=file_kinds.MODEL)
     members = {str(number): array for number, array in enumerate(writer.arrays)}
     pickled = list(dict.fromkeys(f"{type(each).__module__}.{type(each).__qualname__}" for each in writer.foreign))
     if pickled:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mt_bench import interrupts
+from mt_bench.errors import InputError
 from mt_bench.methods.common.storage import save_model
 
 
@@ -23,7 +24,7 @@ def kept_on_disk(model: Any, wanted: Path | None, run_id: str) -> Iterator[Path 
             for path in filter(None, (wanted, Path(name).absolute(), Path(tempfile.gettempdir(), name))):
                 try:
                     save_model(model, path)
-                except OSError as error:
+                except (OSError, InputError) as error:
                     failure = error if path is wanted else failure
                 else:
                     saved = path

@@ -45,10 +45,10 @@ class ServedModel:
         self._origin = getattr(estimator, "origin_", None)
         self._frozen = estimator.frozen() if hasattr(estimator, "frozen") else None
 
-    def predict(self, rows: Any, params: Mapping[str, Any] | None = None) -> Any:
+    def predict(self, table: Any, params: Mapping[str, Any] | None = None) -> Any:
         """Predictions, with a classifier's probabilities if `params` asks; from a density estimator, log-densities."""
         with _refusing_bad_input():
-            table = _as_frame(rows)
+            table = _as_frame(table)
             model, inputs = self._read(table)
             if (params and params.get("probabilities")) or has_several_quantiles(self._estimator):
                 return answer_columns(model, inputs)

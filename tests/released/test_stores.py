@@ -79,7 +79,7 @@ def made(request, root, released, tmp_path_factory):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    return folder, json.loads((folder / "made.json").read_text())
+    return folder, json.loads((folder / "made.json").read_text()), request.param
 
 
 @pytest.fixture
@@ -124,10 +124,11 @@ def test_an_interrupted_search_is_finished_in_its_own_studies(command, prefix, i
 
 
 def test_logged_and_registered_models_predict_as_they_did(ids, made, released):
-    assert main(["predict", "models:/shop/latest", str(released / "shop.csv"), "--output", "today.csv"]) == 0
+    trust = ["--pickle"] if made[2] == "21f5b5d" else []  # its models are pickles
+    assert main(["predict", "models:/shop/latest", str(released / "shop.csv"), "--output", "today.csv", *trust]) == 0
     pd.testing.assert_frame_equal(pd.read_csv("today.csv"), pd.read_csv("predicted.csv"))
     for uri, expected in made[1]["answers"].items():
-        assert main(["predict", uri, "rows.csv", "--output", "job.csv"]) == 0
+        assert main(["predict", uri, "rows.csv", "--output", "job.csv", *trust]) == 0
         np.testing.assert_allclose(pd.read_csv("job.csv").prediction, expected)
         model = mlflow.pyfunc.load_model(client().get_logged_model(uri.removeprefix("models:/")).artifact_location)
         np.testing.assert_allclose(model.predict(pd.read_csv("rows.csv")), expected)
