@@ -63,13 +63,27 @@ class Subject:
         self.rows = self.schema.impute(self.rows_with_gaps)
         self.is_classifier = hasattr(model, "predict_proba")
         self.rounding = _ROUNDING  # relative; it grows if the model answers in a shorter float
-        is_other_regressor = not self.is_classifier and not hasattr(model, "schema_")
-        if is_other_regressor:
-            self.output_names = _numbered_outputs(self.outputs(self.table).shape[1])
-        else:
-            self.output_names = output_names(model)
-        self.has_separate_outputs = is_other_regressor and bool(self.output_names)  # each gets a verdict of its own
-        self.output = len(self.output_names) // 2  # the one that `single` gives
+        self._is_other_regressor = not self.is_classifier and not hasattr(model, "schema_")
+        # Only its first answer shows how many outputs another library's regressor has.
+        self._output_names = None if self._is_other_regressor else output_names(model)
+        self._chosen_output: int | None = None
+
+    @property
+    def output_names(self) -> list[str]:
+        """Empty for a model with one output."""
+        if self._output_names is None:
+            self.outputs(self.table)
+        return self._output_names or []
+
+    @property
+    def has_separate_outputs(self) -> bool:
+        """Whether each output gets a verdict of its own."""
+        return self._is_other_regressor and bool(self.output_names)
+
+    @property
+    def output(self) -> int:
+        """The one that `single` gives: the middle one, unless `of_output` chose another."""
+        return len(self.output_names) // 2 if self._chosen_output is None else self._chosen_output
 
     def _declared(self, given: Any) -> list[Constraint]:
         if given is not None:
@@ -109,8 +123,9 @@ class Subject:
         return probes
 
     def of_output(self, name: str) -> "Subject":
+        position = self.output_names.index(name)
         view = copy.copy(self)
-        view.output = self.output_names.index(name)
+        view._chosen_output = position
         return view
 
     def each_output(self) -> list["Subject"]:
@@ -174,6 +189,8 @@ class Subject:
         if outputs.size == 0 or (len(table) > 1 and outputs.shape[:1] != (len(table),)):
             raise InputError(f"The model answers {len(table)} rows with the shape {outputs.shape}, not one for each.")
         outputs = outputs.reshape(len(table), -1)
+        if self._output_names is None:
+            self._output_names = _numbered_outputs(outputs.shape[1])
         is_pair_of_chances = self.is_classifier and outputs.shape[1] == 2 and not self.reader
         if is_pair_of_chances and (np.abs(outputs.sum(axis=1) - 1) > 1e-3).any():
             raise several_labels_error()

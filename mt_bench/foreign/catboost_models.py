@@ -51,7 +51,7 @@ class CatBoost(Reader):
         # A sum of models has kept no parameters of its own.
         self._parameters = model.get_all_params() if "tree_learner_options" in metadata.get("params", "") else {}
         trained = json.loads(metadata.get("params", "{}"))
-        self._loss = trained.get("loss_function", {}).get("type", "unknown")
+        self._loss = trained.get("loss_function", {}).get("type", "that it has not recorded")
         if self._loss in ("MultiLogloss", "MultiCrossEntropy"):
             raise several_labels_error()
         self.labels = np.asarray(model.classes_).tolist()
@@ -112,7 +112,7 @@ class CatBoost(Reader):
         leaves = self.model.calc_leaf_indexes(self._typed(inputs))
         scale = self._dumped["scale_and_bias"][0]
         flag_numbers: dict[int, int] = {}  # by CatBoost's number for a split on categories, or on their statistics
-        flags = []
+        flags: list[Array] = []
         tables = []
         for number, tree in enumerate(self._dumped["oblivious_trees"]):
             splits = []

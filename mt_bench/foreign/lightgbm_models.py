@@ -89,9 +89,9 @@ class LightGBM(Reader):
             if possible.sum() == len(self._lists):
                 break
             for number, position in np.argwhere(possible):
-                known = set(map(typed_value, self._lists[number]))
+                values = set(map(typed_value, self._lists[number]))
                 cells = inputs.iloc[:, position].dropna().unique()
-                fits[number, position] = not len(cells) or is_enough([typed_value(cell) in known for cell in cells])
+                fits[number, position] = not len(cells) or is_enough([typed_value(cell) in values for cell in cells])
             narrowed = _possible_places(fits, is_text)
             possible = narrowed if narrowed.any() else possible
         categories: dict[int, Sequence[Any]] = {}

@@ -86,8 +86,12 @@ def _numbers(cells: CellReader, name: str) -> pd.Series:
 
 
 def _as_it_looks(cells: CellReader, exact: ExactCells, name: str) -> pd.Series:
+    """As numbers or booleans where it can be, and else as it is written."""
+    flags = _flags(cells, name)
+    if flags is not None:
+        return flags if cells.filled(name)[0].nunique() <= flags.nunique() else exact[name]  # True and TRUE may differ
     try:
-        return _numbers(cells, name)
+        return cells.values(name, "number")
     except InputError:
         return exact[name]
 

@@ -79,7 +79,7 @@ class ScikitTrees(Reader):
         model = self.model
         if self._is_histogram:
             return Copy(_histogram_trees(model), self.categories(inputs))
-        members = getattr(model, "estimators_", [model])
+        members: Any = getattr(model, "estimators_", [model])
         is_booster = isinstance(members, np.ndarray)
         members = members.ravel() if is_booster else members
         plain_trees = [getattr(sklearn_trees, name) for name in _TREES]

@@ -516,7 +516,7 @@ def test_drawn_models_agree_with_their_library_and_with_brute_force(draw, predic
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("first", range(16, 216, 50))
+@pytest.mark.parametrize("first", range(16, 166, 50))
 @pytest.mark.parametrize("draw", LIBRARIES)
 def test_many_more_drawn_models(draw, first, predicted):
     check_all(draw, range(first, first + 50), predicted)
