@@ -38,7 +38,7 @@ def listed(names: Iterable[object], most: int | None = None) -> str:
 
 def escape_markdown(text: object) -> str:
     flat = " ".join(str(text).split())
-    return re.sub(r"([\\`*\[\]<>|&#$~!]|(?<!\w)_|_(?!\w))", r"\\\1", flat)
+    return re.sub(r"([\\`*\[\]<>|&#$~!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", flat)
 
 
 def markdown_table(table: pd.DataFrame) -> str:

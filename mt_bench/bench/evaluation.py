@@ -37,6 +37,7 @@ from mt_bench.methods.common.bounds import MISSED_BOUND
 from mt_bench.methods.common.registry import find_method
 from mt_bench.schema.columns import Schema
 
+_CURVE_ROWS = 200  # that a mean response is taken over
 _PROOF_SECONDS = 20.0  # for each constraint
 
 
@@ -184,7 +185,9 @@ class Examiner:
         curves = {}
         for name, predictor in (("prediction", model), ("truth", self._task.truth)):
             if predictor is not None:
-                table = response_curves(predictor, rows, self.constraints, reference=self._reference)
+                table = response_curves(
+                    predictor, rows, self.constraints, n_rows=_CURVE_ROWS, reference=self._reference
+                )
                 curves[name] = table.groupby(["feature", "value"], sort=False)["prediction"].mean()
         return pd.DataFrame(curves).reset_index()
 

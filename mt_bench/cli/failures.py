@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from mt_bench import interrupts
+from mt_bench import console, interrupts
 from mt_bench.errors import InputError, ServiceError, SolverError, causes, is_full_disk
 
 FAILED, BAD_INPUT, FAULT, INTERRUPTED = 1, 2, 3, 130
@@ -30,7 +30,7 @@ def exit_status(work: Callable[[], int], *, trains: bool = True) -> int:
             notes = dict.fromkeys(note for link in causes(error) for note in getattr(link, "__notes__", ()))
             if os.environ.get(_TRACEBACK):
                 message = without_secrets("".join(traceback.format_exception(error))) + message
-            _print_last(" ".join([message, *notes]))
+            _print_last(console.printable(" ".join([message, *notes])))
         if status == FAULT:
             gc.collect()  # half-written files complain when they are collected
     return status

@@ -76,8 +76,8 @@ def _fitted(model: Any) -> FittedModel:
         raise UnsupportedError("This model is an ONNX export already. Copy its file, or export its model file.")
     if isinstance(model, FittedModel):
         return model
-    if hasattr(model, "frozen") and hasattr(model, "model_"):
-        fitted: FittedModel = model.frozen()
+    fitted: FittedModel | None = model.frozen() if hasattr(model, "frozen") and hasattr(model, "model_") else None
+    if fitted is not None:
         return fitted
     raise UnsupportedError(f"Only a fitted model of mt-bench's own can be exported. {DISTIL}")
 

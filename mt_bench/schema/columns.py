@@ -223,6 +223,8 @@ def _to_numbers(values: pd.Series, kind: Kind, categories: tuple[Any, ...]) -> A
         cause = str(error).splitlines()[0]
         raise InputError(f"Column {values.name!r} must hold {kind}s ({cause}). Correct or blank that cell.") from None
     if np.isinf(numbers).any():
-        row = int(np.argmax(np.isinf(numbers))) + 1
-        raise InputError(f"Column {values.name!r} has an infinite value in row {row}. Replace it or leave it blank.")
+        position = int(np.argmax(np.isinf(numbers)))
+        raise InputError(
+            f"Column {values.name!r} has an infinite value at position {position}. Replace it or leave it blank."
+        )
     return numbers

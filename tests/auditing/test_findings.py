@@ -338,7 +338,7 @@ def test_an_audit_clears_away_an_earlier_ones_files(audit, files):
 
 
 def test_users_text_stays_text_in_every_output(audit):
-    names = ["=1+1 $\\frac{$", "<img src=x> *a* [b](c) `d` |e \x1b[2J"]
+    names = ["=1+1 $\\frac{$", "<img src=x> *a* [b](c) `d` |e __f__ \x1b[2J"]
     table = pd.DataFrame({names[0]: X.debt, names[1]: X.age, "@kind": np.resize(["=A1", "<b>x</b>"], 400)})
     table.to_csv("<i>t.csv", index=False)
     mt_bench.save_model(mt_bench.TreesRegressor().fit(table, X.debt + X.age / 30), "m.mtb")

@@ -156,7 +156,8 @@ def test_the_audit_looks_at_every_quantile():
     model = mt_bench.SymmetricTreesRegressor(objective="quantile", quantiles=[0.02, 0.05, 0.98], random_state=0)
     worst = mt_bench.worst_violations(model.fit(X, y), X[:50], RISING, top=1)
     assert worst.output[0] == "0.98 quantile"
-    assert mt_bench.audit(model, X[:50], RISING).max_violation[0] == pytest.approx(worst.violation[0])
+    largest = mt_bench.audit(model, X[:50], RISING).max_violation[0]  # its search goes on from the probes
+    assert worst.violation[0] <= largest < 1.05 * worst.violation[0]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_class_in_a_file_agrees_with_the_same_model_from_a_package_and_has_var
 
 def test_a_class_that_takes_monotonic_cst_gets_the_directions(table):
     assert main([*FIT, "--method=sklearn.ensemble:HistGradientBoostingRegressor"]) == 0
-    along = load_model("model.mtb").predict(pd.DataFrame({"x": np.linspace(0, 1, 50), "group": "a"}))
+    along = load_model("model.mtb", allow_pickle=True).predict(pd.DataFrame({"x": np.linspace(0, 1, 50), "group": "a"}))
     assert (np.diff(along) >= 0).all()
     assert along[-1] > along[0]
 
@@ -94,15 +94,15 @@ def test_a_saved_plug_in_says_that_it_is_a_pickle_and_works_without_its_file(tab
     assert main([*FIT, "--method=mine.py:Mine"]) == 0
     assert "pickle" in capsys.readouterr().out
     Path("mine.py").unlink()
-    assert main(["predict", "model.mtb", "table.csv", "--output=out.csv"]) == 0
+    assert main(["predict", "model.mtb", "table.csv", "--output=out.csv", "--pickle"]) == 0
     assert np.corrcoef(pd.read_csv("out.csv").iloc[:, -1], table.y)[0, 1] > 0.7
-    assert main(["predict", "model.mtb", "table.csv", "--no-pickle"]) == 2
+    assert main(["predict", "model.mtb", "table.csv"]) == 2
 
 
 def test_moving_targets_takes_any_learner_with_its_parameters(table):
     settings = ["mt.estimator=sklearn.svm:SVR", "mt.estimator__C=7", "mt.n_iter=1"]
     assert main([*FIT, "--method=mt", "--set", *settings]) == 0
-    assert load_model("model.mtb").estimator.C == 7
+    assert load_model("model.mtb", allow_pickle=True).estimator.C == 7
 
 
 def test_an_installed_package_offers_a_method_and_tasks(tmp_path, monkeypatch, request, capsys):

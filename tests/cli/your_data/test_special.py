@@ -68,8 +68,10 @@ def test_no_code_is_probed_as_a_number(rows):
 
     X = rows.drop(columns="y").dropna()
     assert audit(model, X, [Increasing("months")]).max_violation[0] > 50
+    assert -6 in np.concatenate(seen)
+    seen.clear()
     assert audit(model, X, [Increasing("months")], special={"months": [-7, -8, 10]}).max_violation[0] == 0
-    assert -6 in seen[1] and not any(np.isin(values, range(-6, 0)).any() for values in seen[len(seen) // 2 + 1 :])
+    assert not np.isin(np.concatenate(seen), range(-6, 0)).any()
 
 
 def test_a_code_is_in_no_statistic_of_its_column(rows):
