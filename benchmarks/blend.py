@@ -15,7 +15,7 @@ from benchmarks.fit_scaling import make_table
 from benchmarks.recipe import seconds
 from mt_bench.constraints import Decreasing, Increasing
 from mt_bench.datasets import catalogue
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
 
 # The field's development tasks, but for blog, on which lightgbm-tuned alone would take minutes.
 _TIMED_TASKS = ("auto-mpg", "heart", "concrete", "heloc", "simucredit", "california", "diamonds")

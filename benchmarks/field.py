@@ -10,7 +10,7 @@ import pandas as pd
 from mt_bench.datasets.catalogue import CONFIRMATION, SUITES, find_task
 from mt_bench.datasets.task import MOST_TRAINING_ROWS
 from mt_bench.errors import InputError
-from mt_bench.methods.common.registry import suite
+from mt_bench.estimators.registry import suite
 from mt_bench.reporting import charts, tables
 from mt_bench.reporting.benchmark import add_method, add_ranking, add_task
 from mt_bench.reporting.comparison import Comparison, compare

@@ -8,14 +8,14 @@ import numpy as np
 import osqp
 from scipy import sparse
 
-from mt_bench.arrays import Array
-from mt_bench.bench.evaluation import Examiner
+from mt_bench._utils.arrays import Array
+from mt_bench.bench.evaluation import FoldEvaluator
 from mt_bench.datasets import catalogue
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.master.problem import Term, blend
 from mt_bench.methods.mt.estimator import MovingTargetsClassifier
 from mt_bench.methods.mt.master_setup import AugmentedData
 from mt_bench.schema.columns import Schema
+from mt_bench.training.master.problem import Term, blend
+from mt_bench.training.tensorflow.backend import tensorflow
 
 
 def seconds(work: Callable[[], Any], repeats: int = 1) -> float:
@@ -42,7 +42,7 @@ def keras_network(weights: list[Array], *, classify: bool) -> Any:
 def master_problem(name: str, *, whole: bool = False) -> tuple[AugmentedData, Schema, Array]:
     """A classification task's augmented first fold (or whole training set), with noisy predictions for it."""
     task, split = catalogue.load(name)
-    train, rng = Examiner(task, split, None if whole else 0, blind=True).parts["train"], np.random.default_rng(0)
+    train, rng = FoldEvaluator(task, split, None if whole else 0, blind=True).parts["train"], np.random.default_rng(0)
     model = MovingTargetsClassifier(constraints=task.constraints)
     data = model._prepare(train.X, train.y, None, None)
     problem = AugmentedData.build(

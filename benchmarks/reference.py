@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import field, leaderboard, population, reproduction
-from mt_bench import interrupts
+from mt_bench._utils import interrupts
 from mt_bench.cli import main as mt_bench
 from mt_bench.cli.failures import exit_status
 from mt_bench.cli.options import names

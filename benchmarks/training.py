@@ -7,16 +7,16 @@ import numpy as np
 from benchmarks import thesis
 from benchmarks.case import Case
 from benchmarks.recipe import keras_network, master_problem, osqp_alpha_step, seconds
-from mt_bench.arrays import Array
-from mt_bench.bench.evaluation import Examiner
+from mt_bench._utils.arrays import Array
+from mt_bench.bench.evaluation import FoldEvaluator
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.scores import score
 from mt_bench.datasets import catalogue
-from mt_bench.engines.numba.trainer import DenseTrainer, load_kernel
-from mt_bench.engines.starting import initial_weights
-from mt_bench.master.step import Master
 from mt_bench.models import dense
 from mt_bench.schema.encoding import encode
+from mt_bench.training.initial_weights import initial_weights
+from mt_bench.training.master.step import Master
+from mt_bench.training.numba.trainer import DenseTrainer, load_kernel
 
 _ITERATIONS, _FEWEST_EPOCHS = 10, 11
 
@@ -100,7 +100,7 @@ def adaptive() -> list[Case]:
     cases, published = [], thesis.published()["test_log_loss"]
     for name in ("law-full", "default-full"):
         task, split = catalogue.load(name)
-        parts, model = Examiner(task, split, 0, blind=False).parts, build_estimator(task, "mt-adaptive", {}, 0)
+        parts, model = FoldEvaluator(task, split, 0, blind=False).parts, build_estimator(task, "mt-adaptive", {}, 0)
         ours = seconds(functools.partial(model.fit, parts["train"].X, parts["train"].y))
 
         problem, schema, predictions = master_problem(name)

@@ -28,10 +28,10 @@ from sklearn.metrics import root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
 from mt_bench.datasets.task import Split
-from mt_bench.engines.tensorflow import loop
-from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.errors import InputError
 from mt_bench.methods.umnn.estimator import UMNNRegressor
+from mt_bench.training.tensorflow import loop
+from mt_bench.training.tensorflow.backend import tensorflow
 
 slides = importlib.import_module("mt_bench.tasks.slides")  # a type checker cannot follow that package's path
 

@@ -10,10 +10,9 @@ if TYPE_CHECKING:
     from mt_bench.auditing.fairness import fairness
     from mt_bench.auditing.reasons import contributions, reasons
     from mt_bench.auditing.violations import audit, worst_violations
+    from mt_bench.estimators.storage import load_model, save_model
     from mt_bench.exporting.export import export
-    from mt_bench.fitting.table import FitResult, fit
     from mt_bench.methods.blend import BlendClassifier, BlendRegressor
-    from mt_bench.methods.common.storage import load_model, save_model
     from mt_bench.methods.constant import ConstantClassifier, ConstantRegressor
     from mt_bench.methods.flow.estimator import MonotonicFlow
     from mt_bench.methods.lattice.estimator import LatticeClassifier, LatticeRegressor
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from mt_bench.methods.symmetric_trees.estimator import SymmetricTreesClassifier, SymmetricTreesRegressor
     from mt_bench.methods.trees import TreesClassifier, TreesRegressor
     from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
+    from mt_bench.workflows.fit.table import FitResult, fit
 
 __all__ = [
     "AdaptiveMovingTargetsClassifier",
@@ -78,7 +78,7 @@ _HOMES = {
     "Blend": "methods.blend",
     "Constant": "methods.constant",
     "Distilled": "methods.mt_distilled",
-    "FitResult": "fitting.table",
+    "FitResult": "workflows.fit.table",
     "Guaranteed": "methods.mt_guaranteed",
     "Lattice": "methods.lattice.estimator",
     "MLP": "methods.mlp",
@@ -94,10 +94,10 @@ _HOMES = {
     "contributions": "auditing.reasons",
     "export": "exporting.export",
     "fairness": "auditing.fairness",
-    "fit": "fitting.table",
-    "load_model": "methods.common.storage",
+    "fit": "workflows.fit.table",
+    "load_model": "estimators.storage",
     "reasons": "auditing.reasons",
-    "save_model": "methods.common.storage",
+    "save_model": "estimators.storage",
     "worst_violations": "auditing.violations",
 }
 

@@ -14,10 +14,10 @@ import pytest
 import yaml
 
 import mt_bench
+from mt_bench._utils.words import markdown_table
 from mt_bench.cli import main
-from mt_bench.methods.common.plugin import plugin_method
+from mt_bench.estimators.plugins import plugin_method
 from mt_bench.reporting.tables import support_table
-from mt_bench.words import markdown_table
 
 
 def test_conda_yaml_and_pyproject_list_the_same_dependencies_and_conda_has_dask(root):
@@ -58,7 +58,7 @@ def test_every_public_name_imports():
     "module",
     [
         "auditing.violations",
-        "fitting.table",
+        "workflows.fit.table",
         "methods.blend",
         "methods.monotone_net",
         "methods.mt.estimator",

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.auditing.probing import tolerance_for
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.witness import Witness
 from mt_bench.constraints import Bounded
 
 
 def audit_bounds(
-    views: list[Subject], constraint: Bounded, outputs: Array, n_copies: int, seed: int
+    views: list[AuditTarget], constraint: Bounded, outputs: Array, n_copies: int, seed: int
 ) -> tuple[dict[str, Any], Witness | None]:
     """`views` has the subject once for each output that must keep the bounds."""
     subject = views[0]
@@ -57,7 +57,7 @@ def _witness(tables: list[pd.DataFrame], values: Array, excess: Array, tolerance
     return Witness(rows, predictions, float(excess[worst]), int(worst_real[2]) if is_real else None)
 
 
-def _picks(subject: Subject, to_ends: int, rng: np.random.Generator) -> Array:
+def _picks(subject: AuditTarget, to_ends: int, rng: np.random.Generator) -> Array:
     """Each row with some of its cells from other rows: any, or those that hold a column's least and greatest value."""
     rows = subject.rows
     others, is_number = rng.integers(len(rows), size=rows.shape), [c.kind != "category" for c in subject.schema.columns]

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
-from mt_bench.auditing.subject import Subject
-from mt_bench.foreign.base import NoProofError, as_numbers, first_line
+from mt_bench._utils.arrays import Array
+from mt_bench.auditing.importers.base import NoProofError, as_numbers, first_line
+from mt_bench.auditing.proofs.claim import Claim, Outcome
+from mt_bench.auditing.proofs.forest import Forest
+from mt_bench.auditing.proofs.models import NO_PROOF
+from mt_bench.auditing.proofs.trees import prove_forest
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.models.sums import together
-from mt_bench.proving.claim import Claim, Outcome
-from mt_bench.proving.forest import Forest
-from mt_bench.proving.models import NO_PROOF
-from mt_bench.proving.trees import prove_forest
 from mt_bench.schema.columns import NO_CATEGORY, Column, Schema
 
 _COMPARED_ROWS = 500  # on which the copy must agree with the library
@@ -26,7 +26,7 @@ class CopiedTrees:
     `unread` inputs, so a counter-example leaves them as they are.
     """
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: AuditTarget) -> None:
         reader = subject.reader
         assert reader is not None
         if subject.is_sparse and reader.reads_absent_as_gap:

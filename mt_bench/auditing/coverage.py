@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from mt_bench.arrays import Array
-from mt_bench.auditing.strays import cores
-from mt_bench.auditing.subject import Subject
+from mt_bench._utils.arrays import Array
+from mt_bench.auditing.outliers import cores
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import RangeDominance, ShapeConstraint, Trapezoid
 from mt_bench.constraints.base import Bounds, OneFeatureConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
@@ -46,7 +46,7 @@ class Sweep:
     knots: dict[int, Array] | None = None
 
 
-def plan_sweeps(subject: Subject, declared: ShapeConstraint) -> list[Sweep]:
+def plan_sweeps(subject: AuditTarget, declared: ShapeConstraint) -> list[Sweep]:
     """The sweeps for a constraint, of which the first is over the narrowest ranges.
 
     A stray value adds sweeps and leaves the others as they were, so it cannot thin out the probes among the data.
@@ -70,7 +70,7 @@ def plan_sweeps(subject: Subject, declared: ShapeConstraint) -> list[Sweep]:
 
 
 def _with_ends(
-    subject: Subject, declared: ShapeConstraint, resolved: ShapeConstraint, ranges: tuple[Array, ...]
+    subject: AuditTarget, declared: ShapeConstraint, resolved: ShapeConstraint, ranges: tuple[Array, ...]
 ) -> ShapeConstraint:
     """Two kinds speak of a range's ends. Where neither the user nor the model's training fixed those, no stray may."""
     if not isinstance(declared, RangeDominance | Trapezoid) or resolved in getattr(subject.model, "constraints_", ()):

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.words import in_words
 from mt_bench.auditing.coverage import Coverage
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import Ordered, ShapeConstraint
 from mt_bench.constraints.base import Bounds, OneFeatureConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
-from mt_bench.words import in_words
 
 N_POINTS = 41
 _VISIBLE = 0.1  # the least share of a plot's width in which a curve can be read
@@ -36,7 +36,7 @@ def response_curves(
     `zoom` leaves out stray values that would squeeze all the others into a corner of a plot. Of several outputs, it
     takes the one that `output` names, or else the middle one.
     """
-    subject = Subject(model, X, constraints, reference, special)
+    subject = AuditTarget(model, X, constraints, reference, special)
     subject = subject.of_output(output) if output else subject
     anchors = np.unique(np.linspace(0, len(subject.table) - 1, n_rows).astype(int))
     grids = constrained_grids(subject, n_points, zoom)
@@ -53,7 +53,7 @@ def response_curves(
     return pd.concat(curves, ignore_index=True)
 
 
-def constrained_grids(subject: Subject, n_points: int, zoom: bool) -> dict[int, Array]:
+def constrained_grids(subject: AuditTarget, n_points: int, zoom: bool) -> dict[int, Array]:
     """The values at which each feature of a shape constraint is drawn, by the position of its column."""
     grids = {}
     for constraint in (c for c in subject.constraints if isinstance(c, ShapeConstraint)):
@@ -88,7 +88,7 @@ def worst_curves(
     ):
         changes = pd.DataFrame(points).rename(columns=str)
         variants = X.iloc[[row] * len(changes)].reset_index(drop=True).assign(**dict(changes.items()))
-        subject = Subject(model, variants, [constraint], **how)
+        subject = AuditTarget(model, variants, [constraint], **how)
         subject = subject.of_output(output) if output else subject
         changes["prediction"] = subject.single(subject.outputs(variants), logit=False)
         for held, own in changes.groupby(others or (lambda _: ""), sort=False):

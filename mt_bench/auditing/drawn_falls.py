@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.auditing import verdicts
 from mt_bench.auditing.probing import check
 from mt_bench.auditing.responses import Response
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.witness import Witness
 from mt_bench.constraints import ShapeConstraint
 from mt_bench.constraints.monotonic import Monotonic
@@ -15,7 +15,7 @@ from mt_bench.constraints.stencil import chain
 from mt_bench.schema.columns import Schema
 
 
-def with_response_falls(table: pd.DataFrame, subject: Subject, responses: list[Response]) -> pd.DataFrame:
+def with_response_falls(table: pd.DataFrame, subject: AuditTarget, responses: list[Response]) -> pd.DataFrame:
     """An audit, with any larger violation of a direction that one of the subject's `responses` holds."""
     by_feature = {response.feature: response for response in responses}
     for constraint in subject.constraints:
@@ -27,7 +27,7 @@ def with_response_falls(table: pd.DataFrame, subject: Subject, responses: list[R
 
 
 def with_worst_falls(
-    table: pd.DataFrame, subject: Subject, constraint: ShapeConstraint, worst_curves: pd.DataFrame
+    table: pd.DataFrame, subject: AuditTarget, constraint: ShapeConstraint, worst_curves: pd.DataFrame
 ) -> pd.DataFrame:
     """As `with_response_falls`, for the curves through a constraint's worst rows."""
     constraint = constraint.resolve(subject.schema)
@@ -41,7 +41,7 @@ def with_worst_falls(
 
 
 def _with_fall(
-    table: pd.DataFrame, subject: Subject, constraint: Monotonic, anchors: Array, grid: Array, curves: Array
+    table: pd.DataFrame, subject: AuditTarget, constraint: Monotonic, anchors: Array, grid: Array, curves: Array
 ) -> pd.DataFrame:
     """`curves` has the prediction for each of the `anchors` at each value of the ascending `grid`."""
     is_its_line = table["constraint"] == str(constraint)

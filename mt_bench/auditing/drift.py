@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import chi2
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.schema.special import Special
 
 _N_BINS, _MOST_CATEGORIES = 10, 20

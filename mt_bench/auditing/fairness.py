@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.resampling import Estimate, Resampled, estimate
+from mt_bench.auditing.importers.asking import Asker, dense_table
+from mt_bench.auditing.importers.opening import as_predictor, reader_of
 from mt_bench.auditing.thresholds import threshold_of
-from mt_bench.bootstrap import Estimate, Resampled, estimate
 from mt_bench.errors import InputError
-from mt_bench.foreign.asking import Asker, dense_table
-from mt_bench.foreign.opening import as_predictor, reader_of
-from mt_bench.methods.common.beside import as_protected, checked_weights
+from mt_bench.estimators.fit_metadata import as_protected, checked_weights
 from mt_bench.models.fitted import checked_exposure, with_positive_last
 from mt_bench.objectives import Quantiles
 from mt_bench.objectives.decision import check_threshold, class_position, predicted_classes

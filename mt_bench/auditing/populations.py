@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
-from mt_bench.auditing.strays import cores
-from mt_bench.auditing.subject import Subject
+from mt_bench._utils.arrays import Array
+from mt_bench.auditing.outliers import cores
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.constraints import DIDI, PopulationConstraint
 from mt_bench.errors import InputError
-from mt_bench.methods.common.beside import as_protected, checked_weights
+from mt_bench.estimators.fit_metadata import as_protected, checked_weights
 from mt_bench.models.fitted import checked_exposure
 from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
@@ -33,7 +33,7 @@ class Population:
 
 
 def measure_population(
-    subject: Subject, constraint: PopulationConstraint, outputs: Array, population: Population
+    subject: AuditTarget, constraint: PopulationConstraint, outputs: Array, population: Population
 ) -> tuple[str, float, float, int]:
     """The figure's name and value, the excess, and how many stray rows were left out because they flattered it."""
     if not subject.is_classifier:
@@ -66,7 +66,7 @@ def measure_population(
     return max(found, key=lambda figures: figures[2])
 
 
-def _labels(subject: Subject, constraint: PopulationConstraint, y: Any, shape: tuple[int, ...]) -> Array:
+def _labels(subject: AuditTarget, constraint: PopulationConstraint, y: Any, shape: tuple[int, ...]) -> Array:
     """In the `shape` of the outputs, with a column for each class, and NaN where a row has none."""
     labels = np.full(shape, np.nan)
     if y is None or pd.isna(np.asarray(y)).all():
@@ -91,7 +91,7 @@ def _labels(subject: Subject, constraint: PopulationConstraint, y: Any, shape: t
     return labels
 
 
-def _with_own_groups(subject: Subject, constraint: PopulationConstraint, protected: Any) -> tuple[Array, Schema]:
+def _with_own_groups(subject: AuditTarget, constraint: PopulationConstraint, protected: Any) -> tuple[Array, Schema]:
     """The rows and their columns, with those that the constraint names beside the model's.
 
     DIDI's categories are coded afresh, as the model's schema would merge those that it lacks.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.auditing.coverage import Sweep
-from mt_bench.auditing.strays import middle, robust_spread
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.outliers import middle, robust_spread
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import Ordered, Sampling, ShapeConstraint, Stencil
 
 TOLERANCE = 1e-5  # times the spread of the predictions: above float32 noise, below any real effect
@@ -32,7 +32,7 @@ def tolerance_for(predictions: Array) -> float:
     return TOLERANCE * robust_spread(predictions)
 
 
-def probe(subject: Subject, sweep: Sweep, predictions: Array, n_copies: int, seed: int) -> Iterator[Checks]:
+def probe(subject: AuditTarget, sweep: Sweep, predictions: Array, n_copies: int, seed: int) -> Iterator[Checks]:
     """Make a sweep's checks, a bounded number of anchors at a time. `predictions` are those for X itself."""
     constraint = sweep.constraint
     sampling = Sampling(n_copies, "every", np.random.default_rng(seed), knots=sweep.knots)
@@ -45,7 +45,9 @@ def probe(subject: Subject, sweep: Sweep, predictions: Array, n_copies: int, see
                 yield check(subject, constraint, anchors, drawn, predictions)
 
 
-def check(subject: Subject, constraint: ShapeConstraint, anchors: Array, drawn: Stencil, predictions: Array) -> Checks:
+def check(
+    subject: AuditTarget, constraint: ShapeConstraint, anchors: Array, drawn: Stencil, predictions: Array
+) -> Checks:
     stencil = _without_marks(subject, drawn)
     responses, below, above = subject.responses_and_doubt(anchors, stencil.values, logit=constraint.on_logit)
     # An output near 0 may be a difference of larger numbers, and carry their rounding.
@@ -58,7 +60,7 @@ def check(subject: Subject, constraint: ShapeConstraint, anchors: Array, drawn: 
     return Checks(anchors, stencil, responses, excess, counted)
 
 
-def _without_marks(subject: Subject, stencil: Stencil) -> Stencil:
+def _without_marks(subject: AuditTarget, stencil: Stencil) -> Stencil:
     """Void the checks on a probe that the model reads as a gap or a code."""
     is_mark = np.any([subject.is_mark(position, values) for position, values in stencil.values.items()], axis=0)
     if not is_mark.any():

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.monotonic import merged_orders
 from mt_bench.errors import InputError, require_number
-from mt_bench.methods.common.directions import column_directions
 from mt_bench.models.fitted import with_positive_last
 from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.objectives.decision import class_position
 from mt_bench.schema.columns import Schema
+from mt_bench.training.directions import column_directions
 
 N_ORDERS = 24  # in which the cells are swapped. That is all of them for up to four features
 _CELLS_AT_ONCE = 4_000_000

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.words import in_words
 from mt_bench.auditing.averaging import affordable_rows, distinct_rows, prediction_cost
 from mt_bench.auditing.curves import N_POINTS, constrained_grids, range_grid
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.schema.columns import NO_CATEGORY, Feature
-from mt_bench.words import in_words
 
 GAP, OTHER_CATEGORIES = "(missing)", "(others)"
 _N_SINGLE_ROWS = 10
@@ -50,7 +50,7 @@ class Response:
     curves: Array
 
 
-def responses(subject: Subject, others: Sequence[Feature] = ()) -> list[Response]:
+def responses(subject: AuditTarget, others: Sequence[Feature] = ()) -> list[Response]:
     """Along the features of the subject's shape constraints, and then along `others`.
 
     The means are over all of the subject's rows, or over a random sample where that would take long.
@@ -63,7 +63,7 @@ def responses(subject: Subject, others: Sequence[Feature] = ()) -> list[Response
     return [_response(subject, position, grid, averaged) for position, grid in grids.items()]
 
 
-def _grids(subject: Subject, others: Sequence[Feature]) -> dict[int, Array]:
+def _grids(subject: AuditTarget, others: Sequence[Feature]) -> dict[int, Array]:
     """By the position of a column. One of categories has them all, whichever of them a constraint names."""
     n_points = N_POINTS if prediction_cost(subject.model) == 1 else _FEW_POINTS
     grids = constrained_grids(subject, n_points, zoom=True)
@@ -79,7 +79,7 @@ def _grids(subject: Subject, others: Sequence[Feature]) -> dict[int, Array]:
     return {position: grid for position, grid in grids.items() if len(grid)}
 
 
-def _response(subject: Subject, position: int, grid: Array, averaged: Array) -> Response:
+def _response(subject: AuditTarget, position: int, grid: Array, averaged: Array) -> Response:
     column = subject.schema.columns[position]
     # Rows that differ in this feature alone have one curve, so it is predicted once.
     other_cells = subject.table.iloc[averaged].copy()
@@ -114,7 +114,7 @@ def _response(subject: Subject, position: int, grid: Array, averaged: Array) -> 
     )
 
 
-def _states(subject: Subject, position: int) -> dict[str, Array]:
+def _states(subject: AuditTarget, position: int) -> dict[str, Array]:
     """For each state that some row is in, which rows those are."""
     column = subject.schema.columns[position]
     values = subject.rows_with_gaps[:, position]

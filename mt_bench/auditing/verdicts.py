@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from mt_bench.arrays import Array
-from mt_bench.auditing.climbing import climb
-from mt_bench.auditing.proofs import Prover
-from mt_bench.auditing.subject import Subject
+from mt_bench._utils.arrays import Array
+from mt_bench.auditing.counterexample_search import climb
+from mt_bench.auditing.proofs.prover import Prover
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.witness import Witness, larger
 from mt_bench.constraints import Constraint, ShapeConstraint
 
@@ -17,7 +17,7 @@ VERDICT_COLUMNS = ["verdict", "evidence", "rows", "predictions", "row", "leaves_
 
 
 def on_probes(
-    views: list[Subject],
+    views: list[AuditTarget],
     prover: Prover,
     constraint: Constraint,
     outputs: Array,
@@ -50,7 +50,7 @@ def on_probes(
     return refuted_by(witness, constraint, subject, figures["max_violation"])
 
 
-def refuted_by(witness: Witness, constraint: Constraint, subject: Subject, largest_so_far: float) -> dict[str, Any]:
+def refuted_by(witness: Witness, constraint: Constraint, subject: AuditTarget, largest_so_far: float) -> dict[str, Any]:
     return _verdict(REFUTED, witness.in_words(constraint.features, subject)) | {
         "rows": witness.rows.to_dict("records"),
         "predictions": witness.predictions.tolist(),
@@ -70,7 +70,7 @@ def _verdict(verdict: str, evidence: str) -> dict[str, Any]:
     return {"verdict": verdict, "evidence": evidence, "rows": [], "predictions": [], "row": None, "leaves_out": ""}
 
 
-def separate_output(subject: Subject) -> str | None:
+def separate_output(subject: AuditTarget) -> str | None:
     """The name of the output that is looked at, if each gets a verdict of its own."""
     return subject.output_names[subject.output] if subject.has_separate_outputs else None
 

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench import listener
-from mt_bench.arrays import Array
+from mt_bench._utils import listener
+from mt_bench._utils.arrays import Array
 from mt_bench.auditing import verdicts
 from mt_bench.auditing.bounds import audit_bounds
 from mt_bench.auditing.coverage import plan_sweeps
 from mt_bench.auditing.populations import Population, measure_population
 from mt_bench.auditing.probing import TOLERANCE, Checks, probe, tolerance_for
-from mt_bench.auditing.proofs import Prover
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.proofs.prover import Prover
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.witness import Witness, larger
 from mt_bench.constraints import Bounded, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
@@ -74,7 +74,7 @@ def audit(
     """
     require_number("n_copies", n_copies, 1, 1000, whole=True)
     require_number("time_limit", time_limit, 0, above=True)
-    subject = Subject(model, X, constraints, reference, special)
+    subject = AuditTarget(model, X, constraints, reference, special)
     check_threshold(threshold, len(getattr(subject.model, "classes_", ())))
     outputs = subject.outputs(subject.table)
     population = Population(y, protected, sample_weight, exposure, threshold)
@@ -112,7 +112,7 @@ def audit(
     return table
 
 
-def _judged_together(subject: Subject) -> list[list[Subject]]:
+def _judged_together(subject: AuditTarget) -> list[list[AuditTarget]]:
     """For each verdict that a constraint gets, the subject's view of each output that it speaks for."""
     views = subject.each_output()
     return [[view] for view in views] if subject.has_separate_outputs else [views]
@@ -148,7 +148,7 @@ def worst_violations(
     in the user's units, and `predictions` lists the model's outputs there. A model with several outputs also gets the
     column `output`, which names the one with the largest violation. Separate outputs each get their own `top`.
     """
-    subject = Subject(model, X, constraints, reference, special)
+    subject = AuditTarget(model, X, constraints, reference, special)
     outputs = subject.outputs(subject.table)
     found = []
     for constraint, views in product(shape_constraints(subject.declared), _judged_together(subject)):
@@ -164,7 +164,7 @@ def worst_violations(
     return pd.DataFrame(found, columns=columns)
 
 
-def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: Subject, checks: Checks, top: int) -> None:
+def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: AuditTarget, checks: Checks, top: int) -> None:
     """Enter the largest of `checks` in `worst`, which maps a row to its (violation, points, predictions)."""
     excess, stencil = np.where(checks.counted, checks.excess, 0.0), checks.stencil
     for at in np.argsort(-excess.max(axis=1))[:top]:
@@ -181,7 +181,7 @@ def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: Subject, checks: Che
 
 
 def _audit_shape(
-    views: list[Subject], constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int
+    views: list[AuditTarget], constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int
 ) -> tuple[dict[str, Any], Witness | None]:
     figures, counts, tolerances = [], [], []
     witness = None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.words import in_words, listed
 from mt_bench.auditing.probing import Checks
-from mt_bench.auditing.subject import Subject
-from mt_bench.words import in_words, listed
+from mt_bench.auditing.target import AuditTarget
 
 _MOST_CELLS = 6  # that are quoted from a row
 
@@ -26,7 +26,7 @@ class Witness:
     position: int | None = None
 
     @classmethod
-    def worst_of(cls, subject: Subject, checks: Checks) -> "Witness | None":
+    def worst_of(cls, subject: AuditTarget, checks: Checks) -> "Witness | None":
         if not checks.counted.any():
             return None
         at, check = np.unravel_index(np.where(checks.counted, checks.excess, 0).argmax(), checks.excess.shape)
@@ -36,7 +36,7 @@ class Witness:
             subject.variants(checks.anchors[[at]], values), checks.responses[at, slots], float(checks.excess[at, check])
         )
 
-    def in_words(self, features: tuple[object, ...], subject: Subject) -> str:
+    def in_words(self, features: tuple[object, ...], subject: AuditTarget) -> str:
         """Each row is told by its `features`. Under a bound, which has none, it is told by its first cells."""
         are_distinct = len({f"{output:.6g}" for output in self.predictions}) == len(set(self.predictions))
         digits = 6 if are_distinct else 17

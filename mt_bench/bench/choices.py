@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from mt_bench import plugins
+from mt_bench._utils import user_code
 from mt_bench.errors import InputError
-from mt_bench.methods.common.record import Parameters
-from mt_bench.methods.common.registry import built_in, find_method
+from mt_bench.estimators.method import Parameters
+from mt_bench.estimators.registry import built_in, find_method
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def split_variant(text: str) -> tuple[str, str]:
     base, variant = found[1], found[2] or ""
     if variant and not re.fullmatch(r"@[A-Za-z0-9][\w.-]*", variant, re.ASCII):
         raise InputError(f"A variant's name is letters, digits, _, . and -, as in mt@gentle, not {text!r}.")
-    return plugins.anchored(base) if plugins.is_reference(base) else base, variant
+    return user_code.anchored(base) if user_code.is_reference(base) else base, variant
 
 
 def choose(text: str, profile: str = "standard") -> list[Choice]:
@@ -38,7 +38,7 @@ def choose(text: str, profile: str = "standard") -> list[Choice]:
         return [Choice(method.name, method.name, base + variant, dict(method.variants[base]))]
     if profile == "thesis" and method.variants and not variant:
         return [Choice(base, base, label, dict(implied)) for label, implied in method.variants.items()]
-    if plugins.is_reference(base) and built_in(method.name):
+    if user_code.is_reference(base) and built_in(method.name):
         raise InputError(f"{text} would be called {method.name}, like a built-in method. Give the class another name.")
     return [Choice(base, method.name, method.name + variant)]
 

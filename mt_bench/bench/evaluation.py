@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.verdicts import verdict_of
 from mt_bench.auditing.violations import audit, summarise
@@ -33,8 +33,8 @@ from mt_bench.datasets.roles import Roles
 from mt_bench.datasets.table_task import attach_origin
 from mt_bench.datasets.task import OuterFolds, Split, Task
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
-from mt_bench.methods.common.bounds import MISSED_BOUND
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.bounds import MISSED_BOUND
+from mt_bench.estimators.registry import find_method
 from mt_bench.schema.columns import Schema
 
 _CURVE_ROWS = 200  # that a mean response is taken over
@@ -92,7 +92,7 @@ class _Timed:
         return timed if callable(found) else found
 
 
-class Examiner:
+class FoldEvaluator:
     """Scores and audits models on one fold of a task, with the same probes for every method.
 
     Unless it is `blind`, the fold of a task with outer folds is an outer one, which has no validation part.
@@ -228,7 +228,7 @@ def _clocks() -> Array:
     return np.array([time.perf_counter(), time.process_time()])
 
 
-def train(model: Any, examiner: Examiner, recorder: Recorder, growth: float | None = None) -> dict[str, float]:
+def train(model: Any, evaluator: FoldEvaluator, recorder: Recorder, growth: float | None = None) -> dict[str, float]:
     """Fit on the training part, and record each iteration. Return the seconds taken, without those of recording.
 
     Iterations that are a factor of `growth` apart are checkpoints, at which the model is scored and audited.
@@ -239,17 +239,17 @@ def train(model: Any, examiner: Examiner, recorder: Recorder, growth: float | No
         nonlocal watching, due
         started, step, scores = _clocks(), int(record["step"]), {}
         if growth and step >= due:
-            scores = examiner.figures(current, examiner.glance)
+            scores = evaluator.figures(current, evaluator.glance)
             scores |= {"iteration": step, "fit_seconds": float((started - begun - watching)[0])}
             due = math.ceil(step * growth)
         recorder.step(step, {name: value for name, value in record.items() if name not in {"step", *scores}}, scores)
         watching += _clocks() - started
 
-    rows = examiner.parts["train"]
+    rows = evaluator.parts["train"]
     beside, begun = rows.roles.fit_options(rows.table, getattr(model, "constraints", None) or ()), _clocks()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=MISSED_BOUND)  # callers report `missed_bounds_`
-        model.fit(rows.X, rows.y, callback=watch, **examiner.fit_options, **beside)
+        model.fit(rows.X, rows.y, callback=watch, **evaluator.fit_options, **beside)
     seconds, cpu_seconds = (_clocks() - begun - watching).tolist()
     if (kept := getattr(model, "kept_iteration_", None)) is not None:
         own = {name: value for name, value in model.history_[kept].items() if name.startswith(("train_", "loss"))}
@@ -260,22 +260,22 @@ def train(model: Any, examiner: Examiner, recorder: Recorder, growth: float | No
 
 
 def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> tuple[Any, dict[str, float]]:
-    examiner = Examiner(task, split, job.fold, blind=job.blind)
-    task, method = dataclasses.replace(task, constraints=tuple(examiner.constraints)), find_method(job.method)
+    evaluator = FoldEvaluator(task, split, job.fold, blind=job.blind)
+    task, method = dataclasses.replace(task, constraints=tuple(evaluator.constraints)), find_method(job.method)
     model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
-    recorder.setup(Setup(parameters_of(model), task.constraints, job.task, job.digest, len(examiner.parts["train"].X)))
+    recorder.setup(Setup(parameters_of(model), task.constraints, job.task, job.digest, len(evaluator.parts["train"].X)))
     if method.warm_up:
         method.warm_up(job.parameters)
     # A trial is judged at its end. Only the studies follow one as it goes, and they need every iteration.
     growth = method.checkpoint_growth if job.details or method.checkpoint_growth == 1 else None
-    metrics = train(model, examiner, recorder, growth) | examiner.final_figures(model, recorder)
+    metrics = train(model, evaluator, recorder, growth) | evaluator.final_figures(model, recorder)
     if job.details:
         attach_origin(task, model)
-        recorder.model(model, examiner.parts["train"].X)
+        recorder.model(model, evaluator.parts["train"].X)
         if not job.fold and task.constraints:
             recorder.table("constraints", pd.DataFrame({"constraint": [each.stated() for each in task.constraints]}))
-        if not job.fold and shape_constraints(examiner.constraints):
-            recorder.table("curves", examiner.curves(model))
+        if not job.fold and shape_constraints(evaluator.constraints):
+            recorder.table("curves", evaluator.curves(model))
         if not job.fold and task.problem == "density" and split.X_train.shape[1] == 2:
-            recorder.table("density", examiner.density(model))
+            recorder.table("density", evaluator.density(model))
     return model, metrics

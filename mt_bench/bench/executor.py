@@ -14,7 +14,7 @@ from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
 
-from mt_bench import interrupts, plugins
+from mt_bench._utils import interrupts, user_code
 from mt_bench.errors import InputError, ServiceError, UnavailableError, is_full_disk, require_number
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
@@ -55,7 +55,7 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
 
 
 def _call_with(plugin_files: dict[str, bytes], function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    plugins.receive(plugin_files)
+    user_code.receive(plugin_files)
     return _call(function, arguments)
 
 

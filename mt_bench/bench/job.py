@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from mt_bench import plugins
+from mt_bench._utils import user_code
 
 Status = Literal["ok", "skipped", "failed", "pruned"]
 Place = tuple[str, str, int | None, int]
@@ -40,7 +40,7 @@ class Job:
     def plugin_files(self) -> dict[str, bytes]:
         """The source of each .py file that the job's task, method or learner comes from, by its path."""
         learners = [value for name, value in self.parameters.items() if name.endswith("estimator")]
-        return plugins.files_of([self.source, self.method, *learners])
+        return user_code.files_of([self.source, self.method, *learners])
 
     def plugin_digest(self) -> str:
         sources = self.plugin_files().values()

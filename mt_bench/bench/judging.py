@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.optimize import brentq
 from sklearn.metrics import roc_curve
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.resampling import FEW, Estimate, Resampled, Z, estimate
 from mt_bench.bench.evaluation import Part
 from mt_bench.bench.scores import answers_of, rates_and_weights, score_answers
-from mt_bench.bootstrap import FEW, Estimate, Resampled, Z, estimate
 from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.objectives.decision import predicted_classes
 

@@ -11,7 +11,7 @@ from mt_bench.bench.settings import Settings
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import Split, Task, count_folds
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError, require_number
-from mt_bench.methods.common.record import Parameters
+from mt_bench.estimators.method import Parameters
 
 _MOST_FOLDS = 100
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from mt_bench.datasets.task import Task
 from mt_bench.errors import require_choice
-from mt_bench.methods.common.record import Parameters, Situation
-from mt_bench.methods.common.registry import find_method, suite
+from mt_bench.estimators.method import Parameters, Situation
+from mt_bench.estimators.registry import find_method, suite
 
 PROFILES = ("quick", "standard", "thesis")
 

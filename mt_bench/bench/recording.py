@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
-from mt_bench.methods.common.outside import WRAPPERS
+from mt_bench.estimators.sklearn_adapter import WRAPPERS
 
 
 @dataclass(frozen=True)

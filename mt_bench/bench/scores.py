@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import accuracy_score, log_loss, mean_squared_error, r2_score, roc_auc_score
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.objectives import Objective, Quantiles
 from mt_bench.objectives.decision import predicted_classes
 

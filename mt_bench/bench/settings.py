@@ -10,14 +10,14 @@ from typing import Any
 
 import yaml
 
-from mt_bench import plugins
+from mt_bench._utils import user_code
+from mt_bench._utils.files import write_text
+from mt_bench._utils.words import listed
 from mt_bench.bench.choices import choose, split_variant
 from mt_bench.errors import InputError, unknown
-from mt_bench.files import write_text
-from mt_bench.methods.common.classes import LEARNER
-from mt_bench.methods.common.record import Parameters
-from mt_bench.methods.common.registry import all_methods, built_in, find_method
-from mt_bench.words import listed
+from mt_bench.estimators.method import Parameters
+from mt_bench.estimators.registry import all_methods, built_in, find_method
+from mt_bench.estimators.user_classes import LEARNER
 
 SETTINGS_FORMAT = 1
 _MAX_BYTES = 1_000_000
@@ -124,7 +124,7 @@ def is_assignment(item: str) -> bool:
 def _label_of(method: str, sources: Mapping[str, str]) -> str:
     """A plug-in may be called as in `--methods`, or by its label."""
     base, variant = split_variant(method)
-    if not plugins.is_reference(base):
+    if not user_code.is_reference(base):
         return method
     if base not in sources.values():
         raise InputError(f"--set names {method}, which is not being run. Give it as a method too.")
@@ -143,7 +143,7 @@ def _require_known(label: str, parameters: Parameters, sources: Mapping[str, str
 
 def _require_no_code(file: str, method: str, parameters: Parameters, typed_learners: list[Any]) -> None:
     for name, value in parameters.items():
-        if name.rpartition("__")[2] == LEARNER and plugins.is_reference(value) and value not in typed_learners:
+        if name.rpartition("__")[2] == LEARNER and user_code.is_reference(value) and value not in typed_learners:
             raise InputError(
                 f"{file} names the class {value}, but a settings file never runs code. If you trust it, add "
                 f"{shlex.quote(f'{method}.{name}={value}')} to --set."
@@ -162,8 +162,8 @@ def _parse_assignment(item: str) -> tuple[str, Parameters]:
     method, _, name = key.strip().rpartition(".")
     if not method or not text.strip():
         raise InputError(f"--set takes method.parameter=value, such as mt.alpha=0.1, not {item!r}.")
-    if name.rpartition("__")[2] == LEARNER and plugins.is_reference(text):
-        return method, {name: plugins.anchored(text)}
+    if name.rpartition("__")[2] == LEARNER and user_code.is_reference(text):
+        return method, {name: user_code.anchored(text)}
     try:
         value: Any = None if text == "None" else yaml.safe_load(text)
     except yaml.YAMLError:

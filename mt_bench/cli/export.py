@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from mt_bench import console
+from mt_bench._utils import console
 from mt_bench.cli import table_options
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from mt_bench import console, interrupts
+from mt_bench._utils import console, interrupts
 from mt_bench.errors import InputError, ServiceError, SolverError, causes, is_full_disk
 
 FAILED, BAD_INPUT, FAULT, INTERRUPTED = 1, 2, 3, 130
@@ -68,7 +68,7 @@ def _describe(error: BaseException, *, trains: bool) -> tuple[int, str]:
 def without_secrets(text: str) -> str:
     if "://" not in text:
         return text  # without importing SQLAlchemy, as the error may be that of a broken installation
-    from mt_bench import databases
+    from mt_bench._utils import databases
 
     return databases.without_secrets(text)
 

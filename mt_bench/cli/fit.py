@@ -4,10 +4,10 @@ import argparse
 import shlex
 from pathlib import Path
 
-from mt_bench import console
+from mt_bench._utils import console
+from mt_bench._utils.files import require_output_file
 from mt_bench.cli import options, table_options
 from mt_bench.errors import InputError
-from mt_bench.files import require_output_file
 
 _REPORT = Path("results", "fit.html")
 _PASSED_ON = (
@@ -93,7 +93,7 @@ def _usual_report() -> Path | None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from mt_bench.fitting.table import fit
+    from mt_bench.workflows.fit.table import fit
 
     result = fit(
         arguments.data,

@@ -2,7 +2,7 @@
 
 import argparse
 
-from mt_bench import console
+from mt_bench._utils import console
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

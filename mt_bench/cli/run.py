@@ -2,7 +2,7 @@
 
 import argparse
 
-from mt_bench import console
+from mt_bench._utils import console
 from mt_bench.cli import options
 from mt_bench.workflows.benchmark import Benchmark, run_benchmark
 from mt_bench.workflows.options import Execution

@@ -2,9 +2,9 @@
 
 import argparse
 
-from mt_bench import console
+from mt_bench._utils import console
 from mt_bench.cli import options
-from mt_bench.studies.experiments import EXPERIMENTS
+from mt_bench.tuning.studies.experiments import EXPERIMENTS
 from mt_bench.workflows.options import Execution
 from mt_bench.workflows.study import Study, run_study
 

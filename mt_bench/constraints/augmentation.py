@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import OneFeatureConstraint, ShapeConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.constraints.monotonic import Monotonic, Ordered

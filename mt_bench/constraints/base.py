@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.stencil import Sampling, Stencil, Units, draw_values, sort_with_anchor, sums_of_weights
 from mt_bench.errors import InputError
 from mt_bench.schema.columns import Column, Feature, Schema

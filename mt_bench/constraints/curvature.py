@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import OneFeatureConstraint, Scale
 from mt_bench.constraints.stencil import Sampling, Stencil
 from mt_bench.errors import require_choice

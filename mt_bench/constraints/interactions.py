@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import Bounds, Scale, ShapeConstraint, as_range, ordered_column, seen_range
 from mt_bench.constraints.monotonic import Increasing
 from mt_bench.constraints.stencil import (

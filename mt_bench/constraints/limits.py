@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import Bounds, Constraint, OneFeatureConstraint, Scale, as_range
 from mt_bench.constraints.stencil import Sampling, Stencil, chain
 from mt_bench.errors import InputError, require_choice

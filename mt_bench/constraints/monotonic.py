@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.words import listed
 from mt_bench.constraints.base import Constraint, OneFeatureConstraint, ShapeConstraint
 from mt_bench.constraints.stencil import Sampling, Stencil, chain
 from mt_bench.errors import InputError
 from mt_bench.schema.columns import Feature, Schema, category_key
-from mt_bench.words import listed
 
 _Pairs = tuple[tuple[int, int], ...]
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import PopulationConstraint, Totals
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.schema.columns import Feature, Schema

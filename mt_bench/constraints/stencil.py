@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 Links = Literal["ground", "neighbours", "every"]
 

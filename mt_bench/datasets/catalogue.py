@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import mt_bench.tasks
-from mt_bench import plugins
+from mt_bench._utils import user_code
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import unknown
 
@@ -45,24 +45,26 @@ def built_in_tasks() -> dict[str, Task]:
 def installed_names() -> list[str]:
     """What other packages offer. None can take the place of a built-in name."""
     return [
-        name for name in plugins.installed(ENTRY_POINTS) if name not in (*built_in_tasks(), *task_modules(), *SUITES)
+        name for name in user_code.installed(ENTRY_POINTS) if name not in (*built_in_tasks(), *task_modules(), *SUITES)
     ]
 
 
 def outside_tasks(place: str) -> dict[str, Task]:
     """The tasks of a .py file, an entry point or an importable module, by name."""
-    point = None if plugins.is_file(place) else plugins.installed(ENTRY_POINTS).get(place)
-    offered: Any = plugins.load_installed(point) if point else plugins.load_module(place)
+    point = None if user_code.is_file(place) else user_code.installed(ENTRY_POINTS).get(place)
+    offered: Any = user_code.load_installed(point) if point else user_code.load_module(place)
     tasks = [offered] if isinstance(offered, Task) else getattr(offered, "TASKS", offered)
     if not (isinstance(tasks, list | tuple) and tasks and all(isinstance(task, Task) for task in tasks)):
-        raise plugins.PlugInError(f"The plug-in {place} has no TASKS. Give it a list of Task objects under that name.")
+        raise user_code.PlugInError(
+            f"The plug-in {place} has no TASKS. Give it a list of Task objects under that name."
+        )
     return {task.name: task for task in tasks}
 
 
 def _loadable_tasks(place: str) -> dict[str, Task]:
     try:
         return outside_tasks(place)
-    except plugins.PlugInError:  # `mt-bench list` reports it
+    except user_code.PlugInError:  # `mt-bench list` reports it
         return {}
 
 
@@ -79,13 +81,13 @@ def expand(names: Iterable[str]) -> list[str]:
         elif name in task_modules():
             variants = [task.name for task in task_modules()[name]]
             sources += [v for v in (f"{name}-partial", f"{name}-full") if v in variants] or variants
-        elif plugins.is_file(name) or name in installed_names():
-            place = str(Path(name).expanduser().resolve()) if plugins.is_file(name) else name
+        elif user_code.is_file(name) or name in installed_names():
+            place = str(Path(name).expanduser().resolve()) if user_code.is_file(name) else name
             sources += [f"{place}:{task}" for task in outside_tasks(place)]
         elif offering := [place for place in installed_names() if name in _loadable_tasks(place)]:
             sources.append(f"{offering[0]}:{name}")
         elif ":" in name:
-            find_task(source := plugins.anchored(name))
+            find_task(source := user_code.anchored(name))
             sources.append(source)
         else:
             raise unknown("task", name, [*SUITES, *built_in_tasks(), *installed_names()])
@@ -106,7 +108,7 @@ def find_task(source: str) -> Task:
 
 
 def _outside_split(task: Task, place: str) -> Split:
-    with plugins.blamed_on(place, f"fails to load the data of {task.name}"):
+    with user_code.blamed_on(place, f"fails to load the data of {task.name}"):
         if not isinstance(split := task.load(), Split):
             raise TypeError(f"load must return a Split, not a {type(split).__name__}")
         return split

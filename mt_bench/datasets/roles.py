@@ -8,7 +8,7 @@ import pandas as pd
 
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.checks import population_constraints
-from mt_bench.splitting import Ties
+from mt_bench.schema.splitting import Ties
 
 
 @dataclass(frozen=True)

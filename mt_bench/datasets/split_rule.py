@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils.words import in_words, listed
 from mt_bench.datasets.roles import Roles
 from mt_bench.datasets.task import N_FOLDS, Split
 from mt_bench.errors import InputError, require_number, unknown
-from mt_bench.splitting import Ties
+from mt_bench.schema.splitting import Ties
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import known_categories
 from mt_bench.tables.header import require_column
 from mt_bench.tables.inference import Target
-from mt_bench.words import in_words, listed
 
 _USUAL_SHARE = 0.2
 

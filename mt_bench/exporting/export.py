@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.files import atomic_path, require_output_file
+from mt_bench.auditing.importers.exported import ExportedClassifier, ExportedModel, feed_of
+from mt_bench.auditing.importers.onnx_files import open_session
+from mt_bench.auditing.proofs.cells import last_lefts
 from mt_bench.errors import InputError, SolverError, UnsupportedError
 from mt_bench.exporting.model import DISTIL, as_onnx
-from mt_bench.files import atomic_path, require_output_file
-from mt_bench.foreign.exported import ExportedClassifier, ExportedModel, feed_of
-from mt_bench.foreign.onnx_files import open_session
 from mt_bench.models.base import Encoded, states_of
 from mt_bench.models.fitted import FittedModel
 from mt_bench.models.sums import terms_of, together
 from mt_bench.models.symmetric import SymmetricTrees
 from mt_bench.models.trees import Trees
-from mt_bench.proving.cells import last_lefts
 from mt_bench.schema.columns import NO_CATEGORY, Column
 
 TOLERANCE = 1e-9  # of the largest prediction

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import ramps
 from mt_bench.models.dense import Networks

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 _OPSETS, _IR_VERSION = {"": 21, "ai.onnx.ml": 5}, 10
 _ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")

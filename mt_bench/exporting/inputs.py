@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench.auditing.importers.exported import NUMERIC_KINDS, is_text
 from mt_bench.exporting.graph import Graph, Value
-from mt_bench.foreign.exported import NUMERIC_KINDS, is_text
 from mt_bench.models.fitted import FittedModel
 from mt_bench.schema.columns import NO_CATEGORY, Column, Schema, category_key
 from mt_bench.schema.encoder import Encoder, Tails

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench.auditing.importers.exported import METADATA_KEY, metadata_of
 from mt_bench.constraints.limits import output_range
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.exporting import functions
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import Columns, encoded
-from mt_bench.foreign.exported import METADATA_KEY, metadata_of
 from mt_bench.models.base import Constant, Encoded, Filled, Stacked, states_of
 from mt_bench.models.dense import Networks
 from mt_bench.models.fitted import FittedClassifier, FittedModel

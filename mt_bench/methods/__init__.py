@@ -1,8 +1,8 @@
 """One file or folder for each method. The names here are what a method from outside may build on."""
 
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.space import Dimension
+from mt_bench.training.data import TrainingData
 
 __all__ = ["Classifier", "ConstrainedEstimator", "Dimension", "Method", "Regressor", "Situation", "TrainingData"]

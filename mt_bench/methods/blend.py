@@ -11,28 +11,28 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mt_bench import listener
-from mt_bench.arrays import Array
+from mt_bench._utils import listener
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import DIDI, Concave, Convex, Edgeworth, RangeDominance, Trapezoid
 from mt_bench.constraints.checks import as_constraints, shape_constraints
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
-from mt_bench.methods.common.bagging import CHECKED, Bagged, Threaded
-from mt_bench.methods.common.effort import Effort
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
-from mt_bench.methods.common.lesson import Lesson, Taught
-from mt_bench.methods.common.mixing import mix_weights, mixed
-from mt_bench.methods.common.parts import for_unfilled_rows, name_of, part_for
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.registry import find_method
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.support import SupportTable, look_up
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.folds import MONOTONE_GUARANTEES, Bagged, Threaded
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.nesting import for_unfilled_rows, name_of, part_for
+from mt_bench.estimators.registry import find_method
+from mt_bench.estimators.space import Dimension
+from mt_bench.estimators.support import SupportTable, look_up
 from mt_bench.models.base import Encoded, Model, Weighted
 from mt_bench.objectives import Quantiles
+from mt_bench.training.budget import ComputeBudget
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import FoldProblem, OutOfFoldFit
+from mt_bench.training.mixing import mix_weights, mixed
 
 # By default, the members are those of the first group in which any can guarantee all the constraints.
 _FOR_DIRECTIONS, _FOR_SHAPES = ("symmetric-trees", "monotone-net", "lightgbm"), ("lattice", "umnn")
-_GUARANTEED: tuple[Any, ...] = (*CHECKED, Concave, Convex, RangeDominance, Edgeworth, Trapezoid)
+_GUARANTEED: tuple[Any, ...] = (*MONOTONE_GUARANTEES, Concave, Convex, RangeDominance, Edgeworth, Trapezoid)
 
 
 class _Member(NamedTuple):
@@ -62,7 +62,7 @@ class _Blend(Threaded):
     def learns_states(self) -> bool:  # type: ignore[override]
         """The members for other shapes fill gaps and codes."""
         shapes = shape_constraints(as_constraints(self.constraints))
-        return all(look_up(CHECKED, type(constraint)) == "guaranteed" for constraint in shapes)
+        return all(look_up(MONOTONE_GUARANTEES, type(constraint)) == "guaranteed" for constraint in shapes)
 
     def _check(self, data: TrainingData) -> None:
         if self.time_budget is not None:
@@ -97,19 +97,19 @@ class _Blend(Threaded):
                 raise UnsupportedError(f"The member {name_of(given)} does not guarantee {constraint}. Leave it out.")
         return part
 
-    def _effort(self) -> Effort:
+    def _effort(self) -> ComputeBudget:
         return replace(super()._effort(), deadline=time.monotonic() + (self.time_budget or math.inf))
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         self.member_records_: list[dict[str, Any]] = []
         super()._fit(data, rng, report)
 
-    def _pilot(self, lesson: Lesson) -> Taught:
+    def _pilot(self, lesson: FoldProblem) -> OutOfFoldFit:
         name, part = self._parts(lesson.data)[0]
         scores = _trained(name, part, lesson, np.random.default_rng(lesson.seed)).scores
-        return Taught(part.model_, scores)
+        return OutOfFoldFit(part.model_, scores)
 
-    def _learn(self, lesson: Lesson, rng: np.random.Generator, report: Report) -> Taught:
+    def _learn(self, lesson: FoldProblem, rng: np.random.Generator, report: Report) -> OutOfFoldFit:
         parts, members, earlier = self._parts(lesson.data), list[_Member](), self.member_records_
         with listener.current(verbose=self.verbose).progress("Blending", len(parts)) as advance:
             for number, (name, part) in enumerate(parts):
@@ -121,9 +121,9 @@ class _Blend(Threaded):
                 self.estimators_, scores = dict(parts[: number + 1]), self._keep(lesson, members, earlier)
                 advance(name + ": cut short by the time budget" * members[-1].was_cut_short)
                 report({"member_loss": lesson.held.loss(members[-1].scores), "held_out_loss": lesson.held.loss(scores)})
-        return Taught(self.model_, scores)
+        return OutOfFoldFit(self.model_, scores)
 
-    def _keep(self, lesson: Lesson, members: list[_Member], earlier: list[dict[str, Any]]) -> Array:
+    def _keep(self, lesson: FoldProblem, members: list[_Member], earlier: list[dict[str, Any]]) -> Array:
         """Mix the members so far, and return the held-out scores of that. `earlier` has other quantiles' records."""
         weights = mix_weights(lesson.held, scores := [member.scores for member in members])
         used = [(member, weight) for member, weight in zip(members, weights, strict=True) if weight]
@@ -164,7 +164,7 @@ def _weighted(pairs: list[tuple[Model, float]]) -> Weighted:
     return Weighted(tuple(model for model, _ in pairs), np.array([weight for _, weight in pairs]))
 
 
-def _trained(name: str, part: ConstrainedEstimator, lesson: Lesson, rng: np.random.Generator) -> _Member:
+def _trained(name: str, part: ConstrainedEstimator, lesson: FoldProblem, rng: np.random.Generator) -> _Member:
     started = time.monotonic()
     if takes_inputs := isinstance(part, Bagged) and not part.takes_table:
         model, scores = part.teach(lesson, lambda _: None, lambda _: None)
@@ -175,13 +175,13 @@ def _trained(name: str, part: ConstrainedEstimator, lesson: Lesson, rng: np.rand
     return _Member(name, model, takes_inputs, scores, time.monotonic() - started, was_cut_short)
 
 
-def _fold_by_fold(part: ConstrainedEstimator, lesson: Lesson, rng: np.random.Generator) -> Taught:
+def _fold_by_fold(part: ConstrainedEstimator, lesson: FoldProblem, rng: np.random.Generator) -> OutOfFoldFit:
     """For a method that does not bag by itself. Its model takes rows."""
     models, scores = [], []
     for fold, (train, _) in enumerate(lesson.folds):
         effort = lesson.effort.part(1 / (len(lesson.folds) - fold))
 
-        def watch_time(record: dict[str, float], effort: Effort = effort) -> None:
+        def watch_time(record: dict[str, float], effort: ComputeBudget = effort) -> None:
             if part.keeps_guarantees_if_stopped and effort.is_spent():
                 raise _OutOfTimeError
 
@@ -189,7 +189,7 @@ def _fold_by_fold(part: ConstrainedEstimator, lesson: Lesson, rng: np.random.Gen
             part.fit_part(lesson.data.take(train), rng, watch_time)
         models.append((for_unfilled_rows(part), 1 / len(lesson.folds)))
         scores.append(models[-1][0].predict(lesson.data.unfilled[lesson.checked[fold]]))
-    return Taught(_weighted(models), np.concatenate(scores))
+    return OutOfFoldFit(_weighted(models), np.concatenate(scores))
 
 
 class BlendRegressor(Regressor, _Blend):

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import require_number
-from mt_bench.methods.common.bagging import UNCHECKED, Bagged, library
-from mt_bench.methods.common.estimator import Classifier, Regressor
-from mt_bench.methods.common.lesson import Lesson
-from mt_bench.methods.common.objective_options import LogLinkOptions
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, Regressor
+from mt_bench.estimators.folds import MONOTONE_ENCOURAGED, Bagged, library
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.objective_options import LogLinkOptions
+from mt_bench.estimators.space import Dimension
 from mt_bench.models.base import Model
 from mt_bench.models.learner import Learner
 from mt_bench.objectives import Objective, Tweedie
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import FoldProblem
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _CatBoost(LogLinkOptions, Bagged):
     objectives = ("poisson", "tweedie")
-    package, support, takes_table = "catboost", UNCHECKED, True
+    package, support, takes_table = "catboost", MONOTONE_ENCOURAGED, True
 
     learning_rate: float = 0.1
     max_trees: int = 600
@@ -36,7 +36,7 @@ class _CatBoost(LogLinkOptions, Bagged):
             require_number(name, getattr(self, name), 1, whole=True)
         super()._check(data)
 
-    def _member(self, lesson: Lesson, fold: int) -> Model:
+    def _member(self, lesson: FoldProblem, fold: int) -> Model:
         catboost, data = library(self.package), lesson.data
         # With monotone constraints it needs centred labels, as the targets of a regression are.
         labels = data.learner_labels.astype(int if data.objective.classifies else float)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import DIDI, Constraint, ShapeConstraint, Slope
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
-from mt_bench.methods.common.objective_options import ObjectiveOptions
-from mt_bench.methods.common.record import Method
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.method import Method
+from mt_bench.estimators.objective_options import ObjectiveOptions
 from mt_bench.models.base import Constant
+from mt_bench.training.data import TrainingData
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

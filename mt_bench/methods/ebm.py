@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import require_number
-from mt_bench.methods.common.bagging import UNCHECKED, Bagged, library
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report
-from mt_bench.methods.common.lesson import Keep, Lesson, Taught
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.folds import MONOTONE_ENCOURAGED, Bagged, library
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.space import Dimension
 from mt_bench.models.learner import Learner
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import FoldProblem, Keep, OutOfFoldFit
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _EBM(Bagged):
-    package, support, takes_table = "interpret.glassbox", UNCHECKED, True
+    package, support, takes_table = "interpret.glassbox", MONOTONE_ENCOURAGED, True
 
     n_interactions: int = 20  # pairs of free features: it leaves the constrained ones out of them
     max_rounds: int = 50_000
@@ -29,7 +29,7 @@ class _EBM(Bagged):
         require_number("max_rounds", self.max_rounds, 1, whole=True)
         super()._check(data)
 
-    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
+    def teach(self, lesson: FoldProblem, keep: Keep, report: Report) -> OutOfFoldFit:
         """It bags by itself, so it gets all the folds at once, and has no scores of held-out rows."""
         glassbox, data = library(self.package), lesson.data
         bags = np.zeros((len(data), len(lesson.folds)), np.int8)
@@ -56,7 +56,7 @@ class _EBM(Bagged):
         classes = machine.classes_.astype(int) if data.objective.classifies else None
         keep(model := Learner(machine, data.objective, classes))
         report({"n_terms": len(machine.term_features_)})
-        return Taught(model, np.full_like(lesson.held.targets, np.nan))
+        return OutOfFoldFit(model, np.full_like(lesson.held.targets, np.nan))
 
 
 class EBMRegressor(Regressor, _EBM):

@@ -1,6 +1,6 @@
 """One Gaussian: the floor for density estimators."""
 
-from mt_bench.methods.common.record import Method
+from mt_bench.estimators.method import Method
 from mt_bench.methods.mixture import Mixture
 
 METHOD = Method(

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import SolverError, require_number
-from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, library
-from mt_bench.methods.common.boosters import lightgbm_trees
-from mt_bench.methods.common.estimator import Classifier, Regressor
-from mt_bench.methods.common.lesson import Lesson
-from mt_bench.methods.common.newton import Newton
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, Regressor
+from mt_bench.estimators.folds import SMALL_TABLE, Boosted, library
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.space import Dimension
 from mt_bench.models.trees import Trees
 from mt_bench.objectives import Objective, Tweedie
+from mt_bench.training.booster_import import lightgbm_trees
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import FoldProblem
+from mt_bench.training.newton import Newton
 
 _BINNING = threading.Lock()  # a blend trains the folds in threads
 
@@ -36,7 +36,7 @@ class LightGBM(Boosted):
         require_number("l2", self.l2, 0)
         super()._check(data)
 
-    def _options(self, lesson: Lesson) -> dict[str, Any]:
+    def _options(self, lesson: FoldProblem) -> dict[str, Any]:
         is_small = len(lesson.data) < SMALL_TABLE
         return {
             "learning_rate": self.learning_rate,
@@ -47,10 +47,10 @@ class LightGBM(Boosted):
             "bagging_fraction": self.row_share,
         }
 
-    def _member(self, lesson: Lesson, fold: int) -> Trees:
+    def _member(self, lesson: FoldProblem, fold: int) -> Trees:
         return self._boost(lesson, fold, self._options(lesson))
 
-    def _binned(self, lesson: Lesson) -> Any:
+    def _binned(self, lesson: FoldProblem) -> Any:
         """Made once for all folds and trials."""
         if "binned" not in lesson.prepared:
             data, binning = lesson.data, {"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads}
@@ -65,7 +65,7 @@ class LightGBM(Boosted):
             lesson.prepared["binned"] = binned.construct()
         return lesson.prepared["binned"]
 
-    def _boost(self, lesson: Lesson, fold: int, options: Mapping[str, Any]) -> Trees:
+    def _boost(self, lesson: FoldProblem, fold: int, options: Mapping[str, Any]) -> Trees:
         lightgbm, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
         with _BINNING:
             train, held = (self._binned(lesson).subset(rows.tolist()).construct() for rows in lesson.folds[fold])

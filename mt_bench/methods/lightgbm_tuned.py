@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import require_number
+from mt_bench.estimators.base import Classifier, Regressor, Report
 from mt_bench.methods import lightgbm
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report
-from mt_bench.methods.common.lesson import Keep, Lesson, Taught
-from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.models.base import Mean
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import FoldProblem, Keep, OutOfFoldFit
 
 _RANDOM_TRIALS = 6  # before the sampler starts to learn
 _LEAST_L2 = 1e-3
@@ -24,7 +24,7 @@ class _Tuned(lightgbm.LightGBM):
         require_number("n_trials", self.n_trials, 1, whole=True)
         super()._check(data)
 
-    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
+    def teach(self, lesson: FoldProblem, keep: Keep, report: Report) -> OutOfFoldFit:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -51,7 +51,9 @@ class _Tuned(lightgbm.LightGBM):
                     keep(kept := Mean(tuple(members)))
                 finished.append(losses)
             report({"trial_loss": loss, "held_out_loss": float(min(map(np.mean, finished)))})
-        return Taught(kept, np.concatenate([lesson.checked_scores(m, fold) for fold, m in enumerate(kept.members)]))
+        return OutOfFoldFit(
+            kept, np.concatenate([lesson.checked_scores(m, fold) for fold, m in enumerate(kept.members)])
+        )
 
 
 def _suggest(trial: Any, default: dict[str, Any]) -> dict[str, Any]:

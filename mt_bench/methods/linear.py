@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from mt_bench.errors import require_choice
-from mt_bench.methods.common import learners
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
-from mt_bench.methods.common.objective_options import LogLinkOptions
-from mt_bench.methods.common.record import Method
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators import learners
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.method import Method
+from mt_bench.estimators.objective_options import LogLinkOptions
 from mt_bench.models.base import Encoded
 from mt_bench.schema.encoder import Encoder
+from mt_bench.training.data import TrainingData
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

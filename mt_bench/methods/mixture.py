@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.mixture import GaussianMixture
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import require_number
-from mt_bench.methods.common.estimator import Callback, TableEstimator
-from mt_bench.methods.common.record import Method
+from mt_bench.estimators.base import Callback, TableEstimator
+from mt_bench.estimators.method import Method
 from mt_bench.models.mixture import Gaussians
 
 

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.engines.numba.trainer import DenseTrainer, load_kernel
-from mt_bench.engines.stopping import EarlyStopping
 from mt_bench.errors import require_number
-from mt_bench.methods.common.dense_inputs import Inputs
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report
-from mt_bench.methods.common.network_options import DenseEstimator
-from mt_bench.methods.common.network_profiles import (
+from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.dense import DenseEstimator
+from mt_bench.estimators.dense_profiles import (
     network_space,
     stopped_network,
 )
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.space import Dimension, around
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.space import Dimension, around
 from mt_bench.models import dense
+from mt_bench.training.data import TrainingData
+from mt_bench.training.dense_inputs import Inputs
+from mt_bench.training.numba.trainer import DenseTrainer, load_kernel
+from mt_bench.training.stopping import EarlyStopping
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
-from mt_bench.engines.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.methods.common import sizes
-from mt_bench.methods.common.bagging import Threaded
-from mt_bench.methods.common.cells import cells_for
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report
-from mt_bench.methods.common.lesson import Keep, Lesson, Taught
-from mt_bench.methods.common.lockstep import Pace, Stage, train_together
-from mt_bench.methods.common.mixing import mix_weights, mixed
-from mt_bench.methods.common.network_options import check_layers
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.dense import check_layers
+from mt_bench.estimators.folds import Threaded
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.space import Dimension
 from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
+from mt_bench.training import lookup_sizes
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import FoldProblem, Keep, OutOfFoldFit
+from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
+from mt_bench.training.lookup_cells import cells_for
+from mt_bench.training.mixing import mix_weights, mixed
+from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
 
-# `sizes.width` scales their layers.
+# `lookup_sizes.width` scales their layers.
 RECIPES = {
     "smooth": Design((32, 32), ramp_scale=0.1, weight_decay=0.3),
     "fine": Design((64, 64, 64), ramp_scale=0.25, weight_decay=0.05, gain=1.5, dropout=0.05),
@@ -34,7 +34,7 @@ _BEYOND, _LITTLE = {"sharp": "fine", "plain": "smooth"}, 0.25
 
 
 @dataclass
-class NetworkCourse:
+class NetworkTrainer:
     """One network on its way."""
 
     trainer: LookupTrainer
@@ -73,22 +73,25 @@ class MonotoneNetwork(Threaded):
 
     def _design(self, recipe: str, n_rows: int) -> Design:
         given = {name: value for name in ("weight_decay", "dropout") if (value := getattr(self, name)) is not None}
-        hidden = self.hidden or [sizes.width(width, n_rows) for width in RECIPES[recipe].hidden]
+        hidden = self.hidden or [lookup_sizes.width(width, n_rows) for width in RECIPES[recipe].hidden]
         return replace(RECIPES[recipe], hidden=tuple(hidden), learning_rate=self.learning_rate, **given)
 
-    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
+    def teach(self, lesson: FoldProblem, keep: Keep, report: Report) -> OutOfFoldFit:
         data, n_rows, rng = lesson.data, len(lesson.folds[0][0]), np.random.default_rng(lesson.seed)
-        n_ramps = self.n_ramps or sizes.n_ramps(n_rows, len(lesson.signs))
+        n_ramps = self.n_ramps or lookup_sizes.n_ramps(n_rows, len(lesson.signs))
         cells, shapes = cells_for(lesson.inputs, lesson.encoder.coded, n_ramps, rng)
         rows = cells.locate(lesson.inputs), data.targets.astype(np.float32), data.weights.astype(np.float32)
-        pace, stages = Pace(self.max_steps or sizes.most_steps(n_rows), stride=1 / 6, patience=0.6), list[Stage]()
+        pace, stages = (
+            StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6),
+            list[Stage](),
+        )
 
-        def course(design: Design, fold: int) -> NetworkCourse:
+        def course(design: Design, fold: int) -> NetworkTrainer:
             train, (own,) = lesson.folds[fold][0], rng.spawn(1)
             start = data.objective.intercept(data.targets[train], data.weights[train])
             trainer = LookupTrainer(design, shapes, lesson.signs, start, data.objective.kernel_loss, own)
-            batches = Batches(train, self.batch_size or sizes.batch(n_rows), own)
-            return NetworkCourse(trainer, batches, *rows, lesson.checked[fold])
+            batches = Batches(train, self.batch_size or lookup_sizes.batch(n_rows), own)
+            return NetworkTrainer(trainer, batches, *rows, lesson.checked[fold])
 
         def on_check(best: Stage, latest: Stage) -> None:
             leader = min([*stages, best], key=lambda stage: stage.loss)
@@ -108,7 +111,7 @@ class MonotoneNetwork(Threaded):
             {"recipe": recipe, "steps": stage.steps, "held_out_loss": stage.loss, "weight": weight}
             for (recipe, weight), stage in zip(weights.items(), stages, strict=True)
         ]
-        return Taught(_mean(cells, stages, shares), mixed([stage.scores for stage in stages], shares))
+        return OutOfFoldFit(_mean(cells, stages, shares), mixed([stage.scores for stage in stages], shares))
 
 
 def _mean(cells: Cells, stages: Sequence[Stage], weights: Array) -> LookupNetworks:

@@ -11,34 +11,34 @@ from sklearn.frozen import FrozenEstimator
 
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.augmentation import random_rows
-from mt_bench.engines.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
 from mt_bench.errors import InputError, require_number
-from mt_bench.methods.common import sizes
-from mt_bench.methods.common.bagging import CHECKED
-from mt_bench.methods.common.cells import cells_for
-from mt_bench.methods.common.directions import require_whole_ranges
-from mt_bench.methods.common.effort import Effort
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
-from mt_bench.methods.common.frozen import FrozenTaker
-from mt_bench.methods.common.lesson import native_encoder
-from mt_bench.methods.common.lockstep import Pace, Stage, train_together
-from mt_bench.methods.common.objective_options import LogLinkOptions
-from mt_bench.methods.common.parts import for_unfilled_rows, part_for
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.storage import load_model
-from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.methods.monotone_net import NetworkCourse, check_network
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.folds import MONOTONE_GUARANTEES
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.nesting import for_unfilled_rows, part_for
+from mt_bench.estimators.objective_options import LogLinkOptions
+from mt_bench.estimators.prefitted import TakesFittedModel
+from mt_bench.estimators.space import Dimension
+from mt_bench.estimators.storage import load_model
+from mt_bench.methods.monotone_net import NetworkTrainer, check_network
 from mt_bench.models.base import Encoded, Model
 from mt_bench.models.lookup import LookupNetworks
+from mt_bench.training import lookup_sizes
+from mt_bench.training.budget import ComputeBudget
+from mt_bench.training.data import TrainingData
+from mt_bench.training.directions import require_whole_ranges
+from mt_bench.training.folds import native_encoder
+from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
+from mt_bench.training.lookup_cells import cells_for
+from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
 
 _SWAPPED = 0.15  # of a made-up row's cells, on average
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 10_000  # of the teacher's answers, to stop by
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class _Distilled(LogLinkOptions, FrozenTaker):
-    support = CHECKED
+class _Distilled(LogLinkOptions, TakesFittedModel):
+    support = MONOTONE_GUARANTEES
     learns_states = limits_slopes = True
 
     teacher: Any = "mt-adaptive"
@@ -99,13 +99,13 @@ class _Distilled(LogLinkOptions, FrozenTaker):
     def _distil(self, answers: TrainingData, rng: np.random.Generator, report: Report) -> None:
         encoder, signs = native_encoder(self.schema_, self.constraints_, answers.rows)
         inputs, order, n_rows = encoder(answers.rows), rng.permutation(len(answers)), len(answers)
-        cells, shapes = cells_for(inputs, encoder.coded, self.n_ramps or sizes.n_ramps(n_rows, len(signs)), rng)
+        cells, shapes = cells_for(inputs, encoder.coded, self.n_ramps or lookup_sizes.n_ramps(n_rows, len(signs)), rng)
         held = order[: min(math.ceil(_HELD_OUT * n_rows), _MOST_HELD_OUT)]
         design = Design(tuple(self.hidden or (64, 32)), 0.3, 0.002, gain=1.5, learning_rate=self.learning_rate)
         start = answers.objective.intercept(answers.targets)
-        course = NetworkCourse(
+        course = NetworkTrainer(
             LookupTrainer(design, shapes, signs, start, answers.objective.kernel_loss, rng),
-            Batches(order[len(held) :] if n_rows > 1 else order, self.batch_size or sizes.batch(n_rows), rng),
+            Batches(order[len(held) :] if n_rows > 1 else order, self.batch_size or lookup_sizes.batch(n_rows), rng),
             cells.locate(inputs),
             answers.targets.astype(np.float32),
             answers.weights.astype(np.float32),
@@ -116,8 +116,8 @@ class _Distilled(LogLinkOptions, FrozenTaker):
             self.model_ = Encoded(encoder, LookupNetworks(cells, best.members, np.ones(1)))
             report({"steps": latest.steps, "loss_against_teacher": latest.loss})
 
-        pace = Pace(self.max_steps or 2 * sizes.most_steps(n_rows), stride=0.25, patience=0.6)
-        train_together([course], answers.take(held), pace, Effort(), on_check)
+        pace = StoppingSchedule(self.max_steps or 2 * lookup_sizes.most_steps(n_rows), stride=0.25, patience=0.6)
+        train_together([course], answers.take(held), pace, ComputeBudget(), on_check)
 
     def saved_parameters(self) -> dict[str, Any]:
         """The student needs no teacher, so a fitted one stays out of the file."""

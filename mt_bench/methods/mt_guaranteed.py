@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.rearrangement import SUPPORT, Rearrangement
 from mt_bench.methods import mt_adaptive
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report
-from mt_bench.methods.common.rearrangement import SUPPORT, Rearrangement
-from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.methods.mt_adaptive.estimator import AdaptiveEstimator
 from mt_bench.models.grid import Grid
+from mt_bench.training.data import TrainingData
 
 _SMALLEST_BUDGET = 512  # the fused kernel makes a grid point cheap
 

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Concave, Constraint, Convex
 from mt_bench.constraints.curvature import Curved
 from mt_bench.errors import SolverError, UnsupportedError, require_number
-from mt_bench.methods.common.bagging import UNCHECKED, library
-from mt_bench.methods.common.directions import directed_encoder, input_directions, require_whole_ranges
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.training_data import TrainingData, require_one_output
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.folds import MONOTONE_ENCOURAGED, library
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.space import Dimension
 from mt_bench.models.base import Encoded, Mean
 from mt_bench.models.learner import Learner
 from mt_bench.schema.encoder import Curve, Encoder
 from mt_bench.schema.states import states_in
+from mt_bench.training.data import TrainingData, require_one_output
+from mt_bench.training.directions import directed_encoder, input_directions, require_whole_ranges
 
 _PENALTIES = (100.0, 10.0, 1.0, 0.1, 0.01)
 _LEAST_SPLINES = 5  # for one column; with fewer to spend, a free column gets a straight line in its rank
@@ -30,7 +30,7 @@ _LEAST_SPLINES = 5  # for one column; with fewer to spend, a free column gets a 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _GAM(ConstrainedEstimator):
-    support = {**UNCHECKED, Concave: "encouraged", Convex: "encouraged"}  # noqa: RUF012
+    support = {**MONOTONE_ENCOURAGED, Concave: "encouraged", Convex: "encouraged"}  # noqa: RUF012
     learns_states = True
 
     constraints: Sequence[Constraint] | None = None

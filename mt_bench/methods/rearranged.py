@@ -9,19 +9,19 @@ from sklearn.frozen import FrozenEstimator
 
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError, require_choice
-from mt_bench.methods.common import learners
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report
-from mt_bench.methods.common.frozen import FrozenTaker
-from mt_bench.methods.common.rearrangement import SUPPORT, Rearrangement
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators import learners
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.prefitted import TakesFittedModel
+from mt_bench.estimators.rearrangement import SUPPORT, Rearrangement
 from mt_bench.models.base import Encoded
 from mt_bench.models.grid import Grid
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.encoder import encoder_for
+from mt_bench.training.data import TrainingData
 
 
 @dataclass(repr=False, eq=False)
-class _Rearranged(FrozenTaker):
+class _Rearranged(TakesFittedModel):
     support = SUPPORT
     objectives = LOG_LINK
 

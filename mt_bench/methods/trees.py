@@ -9,17 +9,17 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered, Slope
 from mt_bench.errors import require_number
-from mt_bench.methods.common.copying import boosted_trees
-from mt_bench.methods.common.directions import directed_encoder, input_directions, require_whole_ranges
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
-from mt_bench.methods.common.learners import boosting_loss
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension, around
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.learners import boosting_loss
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.space import Dimension, around
 from mt_bench.models.base import Encoded
 from mt_bench.objectives import Tweedie
 from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.states import states_in
+from mt_bench.training.data import TrainingData
+from mt_bench.training.directions import directed_encoder, input_directions, require_whole_ranges
+from mt_bench.training.sklearn_import import boosted_trees
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

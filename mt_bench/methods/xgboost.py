@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from mt_bench.errors import SolverError, require_number
-from mt_bench.methods.common.bagging import SMALL_TABLE, Boosted, library
-from mt_bench.methods.common.boosters import xgboost_trees
-from mt_bench.methods.common.estimator import Classifier, Regressor
-from mt_bench.methods.common.lesson import Lesson
-from mt_bench.methods.common.newton import Newton
-from mt_bench.methods.common.record import Method, Situation
-from mt_bench.methods.common.space import Dimension
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, Regressor
+from mt_bench.estimators.folds import SMALL_TABLE, Boosted, library
+from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.space import Dimension
 from mt_bench.models.trees import Trees
 from mt_bench.objectives import Tweedie
+from mt_bench.training.booster_import import xgboost_trees
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import FoldProblem
+from mt_bench.training.newton import Newton
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -29,7 +29,7 @@ class _XGBoost(Boosted):
         require_number("depth", 1 if self.depth is None else self.depth, 1, 12, whole=True)
         super()._check(data)
 
-    def _member(self, lesson: Lesson, fold: int) -> Trees:
+    def _member(self, lesson: FoldProblem, fold: int) -> Trees:
         xgboost, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
         baseline = data.objective.intercept(*(part[lesson.folds[fold][0]] for part in (data.targets, data.weights)))
         is_named = data.objective.name is None or data.objective.has_log_link

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Decoder, Encoder, Numbers
 from mt_bench.schema.native import NativeEncoder

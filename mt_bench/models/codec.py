@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import KINDS
 
 # The frozen dataclasses that a file may hold, by their homes. Files name only the class, so a home may change.

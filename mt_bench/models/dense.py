@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 Activation = Literal["relu", "silu", "tanh"]
 ACTIVATIONS = ("relu", "silu", "tanh")

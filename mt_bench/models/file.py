@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench import file_kinds
+from mt_bench._utils import file_kinds
+from mt_bench._utils.files import atomic_path, require_output_file
 from mt_bench.errors import InputError
-from mt_bench.files import atomic_path, require_output_file
 from mt_bench.models.codec import Reader, Writer
 from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.version import __version__

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.limits import within_bounds
 from mt_bench.errors import InputError

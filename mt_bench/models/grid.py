@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError
 from mt_bench.models.base import Encoded
 from mt_bench.schema.encoder import Encoder

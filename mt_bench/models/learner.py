@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.models.base import Model
 from mt_bench.objectives import Objective
 

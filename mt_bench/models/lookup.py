@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.models.dense import Activation
 
 _AT_ONCE = 8192  # rows that are located together

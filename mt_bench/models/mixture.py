@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.models.base import Model, states_of
 from mt_bench.objectives import Objective
 from mt_bench.schema.columns import Column

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.models.base import Mean, Weighted
 from mt_bench.models.symmetric import N_BINS, SymmetricTrees
 from mt_bench.models.trees import Trees

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 N_BINS, MOST_LEVELS = 256, 8  # a bin and a leaf each fit in a byte
 

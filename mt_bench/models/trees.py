@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mt_bench.arrays import Array, Tensor
+from mt_bench._utils.arrays import Array, Tensor
 
 KernelLoss = str | tuple[Any, ...]  # a name in `engines.numba.losses.LOSS_CODES`, or that and its parameters
 

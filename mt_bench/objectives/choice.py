@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.objectives.base import Objective
 from mt_bench.objectives.quantiles import Quantiles

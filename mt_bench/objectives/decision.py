@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_number, unknown
 from mt_bench.schema.columns import category_key
 from mt_bench.tables.conforming import known_categories

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from mt_bench.arrays import Array, Tensor
+from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.objectives.base import Objective
 
 _SMALLEST = 1e-12  # of a probability whose score is wanted

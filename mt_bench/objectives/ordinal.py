@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit, logit
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.objectives.base import KernelLoss, Objective
 
 FAR = 1e4  # the cuts below the first class and above the last

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.objectives.base import KernelLoss, Objective
 
 NEAR = 0.3  # in targets: an error below this stiffens a tree's step no further

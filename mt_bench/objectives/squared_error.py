@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mt_bench.arrays import Array, Tensor
+from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.objectives.base import Objective
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import xlogy
 
-from mt_bench.arrays import Array, Tensor
+from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.errors import InputError
 from mt_bench.objectives.base import KernelLoss, Objective
 

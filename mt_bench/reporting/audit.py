@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.file_kinds import FileKind
+from mt_bench._utils.files import require_output_file
+from mt_bench._utils.words import in_words, number, percentage
 from mt_bench.auditing.responses import Response
 from mt_bench.auditing.verdicts import OPEN, PROVED, REFUTED, VERDICT_COLUMNS, constraint_names, counter_examples
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
-from mt_bench.file_kinds import FileKind
-from mt_bench.files import require_output_file
 from mt_bench.reporting.charts import (
     BLACK,
     BLUE,
@@ -35,7 +36,6 @@ from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.fairness import add_groups
 from mt_bench.reporting.glossary import add_glossary
 from mt_bench.schema.columns import category_key
-from mt_bench.words import in_words, number, percentage
 
 MAX_PANELS = 24
 _TITLE = "mt-bench audit"

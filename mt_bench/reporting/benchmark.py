@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from mt_bench._utils.words import listed
 from mt_bench.reporting import charts, pictures, ranking_plots, tables, task_charts
 from mt_bench.reporting.charts import Look
 from mt_bench.reporting.comparison import PUBLISHED_BLOCKS, Comparison, compare, outside_bounds
@@ -15,7 +16,6 @@ from mt_bench.reporting.latex import write_latex
 from mt_bench.reporting.published import among_published, write_scores
 from mt_bench.reporting.ranking import LEAST_TASKS_FOR_INTERVALS, Ranking, rank
 from mt_bench.tracking.reading import Logged
-from mt_bench.words import listed
 
 _MOST_CURVES, _MOST_STATED = 60, 60
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, less the yellow and with a dark violet.
 BLUE, VERMILION, GREEN, ORANGE, BLACK, GREY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#000000", "#8a8a8a"

@@ -8,9 +8,9 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.resampling import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.bench.job import Result
-from mt_bench.bootstrap import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.tracking.reading import Logged
 
 PUBLISHED_BLOCKS = 200

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from mt_bench.console import printable
-from mt_bench.files import atomic_path, write_text
+from mt_bench._utils.console import printable
+from mt_bench._utils.files import atomic_path, write_text
+from mt_bench._utils.words import escape_markdown, markdown_table
 from mt_bench.reporting import page
 from mt_bench.reporting.charts import Chart
-from mt_bench.words import escape_markdown, markdown_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

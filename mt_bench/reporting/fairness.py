@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench._utils.resampling import Estimate
 from mt_bench.auditing.fairness import why_favourable_is_needed
-from mt_bench.bootstrap import Estimate
 from mt_bench.reporting.document import Document
 
 FOUR_FIFTHS = 0.8  # the adverse-impact ratio under which United States practice takes a closer look

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mt_bench.files import atomic_path, write_text
+from mt_bench._utils.files import atomic_path, write_text
 from mt_bench.reporting.pictures import styled
 
 # LaTeX's default font has other glyphs in these places.

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
+from mt_bench._utils.words import in_words
 from mt_bench.reporting.charts import Axis, Chart, Ruler, Series, shortened
-from mt_bench.words import in_words
 
 _MODES = {"line": "lines", "steps": "lines", "points": "markers", "both": "lines+markers"}
 _MAGMA = [[0, "#000004"], [0.25, "#51127c"], [0.5, "#b73779"], [0.75, "#fc8961"], [1, "#fcfdbf"]]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils.resampling import blocks_of
 from mt_bench.bench.job import Job, Result
 from mt_bench.bench.scores import SCORES
-from mt_bench.bootstrap import blocks_of
 from mt_bench.errors import InputError
 from mt_bench.reporting.comparison import PUBLISHED_BLOCKS, loss_shares
 from mt_bench.reporting.document import read_csv, write_csv

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mt_bench.bootstrap import Estimate, resample
-from mt_bench.methods.common.registry import suite
+from mt_bench._utils.resampling import Estimate, resample
+from mt_bench._utils.words import number
+from mt_bench.estimators.registry import suite
 from mt_bench.reporting.comparison import Comparison
-from mt_bench.words import number
 
 LEAST_TASKS_FOR_INTERVALS = 5  # resampling fewer would only find the best and the worst of them
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mt_bench.methods.common.registry import suite
+from mt_bench.estimators.registry import suite
 from mt_bench.reporting.charts import BLACK, Axis, Chart, Look, Series
 from mt_bench.reporting.pictures import styled
 from mt_bench.reporting.ranking import Ranking, critical_difference

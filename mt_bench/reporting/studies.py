@@ -11,9 +11,9 @@ from mt_bench.reporting import pictures
 from mt_bench.reporting.charts import Axis, Chart, Series, looks
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.tables import number
-from mt_bench.studies import effects
-from mt_bench.studies.experiments import Experiment
-from mt_bench.studies.grid import GridResult
+from mt_bench.tuning.studies import effects
+from mt_bench.tuning.studies.experiments import Experiment
+from mt_bench.tuning.studies.grid import GridResult
 
 
 def _interval(found: effects.Effect) -> str:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from mt_bench._utils.words import listed, number, percentage
 from mt_bench.auditing.verdicts import verdict_of
 from mt_bench.bench.job import Result
 from mt_bench.bench.scores import LOWER_IS_BETTER, SCORES, direction
 from mt_bench.constraints import KINDS
-from mt_bench.methods.common.record import Method
-from mt_bench.methods.common.registry import all_methods, suite
+from mt_bench.estimators.method import Method
+from mt_bench.estimators.registry import all_methods, suite
 from mt_bench.reporting.comparison import MISSES_BOUND, Comparison, outside_bounds
 from mt_bench.reporting.ranking import yardstick_among
 from mt_bench.tracking.reading import Logged
-from mt_bench.words import listed, number, percentage
 
 RESULTS_FORMAT = 1
 _ALWAYS = ["task", "method", "fold", "seed", "status", "reason", "run_id", "fit_seconds"]

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils.words import number, percentage
 from mt_bench.bench.scores import direction
-from mt_bench.methods.common.registry import suite
+from mt_bench.estimators.registry import suite
 from mt_bench.reporting import tables
 from mt_bench.reporting.charts import BLUE, GREY, VERMILION, Axis, Chart, Look, Series
-from mt_bench.words import number, percentage
 
 Details = Mapping[str, Mapping[str, pd.DataFrame]]  # method -> table name -> table
 

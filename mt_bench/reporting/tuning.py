@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils.words import listed
 from mt_bench.bench.job import Result
 from mt_bench.reporting import tables
 from mt_bench.reporting.charts import BLACK, BLUE, GREEN, GREY, ORANGE, VERMILION, Axis, Chart, Look, Series
@@ -15,7 +16,6 @@ from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.tables import number
 from mt_bench.tuning.goal import LEVEL, NEARLY_CONSTANT, OVER_BUDGET, WITHIN_BUDGET
 from mt_bench.tuning.tuner import Tuned
-from mt_bench.words import listed
 
 READING_GUIDE = (
     "The loss is the cross-validated loss as a share of the constant model's, so 1 is no skill. The violation is the "

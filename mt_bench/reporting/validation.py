@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils.resampling import Estimate
+from mt_bench._utils.words import listed, number, percentage
 from mt_bench.auditing.verdicts import REFUTED
-from mt_bench.bootstrap import Estimate
 from mt_bench.reporting import fairness
 from mt_bench.reporting.audit import verdicts_table, violations_table
 from mt_bench.reporting.charts import GREY, Axis, Chart, Look, Series
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
-from mt_bench.words import listed, number, percentage
 
 _MOST_LISTED = 25  # of the features, by importance or by drift
 _MOST_ADVERSE = 6  # groups that the summary names

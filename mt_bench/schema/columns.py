@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, unknown
 from mt_bench.schema.special import EVERY_COLUMN, Special, as_special
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoding import Scaling, encode, input_columns
 from mt_bench.schema.states import States

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.schema.columns import Schema
 
 Scaling = Literal["standard", "minmax", "raw"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Flags
 from mt_bench.schema.encoding import MAX_ONE_HOT

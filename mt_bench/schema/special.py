@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError
 
 EVERY_COLUMN = "*"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.schema.columns import Schema
 
 _MOST_CODES = 10  # in one column; rarer ones count as a gap

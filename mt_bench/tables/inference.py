@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from mt_bench._utils.words import listed
 from mt_bench.errors import InputError, unknown
 from mt_bench.schema.columns import category_key
 from mt_bench.schema.encoding import MAX_ONE_HOT
@@ -16,7 +17,6 @@ from mt_bench.tables.amounts import look_like_amounts, unit_names
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import known_categories, loosely
 from mt_bench.tables.header import fold
-from mt_bench.words import listed
 
 Supervised = Literal["regression", "classification"]
 

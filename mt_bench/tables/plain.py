@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.schema.columns import NO_CATEGORY, Column, Schema
 from mt_bench.tables.conforming import Origin, is_no_mark
 from mt_bench.tables.marks import Marks, marks_of

@@ -13,9 +13,9 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench._utils.file_kinds import PREDICTIONS_SHEET
+from mt_bench._utils.files import atomic_path
 from mt_bench.errors import InputError
-from mt_bench.file_kinds import PREDICTIONS_SHEET
-from mt_bench.files import atomic_path
 from mt_bench.tables.formats import TextForm
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")

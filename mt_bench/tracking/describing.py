@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import pandas as pd
 
+from mt_bench._utils.words import escape_markdown, listed, markdown_table, number, percentage
 from mt_bench.bench.job import Job
 from mt_bench.bench.scores import SCORES
 from mt_bench.tracking.faults import is_server
 from mt_bench.tracking.store import LONGEST_TAG, Store
-from mt_bench.words import escape_markdown, listed, markdown_table, number, percentage
 
 DESCRIPTION_TAG = "mlflow.note.content"
 LOCAL_UI = "http://127.0.0.1:5000"

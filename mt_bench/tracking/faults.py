@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from mt_bench import interrupts
-from mt_bench.databases import explain, shown_url
+from mt_bench._utils import interrupts
+from mt_bench._utils.databases import explain, shown_url
 from mt_bench.errors import ServiceError, UnavailableError, causes, is_full_disk
 
 _REFUSALS = ("RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS", "INVALID_PARAMETER_VALUE")

@@ -7,12 +7,12 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mt_bench import interrupts
+from mt_bench._utils import interrupts
 from mt_bench.bench.evaluation import evaluate
 from mt_bench.bench.executor import DaskExecutor, Executor, Lost
 from mt_bench.bench.job import Job, Result
 from mt_bench.errors import InputError, ServiceError, SolverError, is_full_disk
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
 from mt_bench.tracking.code import CODE_TAG, code_digest, reuse_note
 from mt_bench.tracking.describing import DESCRIPTION_TAG, description, job_name
 from mt_bench.tracking.faults import is_server, require_server

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-from mt_bench import databases, interrupts
+from mt_bench._utils import databases, interrupts
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mt_bench import interrupts
+from mt_bench._utils import interrupts
 from mt_bench.errors import InputError
-from mt_bench.methods.common.storage import save_model
+from mt_bench.estimators.storage import save_model
 
 
 @contextmanager

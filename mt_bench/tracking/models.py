@@ -20,9 +20,9 @@ from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 from sklearn.base import BaseEstimator
 
-from mt_bench.databases import shown_url, without_secrets
+from mt_bench._utils.databases import shown_url, without_secrets
 from mt_bench.errors import InputError
-from mt_bench.methods.common.storage import load_model, save_model
+from mt_bench.estimators.storage import load_model, save_model
 from mt_bench.tracking.bundle import CODE, LOADER, write_bundle
 from mt_bench.tracking.describing import model_name
 from mt_bench.tracking.faults import is_outage, store_fault

@@ -10,7 +10,7 @@ from typing import Any
 from mlflow.utils.file_utils import get_local_path_or_none
 from sqlalchemy import Connection, NullPool, create_engine, text
 
-from mt_bench.databases import sqlite_url
+from mt_bench._utils.databases import sqlite_url
 
 ARTIFACTS = "mlruns"
 _FIRST_FOLDER_TAG = "mt_bench.first_folder"

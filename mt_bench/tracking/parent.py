@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from mt_bench import databases, interrupts
+from mt_bench._utils import databases, interrupts
 from mt_bench.errors import InputError
 from mt_bench.tracking.code import CODE_TAG, code_digest
 from mt_bench.tracking.describing import parent_name

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.bench.recording import Setup
 from mt_bench.errors import ServiceError
 from mt_bench.tracking.describing import headlines_first, is_headline

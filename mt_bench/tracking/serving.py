@@ -13,7 +13,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from mt_bench.errors import InputError
-from mt_bench.methods.common.storage import load_model
+from mt_bench.estimators.storage import load_model
 from mt_bench.models.answers import answer_columns
 from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.tables.cells import CellReader

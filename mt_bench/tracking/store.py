@@ -19,7 +19,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-from mt_bench import databases, interrupts
+from mt_bench._utils import databases, interrupts
 from mt_bench.errors import InputError, ServiceError, UnavailableError
 from mt_bench.tracking.code import CODE_TAG, code_digest
 from mt_bench.tracking.faults import client_of, guarded, is_outage, require_server

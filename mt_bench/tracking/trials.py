@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.bench.job import Job, Result, Status
 from mt_bench.bench.recording import Setup
 from mt_bench.errors import InputError, UnsupportedError

@@ -11,7 +11,7 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from mt_bench import interrupts
+from mt_bench._utils import interrupts
 from mt_bench.bench.executor import Executor, Lost
 from mt_bench.bench.job import Job, Status
 from mt_bench.tracking.code import code_digest

@@ -6,7 +6,7 @@ from typing import Any
 
 import optuna
 
-from mt_bench.methods.common.space import Dimension, label
+from mt_bench.estimators.space import Dimension, label
 
 
 def _suggest(dimension: Dimension, trial: optuna.trial.BaseTrial) -> Any:

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mt_bench.bench.evaluation import Examiner
+from mt_bench.bench.evaluation import FoldEvaluator
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
-from mt_bench.methods.common.registry import suite
+from mt_bench.estimators.registry import suite
 from mt_bench.schema.special import as_special
 
 SHAPE_BUDGET = 1e-3  # average violation, in standard deviations of the labels
@@ -76,9 +76,9 @@ class Goal:
             budgets[next(iter(budgets))] = max_violation
         constant, (floor,) = [], suite("floor")
         for fold in range(n_folds):
-            examiner = Examiner(task, split, fold, blind=True)
-            train, model = examiner.parts["train"], build_estimator(task, floor, {}, 0)
-            constant.append(examiner.figures(model.fit(train.X, train.y, **train.weighing)))
+            evaluator = FoldEvaluator(task, split, fold, blind=True)
+            train, model = evaluator.parts["train"], build_estimator(task, floor, {}, 0)
+            constant.append(evaluator.figures(model.fit(train.X, train.y, **train.weighing)))
         # Not AUC: it would not notice a model that shrinks its violations by shrinking all its predictions.
         metric = "mse" if task.problem == "regression" else "error" if task.main_metric == "accuracy" else "log_loss"
         goal = cls(task.objective_choice.loss_name or metric, budgets, label_spread(task, split), constant)

@@ -3,9 +3,9 @@
 import optuna
 from optuna_dashboard import get_note, save_note
 
+from mt_bench._utils.words import escape_markdown
 from mt_bench.tracking.describing import link
 from mt_bench.tracking.store import Store
-from mt_bench.words import escape_markdown
 
 _END = "*mt-bench rewrites the text above this line.*"
 

@@ -9,9 +9,9 @@ from mt_bench.bench.plan import check
 from mt_bench.bench.profiles import situation_of
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
-from mt_bench.methods.common.plugin import is_plain
-from mt_bench.methods.common.registry import find_method
-from mt_bench.methods.common.table_estimator import TableEstimator
+from mt_bench.estimators.plugins import is_plain
+from mt_bench.estimators.registry import find_method
+from mt_bench.estimators.table import TableEstimator
 from mt_bench.tuning.dimensions import Space
 
 

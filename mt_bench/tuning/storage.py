@@ -16,9 +16,9 @@ from filelock import FileLock
 from optuna.storages import RDBStorage
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from mt_bench import databases, interrupts
+from mt_bench._utils import databases, interrupts
+from mt_bench._utils.files import require_writable_folder
 from mt_bench.errors import InputError, ServiceError, UnavailableError, causes, is_full_disk
-from mt_bench.files import require_writable_folder
 
 STUDY_FORMAT = 2  # 1 had the bulky attributes of a trial among its user attributes, and each value was a loss
 

@@ -12,6 +12,7 @@ from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 from optuna.trial import FrozenTrial, TrialState
 from scipy.stats import rankdata
 
+from mt_bench._utils.words import number
 from mt_bench.bench.job import Job
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import OuterFolds
@@ -22,7 +23,6 @@ from mt_bench.tuning.goal import LEVEL, NEARLY_CONSTANT, OVER_BUDGET, Goal, Stan
 from mt_bench.tuning.ledger import recall, remember, set_constraints
 from mt_bench.tuning.spaces import search_space
 from mt_bench.tuning.storage import Storage
-from mt_bench.words import number
 
 _RANDOM_TRIALS = 5  # before the sampler starts to learn
 _LEAST_FOR_IMPORTANCES = 8

@@ -9,28 +9,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils.databases import shown_url
+from mt_bench._utils.files import require_writable_folder
+from mt_bench._utils.listener import Listener, listening
+from mt_bench._utils.words import listed
 from mt_bench.auditing.curves import worst_curves
 from mt_bench.auditing.drawn_falls import with_response_falls, with_worst_falls
 from mt_bench.auditing.fairness import fairness, favourable_position
 from mt_bench.auditing.responses import responses
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.auditing.verdicts import PROVED, REFUTED, constraint_names, with_row_numbers
 from mt_bench.auditing.violations import audit, worst_violations
 from mt_bench.constraints import Bounded, Constraint, ShapeConstraint
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.databases import shown_url
 from mt_bench.datasets.table_task import special_on_columns
 from mt_bench.datasets.task_file import task_file_of
 from mt_bench.errors import require_number
-from mt_bench.files import require_writable_folder
-from mt_bench.listener import Listener, listening
 from mt_bench.reporting import audit as report
 from mt_bench.reporting import fairness as fairness_report
 from mt_bench.reporting.charts import Chart
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.version import __version__
-from mt_bench.words import listed
 from mt_bench.workflows.audited import Audit, Audited, read_audited
 
 _MOST_DRAWN = 5  # of a constraint's worst rows
@@ -60,7 +60,7 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
         worst = worst_violations(model, sample, sampled, top=asked.top, random_state=asked.seed, **ranges)
 
     drawn = list(dict.fromkeys([*violated, *shapes]))[: report.MAX_PANELS]
-    subject = Subject(model, sample, drawn, **ranges)
+    subject = AuditTarget(model, sample, drawn, **ranges)
     found, response_charts, about_curves = _draw_responses(found, subject, shapes)
     found, worst_charts = _draw_worst(found, subject, drawn, worst, ranges)
 
@@ -213,7 +213,7 @@ def _without_failure(found: pd.DataFrame, limit: float | None, *, is_whole: bool
     )
 
 
-def _measured(subject: Subject) -> str:
+def _measured(subject: AuditTarget) -> str:
     """The one output that this view of the subject gives."""
     if subject.output_names:
         return subject.output_names[subject.output]
@@ -221,7 +221,7 @@ def _measured(subject: Subject) -> str:
     return f"probability of {classes[1]!r}" if len(classes) == 2 else "prediction"
 
 
-def _all_measured(subject: Subject) -> str:
+def _all_measured(subject: AuditTarget) -> str:
     if len(subject.output_names) > 1:
         return f"each output ({listed(subject.output_names, 8)})"
     return f"the {_measured(subject)}"
@@ -229,7 +229,7 @@ def _all_measured(subject: Subject) -> str:
 
 def _draw_worst(
     found: pd.DataFrame,
-    subject: Subject,
+    subject: AuditTarget,
     shapes: list[ShapeConstraint],
     worst: pd.DataFrame | None,
     ranges: dict[str, Any],
@@ -250,7 +250,7 @@ def _draw_worst(
 
 
 def _draw_responses(
-    found: pd.DataFrame, subject: Subject, shapes: list[ShapeConstraint]
+    found: pd.DataFrame, subject: AuditTarget, shapes: list[ShapeConstraint]
 ) -> tuple[pd.DataFrame, list[Chart], str]:
     """The audit with what the curves add to it, their charts, and what those show.
 

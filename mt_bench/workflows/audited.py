@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.auditing.fairness import favourable_of, favourable_position, why_favourable_is_needed
+from mt_bench.auditing.importers.opening import declared_by, reader_of
 from mt_bench.constraints import DIDI, Constraint, Decreasing, Increasing, PopulationConstraint
 from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.checks import population_constraints
 from mt_bench.datasets.table_task import TableSpec, on_columns
 from mt_bench.errors import InputError
-from mt_bench.foreign.opening import declared_by, reader_of
 from mt_bench.models.fitted import with_positive_last
 from mt_bench.reporting.fairness import why_left_out
 from mt_bench.tables import side_columns

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mt_bench._utils.files import require_writable_folder
+from mt_bench._utils.listener import Listener
 from mt_bench.bench.executor import make_executor
-from mt_bench.files import require_writable_folder
-from mt_bench.listener import Listener
 from mt_bench.workflows.options import Execution, Request
 from mt_bench.workflows.outputs import input_files, require_report_folder
 

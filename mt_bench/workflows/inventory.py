@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench._utils.listener import Listener
 from mt_bench.datasets import catalogue
 from mt_bench.errors import DataUnavailableError, InputError
-from mt_bench.listener import Listener
-from mt_bench.methods.common import registry
+from mt_bench.estimators import registry
 from mt_bench.reporting.tables import support_table
 
 

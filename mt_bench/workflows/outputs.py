@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mt_bench._utils.files import require_output_file, require_writable_folder
 from mt_bench.errors import InputError
-from mt_bench.files import require_output_file, require_writable_folder
 
 if TYPE_CHECKING:
     from mt_bench.bench.job import Job

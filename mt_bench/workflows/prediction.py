@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from mt_bench import file_kinds
+from mt_bench._utils import file_kinds
+from mt_bench._utils.files import atomic_path, require_output_file
 from mt_bench.errors import InputError, require_number
-from mt_bench.files import atomic_path, require_output_file
 from mt_bench.models.answers import answer_columns
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.header import find_column, require_column

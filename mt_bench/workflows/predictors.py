@@ -38,7 +38,7 @@ def _foreign_model(path: Path) -> Any:
         return None  # `load_predictor` says why
     if b"mt_bench_model" in head:
         return None
-    from mt_bench.foreign.opening import open_foreign
+    from mt_bench.auditing.importers.opening import open_foreign
 
     return open_foreign(path, head)
 
@@ -67,9 +67,9 @@ def read_inputs(
 
 
 def _foreign_inputs(model: Any, reader: CellReader, names: list[str], skipped: list[str]) -> pd.DataFrame:
-    from mt_bench.foreign.base import first_line
-    from mt_bench.foreign.opening import reader_of
-    from mt_bench.foreign.reading import read_for_any_model, read_for_library
+    from mt_bench.auditing.importers.base import first_line
+    from mt_bench.auditing.importers.opening import reader_of
+    from mt_bench.auditing.importers.reading import read_for_any_model, read_for_library
 
     in_file = reader.sheet.names
     library_model = reader_of(model)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mt_bench import interrupts
+from mt_bench._utils import interrupts
+from mt_bench._utils.listener import Listener
 from mt_bench.bench.executor import Executor, make_executor
 from mt_bench.errors import InputError
-from mt_bench.listener import Listener
 from mt_bench.workflows.options import Execution, Request
 from mt_bench.workflows.outputs import input_files, require_report_folder
 
@@ -46,8 +46,8 @@ def run_searches(
     """
     with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
         request = None if execution.resume else plan()
+        from mt_bench._utils.databases import shown_url
         from mt_bench.bench.job import Job
-        from mt_bench.databases import shown_url
         from mt_bench.tracking.jobs import require_reachable
         from mt_bench.tracking.journal import write_ahead
         from mt_bench.tracking.parent import parent_run, reopen
@@ -95,7 +95,7 @@ def run_searches(
 
 def _storage_url(given: str | None, logged: str | None) -> str:
     """The flag, else the storage of the run that is resumed, else the variable, else optuna.db."""
-    from mt_bench import databases
+    from mt_bench._utils import databases
     from mt_bench.tracking.store import tracking_uri
     from mt_bench.tuning.storage import storage_url
 

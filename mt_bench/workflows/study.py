@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mt_bench._utils.listener import Listener
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.listener import Listener
-from mt_bench.studies.experiments import EXPERIMENTS, SUBJECT
+from mt_bench.tuning.studies.experiments import EXPERIMENTS, SUBJECT
 from mt_bench.workflows import searching
 from mt_bench.workflows.options import Execution, Request, command_line
 
 if TYPE_CHECKING:
-    from mt_bench.studies.grid import Grid
     from mt_bench.tuning.storage import Storage
+    from mt_bench.tuning.studies.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _plan(asked: Study) -> Request:
 
 def _build(storage: "Storage", request: Request) -> list["Grid"]:
     from mt_bench.bench.job import Job
-    from mt_bench.studies.grid import Grid
+    from mt_bench.tuning.studies.grid import Grid
 
     experiment = EXPERIMENTS[request["name"]]
     return [Grid(storage, Job(**job), experiment, request["folds"], request["share"]) for job in request["jobs"]]

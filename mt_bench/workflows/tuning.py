@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mt_bench._utils.listener import Listener
 from mt_bench.errors import InputError, require_number
-from mt_bench.listener import Listener
 from mt_bench.workflows import searching
 from mt_bench.workflows.options import Execution, Request, command_line
 
@@ -93,7 +93,7 @@ def _plan(asked: Tuning, execution: Execution, listener: Listener) -> Request:
     from mt_bench.bench.settings import Settings
     from mt_bench.datasets import catalogue
     from mt_bench.datasets.task import N_FOLDS
-    from mt_bench.methods.common.registry import all_methods, find_method, suite
+    from mt_bench.estimators.registry import all_methods, find_method, suite
 
     given = {name: getattr(asked, name) for name in ("trials", "folds", "pareto", "max_violation", "max_seconds")}
     chosen = {"trials": 20, "folds": 3} | {name: value for name, value in given.items() if value is not None}

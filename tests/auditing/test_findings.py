@@ -18,11 +18,11 @@ from markdown_it import MarkdownIt
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import mt_bench
-from mt_bench import console
+from mt_bench._utils import console
 from mt_bench.auditing.curves import response_curves
 from mt_bench.auditing.drawn_falls import with_response_falls
 from mt_bench.auditing.responses import responses
-from mt_bench.auditing.subject import Subject
+from mt_bench.auditing.target import AuditTarget
 from mt_bench.cli import main
 from mt_bench.constraints import DIDI, Bounded, ClassBalance, Increasing
 from mt_bench.errors import InputError
@@ -143,7 +143,7 @@ def test_a_fall_that_only_a_curve_meets_refutes():
         return table.x - (table.x == 0.5)
 
     found = mt_bench.audit(model, rows, [Increasing("x")], n_copies=1).assign(verdict="not refuted", max_violation=0.0)
-    subject = Subject(model, rows, [Increasing("x")])
+    subject = AuditTarget(model, rows, [Increasing("x")])
     found = with_response_falls(found, subject, responses(subject)).iloc[0]
     assert (found.verdict, found.max_violation) == ("refuted", pytest.approx(1 - 1 / 40))
 

@@ -14,7 +14,7 @@ from mt_bench.cli import main
 from mt_bench.constraints import Increasing
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import OuterFolds, Task
-from mt_bench.methods.common.registry import find_method, suite
+from mt_bench.estimators.registry import find_method, suite
 
 SHORT = {"max_trees": 20, "n_trials": 3, "max_rounds": 20, "n_folds": 2, "max_epochs": 3, "n_iter": 3, "n_members": 1}
 

@@ -6,7 +6,7 @@ from mt_bench.bench.settings import Settings
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import Split
 from mt_bench.errors import InputError
-from mt_bench.methods.common.registry import all_methods
+from mt_bench.estimators.registry import all_methods
 
 
 def can_do(method, task):

@@ -20,7 +20,7 @@ from mt_bench.constraints import (
 from mt_bench.constraints.augmentation import augment, link_all_pairs, random_rows
 from mt_bench.constraints.checks import infer_schema, resolve_all
 from mt_bench.errors import InputError
-from mt_bench.master.stars import find_stars, order_pairs
+from mt_bench.training.master.stars import find_stars, order_pairs
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 
 import mt_bench
+from mt_bench.auditing.importers.exported import feed_of
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.constraints import DIDI, Bounded, Decreasing, Increasing, Ordered
 from mt_bench.datasets.catalogue import SUITES
 from mt_bench.errors import SolverError, UnsupportedError
+from mt_bench.estimators.registry import find_method
 from mt_bench.exporting import functions
 from mt_bench.exporting.export import awkward_rows
-from mt_bench.foreign.exported import feed_of
-from mt_bench.methods.common.registry import find_method
 
 DIRECTIONS = [Increasing("up"), Decreasing("down")]
 

@@ -10,8 +10,8 @@ from mt_bench.bench.profiles import build_estimator, parameters_for
 from mt_bench.constraints import DIDI, Increasing
 from mt_bench.datasets import Task
 from mt_bench.errors import InputError
-from mt_bench.methods.common.training_data import TrainingData
-from mt_bench.splitting import Ties
+from mt_bench.schema.splitting import Ties
+from mt_bench.training.data import TrainingData
 
 HOLDING_OUT = [
     "blend",

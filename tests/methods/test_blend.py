@@ -13,10 +13,10 @@ from mt_bench import audit
 from mt_bench.constraints import DIDI, Concave, Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.methods import lightgbm
-from mt_bench.methods.common.effort import Effort
-from mt_bench.methods.common.mixing import mix_weights
-from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.objectives import SquaredError
+from mt_bench.training.budget import ComputeBudget
+from mt_bench.training.data import TrainingData
+from mt_bench.training.mixing import mix_weights
 
 CONSTRAINTS = [
     Increasing("up"),
@@ -157,7 +157,7 @@ def test_distilling_repairs_a_fitted_model_and_saves_without_it():
 
 
 def test_an_error_in_one_thread_tells_the_others_to_stop():
-    effort = Effort(2)
+    effort = ComputeBudget(2)
 
     def work(number):
         return effort.abandoned.wait(60) if number else 1 / number

@@ -3,8 +3,8 @@ import pandas as pd
 from scipy.stats import rankdata, zscore
 
 from mt_bench.constraints import Concave, Increasing, Ordered
-from mt_bench.methods.common.dense_inputs import dense_encoder
 from mt_bench.schema.columns import Schema
+from mt_bench.training.dense_inputs import dense_encoder
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(

@@ -5,8 +5,8 @@ import pytest
 from scipy.optimize import isotonic_regression
 
 from mt_bench.constraints import Increasing
-from mt_bench.methods.common.record import Situation
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.method import Situation
+from mt_bench.estimators.registry import find_method
 
 SLOW = [pytest.param(name, marks=pytest.mark.thorough) for name in ("mt-distilled", "mt-guaranteed", "sbr")]
 NETWORKS = ["blend", "monotone-net", "mt-adaptive", "mt", "mlp", "umnn", *SLOW]

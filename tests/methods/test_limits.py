@@ -10,10 +10,10 @@ from mt_bench import audit
 from mt_bench.constraints import Bounded, Concave, Convex, Decreasing, Increasing, Sampling, Slope
 from mt_bench.constraints.augmentation import augment
 from mt_bench.errors import InputError, UnsupportedError
-from mt_bench.master.blocks import project_blocks
-from mt_bench.master.problem import FeasibleSet, Term
-from mt_bench.master.step import Master
 from mt_bench.schema.columns import Schema
+from mt_bench.training.master.blocks import project_blocks
+from mt_bench.training.master.problem import FeasibleSet, Term
+from mt_bench.training.master.step import Master
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"price": RNG.uniform(0, 100, 400), "size": RNG.uniform(0, 5, 400), "age": RNG.random(400)})

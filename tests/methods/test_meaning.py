@@ -15,7 +15,7 @@ import mt_bench
 from mt_bench.cli import main
 from mt_bench.constraints import DIDI, Increasing
 from mt_bench.errors import InputError
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
 
 SMALL = {"lightgbm.n_folds": 2, "lightgbm.max_trees": 60}
 

@@ -15,7 +15,7 @@ from mt_bench.bench.profiles import parameters_for
 from mt_bench.constraints import Concave, Increasing
 from mt_bench.datasets import Task
 from mt_bench.errors import InputError, UnsupportedError
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
 from mt_bench.methods.linear import LinearRegressor
 from mt_bench.objectives.choice import ObjectiveChoice
 

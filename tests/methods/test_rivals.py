@@ -11,8 +11,8 @@ import xgboost
 from mt_bench import audit
 from mt_bench.cli import main
 from mt_bench.constraints import Concave, Decreasing, Increasing, Ordered
-from mt_bench.methods.common.boosters import lightgbm_trees, xgboost_trees
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
+from mt_bench.training.booster_import import lightgbm_trees, xgboost_trees
 
 CHEAP = {"max_trees": 40, "learning_rate": 0.3, "n_folds": 2, "n_trials": 3, "max_rounds": 1500, "n_interactions": 0}
 RIVALS = ["lightgbm", "lightgbm-tuned", "xgboost", "catboost", "ebm", "pygam"]

@@ -9,13 +9,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import SplineTransformer
 
 from mt_bench.constraints import Concave, Convex, Decreasing, Edgeworth, Increasing, Ordered
-from mt_bench.engines.tensorflow import integrand
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
 from mt_bench.methods.umnn.training import initial_parameters
 from mt_bench.models.integral import network as integral
 from mt_bench.models.integral.terms import Terms
 from mt_bench.tasks import slides
+from mt_bench.training.tensorflow import integrand
 
 # feature: (sign of the slope, sign of the curvature)
 SHAPES = dict(zip("abcdefgh", [(s, c) for s in (1, -1, 0) for c in (0, -1, 1) if s or c], strict=True))

@@ -23,9 +23,9 @@ import mt_bench
 from mt_bench import load_model, save_model
 from mt_bench.constraints import DIDI, Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError
-from mt_bench.methods.common.copying import copy_of
-from mt_bench.methods.common.registry import all_methods
+from mt_bench.estimators.registry import all_methods
 from mt_bench.models.file import load_predictor
+from mt_bench.training.sklearn_import import copy_of
 
 SHAPES = [Increasing("x"), Decreasing("count"), Ordered("grade", [("low", "high")])]
 SMALL = {"hidden": (4,), "max_epochs": 2, "n_iter": 2, "n_settling": 1, "n_members": 1, "n_networks": 1}

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 import mt_bench
 from mt_bench.constraints import Ordered
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
 
 
 def saved_and_loaded(model):
@@ -47,7 +47,7 @@ def test_files_name_only_those_that_the_model_tells_apart(method, options, most,
         assert {b"Firm0x", b"Firm1x", b"Firm2x"} <= names
         assert len(names) <= most
 
-    monkeypatch.setattr("mt_bench.methods.common.estimator.forget_unused_categories", lambda *_: None)
+    monkeypatch.setattr("mt_bench.estimators.base.forget_unused_categories", lambda *_: None)
     np.testing.assert_array_equal(clone(model).fit(X, y).predict(X), model.predict(X))
 
 

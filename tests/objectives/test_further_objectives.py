@@ -8,11 +8,11 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.metrics import d2_tweedie_score, log_loss, mean_pinball_loss, mean_tweedie_deviance
 
-from mt_bench.engines.numba.losses import coded, single_loss
-from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.errors import InputError
 from mt_bench.objectives import Ordinal, Quantiles, Tweedie
 from mt_bench.objectives.choice import ObjectiveChoice
+from mt_bench.training.numba.losses import coded, single_loss
+from mt_bench.training.tensorflow.backend import tensorflow
 
 RNG = np.random.default_rng(0)
 WEIGHTS, SCORES = 0.5 + RNG.random(40), RNG.normal(size=(40, 1))

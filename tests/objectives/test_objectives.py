@@ -3,9 +3,9 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from sklearn.metrics import log_loss, mean_squared_error
 
-from mt_bench.engines.numba.trainer import DenseTrainer
-from mt_bench.engines.tensorflow.backend import tensorflow
 from mt_bench.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
+from mt_bench.training.numba.trainer import DenseTrainer
+from mt_bench.training.tensorflow.backend import tensorflow
 
 LABELS = {
     SquaredError: lambda rng: 50 + 7 * rng.normal(size=30),

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import mt_bench.methods
-from mt_bench import load_model, plugins
+from mt_bench import load_model
+from mt_bench._utils import user_code
 from mt_bench.cli import main
 from mt_bench.constraints import Increasing
 from mt_bench.reporting.tables import support_table
@@ -115,8 +116,8 @@ def test_an_installed_package_offers_a_method_and_tasks(tmp_path, monkeypatch, r
     Path("dosing.py").rename(record.parent / "offered_tasks.py")
     monkeypatch.syspath_prepend(record.parent)
     importlib.invalidate_caches()
-    plugins.installed.cache_clear()
-    request.addfinalizer(plugins.installed.cache_clear)
+    user_code.installed.cache_clear()
+    request.addfinalizer(user_code.installed.cache_clear)
 
     assert main(["list"]) == 0
     assert re.search("(?s)dosing.*ridged", capsys.readouterr().out)

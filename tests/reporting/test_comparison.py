@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from mt_bench import bootstrap
+from mt_bench._utils import resampling
 from mt_bench.reporting import charts, comparison
 from mt_bench.reporting.benchmark import add_ranking
 from mt_bench.reporting.comparison import compare
@@ -26,7 +26,7 @@ def equally_good(rng, n_rows=400, n_folds=3):
 
 @pytest.mark.parametrize("published", [False, True])
 def test_two_equally_good_methods_are_told_apart_one_time_in_twenty(published, logged_from, tmp_path, monkeypatch):
-    monkeypatch.setattr(comparison, "resample", functools.cache(bootstrap.resample))
+    monkeypatch.setattr(comparison, "resample", functools.cache(resampling.resample))
     rng = np.random.default_rng(0)
     losses = {str(number): equally_good(rng) for number in range(400)}
     logged = read_scores(write_scores(logged_from(losses), tmp_path)) if published else logged_from(losses)
@@ -46,10 +46,10 @@ def test_the_interval_is_that_of_a_paired_t_test_over_many_rows(n_rows, logged_f
 
 def test_a_weighted_auc_is_scikit_learns():
     rng = np.random.default_rng(0)
-    chance, weights = rng.random(60).round(1), bootstrap.resample(60)[:5]
+    chance, weights = rng.random(60).round(1), resampling.resample(60)[:5]
     is_second = rng.random(60) < chance
     expected = [roc_auc_score(is_second, chance, sample_weight=own) for own in weights]
-    assert bootstrap.weighted_auc(chance, is_second, weights) == pytest.approx(expected)
+    assert resampling.weighted_auc(chance, is_second, weights) == pytest.approx(expected)
 
 
 def test_a_noisy_method_is_not_tied_where_a_better_one_is_behind(logged_from):

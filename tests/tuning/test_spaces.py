@@ -7,7 +7,7 @@ from mt_bench.bench import profiles
 from mt_bench.bench.plan import check
 from mt_bench.constraints import DIDI
 from mt_bench.datasets import catalogue
-from mt_bench.methods.common.registry import all_methods, find_method
+from mt_bench.estimators.registry import all_methods, find_method
 from mt_bench.tuning.spaces import search_space
 
 NOT_SEARCHED = {

@@ -1,8 +1,8 @@
 """The `flow` method: a density estimator."""
 
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.methods.common.record import Method, Parameters, Situation
+from mt_bench.estimators.method import Method, Parameters, Situation
 from mt_bench.methods.flow.estimator import MonotonicFlow
+from mt_bench.training.tensorflow.backend import tensorflow
 
 __all__ = ["METHOD", "MonotonicFlow"]
 

@@ -8,18 +8,18 @@ from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mt_bench.arrays import Array
-from mt_bench.engines.tensorflow.annealing import anneal
-from mt_bench.engines.tensorflow.integrand import decays
-from mt_bench.engines.tensorflow.loop import Trainer
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_number
-from mt_bench.methods.common.annealed_options import check_training
-from mt_bench.methods.common.estimator import Callback, TableEstimator
+from mt_bench.estimators.annealed_options import check_training
+from mt_bench.estimators.base import Callback, TableEstimator
 from mt_bench.methods.flow.training import N_KNOTS, Likelihood, initial_flow
 from mt_bench.models.integral.flow import Flow, FlowLayout, log_density
 from mt_bench.models.integral.integrand import NUMPY
 from mt_bench.models.integral.quadrature import Span
 from mt_bench.schema.frames import as_table
+from mt_bench.training.tensorflow.annealing import anneal
+from mt_bench.training.tensorflow.integrand import decays
+from mt_bench.training.tensorflow.loop import Trainer
 
 _CELLS_AT_ONCE = 4096
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Tensor
-from mt_bench.engines.tensorflow import integrand
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.engines.tensorflow.loop import TensorLoss
+from mt_bench._utils.arrays import Tensor
 from mt_bench.models.integral.flow import Flow, FlowLayout, forward_with, log_density
 from mt_bench.models.integral.quadrature import Span
+from mt_bench.training.tensorflow import integrand
+from mt_bench.training.tensorflow.backend import tensorflow
+from mt_bench.training.tensorflow.loop import TensorLoss
 
 N_KNOTS = 64
 _UNITS = 32

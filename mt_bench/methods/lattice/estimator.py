@@ -11,15 +11,15 @@ from sklearn.utils import Tags
 
 from mt_bench import constraints as kinds
 from mt_bench.constraints import Constraint
-from mt_bench.engines.stopping import EarlyStopping
 from mt_bench.errors import require_choice, require_number
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
-from mt_bench.methods.common.training_data import TrainingData, require_one_output
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
 from mt_bench.methods.lattice.layout import draw_members, plan
 from mt_bench.methods.lattice.projection import make_feasible
 from mt_bench.methods.lattice.start import initial_lattice
 from mt_bench.methods.lattice.training import LatticeTrainer
 from mt_bench.models.lattice import CalibratedLattice, Layout
+from mt_bench.training.data import TrainingData, require_one_output
+from mt_bench.training.stopping import EarlyStopping
 
 _LARGE = 4000  # labelled rows
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Edgeworth, JointMonotonic, MonotonicDominance, Ordered, RangeDominance, Trapezoid
 from mt_bench.constraints.base import Bounds, OneFeatureConstraint, ShapeConstraint
 from mt_bench.constraints.curvature import Curved

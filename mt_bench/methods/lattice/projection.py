@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.optimize import isotonic_regression, nnls
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Edgeworth, MonotonicDominance, RangeDominance, Trapezoid
 from mt_bench.models.lattice import CalibratedLattice, Pair, Rule
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.models.lattice import CalibratedLattice, Layout
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array, Tensor
+from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.constraints import Edgeworth, JointMonotonic, MonotonicDominance, RangeDominance, Trapezoid
-from mt_bench.engines.tensorflow.backend import silenced, tensorflow
-from mt_bench.engines.tensorflow.loop import TensorLoss, Trainer
 from mt_bench.models.lattice import CalibratedLattice, Pair, Rule
 from mt_bench.objectives import Objective
+from mt_bench.training.tensorflow.backend import silenced, tensorflow
+from mt_bench.training.tensorflow.loop import TensorLoss, Trainer
 
 _ITERATIONS = 4  # of Dykstra's projection after each step, where one does not settle it
 _VERTEX_RATE = 5.0  # relative to the calibrators', whose steps add up along the keypoints

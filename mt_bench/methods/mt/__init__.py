@@ -6,17 +6,17 @@ from typing import Any
 from mt_bench.constraints import Edgeworth
 from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.constraints.curvature import Curved
-from mt_bench.engines.numba.trainer import load_kernel
-from mt_bench.master.problem import LOSSES
-from mt_bench.methods.common.network_profiles import (
+from mt_bench.estimators.dense_profiles import (
     SMOOTH,
     augmentation,
     augmentation_space,
     network_space,
 )
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.space import BOTH, Dimension, around
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.space import BOTH, Dimension, around
 from mt_bench.methods.mt.estimator import NETWORK_OPTIONS, MovingTargetsClassifier, MovingTargetsRegressor
+from mt_bench.training.master.problem import LOSSES
+from mt_bench.training.numba.trainer import load_kernel
 
 __all__ = ["METHOD", "MovingTargetsClassifier", "MovingTargetsRegressor"]
 

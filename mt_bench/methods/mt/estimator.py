@@ -11,25 +11,26 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.monotonic import Monotonic, Ordered
-from mt_bench.engines.numba.trainer import DenseTrainer
-from mt_bench.engines.stopping import EarlyStopping
 from mt_bench.errors import InfeasibleError, InputError, UnsupportedError, require_choice, require_number
-from mt_bench.master.general import SOLVERS, require_capable
-from mt_bench.master.problem import LOSSES, Loss, Solution
-from mt_bench.master.step import Master
-from mt_bench.methods.common import learners, sizes
-from mt_bench.methods.common.dense_inputs import Inputs, dense_encoder
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report, Support
-from mt_bench.methods.common.network_options import DenseEstimator
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators import learners
+from mt_bench.estimators.base import Classifier, Regressor, Report, Support
+from mt_bench.estimators.dense import DenseEstimator
 from mt_bench.methods.mt.master_setup import FEASIBLE, AugmentedData
 from mt_bench.models import dense
 from mt_bench.models.base import Encoded, Model
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.encoder import Encoder, encoder_for
+from mt_bench.training import lookup_sizes
+from mt_bench.training.data import TrainingData
+from mt_bench.training.dense_inputs import Inputs, dense_encoder
+from mt_bench.training.master.general import SOLVERS, require_capable
+from mt_bench.training.master.problem import LOSSES, Loss, Solution
+from mt_bench.training.master.step import Master
+from mt_bench.training.numba.trainer import DenseTrainer
+from mt_bench.training.stopping import EarlyStopping
 
 NETWORK_OPTIONS = (
     "learner_loss",
@@ -353,7 +354,7 @@ class _MovingTargets(DenseEstimator):
         """Train for as long as held-out rows gain, whatever `max_epochs`. Return the epochs taken."""
         held_inputs, n_rows, lowest, best_epoch = encoder(self._seen(held)), len(lesson[0]), math.inf, 0
         steps_per_epoch = math.ceil(n_rows / self.batch_size)
-        for epoch in range(1, math.ceil(4 * sizes.most_steps(n_rows) / steps_per_epoch) + 1):
+        for epoch in range(1, math.ceil(4 * lookup_sizes.most_steps(n_rows) / steps_per_epoch) + 1):
             trainer.epoch(*lesson)
             if (loss := held.loss(dense.predict(weights := trainer.parameters, held_inputs, self.activation))) < lowest:
                 lowest, best_epoch = loss, epoch

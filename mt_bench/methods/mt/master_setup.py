@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, PopulationConstraint, Sampling
 from mt_bench.constraints.augmentation import Augmented, augment, link_all_pairs, random_rows
 from mt_bench.constraints.base import Totals
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.master.problem import FeasibleSet, Term
-from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.schema.columns import Schema
+from mt_bench.training.data import TrainingData
+from mt_bench.training.master.problem import FeasibleSet, Term
 
 FEASIBLE = 1e-6  # in standardised labels or probabilities
 

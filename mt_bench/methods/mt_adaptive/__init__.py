@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mt_bench.constraints.checks import shape_constraints
-from mt_bench.engines.numba.lookup_trainer import load_kernels
-from mt_bench.methods.common.network_profiles import LAYERS
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.space import Dimension, around
+from mt_bench.estimators.dense_profiles import LAYERS
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.space import Dimension, around
 from mt_bench.methods.mt_adaptive.estimator import AdaptiveMovingTargetsClassifier, AdaptiveMovingTargetsRegressor
 from mt_bench.models.dense import ACTIVATIONS
+from mt_bench.training.numba.lookup_trainer import load_kernels
 
 __all__ = ["METHOD", "AdaptiveMovingTargetsClassifier", "AdaptiveMovingTargetsRegressor"]
 

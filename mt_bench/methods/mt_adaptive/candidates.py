@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
-from mt_bench.engines.numba.lookup_trainer import LookupTrainer
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench._utils.arrays import Array
 from mt_bench.methods.mt_adaptive.learner import WarmLearner
 from mt_bench.models.lookup import LookupNetwork
+from mt_bench.training.data import TrainingData
+from mt_bench.training.numba.lookup_trainer import LookupTrainer
 
 _MOST_HELD = 5000  # rows for each member; more would only cost time
 _NOISE = 1.0  # standard errors by which a later iterate may be worse

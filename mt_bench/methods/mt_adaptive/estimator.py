@@ -8,24 +8,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.constraints.monotonic import Monotonic
-from mt_bench.engines.numba.curves import Shapes
-from mt_bench.engines.numba.lookup_trainer import Design, LookupTrainer
-from mt_bench.engines.numba.threads import one_blas_thread
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.methods.common import sizes
-from mt_bench.methods.common.cells import cells_for
-from mt_bench.methods.common.effort import Effort, default_threads
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
-from mt_bench.methods.common.lesson import native_encoder
-from mt_bench.methods.common.mixing import mix_weights
-from mt_bench.methods.common.network_options import check_layers
-from mt_bench.methods.common.objective_options import LogLinkOptions
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.dense import check_layers
+from mt_bench.estimators.objective_options import LogLinkOptions
 from mt_bench.methods.mt_adaptive.candidates import Candidate, inner_folds
 from mt_bench.methods.mt_adaptive.learner import Labels, WarmLearner
 from mt_bench.methods.mt_adaptive.probing import Prober
@@ -33,10 +24,19 @@ from mt_bench.models import dense
 from mt_bench.models.base import Encoded
 from mt_bench.models.lookup import Cells, LookupNetwork, LookupNetworks
 from mt_bench.schema.columns import Column
+from mt_bench.training import lookup_sizes
+from mt_bench.training.budget import ComputeBudget, default_threads
+from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import native_encoder
+from mt_bench.training.lookup_cells import cells_for
+from mt_bench.training.mixing import mix_weights
+from mt_bench.training.numba.curves import Shapes
+from mt_bench.training.numba.lookup_trainer import Design, LookupTrainer
+from mt_bench.training.numba.threads import one_blas_thread
 
 Member = tuple[dense.Activation, list[Array]]
 
-_STEPS_PER_ITERATION = 1 / 30  # of `sizes.most_steps`
+_STEPS_PER_ITERATION = 1 / 30  # of `lookup_sizes.most_steps`
 _FIRST_DROP = 6  # the iteration from which a candidate that adds nothing is dropped
 _SETTLE_RATE, _ALPHA_DECAY, _MOST_SETTLED = 0.1, 0.7, 20_000
 _LEAST_SETTLE_STEPS = 64  # in an iteration; fewer cannot flatten a curve's wiggle, however small the table
@@ -107,7 +107,9 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
                     straight.add(at)
                 before = spans.get(at, (low, high))
                 spans[at] = min(before[0], low), max(before[1], high)
-        return cells_for(inputs, self.encoder_.coded, sizes.n_ramps(n_rows, inputs.shape[1]), rng, spans, straight)
+        return cells_for(
+            inputs, self.encoder_.coded, lookup_sizes.n_ramps(n_rows, inputs.shape[1]), rng, spans, straight
+        )
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         n_rows, objective = int(data.is_labelled.sum()), data.objective
@@ -116,13 +118,13 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
         cells, shapes = self._cells(inputs := self.encoder_(data.unfilled), n_rows, rng)
         n_anchors = self.n_anchors or 2 * round(4 * n_rows**0.28)
         prober = Prober(data.unfilled, self._shapes, self.encoder_, cells, n_anchors, self.n_copies, data.units)
-        entries, steps = cells.locate(inputs), math.ceil(_STEPS_PER_ITERATION * sizes.most_steps(n_rows))
+        entries, steps = cells.locate(inputs), math.ceil(_STEPS_PER_ITERATION * lookup_sizes.most_steps(n_rows))
 
         def learner(design: Design, train: Array) -> WarmLearner:
             (own,), start = rng.spawn(1), objective.intercept(data.targets[train], data.weights[train])
             trainer = LookupTrainer(design, shapes, 0 * signs, start, objective.kernel_loss, own)
             labels = Labels(entries, train, data.targets, data.weights, objective)
-            return WarmLearner(trainer, labels, prober, sizes.batch(n_rows), steps, own)
+            return WarmLearner(trainer, labels, prober, lookup_sizes.batch(n_rows), steps, own)
 
         candidates = [Candidate([learner(design, train) for train, _ in folds]) for design in self._designs(n_rows)]
         with one_blas_thread():
@@ -135,7 +137,9 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
                 pairs = (
                     pair for candidate, _ in chosen for pair in zip(candidate.learners, candidate.kept, strict=True)
                 )
-                self._settle([_settling(*pair, sizes.batch(n_rows), steps, rng) for pair in pairs], shares, report)
+                self._settle(
+                    [_settling(*pair, lookup_sizes.batch(n_rows), steps, rng) for pair in pairs], shares, report
+                )
         self.n_iter_ = len(self.history_)
 
     def _search(self, candidates: list[Candidate], data: TrainingData, held_rows: list[Array], report: Report) -> Array:
@@ -175,7 +179,7 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
                 alpha *= _ALPHA_DECAY
 
     def _iterate(self, learners: list[WarmLearner], alpha: float, rate_factor: float) -> dict[str, float]:
-        effort, started = Effort(self.n_threads or default_threads()), time.perf_counter()
+        effort, started = ComputeBudget(self.n_threads or default_threads()), time.perf_counter()
         corrections = list(effort.map(WarmLearner.master_step, learners))
         mastered, pairs = time.perf_counter(), zip(learners, corrections, strict=True)
         list(effort.map(lambda pair: pair[0].learner_step(pair[1], alpha, rate_factor), pairs))

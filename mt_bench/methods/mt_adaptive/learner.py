@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.monotonic import Monotonic, Ordered
-from mt_bench.engines.numba.lookup_trainer import Batches, LookupTrainer
-from mt_bench.master.blocks import project_blocks
 from mt_bench.methods.mt_adaptive.probing import Prober
 from mt_bench.models.lookup import Entries
 from mt_bench.objectives import Objective
+from mt_bench.training.master.blocks import project_blocks
+from mt_bench.training.numba.lookup_trainer import Batches, LookupTrainer
 
 # A network follows its targets only part of the way, so small corrections are stretched. A large one is not: it would
 # turn a deep dip into a steep rise, which no later probe objects to.

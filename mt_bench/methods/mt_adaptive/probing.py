@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Sampling, ShapeConstraint, Stencil
 from mt_bench.constraints.augmentation import random_rows, stencils_of
 from mt_bench.constraints.base import OneFeatureConstraint

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mt_bench.constraints.checks import shape_constraints
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.methods.common.network_profiles import (
+from mt_bench.estimators.dense_profiles import (
     augmentation,
     augmentation_space,
     network_space,
     stopped_network,
 )
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.space import BOTH, Dimension, around
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.space import BOTH, Dimension, around
 from mt_bench.methods.sbr.estimator import SBRClassifier, SBRRegressor
+from mt_bench.training.tensorflow.backend import tensorflow
 
 __all__ = ["METHOD", "SBRClassifier", "SBRRegressor"]
 

@@ -7,24 +7,24 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Sampling, Stencil
 from mt_bench.constraints.augmentation import compile_stencils, peer_groups, random_rows
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.constraints.stencil import Units, chain, sort_with_anchor
-from mt_bench.engines.stopping import EarlyStopping
-from mt_bench.engines.tensorflow.loop import Trainer
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.methods.common.dense_inputs import Inputs
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report, Support
-from mt_bench.methods.common.network_options import DenseEstimator
-from mt_bench.methods.common.training_data import TrainingData
+from mt_bench.estimators.base import Classifier, Regressor, Report, Support
+from mt_bench.estimators.dense import DenseEstimator
 from mt_bench.methods.sbr import settling
 from mt_bench.methods.sbr.monitor import ViolationMonitor
 from mt_bench.methods.sbr.penalised import Penalised, PopulationTerm
 from mt_bench.models import dense
 from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.encoder import Encoder
+from mt_bench.training.data import TrainingData
+from mt_bench.training.dense_inputs import Inputs
+from mt_bench.training.stopping import EarlyStopping
+from mt_bench.training.tensorflow.loop import Trainer
 
 _PEERS = 15  # real rows that each anchor is compared with, under pairs="all"
 # Relative to dual_rate. These multipliers fall as well as rise, and would swing at the full rate.

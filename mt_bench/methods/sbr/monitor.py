@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Sampling
 from mt_bench.constraints.augmentation import compile_stencils
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.methods.common.training_data import TrainingData
 from mt_bench.schema.columns import Schema
+from mt_bench.training.data import TrainingData
 
 _COPIES = 8
 

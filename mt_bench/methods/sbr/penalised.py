@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mt_bench.arrays import Tensor
-from mt_bench.engines.tensorflow import dense
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.engines.tensorflow.loop import TensorLoss
+from mt_bench._utils.arrays import Tensor
 from mt_bench.models.dense import Activation
+from mt_bench.training.tensorflow import dense
+from mt_bench.training.tensorflow.backend import tensorflow
+from mt_bench.training.tensorflow.loop import TensorLoss
 
 
 @dataclass(frozen=True)

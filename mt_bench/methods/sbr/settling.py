@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import Totals
 
 BATCHES = 8  # between two settings of the multipliers

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.space import Dimension
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.space import Dimension
 from mt_bench.methods.symmetric_trees.estimator import SymmetricTreesClassifier, SymmetricTreesRegressor, load_kernels
 
 __all__ = ["METHOD", "SymmetricTreesClassifier", "SymmetricTreesRegressor"]

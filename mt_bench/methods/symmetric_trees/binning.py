@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mt_bench.arrays import Array
-from mt_bench.methods.common.lesson import Lesson
+from mt_bench._utils.arrays import Array
 from mt_bench.models.symmetric import N_BINS, Binning
+from mt_bench.training.folds import FoldProblem
 
 _MOST_ROWS = 100_000  # that the edges are placed by
 _MOST_FLAGS, _LEAST_FLAGGED = 12, 5  # categories of one input that get a feature of their own, and their rows
@@ -27,7 +27,7 @@ def binning_of(features: list[Feature]) -> Binning:
     return Binning(*map(np.array, zip(*features, strict=True)))
 
 
-def shared_features(lesson: Lesson, rng: np.random.Generator) -> list[Feature]:
+def shared_features(lesson: FoldProblem, rng: np.random.Generator) -> list[Feature]:
     """Those that need no label: a number's quantiles, and flags for gaps and for common categories."""
     rows = rng.permutation(len(lesson.inputs))[:_MOST_ROWS] if len(lesson.inputs) > _MOST_ROWS else slice(None)
     features = []
@@ -42,7 +42,7 @@ def shared_features(lesson: Lesson, rng: np.random.Generator) -> list[Feature]:
     return features
 
 
-def ranked_categories(lesson: Lesson, rows: Array) -> Iterator[Feature]:
+def ranked_categories(lesson: FoldProblem, rows: Array) -> Iterator[Feature]:
     """Each input's categories in the order of their mean label on `rows`, so that one split parts many from many."""
     targets, weights = lesson.data.targets[rows, 0], lesson.data.weights[rows]
     excess = weights * (targets - np.average(targets, weights=weights))

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.utils import Tags
 
-from mt_bench.arrays import Array
-from mt_bench.engines.numba import boosting
-from mt_bench.engines.numba.losses import coded
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import SolverError, require_number
-from mt_bench.methods.common.bagging import Threaded
-from mt_bench.methods.common.estimator import Classifier, Regressor, Report
-from mt_bench.methods.common.lesson import Keep, Lesson, Taught
-from mt_bench.methods.common.lockstep import Pace, Stage, train_together
-from mt_bench.methods.common.training_data import TrainingData, require_one_output
+from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.folds import Threaded
 from mt_bench.methods.symmetric_trees.binning import Feature, binning_of, ranked_categories, shared_features
 from mt_bench.models.base import Mean
 from mt_bench.models.symmetric import MOST_LEVELS, SymmetricTrees
+from mt_bench.training.data import TrainingData, require_one_output
+from mt_bench.training.folds import FoldProblem, Keep, OutOfFoldFit
+from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
+from mt_bench.training.numba import boosting
+from mt_bench.training.numba.losses import coded
 
 _ROW_SHARE, _MOST_COLUMNS = 0.7, 0.8  # that a tree's splits are chosen on
 _PLENTY = 40_000  # rows, past which that share shrinks
@@ -38,7 +38,9 @@ def _noise_of(data: TrainingData, baseline: float) -> float:
 class _Course:
     """One fold's trees on their way."""
 
-    def __init__(self, options: "_Symmetric", lesson: Lesson, fold: int, shared: list[Feature], bins: Array) -> None:
+    def __init__(
+        self, options: "_Symmetric", lesson: FoldProblem, fold: int, shared: list[Feature], bins: Array
+    ) -> None:
         data, train, self._rng = lesson.data, lesson.folds[fold][0], np.random.default_rng([lesson.seed, fold])
         own = list(ranked_categories(lesson, train))
         self._binning = binning_of(shared + own)
@@ -97,7 +99,7 @@ class _Symmetric(Threaded):
         require_number("max_trees", self.max_trees, 1, 100_000, whole=True)
         super()._check(data)
 
-    def teach(self, lesson: Lesson, keep: Keep, report: Report) -> Taught:
+    def teach(self, lesson: FoldProblem, keep: Keep, report: Report) -> OutOfFoldFit:
         shared = shared_features(lesson, np.random.default_rng(lesson.seed))
         bins = binning_of(shared)(lesson.inputs)
         courses = [_Course(self, lesson, fold, shared, bins) for fold in range(len(lesson.folds))]
@@ -106,12 +108,12 @@ class _Symmetric(Threaded):
             keep(Mean(best.members))
             report({"trees": latest.steps, "held_out_loss": latest.loss})
 
-        pace = Pace(self.max_trees, stride=0.1, patience=0.25)
+        pace = StoppingSchedule(self.max_trees, stride=0.1, patience=0.25)
         best = train_together(courses, lesson.held, pace, lesson.effort, on_check)
         if any(member.breaks(lesson.signs).any() for member in best.members):
             raise SolverError("A symmetric tree is not monotone. Use the method lightgbm, and please report this.")
         self.n_trees_ = best.steps
-        return Taught(Mean(best.members), best.scores)
+        return OutOfFoldFit(Mean(best.members), best.scores)
 
 
 class SymmetricTreesRegressor(Regressor, _Symmetric):

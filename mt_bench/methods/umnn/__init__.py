@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.methods.common.record import Method, Parameters, Situation
-from mt_bench.methods.common.space import Dimension, around
+from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.space import Dimension, around
 from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
+from mt_bench.training.tensorflow.backend import tensorflow
 
 __all__ = ["METHOD", "UMNNClassifier", "UMNNRegressor"]
 

@@ -7,23 +7,23 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Ordered
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.monotonic import Monotonic
-from mt_bench.engines.tensorflow import integrand
-from mt_bench.engines.tensorflow.annealing import anneal
-from mt_bench.engines.tensorflow.loop import Trainer
 from mt_bench.errors import UnsupportedError, require_choice
-from mt_bench.methods.common.annealed_options import check_training
-from mt_bench.methods.common.dense_inputs import dense_encoder
-from mt_bench.methods.common.estimator import Classifier, ConstrainedEstimator, Regressor, Report, Support
-from mt_bench.methods.common.training_data import TrainingData, require_one_output
+from mt_bench.estimators.annealed_options import check_training
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
 from mt_bench.methods.umnn import training
 from mt_bench.models.integral import network as integral
 from mt_bench.models.integral.network import IntegralNetworks
 from mt_bench.models.integral.quadrature import QUADRATURES, Quadrature
 from mt_bench.models.integral.terms import Terms
+from mt_bench.training.data import TrainingData, require_one_output
+from mt_bench.training.dense_inputs import dense_encoder
+from mt_bench.training.tensorflow import integrand
+from mt_bench.training.tensorflow.annealing import anneal
+from mt_bench.training.tensorflow.loop import Trainer
 
 _SMALL = 2000  # labelled rows
 _ROWS_SEEN, _EPOCHS = 1_300_000, (10, 300)  # the default length of training

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from mt_bench.arrays import Array, Tensor
-from mt_bench.engines.tensorflow import integrand
-from mt_bench.engines.tensorflow.backend import tensorflow
-from mt_bench.engines.tensorflow.loop import TensorLoss
+from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.models.integral.network import scores
 from mt_bench.models.integral.terms import Terms
+from mt_bench.training.tensorflow import integrand
+from mt_bench.training.tensorflow.backend import tensorflow
+from mt_bench.training.tensorflow.loop import TensorLoss
 
 _UNITS, _MIXERS = 12, 8
 

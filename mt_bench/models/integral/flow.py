@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array, Tensor
+from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.models.integral import integrand
 from mt_bench.models.integral.quadrature import Span
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array, Tensor
+from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.models import dense
 
 ACTIVATION: dense.Activation = "silu"

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.interpolate import make_interp_spline
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 
 Quadrature = Literal["trapezoid", "clenshaw-curtis"]
 QUADRATURES = ("trapezoid", "clenshaw-curtis")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Ordered, ShapeConstraint
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.monotonic import Monotonic

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.arrays import Array
-from mt_bench.compiling import kernel
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.compiling import kernel
 
 ACTIVATION_CODES = {"relu": 0, "silu": 1, "tanh": 2}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled, sigmoid
 from mt_bench.models.kernels.products import multiply
 

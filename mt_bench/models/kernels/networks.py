@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mt_bench.arrays import Array
+from mt_bench._utils.arrays import Array
 from mt_bench.models.dense import Activation
 from mt_bench.models.kernels.activations import ACTIVATION_CODES, activate, compiled, packed
 from mt_bench.models.kernels.products import multiply

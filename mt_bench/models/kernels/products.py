@@ -14,8 +14,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-from mt_bench.arrays import Array
-from mt_bench.compiling import kernel
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.compiling import kernel
 
 _MAX_CELLS = 2**15  # of the right operand; past that, BLAS's copies pay for themselves
 # Two units that take four cycles for a product need eight sums in flight. AVX2 has 16 registers of 8 numbers, and

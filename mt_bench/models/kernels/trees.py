@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mt_bench.arrays import Array
-from mt_bench.compiling import kernel
+from mt_bench._utils.arrays import Array
+from mt_bench._utils.compiling import kernel
 
 _AT_ONCE = 256  # rows, which stay in the cache while all trees pass over them
 

@@ -126,7 +126,7 @@ def test_a_cluster_tunes_and_gets_the_plug_in_files_that_it_cannot_read(port, mo
         assert [(run.info.status, "fold0/val_mse" in run.data.metrics) for run in trials] == [("FINISHED", True)] * 4
         # The file goes once this process has read it, as if the workers were on another machine.
         source = Path("mine.py").read_bytes()
-        monkeypatch.setattr("mt_bench.plugins._RECEIVED", {str(Path("mine.py").resolve()): source})
+        monkeypatch.setattr("mt_bench._utils.user_code._RECEIVED", {str(Path("mine.py").resolve()): source})
         Path("mine.py").unlink()
         methods = "--methods=mine.py:Mine,sklearn.linear_model:Ridge"
         assert main(["run", "--tasks=synthetic", methods, "--scheduler", address]) == 0

@@ -92,7 +92,7 @@ def test_the_digest_follows_the_source_and_not_its_place(root):
         return subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": "."}, text=True)
 
     digests = [digest_of_copy()]
-    for file in ("mt_bench/master/step.py", "tasks/synthetic.py"):
+    for file in ("mt_bench/training/master/step.py", "tasks/synthetic.py"):
         Path(file).write_text(Path(file).read_text() + "\nCHANGED = True\n")
         digests.append(digest_of_copy())
     assert digests[0] == code_digest()

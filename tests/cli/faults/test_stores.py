@@ -150,7 +150,7 @@ def test_a_moved_or_copied_project_goes_on_in_its_new_place(transfer, table, tmp
             signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch:
-        patch.setattr("mt_bench.console.print", stop_after_one, raising=False)
+        patch.setattr("mt_bench._utils.console.print", stop_after_one, raising=False)
         for command in (["run", "--folds=2"], ["tune", "--folds=1", "--trials=2"]):
             assert main([*command, "--tasks=task.yaml", "--methods=trees"]) == 130
             resumes.append(resume_command(capfd.readouterr().err))

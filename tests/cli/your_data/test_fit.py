@@ -12,9 +12,9 @@ from mt_bench import load_model
 from mt_bench.bench.settings import Settings
 from mt_bench.constraints import Decreasing, Increasing
 from mt_bench.datasets.task_file import load_task_file
-from mt_bench.fitting.trends import opposed_directions
 from mt_bench.schema.columns import Schema
 from mt_bench.tracking.store import open_store
+from mt_bench.workflows.fit.trends import opposed_directions
 
 TREES = "--method trees --set trees.max_iter=20"
 

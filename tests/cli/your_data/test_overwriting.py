@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from mt_bench import save_model
+from mt_bench._utils.files import require_output_file
 from mt_bench.errors import InputError
-from mt_bench.files import require_output_file
 from mt_bench.methods.linear import LinearRegressor
 
 RUN = "run --methods constant --folds 1"

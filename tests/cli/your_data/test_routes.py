@@ -27,7 +27,7 @@ from mt_bench.constraints import Increasing
 from mt_bench.datasets import table_task
 from mt_bench.datasets.task_file import load_task_file
 from mt_bench.errors import InputError
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
 from mt_bench.tables.plain import plain_rows
 from mt_bench.tracking.serving import ServedModel
 

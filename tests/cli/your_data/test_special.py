@@ -9,9 +9,9 @@ import pytest
 from mt_bench import audit, load_model
 from mt_bench.constraints import Increasing
 from mt_bench.errors import InputError
-from mt_bench.fitting.codes import likely_codes
-from mt_bench.methods.common.registry import find_method
+from mt_bench.estimators.registry import find_method
 from mt_bench.schema.special import Special
+from mt_bench.workflows.fit.codes import likely_codes
 
 FIT = "fit rows.csv --target y --increasing months --method trees --model m.mtb"
 

@@ -1,0 +1,133 @@
+"""Database URLs and their faults, for both MLflow's store and Optuna's storage. SQLAlchemy does the parsing."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote_plus
+from urllib.request import url2pathname
+
+from filelock import FileLock
+from sqlalchemy import URL, NullPool, create_engine, inspect, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from mt_bench._utils import interrupts
+from mt_bench._utils.files import atomic_path, require_writable_folder
+from mt_bench.errors import InputError, causes, is_full_disk
+
+HIDDEN = "***"
+SHARED = "MLflow and Optuna cannot share a database, as each keeps its schema's version in the same table."
+_SECRET_KEY = re.compile(r"pass|pwd|secret|token|odbc_connect", re.IGNORECASE)
+
+Owner = Literal["MLflow", "Optuna"]
+
+
+def parse(url: str) -> URL:
+    """The message for a bad URL does not repeat it, as there is no telling which part is the password."""
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    # An @ in a password makes the rest of that password a part of the host, or of what follows the host.
+    if parsed is None or (parsed.password is not None and (url.count("@") > 1 + parsed.username.count("@"))):  # type: ignore[union-attr]
+        raise InputError(
+            f"Cannot read the URL {url.partition(':')[0]}://{HIDDEN}. "
+            "Write it as scheme://user:password@host:port/name, with %40 for any other @."
+        )
+    return parsed
+
+
+def shown_url(url: str) -> str:
+    """The URL without its secrets. What is no URL, such as a path, stays as it is."""
+    if "://" not in url:
+        return url
+    try:
+        parsed = parse(url)
+    except InputError:
+        return f"{url.partition(':')[0]}://{HIDDEN}"
+    hidden = {key: HIDDEN for key in parsed.query if _SECRET_KEY.search(key)}
+    if _SECRET_KEY.search((parsed.password or "").partition("?")[2]):  # host:5432/name?password=a@b
+        return f"{parsed.drivername}://{HIDDEN}"
+    return parsed.update_query_dict(hidden).render_as_string().replace(quote_plus(HIDDEN), HIDDEN)
+
+
+def without_secrets(text: str) -> str:
+    """Another library's message, with each URL in it that holds a secret shown as by `shown_url`."""
+    return re.sub(r"[\w+]+://\S+", lambda url: shown if HIDDEN in (shown := shown_url(url[0])) else url[0], text)
+
+
+def is_database(url: str) -> bool:
+    return re.match(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?://", url) is not None
+
+
+def sqlite_url(path: Path) -> str:
+    return URL.create("sqlite", database=str(path)).render_as_string()
+
+
+def sqlite_path(url: str) -> Path | None:
+    """The absolute path of the file, or None for any other kind of URL."""
+    if not url.startswith("sqlite") or not is_database(url):
+        return None
+    parsed = parse(url)
+    if not parsed.database:
+        raise InputError(f"{shown_url(url)} names no file. Write it as sqlite:///FILE.")
+    return Path(url2pathname(parsed.database[5:]) if _is_file_uri(parsed) else parsed.database).resolve()
+
+
+def with_path(url: str, change: Callable[[Path], Path] = lambda path: path) -> str:
+    """A SQLite URL with its path made absolute and passed through `change`. Other URLs stay as they are."""
+    if (path := sqlite_path(url)) is None:
+        return url
+    parsed, path = parse(url), change(path)
+    return parsed.set(database=path.as_uri() if _is_file_uri(parsed) else str(path)).render_as_string(False)
+
+
+def _is_file_uri(url: URL) -> bool:
+    return "uri" in url.query and str(url.database).startswith("file:")
+
+
+def same_database(one: str, other: str) -> bool:
+    """As far as the URLs tell. `owner` finds the rest, such as one host under two names."""
+
+    def place(url: str) -> object:
+        parsed = parse(url)
+        return sqlite_path(url) or (parsed.username, parsed.host, parsed.port, parsed.database, dict(parsed.query))
+
+    return is_database(one) and is_database(other) and place(one) == place(other)
+
+
+def owner(url: str) -> Owner | None:
+    """Whose tables the database holds. This changes nothing, and fails at once where MLflow would retry for minutes."""
+    patience = {"connect_timeout": 15} if url.startswith("postgresql") and "pg8000" not in url else {}
+    with interrupts.held():
+        tables = inspect(create_engine(url, poolclass=NullPool, connect_args=patience)).get_table_names()
+    # Where both have tried, the second left some tables behind. MLflow makes this one only after its version check.
+    return "MLflow" if "registered_models" in tables else "Optuna" if {"studies", "trials"} <= {*tables} else None
+
+
+def create_sqlite(path: Path, create_schema: Callable[[str], object]) -> None:
+    """Creating a schema is neither atomic nor safe in a race, so it is done under a lock and another name."""
+    require_writable_folder(path.parent)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with interrupts.held(), FileLock(f"{path}.lock"):
+        if not path.exists():
+            Path(f"{path}-wal").unlink(
+                missing_ok=True
+            )  # of a killed run's store, and SQLite would apply it to this one
+            with atomic_path(path) as temporary:
+                create_schema(sqlite_url(temporary))
+
+
+def explain(error: BaseException, otherwise: str) -> str:
+    """A store's error as its cause in brackets, then the fix, which is `otherwise` unless the cause suggests one."""
+    chain = list(causes(error))
+    from_driver = next((link.orig for link in chain if isinstance(link, DBAPIError)), None)
+    telling = from_driver or next((link for link in reversed(chain) if isinstance(link, OSError)), error)
+    cause = without_secrets(" ".join(str(telling).strip().partition("\n")[0].split()))[:300] or type(telling).__name__
+    if is_full_disk(error) or re.search(r"disk is full|No space left|disk I/O error", cause):
+        otherwise = "Its disk is full or failing. Free some space."
+    elif re.search(r"malformed|not a database|no such table", cause):
+        otherwise = "The file is damaged, or is not such a store. Restore a copy, or move it aside to start a new one."
+    elif "database is locked" in cause:
+        otherwise = "Another program keeps it locked. Close that program."
+    return f"({cause}). {otherwise}"

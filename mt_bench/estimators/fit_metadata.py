@@ -1,0 +1,84 @@
+"""What an estimator is told about its rows beside their features and labels, checked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from mt_bench._utils.arrays import Array
+from mt_bench.constraints import Constraint
+from mt_bench.constraints.checks import population_constraints
+from mt_bench.errors import InputError
+from mt_bench.schema.columns import Schema
+from mt_bench.schema.frames import as_table, has_column_names
+from mt_bench.schema.splitting import Ties
+
+LEAST_GROUPS = 5
+
+
+@dataclass(frozen=True)
+class FitMetadata:
+    """The keywords of `fit`, as they came."""
+
+    exposure: Any = None
+    groups: Any = None
+    times: Any = None
+    protected: Any = None
+
+    def ties(self, is_labelled: Array) -> Ties | None:
+        if self.groups is not None and self.times is not None:
+            raise InputError("The folds can follow groups or times, but not both. Give one.")
+        name, given = ("times", self.times) if self.groups is None else ("groups", self.groups)
+        if given is None:
+            return None
+        _require_length(name, np.shape(given), len(is_labelled))
+        if ((ties := Ties.of(given, is_time=name == "times")).keys < 0).any():
+            raise InputError(f"{name} has a gap at position {ties.keys.argmin()}. Give a value for each row.")
+        if not ties.is_time and (count := ties.take(is_labelled).count) < LEAST_GROUPS:
+            raise InputError(
+                f"The labelled rows have {count} group(s), and the folds need {LEAST_GROUPS}. Supply more."
+            )
+        return ties
+
+    def protected_rows(
+        self, inputs: Schema, constraints: Sequence[Constraint], n_rows: int
+    ) -> tuple[Array, Schema] | tuple[None, None]:
+        """Of the protected columns that are no inputs."""
+        if self.protected is None:
+            return None, None
+        named = list(dict.fromkeys(f for c in population_constraints(constraints) for f in c.features))
+        table = as_protected(self.protected, [name for name in named if name not in inputs.names], n_rows)
+        if not set(named) & set(table.columns):
+            raise InputError(f"No constraint names a column of protected, which has {list(table.columns)}. Add a DIDI.")
+        table = table[[name for name in table.columns if name in named and name not in inputs.names]]
+        return (schema := Schema.infer(table, table.columns)).to_rows(table), schema
+
+
+def as_protected(given: Any, wanted: Sequence[Any], n_rows: int) -> pd.DataFrame:
+    """A table, a mapping or one column. A column with no name is the one that is `wanted`."""
+    if has_column_names(given):
+        given = as_table(given)
+    elif isinstance(series := nw.from_native(given, pass_through=True, series_only=True), nw.Series):
+        given = given if isinstance(given, pd.Series) else series.to_pandas().rename(series.name or None)
+    table = pd.DataFrame(given)
+    _require_length("protected", (len(table),), n_rows)
+    is_unnamed = not isinstance(given, pd.DataFrame | dict) and getattr(given, "name", None) is None
+    return table.set_axis(list(wanted), axis=1) if is_unnamed and table.shape[1] == len(wanted) == 1 else table
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.asarray(sample_weight, dtype=float)
+    _require_length("sample_weight", weights.shape, n_rows)
+    if not np.isfinite(weights).all() or (weights < 0).any() or not weights.any():
+        raise InputError("Every sample weight must be finite and not negative, and they cannot all be zero.")
+    return weights
+
+
+def _require_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
+        raise InputError(f"{name} has shape {shape}, but there are {n_rows} rows. Give one for each.")

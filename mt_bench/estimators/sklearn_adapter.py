@@ -1,0 +1,174 @@
+"""Anyone's scikit-learn estimator as a method, which need not know about text columns, gaps or callbacks."""
+
+import dataclasses
+import inspect
+import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import DensityMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from mt_bench._utils import user_code
+from mt_bench._utils.arrays import Array
+from mt_bench.constraints import Bounded, Constraint, Decreasing, Increasing, Ordered
+from mt_bench.errors import UnsupportedError
+from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor
+from mt_bench.estimators.learners import fit_weighted
+from mt_bench.estimators.support import Support, SupportTable, look_up
+from mt_bench.estimators.table import Callback, Report, TableEstimator
+from mt_bench.models.base import Encoded
+from mt_bench.models.learner import Learner
+from mt_bench.objectives.choice import LOG_LINK
+from mt_bench.schema.encoder import Encoder, Numbers
+from mt_bench.schema.states import states_in
+from mt_bench.training.data import TrainingData
+from mt_bench.training.directions import input_directions, order_flags, require_whole_ranges
+
+# We cannot see into the class, so only the clipping of its predictions is guaranteed.
+_BY_ARGUMENT: dict[str, SupportTable] = {
+    "constraints": {Constraint: "encouraged"},
+    "monotonic_cst": dict.fromkeys((Increasing, Decreasing, Ordered), "encouraged"),
+}
+
+
+def constraint_argument(kind: type) -> str | None:
+    """The constructor's argument through which the class learns of the constraints."""
+    return next((name for name in _BY_ARGUMENT if name in inspect.signature(kind).parameters), None)
+
+
+def support_table(kind: type) -> SupportTable:
+    table = _BY_ARGUMENT.get(constraint_argument(kind) or "", {})
+    return {**table, Bounded: "guaranteed"} if table else table
+
+
+def blamed_on(kind: type, doing: str) -> AbstractContextManager[None]:
+    return user_code.blamed_on(getattr(sys.modules.get(kind.__module__), "__file__", None) or kind.__module__, doing)
+
+
+@dataclass(repr=False, eq=False)
+class _Outside(ConstrainedEstimator):
+    """`estimator` gets a table of numbers in the user's units, and the labels, with a class as its number."""
+
+    support: ClassVar[SupportTable] = {Constraint: "encouraged"}
+    learns_states, balances = True, False
+    objectives = LOG_LINK  # it gets the rates, and is scored by their deviance
+
+    estimator: Any
+    _: KW_ONLY
+    constraints: Sequence[Constraint] | None = None
+    objective: str | None = None
+    tweedie_power: float | None = None
+
+    @property
+    def _name(self) -> str:
+        return type(self.estimator).__name__
+
+    def support_of(self, constraint: Constraint) -> Support:
+        return look_up(support_table(type(self.estimator)), type(constraint))
+
+    def _check(self, data: TrainingData) -> None:
+        if hidden := [
+            f for c in self._populations for f in c.features if isinstance(f, str) and f not in self.schema_.names
+        ]:
+            raise UnsupportedError(f"{self._name} is given the inputs alone, and so not {hidden[0]!r}. Use mt or sbr.")
+        if constraint_argument(type(self.estimator)) == "monotonic_cst":
+            require_whole_ranges(self.constraints_, f"{self._name} is")
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        data, objective = data.labelled(), data.objective
+        numbers, told = self._inputs(data)
+        labels = objective.labels(data.targets).astype(int if objective.classifies else float)
+        inputs, stops = numbers(data.unfilled), list[BaseException]()
+
+        def keep(fitted: Any) -> None:
+            classes = np.asarray(getattr(fitted, "classes_", np.unique(labels)), int) if objective.classifies else None
+            self.estimator_ = fitted
+            self.model_ = Encoded(numbers, Learner(fitted, objective, classes, in_labels=True))
+
+        def relay(current: Any, record: dict[str, float]) -> None:
+            keep(current)
+            try:
+                report(record)
+            except BaseException as stop:
+                stops.append(stop)
+                raise
+
+        try:
+            with blamed_on(type(self.estimator), f"fails to fit {self._name}"):
+                learner = clone(self.estimator).set_params(**told)
+                offered = {"callback": relay, **(data.ties.options if data.ties else {})}
+                extra = {name: value for name, value in offered.items() if has_fit_parameter(learner, name)}
+                fit_weighted(learner, inputs, labels, data.weights, rng, **extra)
+        except user_code.PlugInError:
+            if stops:  # the caller's callback ended the fit, which is no fault of the plug-in
+                raise stops[0] from None
+            raise
+        keep(learner)
+
+    def _inputs(self, data: TrainingData) -> tuple[Numbers, dict[str, Any]]:
+        """What the estimator sees of the rows, and the parameter that tells it the constraints in those terms."""
+        schema, constraints = self.schema_, self.constraints_
+        takes_gaps = hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.allow_nan
+        encoder = Encoder(schema, scaling="raw", states=states_in(schema, data.unfilled), keeps_gaps=takes_gaps)
+        if constraints and constraint_argument(type(self.estimator)) == "monotonic_cst":
+            numbers = Numbers(encoder := dataclasses.replace(encoder, flags=order_flags(schema, constraints)))
+            return numbers, {"monotonic_cst": input_directions(encoder, constraints)[numbers.picked].tolist()}
+        named = tuple(sorted({schema.position(feature) for c in constraints for feature in c.features}))
+        told = {"constraints": [self._on_codes(c) for c in constraints]} if constraints else {}
+        return Numbers(encoder, named), told
+
+    def _on_codes(self, constraint: Constraint) -> Constraint:
+        if not isinstance(constraint, Ordered):
+            return constraint
+        code = self.schema_[constraint.feature].code
+        return dataclasses.replace(constraint, pairs=[(code(low), code(high)) for low, high in constraint.pairs])
+
+    def _scores(self, rows: Array) -> Array:
+        with blamed_on(type(self.estimator), f"fails to predict with {self._name}"):
+            return super()._scores(rows)
+
+
+class OutsideRegressor(Regressor, _Outside):
+    """An outside regressor, behind our reading of tables."""
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class OutsideClassifier(Classifier, _Outside):
+    """An outside classifier, behind our reading of tables."""
+
+
+class OutsideDensity(DensityMixin, TableEstimator):
+    """An outside density estimator, behind our reading of tables."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
+        unfilled = self._learn_columns(X, [])
+        self._start_history(callback)
+        self.numbers_ = Numbers(Encoder(self.schema_, scaling="raw"))
+        with blamed_on(type(self.estimator), f"fails to fit {type(self.estimator).__name__}"):
+            self.estimator_ = clone(self.estimator).fit(self.numbers_(self.schema_.impute(unfilled)))
+        return self
+
+    def score_samples(self, X: Any) -> Array:
+        rows = self._to_rows(X)
+        return np.asarray(self.estimator_.score_samples(self.numbers_(rows)))
+
+
+def problem_of(kind: type) -> str:
+    """The kind of task that a class does, from what it offers. Its constructor may need arguments."""
+    bases = {base.__name__ for base in kind.__mro__}
+    if "ClassifierMixin" in bases or "RegressorMixin" in bases:
+        return "classification" if "ClassifierMixin" in bases else "regression"
+    if hasattr(kind, "score_samples"):
+        return "density"
+    return "classification" if hasattr(kind, "predict_proba") else "regression"
+
+
+WRAPPERS = {"regression": OutsideRegressor, "classification": OutsideClassifier, "density": OutsideDensity}

@@ -1,0 +1,1 @@
+"""How models are trained: the loops, the master step of Moving Targets, inner folds, and the wrappers around them."""

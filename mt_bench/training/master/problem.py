@@ -1,0 +1,79 @@
+"""The data of a master problem, and the six losses."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from mt_bench._utils.arrays import Array
+from mt_bench.constraints.base import Totals
+
+Loss = Literal["mse", "mae", "hamming", "cross_entropy", "reversed_cross_entropy", "symmetric_cross_entropy"]
+LOSSES = ("mse", "mae", "hamming", "cross_entropy", "reversed_cross_entropy", "symmetric_cross_entropy")
+HARD_LOSSES = ("hamming", "cross_entropy")  # their targets are classes, not probabilities
+CLIP = 1e-3  # keeps logarithms finite
+
+
+@dataclass(frozen=True)
+class FeasibleSet:
+    """`inequalities @ z <= limits` over all rows, and `totals` over the real rows, which come first.
+
+    z has one column in regression and for two classes (the positive class), and otherwise one for each class.
+    """
+
+    inequalities: sparse.csr_array
+    totals: tuple[Totals, ...] = ()
+    n_classes: int = 0
+    names: tuple[str, ...] = ()
+    limits: Array | float = 0.0
+
+
+@dataclass(frozen=True)
+class Term:
+    """`sum(weights * loss(z, reference))` over the rows."""
+
+    reference: Array
+    weights: Array
+
+    def scaled(self, factor: float) -> "Term":
+        return Term(self.reference, self.weights * factor)
+
+    def value(self, loss: Loss, targets: Array) -> float:
+        if loss in ("mse", "mae"):
+            losses = np.abs(targets - self.reference) ** (2 if loss == "mse" else 1)
+        else:
+            losses = per_class(targets) * class_costs(loss, self.reference)
+            if loss not in HARD_LOSSES:
+                losses = losses - per_class(self.reference) * np.log(np.maximum(per_class(targets), CLIP))
+        return float(self.weights @ losses.sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Solution:
+    targets: Array
+    solver: str
+    status: str = "optimal"
+    step: Literal["alpha", "beta", "projection"] = "alpha"
+
+
+def per_class(probabilities: Array) -> Array:
+    return np.column_stack([1 - probabilities, probabilities]) if probabilities.shape[1] == 1 else probabilities
+
+
+def class_costs(loss: Loss, reference: Array) -> Array:
+    """The part of a classification loss that is linear in z: what each class costs each row."""
+    if loss == "hamming":
+        return 1 - per_class(reference)
+    costs = -np.log(np.clip(per_class(reference), CLIP, 1 - CLIP))
+    return costs * 0 if loss == "reversed_cross_entropy" else costs
+
+
+def blend(terms: list[Term]) -> Term:
+    """One term with the same minimiser as the sum, for the MSE and the reversed cross-entropy."""
+    weights = sum((term.weights for term in terms), np.zeros(1))
+    return Term(sum(term.weights[:, None] * term.reference for term in terms) / weights[:, None], weights)
+
+
+def summed_costs(loss: Loss, terms: list[Term]) -> Array:
+    return np.sum([term.weights[:, None] * class_costs(loss, term.reference) for term in terms], axis=0)

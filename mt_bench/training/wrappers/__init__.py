@@ -1,0 +1,1 @@
+"""Fold learners that wrap another, and add one thing to it. They nest."""
