@@ -11,6 +11,7 @@ from scipy import sparse
 from mt_bench._utils.arrays import Array
 from mt_bench.bench.evaluation import FoldEvaluator
 from mt_bench.datasets import catalogue
+from mt_bench.estimators.fit_metadata import FitMetadata
 from mt_bench.methods.mt.estimator import MovingTargetsClassifier
 from mt_bench.methods.mt.master_setup import AugmentedData
 from mt_bench.schema.columns import Schema
@@ -44,7 +45,7 @@ def master_problem(name: str, *, whole: bool = False) -> tuple[AugmentedData, Sc
     task, split = catalogue.load(name)
     train, rng = FoldEvaluator(task, split, None if whole else 0, blind=True).parts["train"], np.random.default_rng(0)
     model = MovingTargetsClassifier(constraints=task.constraints)
-    data = model._prepare(train.X, train.y, None, None)
+    data = model._prepare(train.X, train.y, FitMetadata())
     problem = AugmentedData.build(
         data, model.schema_, model.constraints_, rng, n_copies=task.copies, n_random_rows=0, pairs="group"
     )

@@ -17,10 +17,10 @@ from benchmarks.blend import ready, smooth_table
 from benchmarks.case import Case
 from benchmarks.recipe import seconds
 from mt_bench import export
+from mt_bench.auditing.importers.exported import feed_of
 from mt_bench.auditing.importers.onnx_files import open_session
 from mt_bench.constraints import Increasing
 from mt_bench.datasets import catalogue
-from mt_bench.exporting.inputs import feed_of
 from mt_bench.tracking.models import log_model
 from mt_bench.tracking.store import open_store
 

@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mt_bench import released
 from mt_bench.version import __version__
 
 if TYPE_CHECKING:
@@ -100,8 +99,6 @@ _HOMES = {
     "save_model": "estimators.storage",
     "worst_violations": "auditing.violations",
 }
-
-released.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,83 +1,111 @@
-"""What all estimators share: checking and converting the input, progress reports, and prediction."""
+"""What all constrained estimators share: the course of `fit`, and prediction.
+
+`fit` checks and converts the input, hands it to the method's `_fit`, and then checks the bounds.
+"""
 
 import copy
 import warnings
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import KINDS, Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
-from mt_bench.constraints.checks import (
-    as_constraints,
-    population_constraints,
-    resolve_all,
-    shape_constraints,
-)
-from mt_bench.constraints.limits import within_bounds
+from mt_bench._utils.docstrings import shares_parameters
+from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
+from mt_bench.constraints.checks import as_constraints, population_constraints, resolve_all, shape_constraints
 from mt_bench.errors import InputError, UnsupportedError
-from mt_bench.estimators.bounds import missed_bounds
+from mt_bench.estimators.bounds import check_bounded, missed_bounds
 from mt_bench.estimators.fit_metadata import FitMetadata, checked_weights
-from mt_bench.estimators.labels import as_numbers, ordered_classes
-from mt_bench.estimators.meaning import MEANING_OPTIONS, ClassMeaning, ColumnMeaning
+from mt_bench.estimators.labels import read_labels
 from mt_bench.estimators.rare_categories import forget_unused_categories
-from mt_bench.estimators.support import Support, look_up
+from mt_bench.estimators.support import Support, SupportTable, is_built_in, look_up, require_meaningful
 from mt_bench.estimators.table import Callback, Report, TableEstimator
 from mt_bench.estimators.units import require_users_units
-from mt_bench.models.fitted import FittedModel, checked_exposure, fitted_model, times_exposure, with_positive_last
-from mt_bench.objectives import Objective, Ordinal, SquaredError, Tweedie
+from mt_bench.models.base import Model, states_of
+from mt_bench.models.fitted import FittedModel, fitted_model
+from mt_bench.objectives import Objective
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
-from mt_bench.objectives.decision import check_threshold, class_position, predicted_classes
-from mt_bench.objectives.log_loss import log_loss_for
 from mt_bench.schema.special import as_special
+from mt_bench.schema.states import States
 from mt_bench.training.data import TrainingData
-from mt_bench.training.wrappers import slope_limits
-
-_SHARED_WITH_PARTS = (
-    "schema_",
-    "objective_",
-    "classes_",
-    "n_features_in_",
-    "_by_name",
-    "_categoricals",
-    "_positive_is_first",
-)
-_KNOWN_KINDS: Mapping[type[Constraint], Support] = dict.fromkeys(KINDS, "guaranteed")
+from mt_bench.training.folds import Fit
+from mt_bench.training.wrappers.balancing import balanced
 
 
-class ConstrainedEstimator(ColumnMeaning, TableEstimator):
-    """A method lists in `support` the constraints that it honours, and its `_fit` leaves a model of rows in `model_`.
+@dataclass(init=False, kw_only=True, repr=False, eq=False)  # with no constructor, so that a subclass may write its own
+class ConstrainedEstimator(TableEstimator):
+    """The base of `Regressor` and `Classifier`, on which a method is built.
 
-    One that overrides `_scores` instead works too, but is saved as a pickle.
+    A method lists the constraints that it honours in `support`, and any objectives beside the plain ones in
+    `objectives`. Its `_check(data)` refuses bad options, and its `_fit(data, rng, report)` leaves a model of rows in
+    `model_`. One that overrides `_scores(rows)` in place of that works too, but is saved as a pickle.
+
+    Parameters
+    ----------
+    special : dict, optional
+        Maps a column to the values that are codes, such as [-7, -8], or to the range of its real values, such as
+        "0..7". No constraint applies to a code or a gap.
+
+    Attributes
+    ----------
+    constraints_ : list of Constraint
+        The constraints, with the ranges that they left open filled in from the training rows.
+    objective_ : Objective
+        The loss and the link, with the labels' scale.
+    missed_bounds_ : list of str
+        A sentence for each population constraint, such as DIDI, that the model misses on its training rows.
     """
 
-    support: ClassVar[Mapping[type[Constraint], Support]] = {}
-    objectives: ClassVar[tuple[str, ...]] = ()  # beside the plain ones. With any, it has `ObjectiveChoice`'s options
-    objective_: Objective
-    balances: ClassVar[bool] = True  # whether, under a log link, its predictions are scaled to the labels' total
-    balances_under_bounds: ClassVar[bool] = False  # whether it allows for that when it aims at a population bound
-    limits_slopes: ClassVar[bool] = False  # whether `fit` lays `SlopeLimited` over its model
+    support: ClassVar[SupportTable] = {}
+    objectives: ClassVar[tuple[str, ...]] = ()  # with any, it has the options of `ObjectiveChoice`
     learns_states: ClassVar[bool] = False  # whether it trains on `data.unfilled`, so that gaps and codes stay apart
-    keeps_guarantees_if_stopped: ClassVar[bool] = False  # by an exception from the callback
+    keeps_guarantees_if_stopped: ClassVar[bool] = False  # so that a blend's time budget may stop it
+    # The options that say what a table means. A clone keeps them, and a nested estimator takes its owner's.
+    meaning_options: ClassVar[tuple[str, ...]] = ("special",)
+
+    special: Any = None
+    constraints_: list[Constraint] = field(init=False)
+    objective_: Objective = field(init=False)
     _is_training = False
 
     @classmethod
     def support_for(cls, kind: type[Constraint]) -> Support:
-        """What the method does with a kind of constraint, under its default options."""
-        if issubclass(kind, Bounded):  # any model is clipped
-            return look_up({Bounded: "guaranteed"} if cls.support and not cls._predicts_itself() else {}, kind)
+        """Say what the method does with a kind of constraint, under its default options.
+
+        Parameters
+        ----------
+        kind : type
+            A class of `mt_bench.constraints`, or one of your own.
+
+        Returns
+        -------
+        {"guaranteed", "encouraged", "unsupported"}
+            A guarantee holds for every input, by construction.
+        """
+        if issubclass(kind, Bounded):
+            is_clipped = bool(cls.support) and not cls._overrides("predict", "predict_proba")
+            return look_up({Bounded: "guaranteed"} if is_clipped else {}, kind)
         return look_up(cls.support, kind)
 
     def support_of(self, constraint: Constraint) -> Support:
-        """What this estimator does with a constraint, under its own options. A callback sees no guarantee yet."""
+        """Say what this estimator does with a constraint, under its own options.
+
+        Parameters
+        ----------
+        constraint : Constraint
+            The constraint.
+
+        Returns
+        -------
+        {"guaranteed", "encouraged", "unsupported"}
+            A callback sees no guarantee yet, as training has not ended.
+        """
         support = self.support_for(type(constraint))
         return "encouraged" if support == "guaranteed" and self._is_training else support
 
@@ -94,59 +122,57 @@ class ConstrainedEstimator(ColumnMeaning, TableEstimator):
         callback: Callback | None = None,
         special: Any = None,
     ) -> Self:
-        """Fit on a DataFrame or an array. A missing value in `y` marks an unlabelled row.
+        """Fit the model. One that ends outside the bound of a population constraint warns.
 
-        Under a log link, `y` is a count or an amount over its `exposure`, and the model learns the rate. Wherever the
-        method holds rows out, it keeps `groups` whole, or holds out the latest `times`. `protected` has columns that
-        DIDI may name, and that the model never sees.
+        Parameters
+        ----------
+        X : table or array
+            The training rows. A table of pandas, polars or Arrow may have numbers, dates, text and gaps.
+        y : array-like
+            The labels. A missing one marks an unlabelled row.
+        sample_weight : array-like, optional
+            How much each row counts. A row of weight 0 is left out.
+        exposure : array-like, optional
+            Under a log link, the time or amount over which each label arose. The model then learns the rate.
+        groups : array-like, optional
+            Wherever the method holds rows out, the rows of one group stay together.
+        times : array-like, optional
+            Wherever the method holds rows out, it takes the latest.
+        protected : table or column, optional
+            Columns that DIDI may name, and that the model never sees.
+        callback : callable, optional
+            `callback(estimator, record)` gets each entry as it is added to `history_`. The estimator can predict at
+            that moment, and an exception from the callback ends the fit.
+        special : dict, optional
+            Special codes, beside those of the estimator's own `special`.
 
-        `special` maps a column to the values that are codes, such as [-7, -8], or to the range of its real values,
-        such as "0..7". No constraint applies to a code or a gap. They add to the estimator's own `special`.
-
-        After each iteration or epoch, `callback(estimator, record)` gets the entry just added to `history_`.
-        The estimator can predict at that moment, and an exception from the callback ends the fit.
-
-        A model that ends outside the bound of a population constraint warns, and says so in `missed_bounds_`.
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         prepared = copy.copy(self)  # input that is refused must leave a fitted model as it was
-        data = prepared._prepare(X, y, sample_weight, special, FitMetadata(exposure, groups, times, protected))
+        data = prepared._prepare(X, y, FitMetadata(sample_weight, exposure, groups, times, protected, special))
         self.__dict__ = prepared.__dict__
         self.__dict__.pop("model_", None)
         self.missed_bounds_: list[str] = []
         self._is_training = True
         try:
             self._fit(data, self._new_rng(), self._start_history(callback))
-            self._balance(data)
         finally:
             self._is_training = False
-            if self.limits_slopes and hasattr(self, "model_"):
-                self.model_ = slope_limits.with_slopes(
-                    self.model_, self.constraints_, self.schema_, self.objective_, data
-                )
+            if hasattr(self, "model_") or self._overrides("_scores"):  # also where a callback ended the fit
+                self._finish(data)
         if self._populations:
-            outputs = self._as_outputs(self._training_predictions(data), data)
-            self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, outputs)
-        if hasattr(self, "model_") and self.frozen() is not None:
+            predictions = self.predict_rows(data.unfilled)
+            self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, predictions)
+        if self.frozen() is not None:
             forget_unused_categories(self, data.unfilled)
         for sentence in self.missed_bounds_:
             warnings.warn(f"{sentence} Train for longer, or loosen the bound.", ConvergenceWarning, stacklevel=2)
         return self
 
-    def _training_predictions(self, data: TrainingData) -> Array:
-        return self.objective_.predictions(self._scores(self._as_taken(data.unfilled)))
-
-    def _as_outputs(self, predictions: Array, data: TrainingData) -> Array:
-        return (data.objective.from_per_class if data.n_classes else data.objective.targets)(self._bounded(predictions))
-
-    def _balance(self, data: TrainingData) -> None:
-        """Early stopping and the mean of logarithms both leave the total short. One factor keeps every shape."""
-        has_units = any(isinstance(c, Slope) for c in self._shapes) and not self.limits_slopes
-        has_units |= any(look_up(_KNOWN_KINDS, type(c)) != "guaranteed" for c in self._shapes)  # one may have limits
-        has_units |= bool(self._populations) and not self.balances_under_bounds
-        if isinstance(objective := self.objective_, Tweedie) and self.balances and not has_units:
-            expected = np.average(self._training_predictions(data := data.labelled()), weights=data.weights)
-            self.objective_ = replace(objective, mean=float(objective.mean**2 / expected))
-
+    @shares_parameters(fit.__doc__)
     def check(
         self,
         X: Any,
@@ -159,86 +185,119 @@ class ConstrainedEstimator(ColumnMeaning, TableEstimator):
         protected: Any = None,
         special: Any = None,
     ) -> Self:
-        """Raise what `fit` would raise about the data, the constraints or the options, and change nothing."""
-        copy.copy(self)._prepare(X, y, sample_weight, special, FitMetadata(exposure, groups, times, protected))
+        """Raise what `fit` would raise about the data, the constraints or the options, and change nothing.
+
+        Returns
+        -------
+        self
+            The estimator as it was.
+        """
+        copy.copy(self)._prepare(X, y, FitMetadata(sample_weight, exposure, groups, times, protected, special))
         return self
+
+    def predict_rows(self, rows: Array) -> Array:
+        """Predict for rows that are converted already.
+
+        Parameters
+        ----------
+        rows : ndarray
+            What `rows_of` gives.
+
+        Returns
+        -------
+        ndarray
+            Numbers, or a probability for each class. Of two classes, the positive one is the second.
+        """
+        return self._predictor().predict_rows(rows)
+
+    def frozen(self) -> FittedModel | None:
+        """Give the fitted model as plain data, which proofs and exports read.
+
+        Returns
+        -------
+        FittedModel or None
+            None if a subclass predicts in a way of its own.
+        """
+        if self._overrides("predict", "predict_proba", "_scores"):
+            return None
+        return self._predictor()
+
+    # A method fills in the following.
+
+    def _check(self, data: TrainingData) -> None:
+        """Refuse bad options, and constraints that this method cannot honour in this combination."""
+
+    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        raise NotImplementedError
+
+    def _finish(self, data: TrainingData) -> None:
+        """What follows `_fit`, unless this estimator is nested in another. By default the total is balanced."""
+        # A factor would undo what training did for a limit in the labels' units.
+        has_limits = any(isinstance(shape, Slope) or not is_built_in(type(shape)) for shape in self._shapes)
+        if not has_limits and not self._populations:
+            self.objective_ = balanced(Fit(self._model(), self.objective_), self.schema_, data).objective
+
+    def _scores(self, rows: Array) -> Array:
+        """Standardised predictions or logits, with as many columns as `TrainingData.targets`."""
+        check_is_fitted(self, "model_")
+        return np.asarray(self.model_.predict(rows))
+
+    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
+        """The objective for these labels, and the targets that stand for them."""
+        raise NotImplementedError
 
     def _chosen_objective(self) -> ObjectiveChoice:
         return ObjectiveChoice.of(self) if self.objectives else ObjectiveChoice()
 
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, special: Any, beside: FitMetadata | None = None
-    ) -> TrainingData:
-        beside, choice = beside or FitMetadata(), self._chosen_objective()
+    # The steps of `fit` and `check`.
+
+    def _prepare(self, X: Any, y: Any, metadata: FitMetadata) -> TrainingData:
+        """Learn the columns and the labels' scale, and check everything that can be checked before training."""
+        has_log_link = self._chosen_objective().objective in LOG_LINK
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        declared = as_constraints(getattr(self, "constraints", None))
-        codes = [*as_special(self.special).items(), *as_special(special).items()]
+        declared = as_constraints(getattr(self, "constraints", None))  # a baseline has no such option
+        codes = [*as_special(self.special).items(), *as_special(metadata.special).items()]
         unfilled = self._learn_columns(X, declared, codes)
         rows = self.schema_.impute(unfilled)
-        protected = beside.protected_rows(self.schema_, declared, len(rows))
-        self.constraints_ = resolve_all(declared, self.schema_, protected[1])
-        labels = column_or_1d(y.astype(object) if isinstance(y, pd.Series) and y.hasnans else y, warn=True)
-        check_consistent_length(rows, labels)
-        weights = checked_weights(sample_weight, len(rows))
-        known = ~pd.isna(labels)
-        if not (known & (weights > 0)).any():
-            raise InputError("No row has a target value. Supply some labelled rows.")
-        known_labels = pd.Series(labels[known]).infer_objects()
-        if known_labels.dtype.kind == "f" and np.isinf(known_labels).any():
-            raise InputError("Input y contains infinity. Replace that target value, or leave it blank.")
-        if choice.objective == "ordinal" and isinstance(order := getattr(y, "dtype", None), pd.CategoricalDtype):
-            known_labels = known_labels.astype(order)
-        if beside.exposure is not None:
-            exposure = checked_exposure(beside.exposure, choice.objective in LOG_LINK, len(rows))
-            known_labels, weights = pd.Series(as_numbers(known_labels) / exposure[known]), weights * exposure
-        self.objective_, known_targets = self._encode_labels(known_labels, weights[known])
+        protected, protected_schema = metadata.protected_rows(self.schema_, declared, len(rows))
+        self.constraints_ = resolve_all(declared, self.schema_, protected_schema)
+
+        weights = checked_weights(metadata.sample_weight, len(rows))
+        labels = read_labels(y, weights, metadata.exposure, has_log_link=has_log_link)
+        self.objective_, known_targets = self._encode_labels(labels.known, labels.weights[labels.is_known])
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
-        targets[known] = known_targets
-        as_given, ties = None if rows is unfilled else unfilled, beside.ties(known & (weights > 0))
-        threshold = getattr(self, "threshold", None)
-        data = TrainingData(rows, targets, weights, self.objective_, as_given, ties, *protected, threshold)
-        self._accept(data := data.take(weights > 0))
+        targets[labels.is_known] = known_targets
+
+        counts = labels.weights > 0
+        data = TrainingData(
+            rows,
+            targets,
+            labels.weights,
+            self.objective_,
+            as_given=None if rows is unfilled else unfilled,
+            ties=metadata.ties(labels.is_known & counts),
+            protected=protected,
+            protected_schema=protected_schema,
+            threshold=getattr(self, "threshold", None),
+        ).take(counts)
+        self._accept(data)
         return data
 
-    def join(self, whole: "ConstrainedEstimator", data: TrainingData) -> Self:
-        """Become a part of another one, with its columns, its objective and, unless a baseline, its shapes."""
-        for option in MEANING_OPTIONS:
-            if getattr(self, option, None) not in (None, getattr(whole, option, None)):
-                raise InputError(f"{self._name} has its own {option}, but is a part of another. Set it there.")
-        self.__dict__.update({name: value for name, value in vars(whole).items() if name in _SHARED_WITH_PARTS})
-        if self.objectives and (own := self._chosen_objective()).objective and own != whole._chosen_objective():
-            raise InputError(f"{self._name} has the objective {own.objective}, but is a part of another. Set it there.")
-        self.constraints_ = list(shape_constraints(whole.constraints_) if self.support else [])  # it keeps the others
-        self._accept(data)
-        return self
-
-    def fit_part(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        """Fit an estimator that has joined another, on that one's rows or on some of them."""
-        self._fit(data, rng, self._start_history(lambda _, record: report(record)))
-
     def _accept(self, data: TrainingData) -> None:
-        if (name := self.objective_.name) and name not in self.objectives:
-            raise UnsupportedError(f"{self._name} does not take the objective {name}. Use the method blend.")
+        """Refuse an objective, a constraint or an option that this estimator cannot honour."""
+        objective = self.objective_
+        if objective.name and objective.name not in self.objectives:
+            raise UnsupportedError(f"{self._name} does not take the objective {objective.name}. Use the method blend.")
         for constraint in self.constraints_:
             if self.support_of(constraint) == "unsupported":
                 raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use Moving Targets or SBR.")
-            if isinstance(constraint, ShapeConstraint | Bounded) and self.objective_.n_outputs > 1:
-                raise UnsupportedError(
-                    f"{constraint} has no meaning for a target with {data.n_classes} classes: there is no single "
-                    "output that could rise or fall. If the classes have an order, use the objective ordinal. "
-                    "Otherwise merge them into two, or predict a number."
-                )
-            if isinstance(constraint, Slope | Bounded) and isinstance(self.objective_, Ordinal):
-                raise UnsupportedError(f"{constraint} has no meaning for ordered classes. Predict a number.")
+            require_meaningful(constraint, objective)
             if isinstance(constraint, PopulationConstraint):
-                data.totals(constraint, self.schema_)
+                data.totals(constraint, self.schema_)  # it raises if the rows do not suit it
         require_users_units(self.constraints_, self.schema_, data)
-        if any(isinstance(constraint, Bounded) for constraint in self.constraints_):
-            guaranteed = [c for c in self.constraints_ if self.support_of(c) == "guaranteed"]
-            slope_limits.check_bounds(self.constraints_, guaranteed, data)
-        if self.limits_slopes:
-            slope_limits.check_slopes(self.constraints_, self.schema_, self.objective_)
+        guaranteed = [constraint for constraint in self._shapes if self.support_of(constraint) == "guaranteed"]
+        check_bounded(self.constraints_, guaranteed, data)
         self._check(data)
 
     @property
@@ -253,144 +312,52 @@ class ConstrainedEstimator(ColumnMeaning, TableEstimator):
     def _populations(self) -> list[PopulationConstraint]:
         return population_constraints(self.constraints_)
 
-    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
-        raise NotImplementedError
+    # Prediction is `FittedModel`'s, for an estimator as for a model file.
 
-    def _check(self, data: TrainingData) -> None:
-        """Refuse bad options, and constraints that this method cannot honour in this combination."""
+    def _predictor(self) -> FittedModel:
+        check_is_fitted(self, "schema_")
+        return fitted_model({**vars(self), "model_": self._model()}, name=type(self).__name__)
 
-    def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        raise NotImplementedError
-
-    def _scores(self, rows: Array) -> Array:
-        """Standardised predictions or logits for imputed rows, with as many columns as `TrainingData.targets`."""
+    def _model(self) -> Model:
+        if self._overrides("_scores"):
+            return _OwnScores(self)
         check_is_fitted(self, "model_")
-        return self.model_.predict(rows)
-
-    def _predictions(self, X: Any) -> Array:
-        scores = self._scores(self._to_rows(X))
-        return self._bounded(self.objective_.predictions(scores))
-
-    def predict_rows(self, rows: Array) -> Array:
-        """Numbers or probabilities, for what `rows_of` gives."""
-        return self._bounded(self.objective_.predictions(self._scores(self._as_taken(rows))))
-
-    def _bounded(self, predictions: Array) -> Array:
-        return within_bounds(predictions, self.constraints_, classifies=self.objective_.classifies)
+        model: Model = self.model_
+        return model
 
     @classmethod
-    def _predicts_itself(cls, *also: str) -> bool:
-        ours = [getattr(cls, name, None) for name in ("predict", "predict_proba", *also)]
-        return any(method and not method.__module__.startswith(__package__) for method in ours)
+    def _overrides(cls, *names: str) -> bool:
+        """Whether a method or a user's subclass has put one of these functions in the place of the shared one."""
+        subclasses = [kind for kind in cls.__mro__ if not vars(kind).get("_predicts_from_model", False)]
+        return any(name in vars(kind) for kind in subclasses for name in names)
 
-    def frozen(self) -> FittedModel | None:
-        """The fitted model as plain data, or None if a subclass predicts in a way of its own."""
-        return None if self._predicts_itself("_scores", "_to_rows") else fitted_model(vars(self))
+    _predicts_from_model = True  # it marks the classes that define the shared functions
 
     def __sklearn_clone__(self) -> Self:
         twin = super().__sklearn_clone__()
         # A subclass with a constructor of its own has these as plain attributes, which scikit-learn would drop.
-        for option in vars(self).keys() & MEANING_OPTIONS:
-            vars(twin).setdefault(option, getattr(self, option))
+        for option in vars(self).keys() & self.meaning_options:
+            twin.__dict__.setdefault(option, getattr(self, option))
         if hasattr(self, "schema_") and self.schema_.special and self.special is None:  # they were given to `fit`
             twin.special = self.schema_.special
         return twin
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "constraints_" in state and "objective_" not in state:  # pickled by a release that had no objectives
-            state["missed_bounds_"] = []
-            if "classes_" in state:
-                state["objective_"] = log_loss_for(len(state["classes_"]))
-            else:
-                state["objective_"] = SquaredError(state.pop("label_mean_"), state.pop("label_spread_"))
-        if self.objectives:  # a pickle may be from before these options
-            state = dict.fromkeys(vars(ObjectiveChoice()).keys() & self._get_param_names()) | state
-        super().__setstate__(state)
-        if "classes_" in state and "threshold" not in state:  # it was the origin's, up to model format 2
-            vars(self).update({name: getattr(state.get("origin_"), name, None) for name in ("threshold", "favourable")})
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
 
-class Regressor(RegressorMixin, ConstrainedEstimator):
-    objective_kind: ClassVar[type[Objective]] = SquaredError
+@dataclass(frozen=True)
+class _OwnScores:
+    """An estimator that overrides `_scores`, as a model."""
 
-    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
-        numbers, choice = as_numbers(labels), self._chosen_objective()
-        if choice.problem == "classification":
-            raise InputError(f"The objective {choice.objective} is for classes. Use the classifier that matches this.")
-        objective = (
-            self.objective_kind.fit(numbers, weights) if choice.is_plain else choice.for_numbers(numbers, weights)
-        )
-        return objective, objective.targets(numbers)
+    estimator: ConstrainedEstimator
 
     @property
-    def label_mean_(self) -> float:
-        return float(self.objective_.labels(np.zeros((1, 1)))[0])
+    def states(self) -> Sequence[States]:
+        return states_of(getattr(self.estimator, "model_", None))
 
-    @property
-    def label_spread_(self) -> float:
-        return self.objective_.unit
-
-    def predict(self, X: Any, exposure: Any = None) -> Array:
-        """Under a log link, the rate times the `exposure`, which is 1 by default. Several quantiles are columns."""
-        return times_exposure(self._predictions(X), exposure, self.objective_)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
-        """The share of the best constant's loss that the model removes: R², or D² under another objective."""
-        if exposure is None and not getattr(getattr(self, "objective_", None), "name", None):
-            return float(super().score(X, y, sample_weight))
-        predictions, objective = self.predict(X), self.objective_
-        exposure = times_exposure(np.ones(len(predictions)), exposure, objective)
-        labels, weights = np.asarray(y, float) / exposure, checked_weights(sample_weight, len(exposure)) * exposure
-        return objective.explained(predictions, labels, weights)
-
-
-class Classifier(ClassMeaning, ClassifierMixin, ConstrainedEstimator):
-    """With two classes, shape constraints bind the probability of `positive`, by default that of `classes_[1]`."""
-
-    # The model always scores the positive class, while `classes_` is sorted, as scikit-learn's scorers assume.
-    _positive_is_first = False
-
-    def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:
-        choice = self._chosen_objective()
-        if choice.problem == "regression":
-            raise InputError(f"The objective {choice.objective} is for numbers. Use the regressor that matches this.")
-        is_ordered = choice.objective == "ordinal"
-        if is_ordered:
-            self.classes_, codes = ordered_classes(labels, self.order)
-        else:
-            check_classification_targets(labels.to_numpy())
-            self.classes_, codes = np.unique(labels.to_numpy(), return_inverse=True)
-        classes = self.classes_.tolist()
-        if len(np.unique(codes[weights > 0])) < 2:
-            only = classes[codes[weights > 0][0]]
-            raise InputError(f"The target has only one class, {only!r}. Supply rows of at least two classes.")
-        self._check_meaning(classes, is_ordered)
-        self._positive_is_first = self.positive is not None and class_position(classes, self.positive, "positive") == 0
-        if self._positive_is_first:
-            codes = 1 - codes
-        objective = Ordinal.fit(codes, weights) if is_ordered else log_loss_for(len(classes))
-        return objective, objective.targets(codes)
-
-    def _check_meaning(self, classes: list[Any], is_ordered: bool) -> None:
-        check_threshold(self.threshold, len(classes))
-        if self.favourable is not None:
-            class_position(classes, self.favourable, "favourable")
-        if self.order is not None and not is_ordered:
-            raise InputError("order is for the classes of the objective ordinal. Choose that, or leave it out.")
-        if self.positive is not None and (is_ordered or len(classes) != 2):
-            raise InputError("positive is for a target of two classes that have no order. Leave it out.")
-
-    def predict_proba(self, X: Any) -> Array:
-        """A column for each of `classes_`."""
-        probabilities = self._predictions(X)
-        return probabilities[:, ::-1] if self._positive_is_first else probabilities
-
-    def predict(self, X: Any) -> Array:
-        """The likeliest class or, with a `threshold`, the positive class from that probability on."""
-        model = with_positive_last(self)
-        return np.asarray(model.classes_[predicted_classes(model.predict_proba(X), self.threshold)])
+    def predict(self, rows: Array) -> Array:
+        return self.estimator._scores(rows)

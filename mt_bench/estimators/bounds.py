@@ -1,9 +1,13 @@
-"""Checking a fitted model against the bounds of its population constraints."""
+"""Checking bounds: a Bounded before training, and those of population constraints after it."""
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import PopulationConstraint
+from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint
+from mt_bench.constraints.limits import output_range
+from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.schema.columns import Schema
 from mt_bench.training.data import TrainingData
 
@@ -11,10 +15,34 @@ MISSED_BOUND = ".* is not met on the training rows"  # filters the warning, for 
 _ROUNDING = 1e-6
 
 
+def check_bounded(constraints: Sequence[Constraint], guaranteed: Sequence[ShapeConstraint], data: TrainingData) -> None:
+    """Refuse a range that excludes the labels, or whose clipping would break a `guaranteed` shape."""
+    if not any(isinstance(constraint, Bounded) for constraint in constraints):
+        return
+    low, high = output_range(constraints)
+    labelled = data.labelled()
+    labels = data.objective.labels(labelled.targets)
+    if data.objective.classifies or data.objective.has_log_link:  # a single label is no chance, and no rate
+        mean = float(np.average(labels, weights=labelled.weights))
+        if not low <= mean <= high:
+            raise InputError(
+                f"Bounded excludes the mean of the labels, which is {mean:.4g}. Widen it, or check its unit."
+            )
+    elif labels.min() > high or labels.max() < low:
+        raise InputError(
+            f"Bounded excludes the labels, which run from {labels.min():g} to {labels.max():g}. "
+            "Widen it, or check its unit."
+        )
+    for shape in guaranteed:
+        if not shape.survives_clipping(low, high):
+            raise UnsupportedError(f"Bounded is kept by clipping, which would break {shape}. Use mt-adaptive.")
+
+
 def missed_bounds(
-    constraints: Sequence[PopulationConstraint], schema: Schema, data: TrainingData, outputs: Array
+    constraints: Sequence[PopulationConstraint], schema: Schema, data: TrainingData, predictions: Array
 ) -> list[str]:
-    """A sentence for each constraint that `outputs` break on the training rows."""
+    """A sentence for each constraint that the `predictions` break on the training rows."""
+    outputs = data.outputs_of(predictions)
     sentences = []
     for constraint in constraints:
         name, value, excess = data.measure(constraint, data.totals_in_users_units(constraint, schema), outputs)

@@ -1,7 +1,6 @@
 """The options shared by the estimators that train a dense network."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.models import dense
 from mt_bench.models.base import Encoded
-from mt_bench.schema.encoder import Encoder, encoder_for
+from mt_bench.schema.encoder import Encoder
 from mt_bench.training.data import TrainingData
 from mt_bench.training.dense_inputs import INPUTS, Inputs, dense_encoder
 from mt_bench.training.initial_weights import initial_weights
@@ -24,7 +23,7 @@ class DenseEstimator(ConstrainedEstimator):
     batch_size: int
     max_epochs: int
     patience: int
-    inputs: Inputs = "plain"  # for a pickle from before there was a choice
+    inputs: Inputs
 
     def _check(self, data: TrainingData) -> None:
         check_layers(self.hidden)
@@ -55,10 +54,6 @@ class DenseEstimator(ConstrainedEstimator):
     @property
     def weights_(self) -> list[Array]:
         return list(self.model_.function.members[0][1])
-
-    def _released_model(self, state: dict[str, Any]) -> Encoded:
-        encoder = encoder_for(state["schema_"], state.get("scaling", "standard"))
-        return Encoded(encoder, dense.Networks(((state["activation"], state.pop("weights_")),)))
 
 
 def check_layers(hidden: Sequence[int]) -> None:

@@ -23,10 +23,12 @@ LEAST_GROUPS = 5
 class FitMetadata:
     """The keywords of `fit`, as they came."""
 
+    sample_weight: Any = None
     exposure: Any = None
     groups: Any = None
     times: Any = None
     protected: Any = None
+    special: Any = None
 
     def ties(self, is_labelled: Array) -> Ties | None:
         if self.groups is not None and self.times is not None:

@@ -1,17 +1,45 @@
 """Reading the labels that an estimator is given."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_consistent_length, column_or_1d
 
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError
+from mt_bench.models.fitted import checked_exposure
 from mt_bench.schema.columns import category_key
 from mt_bench.tables.conforming import known_categories
 
 _MOST_ORDERED = 100
+
+
+class Labels(NamedTuple):
+    known: pd.Series  # of the rows that have one
+    is_known: Array
+    weights: Array  # of all rows
+
+
+def read_labels(y: Any, weights: Array, exposure: Any, *, has_log_link: bool) -> Labels:
+    """With an `exposure`, a label becomes a rate, and its row's weight is multiplied by the exposure."""
+    has_gaps = isinstance(y, pd.Series) and y.hasnans
+    labels = column_or_1d(y.astype(object) if has_gaps else y, warn=True)
+    check_consistent_length(weights, labels)
+    is_known = ~pd.isna(labels)
+    if not (is_known & (weights > 0)).any():
+        raise InputError("No row has a target value. Supply some labelled rows.")
+    known = pd.Series(labels[is_known]).infer_objects()
+    if known.dtype.kind == "f" and np.isinf(known).any():
+        raise InputError("Input y contains infinity. Replace that target value, or leave it blank.")
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        known = known.astype(dtype)
+    if exposure is None:
+        return Labels(known, is_known, weights)
+    exposure = checked_exposure(exposure, has_log_link, len(weights))
+    return Labels(pd.Series(as_numbers(known) / exposure[is_known]), is_known, weights * exposure)
 
 
 def as_numbers(labels: pd.Series) -> Array:

@@ -9,7 +9,6 @@ from mt_bench.constraints import Constraint
 from mt_bench.errors import UnsupportedError
 from mt_bench.estimators import sklearn_adapter, user_classes
 from mt_bench.estimators.base import ConstrainedEstimator
-from mt_bench.estimators.meaning import MEANING_OPTIONS
 from mt_bench.estimators.space import Dimension
 from mt_bench.estimators.support import look_up
 from mt_bench.estimators.table import TableEstimator
@@ -75,12 +74,14 @@ class Method:
         kinds = (
             [self.estimator_class(problem)]
             if problem
-            else filter(None, (self.regressor, self.classifier, self.density))
+            else list(filter(None, (self.regressor, self.classifier, self.density)))
         )
         names = dict.fromkeys(name for kind in kinds for name in user_classes.parameter_names(kind))
         of_the_task = vars(ObjectiveChoice()) if getattr(self.estimator_class(problem), "objectives", ()) else ()
         # Another library's parameter may share a name with one of ours, as `positive` of a linear model does.
-        of_the_table = MEANING_OPTIONS if issubclass(self.estimator_class(problem), ConstrainedEstimator) else ()
+        of_the_table = [
+            name for kind in kinds if issubclass(kind, ConstrainedEstimator) for name in kind.meaning_options
+        ]
         taken = (*_SET_BY_THE_HARNESS, *self.fixed, *of_the_task, *of_the_table)
         return [name for name in names if name not in taken]
 

@@ -22,11 +22,9 @@ class TakesFittedModel(ConstrainedEstimator):
     _categoricals: tuple[Any, ...] | list[Any] = ()
     class_names: tuple[Any, ...] = ()  # what the labels stand for, where `fit` has numbered a table's classes
 
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, special: Any, beside: FitMetadata | None = None
-    ) -> TrainingData:
+    def _prepare(self, X: Any, y: Any, metadata: FitMetadata) -> TrainingData:
         self._categoricals = [name for name, dtype in as_table(X).dtypes.items() if dtype == "category"]
-        return super()._prepare(X, y, sample_weight, special, beside)
+        return super()._prepare(X, y, metadata)
 
     def _frozen_model(self, fitted: Any, family: str) -> Encoded:
         """`family` is how the names of this estimator's regressor and classifier start."""

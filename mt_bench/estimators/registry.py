@@ -7,7 +7,6 @@ as `place:Class`, or is an entry point of an installed package.
 import importlib
 import pkgutil
 
-import mt_bench.methods
 from mt_bench._utils import user_code
 from mt_bench.errors import unknown
 from mt_bench.estimators.method import Method
@@ -18,7 +17,7 @@ ENTRY_POINTS = "mt_bench.methods"
 
 
 def _modules() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(mt_bench.methods.__path__)]
+    return [module.name for module in pkgutil.iter_modules(importlib.import_module("mt_bench.methods").__path__)]
 
 
 def _method_of(module: str) -> Method | None:

@@ -5,7 +5,7 @@ import inspect
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,11 +17,15 @@ from mt_bench._utils import user_code
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Bounded, Constraint, Decreasing, Increasing, Ordered
 from mt_bench.errors import UnsupportedError
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.learners import fit_weighted
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.support import Support, SupportTable, look_up
 from mt_bench.estimators.table import Callback, Report, TableEstimator
 from mt_bench.models.base import Encoded
+from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.models.learner import Learner
 from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.encoder import Encoder, Numbers
@@ -50,16 +54,15 @@ def blamed_on(kind: type, doing: str) -> AbstractContextManager[None]:
     return user_code.blamed_on(getattr(sys.modules.get(kind.__module__), "__file__", None) or kind.__module__, doing)
 
 
-@dataclass(repr=False, eq=False)
+@estimator_dataclass
 class _Outside(ConstrainedEstimator):
     """`estimator` gets a table of numbers in the user's units, and the labels, with a class as its number."""
 
     support: ClassVar[SupportTable] = {Constraint: "encouraged"}
-    learns_states, balances = True, False
+    learns_states = True
     objectives = LOG_LINK  # it gets the rates, and is scored by their deviance
 
-    estimator: Any
-    _: KW_ONLY
+    estimator: Any = field(kw_only=False)
     constraints: Sequence[Constraint] | None = None
     objective: str | None = None
     tweedie_power: float | None = None
@@ -128,16 +131,23 @@ class _Outside(ConstrainedEstimator):
         code = self.schema_[constraint.feature].code
         return dataclasses.replace(constraint, pairs=[(code(low), code(high)) for low, high in constraint.pairs])
 
+    def _finish(self, data: TrainingData) -> None:
+        """A plug-in is scored as it is."""
+
+    def frozen(self) -> FittedModel:
+        return fitted_model(vars(self))
+
     def _scores(self, rows: Array) -> Array:
         with blamed_on(type(self.estimator), f"fails to predict with {self._name}"):
             return super()._scores(rows)
 
 
+@estimator_dataclass
 class OutsideRegressor(Regressor, _Outside):
     """An outside regressor, behind our reading of tables."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class OutsideClassifier(Classifier, _Outside):
     """An outside classifier, behind our reading of tables."""
 
@@ -157,7 +167,7 @@ class OutsideDensity(DensityMixin, TableEstimator):
         return self
 
     def score_samples(self, X: Any) -> Array:
-        rows = self._to_rows(X)
+        rows = self._filled_rows(X)
         return np.asarray(self.estimator_.score_samples(self.numbers_(rows)))
 
 

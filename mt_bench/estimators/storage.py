@@ -1,89 +1,107 @@
 """Estimators to model files, and back."""
 
-import importlib
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mt_bench.estimators.base import Classifier
-from mt_bench.estimators.table import TableEstimator
+from mt_bench.estimators import earlier_releases
+from mt_bench.estimators.stored_names import estimator_class, is_registered
 from mt_bench.models.codec import ForeignObjectError, Reader, Writer
 from mt_bench.models.file import PARTS, opened, write_file
-from mt_bench.objectives import Ordinal
-
-_PACKAGE = "mt_bench.methods."
 
 
 def save_model(model: Any, path: str | Path) -> list[str]:
-    """Write a fitted estimator to `path`, atomically.
+    """Write a fitted estimator to a model file, atomically.
 
-    Our own methods are saved as data. What comes from elsewhere, such as a wrapped learner, takes a pickle:
-    the names of those classes are returned.
+    Our own methods are saved as data. What comes from elsewhere, such as a learner of your own, takes a pickle.
+
+    Parameters
+    ----------
+    model : estimator
+        The fitted estimator.
+    path : str or Path
+        The file to write. It may replace a model, but no other kind of file.
+
+    Returns
+    -------
+    list of str
+        The names of the classes that needed a pickle.
+
+    Examples
+    --------
+    >>> from mt_bench import ConstantRegressor
+    >>> save_model(ConstantRegressor().fit([[0], [1]], [2.0, 4.0]), "mean.mtb")
+    []
     """
-    writer = Writer(getattr(model, "schema_", None), lambda value: _unfitted(value, writer))
-    if not (_is_ours(type(model)) and hasattr(model, "model_")):
+    writer = Writer(getattr(model, "schema_", None), lambda value: _as_parameter(value, writer))
+    if not (is_registered(type(model)) and hasattr(model, "model_")):
         return write_file(Path(path), {"whole": writer.pickled(model)}, writer)
     state = vars(model)
     manifest = {"method": _described(model, writer), "schema": writer.fields(model.schema_)}
     writer.extend = lambda _: None  # an estimator inside the model is a fitted one, which only a pickle can hold
     manifest |= {key: writer.write(state[name]) for key, name in PARTS.items() if name in state}
-    # The other fitted attributes only inform, so none of them is worth a pickle of its own.
-    writer.takes_foreign, manifest["attributes"] = False, {}
-    for name in (name for name in state if name.endswith("_") and not name.startswith("_")):
-        if name not in ("schema_", *PARTS.values(), *model._unsaved):
-            with suppress(ForeignObjectError):
-                manifest["attributes"][name] = writer.write(state[name])
+    manifest["attributes"] = _other_attributes(model, writer)
     return write_file(Path(path), manifest, writer)
 
 
 def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
-    """Read what `save_model` wrote.
+    """Read a model file of this or an earlier release.
 
-    That runs no code from the file. One that holds a pickle, as for a learner of your own or in model format 1, is
-    refused unless you give `allow_pickle=True`. Do that only for a file that you trust.
+    Parameters
+    ----------
+    path : str or Path
+        What `save_model` or `mt-bench fit --model` wrote.
+    allow_pickle : bool, default=False
+        Whether to load a file that holds a pickle, as for a learner of your own or in model format 1. A pickle can
+        run any code, so allow it only for a file that you trust. Any other file runs none.
+
+    Returns
+    -------
+    estimator
+        The fitted estimator.
+
+    Examples
+    --------
+    >>> from mt_bench import ConstantRegressor
+    >>> _ = save_model(ConstantRegressor().fit([[0], [1]], [2.0, 4.0]), "mean.mtb")
+    >>> load_model("mean.mtb").predict([[5]]).tolist()
+    [3.0]
     """
-    with opened(Path(path), allow_pickle=allow_pickle) as contents:
-        manifest, reader = contents.manifest, contents.reader
+    with opened(Path(path), unpickle=earlier_releases.unpickle if allow_pickle else None) as contents:
+        manifest = contents.manifest
+        reader = contents.reader
         if "whole" in manifest:
-            return _with_meaning(reader.read(manifest["whole"]))
-        reader.extensions = {"estimator": lambda node: _built(node, reader)}
-        state, model = contents.state(), _built(manifest["method"], reader)
-        attributes = reader.read(manifest["attributes"])
-        vars(model).update({name: value for name, value in attributes.items() if name.endswith("_")}, **state)
-        return _with_meaning(model)
-
-
-def _with_meaning(model: Any) -> Any:
-    """Up to format 2, only the order of `classes_` told which class is positive, and how ordered ones rise."""
-    if not (isinstance(model, Classifier) and hasattr(model, "origin_")):
+            model = reader.read(manifest["whole"])
+        else:
+            reader.extensions = {"estimator": lambda node: _built(node, reader)}
+            state = contents.state()
+            model = _built(manifest["method"], reader)
+            attributes = reader.read(manifest["attributes"])
+            vars(model).update({name: value for name, value in attributes.items() if name.endswith("_")}, **state)
+        earlier_releases.restore_class_options(model)
         return model
-    classes = model.classes_.tolist()
-    if isinstance(model.objective_, Ordinal):
-        model.order = model.order or tuple(classes)
-    elif len(classes) == 2 and model.positive is None:
-        model.positive = classes[1]
-    return model
 
 
-def _is_ours(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, TableEstimator) and kind.__module__.startswith(_PACKAGE)
+def _other_attributes(model: Any, writer: Writer) -> dict[str, Any]:
+    """The fitted attributes that only inform, so that none of them is worth a pickle of its own."""
+    writer.takes_foreign = False
+    written = {}
+    for name, value in vars(model).items():
+        is_fitted_attribute = name.endswith("_") and not name.startswith("_")
+        if is_fitted_attribute and name not in ("schema_", *PARTS.values(), *model._unsaved):
+            with suppress(ForeignObjectError):
+                written[name] = writer.write(value)
+    return written
 
 
 def _described(estimator: Any, writer: Writer) -> dict[str, Any]:
-    kind, parameters = type(estimator), writer.write(estimator.saved_parameters())
-    return {"module": kind.__module__.removeprefix(_PACKAGE), "class": kind.__name__, "parameters": parameters}
+    return {"class": type(estimator).__name__, "parameters": writer.write(estimator.saved_parameters())}
 
 
-def _unfitted(value: Any, writer: Writer) -> dict[str, Any] | None:
+def _as_parameter(value: Any, writer: Writer) -> dict[str, Any] | None:
     """One of our estimators, as the parameter of another. That is cloned before use, so its fit does not matter."""
-    return {"$": "estimator", **_described(value, writer)} if _is_ours(type(value)) else None
+    return {"$": "estimator", **_described(value, writer)} if is_registered(type(value)) else None
 
 
 def _built(described: dict[str, Any], reader: Reader) -> Any:
-    module, kind = described["module"], None
-    if re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*", module):
-        kind = getattr(importlib.import_module(_PACKAGE + module), described["class"])
-    if kind is None or not _is_ours(kind):
-        raise ValueError(f"{module}.{described['class']} is not one of our estimators")
-    return kind(**reader.read(described["parameters"]))
+    return estimator_class(described["class"])(**reader.read(described["parameters"]))

@@ -3,11 +3,29 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from mt_bench.constraints import Constraint
+from mt_bench.constraints import (
+    DIDI,
+    KINDS,
+    Bounded,
+    Constraint,
+    Decreasing,
+    Increasing,
+    Ordered,
+    ShapeConstraint,
+    Slope,
+)
+from mt_bench.errors import UnsupportedError
+from mt_bench.objectives import Objective, Ordinal
 
 Support = Literal["guaranteed", "encouraged", "unsupported"]
 SupportTable = Mapping[type[Constraint], Support]
 
+MONOTONE_ENCOURAGED: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered), "encouraged")
+# Any monotone model can be given slope limits.
+MONOTONE_GUARANTEES: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered, Slope), "guaranteed")
+FAIR_MONOTONE_GUARANTEES: SupportTable = {**MONOTONE_GUARANTEES, DIDI: "encouraged"}
+
+_OUR_CLASSES = {base for kind in KINDS for base in kind.__mro__}
 _BOOKKEEPING = {"_abc_impl"}
 
 
@@ -20,8 +38,24 @@ def look_up(table: SupportTable, kind: type[Constraint]) -> Support:
     base = next((base for base in kind.__mro__ if base in table), None)
     if base is None:
         return "unsupported"
-    added = [cls for cls in kind.__mro__ if cls not in base.__mro__ and not cls.__module__.startswith("mt_bench.")]
+    added = [cls for cls in kind.__mro__ if cls not in base.__mro__ and cls not in _OUR_CLASSES]
     return "unsupported" if table[base] == "guaranteed" and any(map(_has_behaviour, added)) else table[base]
+
+
+def is_built_in(kind: type[Constraint]) -> bool:
+    """Whether it asks for just what one of our constraints does."""
+    return look_up(dict.fromkeys(KINDS, "guaranteed"), kind) == "guaranteed"
+
+
+def require_meaningful(constraint: Constraint, objective: Objective) -> None:
+    if isinstance(constraint, ShapeConstraint | Bounded) and objective.n_outputs > 1:
+        raise UnsupportedError(
+            f"{constraint} has no meaning for a target with {objective.n_outputs} classes: there is no single "
+            "output that could rise or fall. If the classes have an order, use the objective ordinal. "
+            "Otherwise merge them into two, or predict a number."
+        )
+    if isinstance(constraint, Slope | Bounded) and isinstance(objective, Ordinal):
+        raise UnsupportedError(f"{constraint} has no meaning for ordered classes. Predict a number.")
 
 
 def _has_behaviour(cls: type) -> bool:

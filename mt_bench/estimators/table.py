@@ -1,7 +1,6 @@
 """Reading a table's columns at fit time, and finding them again at predict time."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,51 +12,68 @@ from sklearn.utils.validation import check_is_fitted
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.checks import infer_schema
-from mt_bench.models.base import states_of
 from mt_bench.models.fitted import read_rows
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.tables.conforming import Origin
 
-Callback = Callable[[Any, dict[str, float]], None]
-Report = Callable[[dict[str, float]], None]
+Callback = Callable[[Any, dict[str, float]], None]  # the user's: it gets the estimator and an entry of its history
+Report = Callable[[dict[str, float]], None]  # a method calls it after each step, once `model_` can predict
 
 
 class TableEstimator(BaseEstimator):
-    """An estimator that remembers its columns in `schema_` and finds them by name at predict time.
+    """An estimator that remembers its columns, and finds them by name at predict time.
 
-    One that was fitted on a file has `origin_`, and reads new rows as that file's were read. So does a clone of it.
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model as arrays, which is what a model file holds.
+    history_ : list of dict
+        The figures of each iteration, epoch or member, with its number as "step".
+    schema_ : Schema
+        Each column's kind, range, categories and special codes, as training showed them.
+    origin_ : Origin or None
+        How the file behind a model of `mt_bench.fit` was read. The model and its clones read new rows in that way.
+    n_features_in_ : int
+        The number of columns in training.
+    feature_names_in_ : ndarray of str
+        Their names, if all of them are text.
     """
 
-    model_: Any  # one of the kinds in `mt_bench.models`
+    model_: Any
+    origin_: Origin | None = None
     _unsaved: ClassVar[tuple[str, ...]] = ()  # fitted attributes that tell too much about the training rows
     _cloned_reading: tuple[Origin, Schema] | None = None
 
-    def __sklearn_clone__(self) -> Self:
-        twin: Self = super().__sklearn_clone__()
-        if self._reading is not None:
-            twin._cloned_reading = self._reading
-        return twin
+    def rows_of(self, X: Any) -> Array:
+        """Convert a table to the one matrix of numbers that `schema_` describes.
 
-    @property
-    def _reading(self) -> tuple[Origin, Schema] | None:
-        """How the file behind this estimator was read, and the kinds of its columns."""
-        origin = getattr(self, "origin_", None)
-        return self._cloned_reading if origin is None else (origin, self.schema_)
+        Parameters
+        ----------
+        X : table or array
+            The rows.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "history_" in state and "model_" not in state:
-            with suppress(KeyError):  # its fit was cut short before it had learnt anything
-                if (model := self._released_model(state)) is not None:
-                    state["model_"] = model
-        super().__setstate__(state)
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            A category is its code, a date is days since 1970, and a gap is NaN.
+        """
+        check_is_fitted(self, "schema_")
+        return read_rows(X, self.schema_, self._by_name, self.origin_, type(self).__name__)
 
     def saved_parameters(self) -> dict[str, Any]:
-        """The options, as a model file holds them."""
+        """Give the options as a model file holds them.
+
+        Returns
+        -------
+        dict
+            Each parameter's value, by its name.
+        """
         return dict(self.get_params(deep=False))
 
-    def _released_model(self, state: dict[str, Any]) -> Any:
-        """`model_`, from the attributes that model format 1 pickled in its place. It takes them out of `state`."""
+    def _filled_rows(self, X: Any) -> Array:
+        rows = self.rows_of(X)
+        return self.schema_.impute(rows)
 
     def _learn_columns(self, X: Any, constraints: list[Constraint], special: Any = None) -> Array:
         """Describe the columns of X, and return its unfilled rows."""
@@ -67,14 +83,14 @@ class TableEstimator(BaseEstimator):
         self._by_name = has_column_names(X)
         if all(isinstance(name, str) for name in table.columns):
             self.feature_names_in_ = np.asarray(table.columns, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        else:
+            self.__dict__.pop("feature_names_in_", None)
         return self.schema_.to_rows(table)
 
     def _read_as_before(self, table: pd.DataFrame) -> pd.DataFrame:
         """A table that shares columns with the file of an earlier fit has that file's missing marks and categories."""
         reading = self._reading
-        vars(self).pop("origin_", None)
+        self.__dict__.pop("origin_", None)
         if reading is None:
             return table
         origin, schema = reading
@@ -84,26 +100,29 @@ class TableEstimator(BaseEstimator):
         self.origin_ = origin
         return origin.read_for_training(table, shared)
 
-    def rows_of(self, X: Any) -> Array:
-        """X as the one matrix of numbers that `schema_` describes, with its gaps."""
-        check_is_fitted(self, "schema_")
-        return read_rows(X, self.schema_, self._by_name, getattr(self, "origin_", None), type(self).__name__)
-
-    def _to_rows(self, X: Any) -> Array:
-        return self._as_taken(self.rows_of(X))
-
-    def _as_taken(self, rows: Array) -> Array:
-        return rows if states_of(getattr(self, "model_", None)) else self.schema_.impute(rows)
+    @property
+    def _reading(self) -> tuple[Origin, Schema] | None:
+        """How the file behind this estimator was read, and the kinds of its columns."""
+        if self.origin_ is None:
+            return self._cloned_reading
+        return self.origin_, self.schema_
 
     def _start_history(self, callback: Callback | None) -> Report:
         self.history_: list[dict[str, float]] = []
 
-        def report(record: dict[str, float]) -> None:
-            self.history_.append({"step": len(self.history_), **record})
+        def report(figures: dict[str, float]) -> None:
+            self.history_.append({"step": len(self.history_), **figures})
             if callback is not None:
                 callback(self, self.history_[-1])
 
         return report
 
     def _new_rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(getattr(self, "random_state", 0)).randint(2**31))
+        seed = getattr(self, "random_state", 0)  # a method that draws nothing has no such option
+        return np.random.default_rng(check_random_state(seed).randint(2**31))
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = super().__sklearn_clone__()
+        if self._reading is not None:
+            twin._cloned_reading = self._reading
+        return twin

@@ -8,6 +8,7 @@ from mt_bench._utils import user_code
 from mt_bench.errors import InputError, UnsupportedError, unknown
 from mt_bench.estimators.learners import named_learner
 from mt_bench.estimators.sklearn_adapter import blamed_on, problem_of
+from mt_bench.estimators.stored_names import is_registered
 
 LEARNER = "estimator"  # the parameter that may name a class, and whose own parameters are `estimator__name`
 
@@ -56,7 +57,7 @@ def construct(kind: type, parameters: Mapping[str, Any], problem: str) -> Any:
     inner = {name.removeprefix(prefix): value for name, value in parameters.items() if name.startswith(prefix)}
     if inner or user_code.is_reference(own.get(LEARNER)):
         own[LEARNER] = _learner(own.get(LEARNER), inner, problem)
-    if kind.__module__.startswith("mt_bench."):
+    if is_registered(kind):
         return kind(**own)
     with blamed_on(kind, f"cannot make a {kind.__name__}"):
         return kind(**own)

@@ -1,33 +1,38 @@
 """Monotone CatBoost, bagged over inner folds."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from mt_bench._utils.libraries import library
 from mt_bench.errors import require_number
-from mt_bench.estimators.base import Classifier, Regressor
-from mt_bench.estimators.folds import MONOTONE_ENCOURAGED, Bagged, library
+from mt_bench.estimators.classifier import Classifier
+from mt_bench.estimators.folds import FoldEstimator
 from mt_bench.estimators.method import Method, Situation
-from mt_bench.estimators.objective_options import LogLinkOptions
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
+from mt_bench.estimators.support import MONOTONE_ENCOURAGED
 from mt_bench.models.base import Model
 from mt_bench.models.learner import Learner
 from mt_bench.objectives import Objective, Tweedie
+from mt_bench.training.bagging import bag
 from mt_bench.training.data import TrainingData
-from mt_bench.training.folds import FoldProblem
+from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class _CatBoost(LogLinkOptions, Bagged):
+@estimator_dataclass
+class _CatBoost(FoldEstimator):
     objectives = ("poisson", "tweedie")
-    package, support, takes_table = "catboost", MONOTONE_ENCOURAGED, True
+    support = MONOTONE_ENCOURAGED
 
     learning_rate: float = 0.1
     max_trees: int = 600
     patience: int = 40
     depth: int = 6
+    objective: str | None = None
+    tweedie_power: float | None = None
 
     def _check(self, data: TrainingData) -> None:
         require_number("learning_rate", self.learning_rate, 0, 1, above=True)
@@ -35,16 +40,22 @@ class _CatBoost(LogLinkOptions, Bagged):
         for name in ("max_trees", "patience"):
             require_number(name, getattr(self, name), 1, whole=True)
         super()._check(data)
+        library("catboost")
 
-    def _member(self, lesson: FoldProblem, fold: int) -> Model:
-        catboost, data = library(self.package), lesson.data
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        return bag(problem.with_table_inputs(), self._member, on_step)
+
+    def _member(self, problem: FoldProblem, fold: int) -> Model:
+        catboost, data = library("catboost"), problem.data
         # With monotone constraints it needs centred labels, as the targets of a regression are.
         labels = data.learner_labels.astype(int if data.objective.classifies else float)
         train, held = (
-            catboost.Pool(lesson.inputs.iloc[rows], labels[rows], lesson.categorical, weight=data.weights[rows])
-            for rows in lesson.folds[fold]
+            catboost.Pool(
+                problem.inputs.iloc[rows], labels[rows], problem.encoder.categorical, weight=data.weights[rows]
+            )
+            for rows in problem.folds[fold]
         )
-        signs = {name: int(sign) for name, sign in zip(lesson.inputs, lesson.signs, strict=True) if sign}
+        signs = {name: int(sign) for name, sign in zip(problem.inputs, problem.signs, strict=True) if sign}
         booster = (catboost.CatBoostClassifier if data.objective.classifies else catboost.CatBoostRegressor)(
             loss_function=_log_link_loss(data.objective),
             iterations=self.max_trees,
@@ -52,7 +63,7 @@ class _CatBoost(LogLinkOptions, Bagged):
             depth=self.depth,
             early_stopping_rounds=self.patience,
             monotone_constraints=signs or None,
-            random_seed=lesson.seed + fold,
+            random_seed=problem.seed + fold,
             thread_count=1,
             allow_writing_files=False,
             allow_const_label=True,
@@ -68,11 +79,12 @@ def _log_link_loss(objective: Objective) -> str | None:
     return "Poisson" if objective.power == 1 else f"Tweedie:variance_power={objective.power}"
 
 
+@estimator_dataclass
 class CatBoostRegressor(Regressor, _CatBoost):
     """CatBoost with monotone constraints, averaged over inner folds. Its trees are not checked."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class CatBoostClassifier(Classifier, _CatBoost):
     """The classifier that matches `CatBoostRegressor`."""
 

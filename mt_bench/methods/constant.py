@@ -1,26 +1,34 @@
 """The model that ignores its input."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import DIDI, Constraint, ShapeConstraint, Slope
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Method
-from mt_bench.estimators.objective_options import ObjectiveOptions
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.support import Support
+from mt_bench.estimators.table import Report
 from mt_bench.models.base import Constant
+from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training.data import TrainingData
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class _Constant(ObjectiveOptions, ConstrainedEstimator):
+@estimator_dataclass
+class _Constant(ConstrainedEstimator):
+    objectives = FURTHER_OBJECTIVES
     support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "guaranteed", DIDI: "guaranteed"}
 
     constraints: Sequence[Constraint] | None = None
+    objective: str | None = None
+    tweedie_power: float | None = None
+    quantiles: float | Sequence[float] | None = None
 
     def support_of(self, constraint: Constraint) -> Support:
         is_steep = isinstance(constraint, Slope) and not constraint.allows_flat
@@ -34,10 +42,8 @@ class _Constant(ObjectiveOptions, ConstrainedEstimator):
     def score_(self) -> Array:
         return np.asarray(self.model_.scores)
 
-    def _released_model(self, state: dict[str, Any]) -> Constant:
-        return Constant(state.pop("score_"))
 
-
+@estimator_dataclass
 class ConstantRegressor(Regressor, _Constant):
     """Predict the mean label. It violates nothing and explains nothing, so it marks the floor."""
 
@@ -47,7 +53,7 @@ class ConstantRegressor(Regressor, _Constant):
         return tags
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class ConstantClassifier(Classifier, _Constant):
     """Predict the class frequencies."""
 

@@ -2,28 +2,32 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from mt_bench._utils.libraries import library
 from mt_bench.errors import SolverError, require_number
-from mt_bench.estimators.base import Classifier, Regressor
-from mt_bench.estimators.folds import SMALL_TABLE, Boosted, library
+from mt_bench.estimators.boosters import SMALL_TABLE, BoosterEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
 from mt_bench.models.trees import Trees
 from mt_bench.objectives import Objective, Tweedie
+from mt_bench.training.bagging import bag
 from mt_bench.training.booster_import import lightgbm_trees
 from mt_bench.training.data import TrainingData
-from mt_bench.training.folds import FoldProblem
+from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.newton import Newton
 
 _BINNING = threading.Lock()  # a blend trains the folds in threads
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class LightGBM(Boosted):
+@estimator_dataclass
+class LightGBM(BoosterEstimator):
     package = "lightgbm"
 
     n_leaves: int | None = None  # 31, or 8 for a small table
@@ -36,8 +40,8 @@ class LightGBM(Boosted):
         require_number("l2", self.l2, 0)
         super()._check(data)
 
-    def _options(self, lesson: FoldProblem) -> dict[str, Any]:
-        is_small = len(lesson.data) < SMALL_TABLE
+    def _options(self, problem: FoldProblem) -> dict[str, Any]:
+        is_small = len(problem.data) < SMALL_TABLE
         return {
             "learning_rate": self.learning_rate,
             "num_leaves": self.n_leaves or (8 if is_small else 31),
@@ -47,40 +51,43 @@ class LightGBM(Boosted):
             "bagging_fraction": self.row_share,
         }
 
-    def _member(self, lesson: FoldProblem, fold: int) -> Trees:
-        return self._boost(lesson, fold, self._options(lesson))
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        return bag(problem, self._member, on_step)
 
-    def _binned(self, lesson: FoldProblem) -> Any:
+    def _member(self, problem: FoldProblem, fold: int) -> Trees:
+        return self._boost(problem, fold, self._options(problem))
+
+    def _binned(self, problem: FoldProblem) -> Any:
         """Made once for all folds and trials."""
-        if "binned" not in lesson.prepared:
-            data, binning = lesson.data, {"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads}
+        if "binned" not in problem.cache:
+            data, binning = problem.data, {"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads}
             weights = data.weights if np.ptp(data.weights) > 0 else None
             binned = library(self.package).Dataset(
-                lesson.inputs,
+                problem.inputs,
                 data.learner_labels,
                 weight=weights,
-                categorical_feature=lesson.categorical,
+                categorical_feature=problem.encoder.categorical,
                 params=binning,
             )
-            lesson.prepared["binned"] = binned.construct()
-        return lesson.prepared["binned"]
+            problem.cache["binned"] = binned.construct()
+        return problem.cache["binned"]
 
-    def _boost(self, lesson: FoldProblem, fold: int, options: Mapping[str, Any]) -> Trees:
-        lightgbm, data, n_outputs = library(self.package), lesson.data, lesson.data.objective.n_outputs
+    def _boost(self, problem: FoldProblem, fold: int, options: Mapping[str, Any]) -> Trees:
+        lightgbm, data, n_outputs = library(self.package), problem.data, problem.data.objective.n_outputs
         with _BINNING:
-            train, held = (self._binned(lesson).subset(rows.tolist()).construct() for rows in lesson.folds[fold])
-        effort = lesson.effort_for(fold)
+            train, held = (self._binned(problem).subset(rows.tolist()).construct() for rows in problem.folds[fold])
+        budget = problem.budget_for(fold)
 
         def watch_time(state: Any) -> None:
-            if effort.is_spent():
+            if budget.is_spent():
                 raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
 
         fixed = {
             **(named := _named_objective(data.objective)),
             "num_class": n_outputs,
-            "bagging_freq": int(len(lesson.folds[fold][0]) * options["bagging_fraction"] >= 2),
+            "bagging_freq": int(len(problem.folds[fold][0]) * options["bagging_fraction"] >= 2),
             "early_stopping_round": self.patience,
-            "seed": lesson.seed + fold,
+            "seed": problem.seed + fold,
             "num_threads": self.n_threads,
             "deterministic": True,
             "force_col_wise": True,
@@ -88,21 +95,21 @@ class LightGBM(Boosted):
         }
         start, judging = np.zeros(1), {}
         if not named:
-            newton = Newton.of(*(data.take(rows) for rows in lesson.folds[fold]))
+            newton = Newton.of(*(data.take(rows) for rows in problem.folds[fold]))
             fixed |= {"objective": lambda raw, _: newton.pulls(raw), "metric": "none"}
             start, judging = newton.start, {"feval": lambda raw, _: ("loss", newton.held_loss(raw), False)}
-        if lesson.signs.any():
-            fixed["monotone_constraints"] = lesson.signs.tolist()
+        if problem.signs.any():
+            fixed["monotone_constraints"] = problem.signs.tolist()
         # With gaps, "advanced" often breaks a constraint, and "intermediate" now and then. "basic" is about 1% worse.
         for way in ("intermediate", "basic"):
             given = {**options, **fixed, "monotone_constraints_method": way}
             booster = lightgbm.train(given, train, self.max_trees, [held], callbacks=[watch_time], **judging)
             trees = replace(trees := lightgbm_trees(booster), baseline=trees.baseline + start)
-            if not (lesson.signs.any() and trees.breaks(lesson.signs).any()):
+            if not (problem.signs.any() and trees.breaks(problem.signs).any()):
                 return trees
         # Where the labels part cleanly, leaves that should be equal differ in their last digit.
         trees = replace(trees, values=trees.values.round(12))
-        if trees.breaks(lesson.signs).any():
+        if trees.breaks(problem.signs).any():
             raise SolverError("LightGBM grew a tree that is not monotone. Use the method trees.")
         return trees
 
@@ -117,11 +124,12 @@ def _named_objective(objective: Objective) -> dict[str, Any]:
     return {} if objective.name else {"objective": plain}
 
 
+@estimator_dataclass
 class LightGBMRegressor(Regressor, LightGBM):
     """LightGBM with monotone constraints, averaged over inner folds. Every tree is checked after it is grown."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class LightGBMClassifier(Classifier, LightGBM):
     """The classifier that matches `LightGBMRegressor`."""
 
@@ -141,7 +149,7 @@ METHOD = Method(
     classifier=LightGBMClassifier,
     space=_space,
     packages=("lightgbm",),
-    warm_up=LightGBM.warm_up,
+    warm_up=LightGBM._warm_up,
     checkpoint_growth=None,
     suites=("default", "field", "yardstick"),
     position=110,

@@ -1,22 +1,24 @@
 """Monotone LightGBM that tunes itself with Optuna, on the inner folds of the rows that it is given."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mt_bench.errors import require_number
-from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.classifier import Classifier
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.methods import lightgbm
 from mt_bench.models.base import Mean
 from mt_bench.training.data import TrainingData
-from mt_bench.training.folds import FoldProblem, Keep, OutOfFoldFit
+from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
 _RANDOM_TRIALS = 6  # before the sampler starts to learn
 _LEAST_L2 = 1e-3
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _Tuned(lightgbm.LightGBM):
     n_trials: int = 20
 
@@ -24,35 +26,35 @@ class _Tuned(lightgbm.LightGBM):
         require_number("n_trials", self.n_trials, 1, whole=True)
         super()._check(data)
 
-    def teach(self, lesson: FoldProblem, keep: Keep, report: Report) -> OutOfFoldFit:
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=lesson.seed)
+            sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=problem.seed)
         )
-        default, finished = self._options(lesson), list[Any]()
+        default, finished = self._options(problem), list[Any]()
         study.enqueue_trial(default | {"lambda_l2": default["lambda_l2"] or _LEAST_L2})
         for number in range(self.n_trials):
             options = _suggest(trial := study.ask(), default)
             members, losses = [], []
-            for fold, (_, held) in enumerate(lesson.folds):
-                members.append(self._boost(lesson, fold, options if number else default))
-                losses.append(lesson.loss(members[-1], held))
+            for fold, (_, held) in enumerate(problem.folds):
+                members.append(self._boost(problem, fold, options if number else default))
+                losses.append(problem.data.take(held).loss(members[-1].predict(problem.inputs[held])))
                 # A trial goes on while it is no worse than the median of the finished ones, on the same folds.
                 if finished and sum(losses) > np.median([sum(other[: fold + 1]) for other in finished]):
                     break
             best = min(finished, key=sum, default=losses)
             # One that stopped early is judged as if it stayed that far behind the best.
             study.tell(trial, loss := float(np.mean(best) * sum(losses) / (sum(best[: len(losses)]) or 1)))
-            if len(losses) == len(lesson.folds):
+            if len(losses) == len(problem.folds):
                 if not finished or sum(losses) < sum(best):
                     self.best_options_ = options if number else default
-                    keep(kept := Mean(tuple(members)))
+                    kept = Mean(tuple(members))
                 finished.append(losses)
-            report({"trial_loss": loss, "held_out_loss": float(min(map(np.mean, finished)))})
-        return OutOfFoldFit(
-            kept, np.concatenate([lesson.checked_scores(m, fold) for fold, m in enumerate(kept.members)])
+            on_step(problem.as_fit(kept), {"trial_loss": loss, "held_out_loss": float(min(map(np.mean, finished)))})
+        return problem.as_result(
+            kept, np.concatenate([problem.validation_scores(m, fold) for fold, m in enumerate(kept.members)])
         )
 
 
@@ -73,11 +75,12 @@ def _suggest(trial: Any, default: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+@estimator_dataclass
 class TunedLightGBMRegressor(Regressor, _Tuned):
     """The best of `n_trials` settings of `LightGBMRegressor` by held-out loss. The first is that of its options."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class TunedLightGBMClassifier(Classifier, _Tuned):
     """The classifier that matches `TunedLightGBMRegressor`."""
 

@@ -1,23 +1,30 @@
 """The unconstrained linear learner, as the baseline of the tasks where Moving Targets teaches one."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from mt_bench.errors import require_choice
 from mt_bench.estimators import learners
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Method
-from mt_bench.estimators.objective_options import LogLinkOptions
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.table import Report
 from mt_bench.models.base import Encoded
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.encoder import Encoder
 from mt_bench.training.data import TrainingData
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class _Linear(LogLinkOptions, ConstrainedEstimator):
+@estimator_dataclass
+class _Linear(ConstrainedEstimator):
+    objectives = LOG_LINK
+
     scaling: Literal["standard", "minmax"] = "standard"
+    objective: str | None = None
+    tweedie_power: float | None = None
 
     def _check(self, data: TrainingData) -> None:
         require_choice("scaling", self.scaling, ("standard", "minmax"))
@@ -28,16 +35,13 @@ class _Linear(LogLinkOptions, ConstrainedEstimator):
         self.estimator_ = learners.teach(learner, encoder(data.rows, float), data.targets, data.weights, rng)
         self.model_ = Encoded(encoder, learners.as_model(self.estimator_, data.objective, named=True))
 
-    def _released_model(self, state: dict[str, Any]) -> Encoded:
-        encoder = Encoder(state["schema_"], scaling=state["scaling"])
-        return Encoded(encoder, learners.as_model(state["estimator_"], state["objective_"], named=True))
 
-
+@estimator_dataclass
 class LinearRegressor(Regressor, _Linear):
     """Least squares, or under a log link a generalised linear model, on the encoded table."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class LinearClassifier(Classifier, _Linear):
     """Logistic regression on the encoded table."""
 

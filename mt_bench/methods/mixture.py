@@ -32,14 +32,11 @@ class Mixture(DensityMixin, TableEstimator):
         return self
 
     def score_samples(self, X: Any) -> Array:
-        rows = self._to_rows(X)
+        rows = self._filled_rows(X)
         return np.asarray(self.model_.log_density(rows))
 
     def score(self, X: Any, y: Any = None) -> float:
         return float(self.score_samples(X).mean())
-
-    def _released_model(self, state: dict[str, Any]) -> Gaussians:
-        return _as_model(state["mixture_"])
 
 
 def _as_model(mixture: GaussianMixture) -> Gaussians:

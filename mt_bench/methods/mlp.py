@@ -1,20 +1,22 @@
 """The unconstrained network."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mt_bench.errors import require_number
-from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import DenseEstimator
 from mt_bench.estimators.dense_profiles import (
     network_space,
     stopped_network,
 )
 from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension, around
+from mt_bench.estimators.table import Report
 from mt_bench.models import dense
 from mt_bench.training.data import TrainingData
 from mt_bench.training.dense_inputs import Inputs
@@ -22,7 +24,7 @@ from mt_bench.training.numba.trainer import DenseTrainer, load_kernel
 from mt_bench.training.stopping import EarlyStopping
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _MLP(DenseEstimator):
     hidden: Sequence[int] = (128, 128)
     activation: dense.Activation = "relu"
@@ -63,11 +65,12 @@ class _MLP(DenseEstimator):
         self._keep(encoder, stopping.best)
 
 
+@estimator_dataclass
 class MLPRegressor(Regressor, _MLP):
     """A dense network with no constraint, stopped early on held-out rows. It is the baseline to measure against."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class MLPClassifier(Classifier, _MLP):
     """The classifier that matches `MLPRegressor`."""
 

@@ -8,15 +8,20 @@ import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import check_layers
-from mt_bench.estimators.folds import Threaded
+from mt_bench.estimators.folds import FoldEstimator
 from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
+from mt_bench.estimators.support import FAIR_MONOTONE_GUARANTEES
 from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
+from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training import lookup_sizes
+from mt_bench.training.budget import ComputeBudget, check_threads
 from mt_bench.training.data import TrainingData
-from mt_bench.training.folds import FoldProblem, Keep, OutOfFoldFit
+from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.lookup_cells import cells_for
 from mt_bench.training.mixing import mix_weights, mixed
@@ -50,8 +55,11 @@ class NetworkTrainer:
         return network, network.scores(self.entries, self.checked, np.float32)
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class MonotoneNetwork(Threaded):
+@estimator_dataclass
+class MonotoneNetwork(FoldEstimator):
+    support = FAIR_MONOTONE_GUARANTEES
+    objectives = FURTHER_OBJECTIVES
+
     recipes: Sequence[str] = tuple(RECIPES)
     hidden: Sequence[int] | None = None
     n_ramps: int | None = None
@@ -60,6 +68,10 @@ class MonotoneNetwork(Threaded):
     dropout: float | None = None
     batch_size: int | None = None
     max_steps: int | None = None
+    objective: str | None = None
+    tweedie_power: float | None = None
+    quantiles: float | Sequence[float] | None = None
+    n_threads: int | None = None
 
     def _check(self, data: TrainingData) -> None:
         if not isinstance(self.recipes, list | tuple) or not self.recipes:
@@ -69,49 +81,55 @@ class MonotoneNetwork(Threaded):
         if len(set(self.recipes)) < len(self.recipes):
             raise InputError(f"recipes names one twice: {self.recipes!r}. Name each once.")
         check_network(self)
+        check_threads(self.n_threads)
         super()._check(data)
+
+    def _budget(self) -> ComputeBudget:
+        return ComputeBudget.of(self.n_threads)
 
     def _design(self, recipe: str, n_rows: int) -> Design:
         given = {name: value for name in ("weight_decay", "dropout") if (value := getattr(self, name)) is not None}
         hidden = self.hidden or [lookup_sizes.width(width, n_rows) for width in RECIPES[recipe].hidden]
         return replace(RECIPES[recipe], hidden=tuple(hidden), learning_rate=self.learning_rate, **given)
 
-    def teach(self, lesson: FoldProblem, keep: Keep, report: Report) -> OutOfFoldFit:
-        data, n_rows, rng = lesson.data, len(lesson.folds[0][0]), np.random.default_rng(lesson.seed)
-        n_ramps = self.n_ramps or lookup_sizes.n_ramps(n_rows, len(lesson.signs))
-        cells, shapes = cells_for(lesson.inputs, lesson.encoder.coded, n_ramps, rng)
-        rows = cells.locate(lesson.inputs), data.targets.astype(np.float32), data.weights.astype(np.float32)
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        data, n_rows, rng = problem.data, len(problem.folds[0][0]), np.random.default_rng(problem.seed)
+        n_ramps = self.n_ramps or lookup_sizes.n_ramps(n_rows, len(problem.signs))
+        cells, shapes = cells_for(problem.inputs, problem.encoder.coded, n_ramps, rng)
+        rows = cells.locate(problem.inputs), data.targets.astype(np.float32), data.weights.astype(np.float32)
         pace, stages = (
             StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6),
             list[Stage](),
         )
 
         def course(design: Design, fold: int) -> NetworkTrainer:
-            train, (own,) = lesson.folds[fold][0], rng.spawn(1)
+            train, (own,) = problem.folds[fold][0], rng.spawn(1)
             start = data.objective.intercept(data.targets[train], data.weights[train])
-            trainer = LookupTrainer(design, shapes, lesson.signs, start, data.objective.kernel_loss, own)
+            trainer = LookupTrainer(design, shapes, problem.signs, start, data.objective.kernel_loss, own)
             batches = Batches(train, self.batch_size or lookup_sizes.batch(n_rows), own)
-            return NetworkTrainer(trainer, batches, *rows, lesson.checked[fold])
+            return NetworkTrainer(trainer, batches, *rows, problem.validation_rows[fold])
 
         def on_check(best: Stage, latest: Stage) -> None:
             leader = min([*stages, best], key=lambda stage: stage.loss)
-            keep(_mean(cells, [leader], np.ones(1)))
-            report({"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss})
+            on_step(
+                problem.as_fit(_mean(cells, [leader], np.ones(1))),
+                {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss},
+            )
 
         weights = dict[str, float]()
         for number, recipe in enumerate(self.recipes):
-            if weights.get(_BEYOND.get(recipe, ""), 1) < _LITTLE or (stages and lesson.effort.is_spent()):
+            if weights.get(_BEYOND.get(recipe, ""), 1) < _LITTLE or (stages and problem.budget.is_spent()):
                 continue
-            courses = [course(self._design(recipe, n_rows), fold) for fold in range(len(lesson.folds))]
-            effort = lesson.effort.part(1 / (len(self.recipes) - number))
-            stages.append(train_together(courses, lesson.held, pace, effort, on_check))
-            shares = mix_weights(lesson.held, [stage.scores for stage in stages])
+            courses = [course(self._design(recipe, n_rows), fold) for fold in range(len(problem.folds))]
+            budget = problem.budget.share(1 / (len(self.recipes) - number))
+            stages.append(train_together(courses, problem.validation, pace, budget, on_check))
+            shares = mix_weights(problem.validation, [stage.scores for stage in stages])
             weights = dict(zip([*weights, recipe], shares.tolist(), strict=True))
         self.recipes_ = [
             {"recipe": recipe, "steps": stage.steps, "held_out_loss": stage.loss, "weight": weight}
             for (recipe, weight), stage in zip(weights.items(), stages, strict=True)
         ]
-        return OutOfFoldFit(_mean(cells, stages, shares), mixed([stage.scores for stage in stages], shares))
+        return problem.as_result(_mean(cells, stages, shares), mixed([stage.scores for stage in stages], shares))
 
 
 def _mean(cells: Cells, stages: Sequence[Stage], weights: Array) -> LookupNetworks:
@@ -134,6 +152,7 @@ def check_network(options: Any) -> None:
             require_number(name, getattr(options, name), 0, limit)
 
 
+@estimator_dataclass
 class MonotoneNetworkRegressor(Regressor, MonotoneNetwork):
     """Networks that are monotone for all inputs, at the cost of one forward pass however many columns are constrained.
 
@@ -149,7 +168,7 @@ class MonotoneNetworkRegressor(Regressor, MonotoneNetwork):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class MonotoneNetworkClassifier(Classifier, MonotoneNetwork):
     """The classifier that matches `MonotoneNetworkRegressor`. It averages the log-odds."""
 

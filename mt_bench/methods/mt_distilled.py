@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,34 +11,41 @@ from sklearn.frozen import FrozenEstimator
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.augmentation import random_rows
 from mt_bench.errors import InputError, require_number
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
-from mt_bench.estimators.folds import MONOTONE_GUARANTEES
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Method, Situation
-from mt_bench.estimators.nesting import for_unfilled_rows, part_for
-from mt_bench.estimators.objective_options import LogLinkOptions
+from mt_bench.estimators.nesting import fit_nested, model_of_unfilled_rows, nested_estimator
+from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.prefitted import TakesFittedModel
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
 from mt_bench.estimators.storage import load_model
+from mt_bench.estimators.support import MONOTONE_GUARANTEES
+from mt_bench.estimators.table import Report
 from mt_bench.methods.monotone_net import NetworkTrainer, check_network
 from mt_bench.models.base import Encoded, Model
 from mt_bench.models.lookup import LookupNetworks
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.training import lookup_sizes
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
-from mt_bench.training.directions import require_whole_ranges
-from mt_bench.training.folds import native_encoder
+from mt_bench.training.directions import native_encoder, require_whole_ranges
+from mt_bench.training.folds import Fit
 from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.lookup_cells import cells_for
 from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
+from mt_bench.training.wrappers.balancing import balanced
+from mt_bench.training.wrappers.slope_limits import SlopeLimits, check_slopes
 
 _SWAPPED = 0.15  # of a made-up row's cells, on average
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 10_000  # of the teacher's answers, to stop by
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class _Distilled(LogLinkOptions, TakesFittedModel):
+@estimator_dataclass
+class _Distilled(TakesFittedModel):
+    objectives = LOG_LINK
     support = MONOTONE_GUARANTEES
-    learns_states = limits_slopes = True
+    learns_states = True
 
     teacher: Any = "mt-adaptive"
     constraints: Sequence[Constraint] | None = None
@@ -49,9 +55,12 @@ class _Distilled(LogLinkOptions, TakesFittedModel):
     learning_rate: float = 0.01
     batch_size: int | None = None
     max_steps: int | None = None
+    objective: str | None = None
+    tweedie_power: float | None = None
     random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
+        check_slopes(self.constraints_, self.schema_, self.objective_)
         require_whole_ranges(self.constraints_, "A distilled network is")
         require_number("n_made_up", 0 if self.n_made_up is None else self.n_made_up, 0, 10**7, whole=True)
         check_network(self)
@@ -64,7 +73,7 @@ class _Distilled(LogLinkOptions, TakesFittedModel):
         if isinstance(self.teacher, Path) or (isinstance(self.teacher, str) and self.teacher.endswith(".mtb")):
             return self._frozen_model(load_model(self.teacher, allow_pickle=False), "Distilled")
         if isinstance(self.teacher, str | ConstrainedEstimator):
-            return part_for(self, self.teacher, data, "teacher")
+            return nested_estimator(self, self.teacher, data, "teacher")
         raise InputError(
             f"teacher must be a method's name, an estimator of mt-bench or a .mtb file, not {self.teacher!r}. "
             "Pass any other fitted model as sklearn.frozen.FrozenEstimator(model)."
@@ -73,9 +82,14 @@ class _Distilled(LogLinkOptions, TakesFittedModel):
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         teacher: Any = self._teacher(data)
         if isinstance(teacher, ConstrainedEstimator):
-            teacher.fit_part(data, rng, lambda _: None)
-            teacher = for_unfilled_rows(teacher)
+            fit_nested(teacher, data, rng)
+            teacher = model_of_unfilled_rows(teacher)
         self._distil(self._answers(teacher, data, rng), rng, report)
+
+    def _finish(self, data: TrainingData) -> None:
+        fit = balanced(Fit(self.model_, self.objective_), self.schema_, data)
+        self.objective_ = fit.objective
+        self.model_ = SlopeLimits.of(self.constraints_, self.schema_, data).apply(fit).model
 
     def _answers(self, teacher: Model, data: TrainingData, rng: np.random.Generator) -> TrainingData:
         """The teacher's answers for the real rows, for rows near them, and for rows from all over the bounds."""
@@ -129,6 +143,7 @@ class _Distilled(LogLinkOptions, TakesFittedModel):
         return parameters
 
 
+@estimator_dataclass
 class DistilledRegressor(Regressor, _Distilled):
     """One small network, monotone for all inputs, that learns a teacher's answers on real and made-up rows.
 
@@ -145,7 +160,7 @@ class DistilledRegressor(Regressor, _Distilled):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class DistilledClassifier(Classifier, _Distilled):
     """The classifier that matches `DistilledRegressor`. It learns the teacher's probabilities."""
 

@@ -1,21 +1,22 @@
 """Adaptive Moving Targets, rearranged: the `mt-guaranteed` method."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from mt_bench.estimators.base import Classifier, Regressor, Report
+from mt_bench.estimators.classifier import Classifier
+from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.rearrangement import SUPPORT, Rearrangement
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.table import Report
 from mt_bench.methods import mt_adaptive
 from mt_bench.methods.mt_adaptive.estimator import AdaptiveEstimator
-from mt_bench.models.grid import Grid
 from mt_bench.training.data import TrainingData
 
 _SMALLEST_BUDGET = 512  # the fused kernel makes a grid point cheap
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _Guaranteed(AdaptiveEstimator):
     support = SUPPORT
 
@@ -34,15 +35,13 @@ class _Guaranteed(AdaptiveEstimator):
         with self._rearrangement.after(self, data, rng):
             super()._fit(data, rng, report)
 
-    def _released_model(self, state: dict[str, Any]) -> Grid:
-        return Grid(super()._released_model(state), tuple(state["axes_"]), fused=True)
 
-
+@estimator_dataclass
 class GuaranteedRegressor(Regressor, _Guaranteed):
     """`RearrangedRegressor` around `AdaptiveMovingTargetsRegressor`, as one estimator with the options of both."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class GuaranteedClassifier(Classifier, _Guaranteed):
     """The classifier that matches `GuaranteedRegressor`."""
 
@@ -55,5 +54,5 @@ METHOD = replace(
     classifier=GuaranteedClassifier,
     suites=("field",),
     position=100,
-    fit_rank=10,
+    fit_rank=None,
 )

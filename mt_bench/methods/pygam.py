@@ -4,19 +4,24 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.libraries import library
 from mt_bench.constraints import Concave, Constraint, Convex
 from mt_bench.constraints.curvature import Curved
 from mt_bench.errors import SolverError, UnsupportedError, require_number
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
-from mt_bench.estimators.folds import MONOTONE_ENCOURAGED, library
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
+from mt_bench.estimators.support import MONOTONE_ENCOURAGED
+from mt_bench.estimators.table import Report
 from mt_bench.models.base import Encoded, Mean
 from mt_bench.models.learner import Learner
 from mt_bench.schema.encoder import Curve, Encoder
@@ -28,7 +33,7 @@ _PENALTIES = (100.0, 10.0, 1.0, 0.1, 0.01)
 _LEAST_SPLINES = 5  # for one column; with fewer to spend, a free column gets a straight line in its rank
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _GAM(ConstrainedEstimator):
     support = {**MONOTONE_ENCOURAGED, Concave: "encouraged", Convex: "encouraged"}  # noqa: RUF012
     learns_states = True
@@ -128,11 +133,12 @@ def _fitted(terms: Any, inputs: Array, data: TrainingData) -> Any:
         raise SolverError(f"pyGAM diverged ({str(error).splitlines()[0]}). Raise its penalty.") from None
 
 
+@estimator_dataclass
 class GAMRegressor(Regressor, _GAM):
     """pyGAM, averaged over inner folds. Its constraints are penalties, so audit it."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class GAMClassifier(Classifier, _GAM):
     """The classifier that matches `GAMRegressor`. Its curvature binds the log-odds."""
 

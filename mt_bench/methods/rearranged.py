@@ -1,7 +1,7 @@
 """Making any estimator exactly monotone, by sorting its predictions on a grid."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,25 @@ from sklearn.frozen import FrozenEstimator
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError, require_choice
 from mt_bench.estimators import learners
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
+from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.prefitted import TakesFittedModel
 from mt_bench.estimators.rearrangement import SUPPORT, Rearrangement
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.table import Report
 from mt_bench.models.base import Encoded
-from mt_bench.models.grid import Grid
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.encoder import encoder_for
 from mt_bench.training.data import TrainingData
 
 
-@dataclass(repr=False, eq=False)
+@estimator_dataclass
 class _Rearranged(TakesFittedModel):
     support = SUPPORT
     objectives = LOG_LINK
 
-    estimator: Any = "boosting"
-    _: KW_ONLY
+    estimator: Any = field(default="boosting", kw_only=False)
     constraints: Sequence[Constraint] | None = None
     grid_budget: int | None = None
     n_knots: int | None = None
@@ -85,11 +87,8 @@ class _Rearranged(TakesFittedModel):
             raise InputError("A FrozenEstimator gets the columns as they are. Leave scaling at 'auto'.")
         return self._frozen_model(self.estimator.estimator, "Rearranged")
 
-    def _released_model(self, state: dict[str, Any]) -> Grid:
-        learner = learners.as_model(state["estimator_"], state["objective_"], named=isinstance(state["estimator"], str))
-        return Grid(Encoded(encoder_for(state["schema_"], state["_scaling"]), learner), tuple(state["axes_"]))
 
-
+@estimator_dataclass
 class RearrangedRegressor(Regressor, _Rearranged):
     """Fit any estimator, and make it monotone in the declared features everywhere, by construction.
 
@@ -109,6 +108,6 @@ class RearrangedRegressor(Regressor, _Rearranged):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class RearrangedClassifier(Classifier, _Rearranged):
     """The classifier that matches `RearrangedRegressor`. It sorts and interpolates the log-odds."""

@@ -1,33 +1,39 @@
 """scikit-learn's monotone gradient boosting."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from mt_bench.constraints import Constraint, Decreasing, Increasing, Ordered, Slope
+from mt_bench.constraints import Constraint
 from mt_bench.errors import require_number
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.learners import boosting_loss
 from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension, around
+from mt_bench.estimators.support import MONOTONE_GUARANTEES
+from mt_bench.estimators.table import Report
 from mt_bench.models.base import Encoded
 from mt_bench.objectives import Tweedie
 from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.states import states_in
 from mt_bench.training.data import TrainingData
 from mt_bench.training.directions import directed_encoder, input_directions, require_whole_ranges
+from mt_bench.training.folds import Fit
 from mt_bench.training.sklearn_import import boosted_trees
+from mt_bench.training.wrappers.balancing import balanced
+from mt_bench.training.wrappers.slope_limits import SlopeLimits, check_slopes
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _Trees(ConstrainedEstimator):
-    support: ClassVar[Mapping[type[Constraint], Support]] = dict.fromkeys(
-        (Increasing, Decreasing, Ordered, Slope), "guaranteed"
-    )
-    learns_states = limits_slopes = True
+    support = MONOTONE_GUARANTEES
+    learns_states = True
     objectives = LOG_LINK
 
     constraints: Sequence[Constraint] | None = None
@@ -43,6 +49,7 @@ class _Trees(ConstrainedEstimator):
     random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
+        check_slopes(self.constraints_, self.schema_, self.objective_)
         require_number("learning_rate", self.learning_rate, 0, above=True)
         require_number("l2_regularization", self.l2_regularization, 0)
         require_number("validation_fraction", self.validation_fraction, 0, 0.9)
@@ -79,15 +86,18 @@ class _Trees(ConstrainedEstimator):
         self.n_iter_ = self.booster_.n_iter_
         self.model_ = Encoded(encoder, boosted_trees(self.booster_))
 
-    def _released_model(self, state: dict[str, Any]) -> Encoded:
-        return Encoded(directed_encoder(state["schema_"], state["constraints_"]), boosted_trees(state["booster_"]))
+    def _finish(self, data: TrainingData) -> None:
+        fit = balanced(Fit(self.model_, self.objective_), self.schema_, data)
+        self.objective_ = fit.objective
+        self.model_ = SlopeLimits.of(self.constraints_, self.schema_, data).apply(fit).model
 
 
+@estimator_dataclass
 class TreesRegressor(Regressor, _Trees):
     """Histogram gradient boosting that is monotone by construction, stopped early on held-out rows."""
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class TreesClassifier(Classifier, _Trees):
     """The classifier that matches `TreesRegressor`."""
 

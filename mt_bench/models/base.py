@@ -56,6 +56,10 @@ def states_of(model: Any) -> tuple[States, ...]:
     return getattr(model, "states", ())
 
 
+def scores_of(model: Model, schema: Schema, unfilled: Array) -> Array:
+    return model.predict(unfilled if states_of(model) else schema.impute(unfilled))
+
+
 @dataclass(frozen=True)
 class Filled:
     """A model of filled rows, as one that can stand beside those that take gaps and codes."""

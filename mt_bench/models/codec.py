@@ -15,7 +15,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints import KINDS
 
 # The frozen dataclasses that a file may hold, by their homes. Files name only the class, so a home may change.
-_HOMES = {
+_BY_HOME = {
     "schema.columns": ("Column", "Schema"),
     "schema.encoder": ("Curve", "Decoder", "Encoder", "Flags", "Numbers", "Tails"),
     "schema.native": ("NativeEncoder",),
@@ -41,7 +41,7 @@ _HOMES = {
     "models.symmetric": ("Binning", "SymmetricTrees"),
     "models.trees": ("Trees",),
 }
-_HOME_OF = {name: f"mt_bench.{home}" for home, names in _HOMES.items() for name in names}
+HOMES = {name: home for home, names in _BY_HOME.items() for name in names}
 
 
 def _random_state(*state: Any) -> np.random.RandomState:
@@ -74,11 +74,11 @@ class ForeignObjectError(Exception):
 
 
 def _kind(name: str) -> Any:
-    return getattr(importlib.import_module(_HOME_OF[name]), name)
+    return getattr(importlib.import_module(f"mt_bench.{HOMES[name]}"), name)
 
 
 def _is_listed(kind: Any) -> bool:
-    return kind.__name__ in _HOME_OF and _kind(kind.__name__) is kind
+    return kind.__name__ in HOMES and _kind(kind.__name__) is kind
 
 
 class Writer:

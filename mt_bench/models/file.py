@@ -7,8 +7,7 @@ arrays as an .npz archive. Format 2 has an earlier manifest. Format 1 is the fir
 import hashlib
 import io
 import json
-import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +36,8 @@ PARTS = {
     "model": "model_",
 }
 _PICKLE = "pickle"  # the archive's member that holds the foreign objects
+
+Unpickle = Callable[[bytes], Any]
 
 
 def write_file(path: Path, manifest: dict[str, Any], writer: Writer) -> list[str]:
@@ -78,8 +79,11 @@ class Contents:
 
 
 @contextmanager
-def opened(path: Path, *, allow_pickle: bool) -> Iterator[Contents]:
-    """The contents of a model file. Whatever goes wrong in building the model from them is one InputError."""
+def opened(path: Path, *, unpickle: Unpickle | None) -> Iterator[Contents]:
+    """The contents of a model file. Whatever goes wrong in building the model from them is one InputError.
+
+    Without a way to `unpickle`, a file that holds a pickle is refused.
+    """
     try:
         with path.open("rb") as file:
             header = _header(file.readline(1000), path)
@@ -88,10 +92,11 @@ def opened(path: Path, *, allow_pickle: bool) -> Iterator[Contents]:
         raise InputError(f"Cannot open the model {path}: {error.strerror}. Check the path.") from None
     try:
         if header["mt_bench_model"] == 1 and "sha256" not in header:
-            _require_allowed(path, "is in model format 1, which is a pickle", allow_pickle)
-            yield Contents({"whole": {"$": "pickled", "number": 0}}, Reader([], [pickle.loads(body)]))
+            if unpickle is None:
+                raise _pickle_refusal(path, "is in model format 1, which is a pickle")
+            yield Contents({"whole": {"$": "pickled", "number": 0}}, Reader([], [unpickle(body)]))
         else:
-            yield _contents(header, body, path, allow_pickle)
+            yield _contents(header, body, path, unpickle)
     except InputError:
         raise
     except ImportError as error:
@@ -120,7 +125,7 @@ def _header(line: bytes, path: Path) -> dict[str, Any]:
     return dict(header)
 
 
-def _contents(header: dict[str, Any], body: bytes, path: Path, allow_pickle: bool) -> Contents:
+def _contents(header: dict[str, Any], body: bytes, path: Path, unpickle: Unpickle | None) -> Contents:
     if header["mt_bench_model"] < 2 or header.get("sha256") != hashlib.sha256(body).hexdigest():
         raise InputError(f"{path} is damaged: its checksum is wrong. Copy it again, or fit the model again.")
     text, _, archive = body.partition(b"\n")
@@ -131,8 +136,9 @@ def _contents(header: dict[str, Any], body: bytes, path: Path, allow_pickle: boo
         arrays = [members[name] for name in members if name != _PICKLE]
         if not manifest["pickled"]:
             return Contents(manifest, Reader(arrays, []))
-        _require_allowed(path, f"holds a pickle of {', '.join(manifest['pickled'])}", allow_pickle)
-        return Contents(manifest, Reader(arrays, pickle.loads(members[_PICKLE].tobytes())))
+        if unpickle is None:
+            raise _pickle_refusal(path, f"holds a pickle of {', '.join(manifest['pickled'])}")
+        return Contents(manifest, Reader(arrays, unpickle(members[_PICKLE].tobytes())))
 
 
 def _upgrade_from_format_2(manifest: dict[str, Any]) -> None:
@@ -143,23 +149,17 @@ def _upgrade_from_format_2(manifest: dict[str, Any]) -> None:
             manifest[name] = value
 
 
-def _require_allowed(path: Path, reason: str, allow_pickle: bool) -> None:
-    if not allow_pickle:
-        raise InputError(
-            f"{path} {reason}, and loading a pickle can run any code. "
-            "If you trust the file, give --pickle, or allow_pickle=True in Python."
-        )
+def _pickle_refusal(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"{path} {reason}, and loading a pickle can run any code. "
+        "If you trust the file, give --pickle, or allow_pickle=True in Python."
+    )
 
 
-def load_predictor(path: Path, *, allow_pickle: bool = False) -> FittedModel | Any:
-    """A saved regressor or classifier without its estimator, which takes longer to import than to use.
-
-    A file that is one pickle gives whatever that holds.
-    """
-    with opened(path, allow_pickle=allow_pickle) as contents:
-        if "whole" in contents.manifest:
-            return contents.reader.read(contents.manifest["whole"])
+def load_predictor(path: Path) -> FittedModel:
+    """A saved regressor or classifier without its estimator, which takes longer to import than to use."""
+    with opened(path, unpickle=None) as contents:
         if "objective" not in contents.manifest:
-            held = contents.manifest["method"]["class"]
-            raise InputError(f"{path} holds a {held}, which does not predict. Use it from Python.")
+            name = contents.manifest["method"]["class"]
+            raise InputError(f"{path} holds a {name}, which does not predict. Use it from Python.")
         return fitted_model(contents.state())

@@ -11,7 +11,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.limits import within_bounds
 from mt_bench.errors import InputError
-from mt_bench.models.base import Model, states_of
+from mt_bench.models.base import Model, scores_of
 from mt_bench.objectives import Objective
 from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
@@ -64,13 +64,14 @@ class FittedModel:
     model_: Model
     by_name: bool
     origin_: Any
+    name: str = "the model"  # in messages
 
     def rows_of(self, X: Any) -> Array:
-        return read_rows(X, self.schema_, self.by_name, self.origin_, "the model")
+        return read_rows(X, self.schema_, self.by_name, self.origin_, self.name)
 
     def predict_rows(self, rows: Array) -> Array:
         """Numbers or probabilities, for unfilled rows."""
-        scores = self.model_.predict(rows if states_of(self.model_) else self.schema_.impute(rows))
+        scores = scores_of(self.model_, self.schema_, rows)
         return within_bounds(
             self.objective_.predictions(scores), self.constraints_, classifies=self.objective_.classifies
         )
@@ -92,14 +93,14 @@ class FittedClassifier(FittedModel):
         return np.asarray(self.classes_[predicted_classes(self.predict_proba(X), self.threshold)])
 
 
-def fitted_model(state: Mapping[str, Any]) -> FittedModel:
+def fitted_model(state: Mapping[str, Any], name: str = "the model") -> FittedModel:
     """From the attributes of a fitted regressor or classifier."""
-    shared: list[Any] = [state[name] for name in ("schema_", "constraints_", "objective_", "model_", "_by_name")]
-    shared.append(state.get("origin_"))
+    shared: list[Any] = [state[key] for key in ("schema_", "constraints_", "objective_", "model_", "_by_name")]
+    shared += [state.get("origin_"), name]
     if "classes_" not in state:
         return FittedModel(*shared)
     classes = state["classes_"][::-1] if state.get("_positive_is_first") else state["classes_"]
-    decision = {name: state.get(name) for name in ("threshold", "favourable")}
+    decision: dict[str, Any] = {key: state.get(key) for key in ("threshold", "favourable")}
     return FittedClassifier(*shared, classes_=classes, **decision)
 
 

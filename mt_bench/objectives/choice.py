@@ -15,7 +15,8 @@ from mt_bench.objectives.squared_error import SquaredError
 from mt_bench.objectives.tweedie import Tweedie
 
 LOG_LINK = ("poisson", "gamma", "tweedie")
-OBJECTIVES = ("squared_error", *LOG_LINK, "quantile", "ordinal")
+FURTHER_OBJECTIVES = (*LOG_LINK, "quantile", "ordinal")  # beside the plain ones, which every method takes
+OBJECTIVES = ("squared_error", *FURTHER_OBJECTIVES)
 MOST_QUANTILES = 99
 _POWERS, _USUAL_LEVELS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}, (0.1, 0.5, 0.9)
 

@@ -23,19 +23,7 @@ _NEEDED = (
     "scikit-learn",
     "scipy",
 )
-_LEFT_OUT = (
-    "cli",
-    "workflows",
-    "fitting",
-    "reporting",
-    "studies",
-    "tuning",
-    "tasks",
-    "auditing",
-    "exporting",
-    "foreign",
-    "proving",
-)
+_LEFT_OUT = ("cli", "workflows", "reporting", "tuning", "tasks", "auditing", "exporting")
 _LOADER_SOURCE = '''"""Loads the model with the installed mt-bench, or else with the copy beside this file."""
 
 import importlib.util

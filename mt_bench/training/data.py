@@ -135,6 +135,12 @@ class TrainingData:
     def outputs(self, scores: Array) -> Array:
         return self.objective.outputs(scores)
 
+    def outputs_of(self, predictions: Array) -> Array:
+        """What the user gets, back on the scale of the targets."""
+        if self.objective.classifies:
+            return self.objective.from_per_class(predictions)
+        return self.objective.targets(predictions)
+
     def per_class(self, outputs: Array, *, rounded: bool = False) -> Array:
         """`rounded` gives each row's predicted class, one-hot."""
         if rounded and self.threshold is not None:

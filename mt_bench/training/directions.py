@@ -12,6 +12,8 @@ from mt_bench.errors import UnsupportedError
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Encoder, Flags
 from mt_bench.schema.encoding import Scaling, input_columns
+from mt_bench.schema.native import NativeEncoder, categories_told_apart
+from mt_bench.schema.states import states_in
 
 
 def order_flags(schema: Schema, constraints: Sequence[Constraint]) -> tuple[Flags, ...]:
@@ -40,3 +42,16 @@ def require_whole_ranges(constraints: Sequence[Constraint], subject: str) -> Non
     for constraint in constraints:
         if isinstance(constraint, Monotonic) and constraint.within:
             raise UnsupportedError(f"{subject} monotone everywhere or nowhere, so not {constraint}. Use mt or sbr.")
+
+
+def native_encoder(schema: Schema, constraints: Sequence[Constraint], rows: Array) -> tuple[NativeEncoder, Array]:
+    """For unfilled `rows`. It comes with 1 or -1 for each input in which a model must rise or fall, and else 0."""
+    directions = column_directions(schema, constraints)
+    states = states_in(schema, rows)
+    # NaN alone would merge a column's states, and in a constrained column tie them to one end of its scale.
+    marked = tuple(column for column in states if column.count > 1 or column.position in directions)
+    orders = order_flags(schema, constraints)
+    encoder = NativeEncoder(schema, orders, states, marked, limits=categories_told_apart(schema, rows))
+    signs = encoder.rising.astype(int)
+    signs[list(directions)] = list(directions.values())
+    return encoder, signs

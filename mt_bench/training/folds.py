@@ -1,89 +1,134 @@
-"""A table as bagged methods learn it: inputs in their native form, and the inner folds."""
+"""Fold learners: rows, targets and inner folds go in, and a model and its out-of-fold scores come out.
+
+That is all that one does. Quantiles, ordered classes, fairness, slope limits and blending are in `wrappers`, where each
+is a fold learner around another.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
-from mt_bench.models.base import Model
+from mt_bench.models.base import Encoded, Model
+from mt_bench.objectives import Objective
 from mt_bench.schema.columns import Schema
-from mt_bench.schema.native import NativeEncoder, categories_told_apart
-from mt_bench.schema.states import states_in
+from mt_bench.schema.native import NativeEncoder
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
-from mt_bench.training.directions import column_directions, order_flags
+from mt_bench.training.directions import native_encoder
 
-_MOST_CHECKED = 10_000  # held-out rows in one fold; more would only cost time
-
-Fold = tuple[Array, Array]
+_MOST_VALIDATION_ROWS = 10_000  # in one fold; more would only cost time
 
 
-class OutOfFoldFit(NamedTuple):
-    """A model of a lesson's inputs, and the scores of its `checked` rows by members that did not train on them."""
+class Fold(NamedTuple):
+    """Positions among the labelled rows."""
+
+    train: Array
+    held_out: Array
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model of unfilled rows, and the objective that turns its scores into predictions."""
 
     model: Model
+    objective: Objective
+
+
+@dataclass(frozen=True)
+class OutOfFoldFit(Fit):
+    """With the scores of the problem's `validation` rows, each from a member that did not train on that row."""
+
     scores: Array
 
 
-def native_encoder(
-    schema: Schema, constraints: Sequence[Constraint], rows: Array, *, as_table: bool = False
-) -> tuple[NativeEncoder, Array]:
-    """For unfilled `rows`. It comes with 1 or -1 for each input in which a model must rise or fall, and else 0."""
-    directions, states = column_directions(schema, constraints), states_in(schema, rows)
-    # NaN alone would merge a column's states, and in a constrained column tie them to one end of its scale.
-    marked = tuple(own for own in states if own.count > 1 or own.position in directions)
-    limits = categories_told_apart(schema, rows)
-    encoder = NativeEncoder(schema, order_flags(schema, constraints), states, marked, as_table, limits)
-    signs = encoder.rising.astype(int)
-    signs[list(directions)] = list(directions.values())
-    return encoder, signs
+OnStep = Callable[[Fit, dict[str, float]], None]  # gets the fit so far, and figures for the history
+
+
+def ignore_steps(fit: Fit, figures: dict[str, float]) -> None:
+    """An `OnStep` for a fit that nobody watches."""
 
 
 @dataclass(frozen=True)
 class FoldProblem:
-    """All labelled rows as a library takes them. `signs` has 1 or -1 for each input in which it must rise or fall."""
+    """All labelled rows as a booster takes them. `signs` has 1 or -1 for each input in which it must rise or fall."""
 
     data: TrainingData
     encoder: NativeEncoder
-    inputs: Any
+    inputs: Any  # an array, unless `with_table_inputs` has made it a table
     signs: Array
     folds: list[Fold]
     seed: int
-    effort: ComputeBudget = field(default_factory=ComputeBudget)
-    prepared: dict[str, Any] = field(default_factory=dict)  # what a library makes once for all its members
+    budget: ComputeBudget
+    cache: dict[str, Any] = field(default_factory=dict)  # what a library makes of `data` once, for all its members
 
-    @property
-    def categorical(self) -> list[int]:
-        return self.encoder.categorical
+    @classmethod
+    def of(
+        cls,
+        data: TrainingData,
+        schema: Schema,
+        constraints: Sequence[Constraint],
+        n_folds: int,
+        rng: np.random.Generator,
+        budget: ComputeBudget,
+    ) -> "FoldProblem":
+        labelled = data.labelled()
+        encoder, signs = native_encoder(schema, constraints, labelled.unfilled)
+        folds = [Fold(train, held_out) for train, held_out in labelled.folds(n_folds, rng)]
+        seed = int(rng.integers(2**31 - 100))  # libraries add the fold's number to it
+        return cls(labelled, encoder, encoder(labelled.unfilled), signs, folds, seed, budget)
 
     @cached_property
-    def checked(self) -> list[Array]:
+    def validation_rows(self) -> list[Array]:
         """For each fold, the held-out rows by which members are compared."""
         rng = np.random.default_rng(self.seed)
-        return [
-            held if len(held) <= _MOST_CHECKED else np.sort(rng.choice(held, _MOST_CHECKED, replace=False))
-            for _, held in self.folds
-        ]
+        picked = []
+        for fold in self.folds:
+            if len(fold.held_out) <= _MOST_VALIDATION_ROWS:
+                picked.append(fold.held_out)
+            else:
+                picked.append(np.sort(rng.choice(fold.held_out, _MOST_VALIDATION_ROWS, replace=False)))
+        return picked
 
     @cached_property
-    def held(self) -> TrainingData:
-        """The `checked` rows of all folds."""
-        return self.data.take(np.concatenate(self.checked))
+    def validation(self) -> TrainingData:
+        """The `validation_rows` of all folds."""
+        return self.data.take(np.concatenate(self.validation_rows))
 
-    def loss(self, member: Model, rows: Array) -> float:
-        return self.data.take(rows).loss(member.predict(self.inputs.take(rows, axis=0)))
+    def with_objective(self, objective: Objective) -> "FoldProblem":
+        return replace(self, data=replace(self.data, objective=objective))
 
-    def checked_scores(self, member: Model, fold: int) -> Array:
-        return member.predict(self.inputs.take(self.checked[fold], axis=0))
+    def with_table_inputs(self) -> "FoldProblem":
+        """For a library that takes a DataFrame, with whole numbers for the categories."""
+        encoder = replace(self.encoder, as_table=True)
+        return replace(self, encoder=encoder, inputs=encoder(self.data.unfilled))
 
-    def effort_for(self, fold: int) -> ComputeBudget:
+    def with_share_of_time(self, fraction: float) -> "FoldProblem":
+        return replace(self, budget=self.budget.share(fraction))
+
+    def budget_for(self, fold: int) -> ComputeBudget:
         """A fold's share of the time that is left, when folds are trained in order."""
-        return self.effort.part(1 / math.ceil((len(self.folds) - fold) / self.effort.n_threads))
+        n_rounds_left = math.ceil((len(self.folds) - fold) / self.budget.n_threads)
+        return self.budget.share(1 / n_rounds_left)
+
+    def validation_scores(self, member: Model, fold: int) -> Array:
+        """`member` is a model of `inputs`."""
+        return member.predict(self.inputs.take(self.validation_rows[fold], axis=0))
+
+    def as_fit(self, function: Model) -> Fit:
+        """`function` is a model of `inputs`."""
+        return Fit(Encoded(self.encoder, function), self.data.objective)
+
+    def as_result(self, function: Model, scores: Array) -> OutOfFoldFit:
+        """`function` is a model of `inputs`."""
+        return OutOfFoldFit(Encoded(self.encoder, function), self.data.objective, scores)
 
 
-Keep = Callable[[Model], None]
+class FoldLearner(Protocol):
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        """Train. A fit that goes to `on_step` keeps the learner's guarantees, since training may end there."""

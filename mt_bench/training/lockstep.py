@@ -44,7 +44,7 @@ def train_together(
     courses: Sequence[IncrementalTrainer],
     held: TrainingData,
     pace: StoppingSchedule,
-    effort: ComputeBudget,
+    budget: ComputeBudget,
     on_check: Callable[[Stage, Stage], None],
 ) -> Stage:
     """The stage with the lowest loss on `held`. `on_check` gets the best stage so far, and the latest."""
@@ -52,12 +52,12 @@ def train_together(
     while True:
         stride = min(max(_LEAST_STRIDE, math.floor(pace.stride * steps)), pace.most_steps - steps)
         with one_blas_thread():
-            members, parts = zip(*effort.map(operator.methodcaller("advance", stride), courses), strict=True)
+            members, parts = zip(*budget.map(operator.methodcaller("advance", stride), courses), strict=True)
         scores, steps = np.concatenate(parts), steps + stride
         latest = Stage(members, scores, held.loss(scores), steps)
         if best is None or latest.loss < best.loss:
             best = latest
         on_check(best, latest)
         is_stale = steps > (1 + pace.patience) * (best.steps + 3 * _LEAST_STRIDE)
-        if is_stale or steps == pace.most_steps or effort.is_spent():
+        if is_stale or steps == pace.most_steps or budget.is_spent():
             return best

@@ -24,10 +24,18 @@ def open_model(source: str, *, allow_pickle: bool) -> Any:
 
         model = load_logged(source, allow_pickle=allow_pickle)
     else:
-        model = _foreign_model(Path(source)) or load_predictor(Path(source), allow_pickle=allow_pickle)
+        model = _foreign_model(Path(source)) or _our_model(Path(source), allow_pickle=allow_pickle)
     if not hasattr(model, "predict"):
         raise InputError(f"{source} holds a {type(model).__name__}, which does not predict. Use it from Python.")
     return model
+
+
+def _our_model(path: Path, *, allow_pickle: bool) -> Any:
+    if not allow_pickle:
+        return load_predictor(path)
+    from mt_bench.estimators.storage import load_model  # it imports scikit-learn, as a pickle will
+
+    return load_model(path, allow_pickle=True)
 
 
 def _foreign_model(path: Path) -> Any:

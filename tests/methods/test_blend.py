@@ -12,6 +12,7 @@ import mt_bench
 from mt_bench import audit
 from mt_bench.constraints import DIDI, Concave, Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.estimators.fit_metadata import FitMetadata
 from mt_bench.methods import lightgbm
 from mt_bench.objectives import SquaredError
 from mt_bench.training.budget import ComputeBudget
@@ -118,7 +119,7 @@ def test_other_shapes_get_the_members_that_guarantee_them():
 
 
 def parts_of(blend, X, y):
-    return blend._parts(blend._prepare(X, y, None, None))
+    return blend._members(blend._prepare(X, y, FitMetadata()))
 
 
 @pytest.mark.parametrize(

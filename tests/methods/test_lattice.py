@@ -27,6 +27,7 @@ from mt_bench.constraints import (
     Trapezoid,
 )
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.estimators.fit_metadata import FitMetadata
 from mt_bench.methods.lattice.layout import draw_members
 from mt_bench.methods.lattice.projection import make_feasible
 from mt_bench.methods.lattice.start import initial_lattice
@@ -61,7 +62,7 @@ def with_hostile_weights(constraints, seed, project=make_feasible, **options):
     """An estimator whose weights are noise put through the final projection alone."""
     X, rng = table(), np.random.default_rng(seed)
     model = LatticeRegressor(constraints=constraints, n_keypoints=6, **options)
-    data = model._prepare(X, X.c, None, None)
+    data = model._prepare(X, X.c, FitMetadata())
     layout = model._layout(data)
     start = initial_lattice(layout, draw_members(layout, 3, rng), data.rows, data.targets[:, 0], data.weights)
     values = [rng.uniform(-0.3, 1.3, len(values)) for values in start.values]

@@ -106,7 +106,7 @@ def test_the_fast_grid_is_the_plain_one_and_a_row_does_not_depend_on_its_company
     X = table_of(rng, 60)
     model = GuaranteedRegressor(constraints=CONSTRAINTS, n_iter=3, n_settling=0, n_members=1, n_knots=3, **options)
     model.fit(X, X.a + X.free)
-    rows = model._to_rows(X)
+    rows = model._filled_rows(X)
     plain = dataclasses.replace(model.model_, fused=False).predict(rows)
     np.testing.assert_allclose(model._scores(rows), plain, atol=1e-5)
     X.loc[0, "free"] = 1e200

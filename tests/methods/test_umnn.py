@@ -10,6 +10,7 @@ from sklearn.preprocessing import SplineTransformer
 
 from mt_bench.constraints import Concave, Convex, Decreasing, Edgeworth, Increasing, Ordered
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.estimators.fit_metadata import FitMetadata
 from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
 from mt_bench.methods.umnn.training import initial_parameters
 from mt_bench.models.integral import network as integral
@@ -38,7 +39,7 @@ def random_model(seed, kind=UMNNRegressor, quadrature="trapezoid"):
     """A model with every kind of constraint, whose weights are random instead of trained."""
     rng, X = np.random.default_rng(seed), table(60)
     model = kind(constraints=EVERYTHING)
-    model._prepare(X, np.arange(60) % 2, None, None)
+    model._prepare(X, np.arange(60) % 2, FitMetadata())
     terms = Terms.of(model.constraints_, model.schema_, quadrature)
     initial = initial_parameters(terms, (8,), 0.0, 0.2, rng)
     networks = [[p + rng.normal(size=p.shape) for p in initial] for _ in range(2)]

@@ -154,7 +154,7 @@ def test_what_is_no_model_of_this_release_is_refused_with_the_cause(trees, tmp_p
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda manifest: manifest["method"].update({"module": "common.storage", "class": "Path"}),
+        lambda manifest: manifest["method"].update({"class": "Path"}),
         lambda manifest: manifest["method"].update({"module": ".cli", "class": "main"}),
         lambda manifest: manifest.update(model={"$": "Popen", "args": "true"}),
         lambda manifest: manifest["model"]["function"].update(n_inputs=0),

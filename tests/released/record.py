@@ -1,9 +1,9 @@
-"""Record what a release stores and offers. Run it with that release's code, and never again once it is committed:
+"""Record what 21f5b5d stores and offers. It ran once, with that release's code:
 
-    git archive COMMIT | tar -x -C /some/folder
-    PYTHONPATH=/some/folder python tests/released/record.py tests/released/COMMIT
+    git archive 21f5b5d | tar -x -C /some/folder
+    PYTHONPATH=/some/folder python tests/released/record.py tests/released/21f5b5d
 
-`test_surface.py` imports `surface`, to describe today's code in the same way.
+The tests and later recordings use its helpers, to describe other code in the same way.
 """
 
 import argparse

@@ -63,9 +63,11 @@ def test_the_default_is_the_blend_and_is_measured_against_lightgbm(table, capsys
     assert "[2/3] monotone-net" in printed and "loss in the inner folds" in printed
 
 
-def test_a_setting_for_the_released_default_still_chooses_it(table):
+def test_a_setting_chooses_no_method(table):
     settings = ["mt-guaranteed.n_iter=2", "mt-guaranteed.n_members=1", "mt-guaranteed.n_settling=0"]
-    result = mt_bench.fit(table, "y", increasing="x", settings=settings)
+    with pytest.raises(InputError, match="--method"):
+        mt_bench.fit(table, "y", increasing="x", settings=settings)
+    result = mt_bench.fit(table, "y", increasing="x", method="mt-guaranteed", settings=settings)
     assert (result.method, result.model.n_iter) == ("mt-guaranteed", 2)
 
 

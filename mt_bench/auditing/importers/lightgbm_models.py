@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.libraries import library
 from mt_bench._utils.words import listed
 from mt_bench.auditing.importers.base import Copy, NoProofError, Reader, holds_codes, require_known, with_plain_codes
 from mt_bench.auditing.importers.categories import typed_value
 from mt_bench.errors import InputError
-from mt_bench.estimators.folds import library
 from mt_bench.training.booster_import import lightgbm_trees
 
 # Under these, a prediction rises with the sum of the trees.

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench._utils.libraries import library
 from mt_bench.auditing.importers.base import ClassPredictor, Predictor, Reader, first_line
 from mt_bench.auditing.importers.catboost_models import CatBoost
 from mt_bench.auditing.importers.exported import BareExport, exported_model, read_metadata
@@ -16,7 +17,6 @@ from mt_bench.auditing.importers.scikit import OnePerOutput, ScikitTrees
 from mt_bench.auditing.importers.xgboost_models import XGBoost
 from mt_bench.constraints import Constraint, Decreasing, Increasing
 from mt_bench.errors import InputError
-from mt_bench.estimators.folds import library
 
 _READERS = {name: kind for kind in (LightGBM, XGBoost, CatBoost, ScikitTrees) for name in kind.classes}
 _RAW = ("lightgbm.Booster", "xgboost.Booster", "catboost.CatBoost")

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.libraries import library
 from mt_bench.auditing.importers.base import (
     Copy,
     NoProofError,
@@ -21,7 +22,6 @@ from mt_bench.auditing.importers.base import (
     with_plain_codes,
 )
 from mt_bench.errors import InputError
-from mt_bench.estimators.folds import library
 from mt_bench.training.booster_import import xgboost_trees
 
 # Under these, each output rises with the sum of its trees.

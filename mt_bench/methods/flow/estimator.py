@@ -130,10 +130,6 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
     def parameters_(self) -> list[Array]:
         return self.model_.parameters
 
-    def _released_model(self, state: dict[str, Any]) -> Flow:
-        layout = state.pop("layout_")
-        return Flow(FlowLayout(layout.spans, layout.shared), state.pop("parameters_"))
-
     def _check_columns(self, n_rows: int) -> None:
         if n_rows < 2:
             raise InputError("A density cannot be fitted to 1 sample. Supply more rows.")
@@ -152,7 +148,7 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
         return float(np.log(self._units[1]).sum())
 
     def _standardised(self, X: Any) -> Array:
-        rows, table = self._to_rows(X), as_table(X)
+        rows, table = self._filled_rows(X), as_table(X)
         used = table[self.schema_.names] if table.shape[1] > self.n_features_in_ else table
         # A filled gap would pass for an observation, and pile density on the median.
         if (gaps := used.isna().any()).any():

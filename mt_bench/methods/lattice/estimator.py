@@ -3,8 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -12,7 +12,12 @@ from sklearn.utils import Tags
 from mt_bench import constraints as kinds
 from mt_bench.constraints import Constraint
 from mt_bench.errors import require_choice, require_number
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.support import Support
+from mt_bench.estimators.table import Report
 from mt_bench.methods.lattice.layout import draw_members, plan
 from mt_bench.methods.lattice.projection import make_feasible
 from mt_bench.methods.lattice.start import initial_lattice
@@ -24,7 +29,7 @@ from mt_bench.training.stopping import EarlyStopping
 _LARGE = 4000  # labelled rows
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _Lattice(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {
         kinds.Increasing: "guaranteed",
@@ -125,9 +130,6 @@ class _Lattice(ConstrainedEstimator):
     def lattice_(self) -> CalibratedLattice:
         return self.model_
 
-    def _released_model(self, state: dict[str, Any]) -> CalibratedLattice:
-        return state.pop("lattice_")
-
 
 def _neutralise_unseen(model: CalibratedLattice, train: TrainingData) -> CalibratedLattice:
     """Give the average calibrated value to what no row trained: unseen categories, and all of a constant column."""
@@ -142,6 +144,7 @@ def _neutralise_unseen(model: CalibratedLattice, train: TrainingData) -> Calibra
     return dataclasses.replace(model, values=values)
 
 
+@estimator_dataclass
 class LatticeRegressor(Regressor, _Lattice):
     """A piecewise-linear calibrator for each feature, followed by a multilinear look-up table.
 
@@ -151,7 +154,7 @@ class LatticeRegressor(Regressor, _Lattice):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class LatticeClassifier(Classifier, _Lattice):
     """The binary classifier that matches `LatticeRegressor`. The lattice gives the logit."""
 

@@ -6,7 +6,7 @@ import inspect
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -16,8 +16,12 @@ from mt_bench.constraints import Constraint
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.errors import InfeasibleError, InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
-from mt_bench.estimators.base import Classifier, Regressor, Report, Support
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import DenseEstimator
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.support import Support
+from mt_bench.estimators.table import Report
 from mt_bench.methods.mt.master_setup import FEASIBLE, AugmentedData
 from mt_bench.models import dense
 from mt_bench.models.base import Encoded, Model
@@ -68,14 +72,13 @@ _PATIENT_STEPS = 200
 _VIOLATION_WEIGHT = 10.0  # what keep="best" charges for a unit of average violation, against a unit of loss
 
 
-@dataclass(repr=False, eq=False)
+@estimator_dataclass
 class _MovingTargets(DenseEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
     _unsaved = ("targets_",)  # they nearly are the labels
     objectives = LOG_LINK
 
-    estimator: Any = None
-    _: KW_ONLY
+    estimator: Any = field(default=None, kw_only=False)
     constraints: Sequence[Constraint] | None = None
     alpha: float = 1.0
     beta: float | None = None
@@ -373,13 +376,8 @@ class _MovingTargets(DenseEstimator):
             function = learners.as_model(state, self.objective_, named=isinstance(self.estimator, str))
         self.model_ = Encoded(encoder, function)
 
-    def _released_model(self, state: dict[str, Any]) -> Encoded:
-        if state["estimator"] is None:
-            return super()._released_model(state)
-        learner = learners.as_model(state["estimator_"], state["objective_"], named=isinstance(state["estimator"], str))
-        return Encoded(encoder_for(state["schema_"], state["scaling"]), learner)
 
-
+@estimator_dataclass
 class MovingTargetsRegressor(Regressor, _MovingTargets):
     """Teach any learner a constraint by alternating its training with a step that adjusts the labels.
 
@@ -396,6 +394,6 @@ class MovingTargetsRegressor(Regressor, _MovingTargets):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class MovingTargetsClassifier(Classifier, _MovingTargets):
     """The classifier that matches `MovingTargetsRegressor`. Population constraints allow any number of classes."""

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,20 +14,25 @@ from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import check_layers
-from mt_bench.estimators.objective_options import LogLinkOptions
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.support import Support
+from mt_bench.estimators.table import Report
 from mt_bench.methods.mt_adaptive.candidates import Candidate, inner_folds
 from mt_bench.methods.mt_adaptive.learner import Labels, WarmLearner
 from mt_bench.methods.mt_adaptive.probing import Prober
 from mt_bench.models import dense
 from mt_bench.models.base import Encoded
 from mt_bench.models.lookup import Cells, LookupNetwork, LookupNetworks
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.columns import Column
 from mt_bench.training import lookup_sizes
-from mt_bench.training.budget import ComputeBudget, default_threads
+from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
-from mt_bench.training.folds import native_encoder
+from mt_bench.training.directions import native_encoder
 from mt_bench.training.lookup_cells import cells_for
 from mt_bench.training.mixing import mix_weights
 from mt_bench.training.numba.curves import Shapes
@@ -43,8 +48,9 @@ _LEAST_SETTLE_STEPS = 64  # in an iteration; fewer cannot flatten a curve's wigg
 _LARGE_SHIFT = 0.003  # at which settling takes twice its least rate
 
 
-@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
-class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
+@estimator_dataclass
+class AdaptiveEstimator(ConstrainedEstimator):
+    objectives = LOG_LINK
     support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "encouraged"}
     learns_states = True
 
@@ -60,6 +66,8 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
     activation: dense.Activation | None = None
     weight_decay: float | None = None
     learning_rate: float = 1e-2
+    objective: str | None = None
+    tweedie_power: float | None = None
     n_threads: int | None = None
     random_state: int | None = None
 
@@ -179,10 +187,10 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
                 alpha *= _ALPHA_DECAY
 
     def _iterate(self, learners: list[WarmLearner], alpha: float, rate_factor: float) -> dict[str, float]:
-        effort, started = ComputeBudget(self.n_threads or default_threads()), time.perf_counter()
-        corrections = list(effort.map(WarmLearner.master_step, learners))
+        budget, started = ComputeBudget.of(self.n_threads), time.perf_counter()
+        corrections = list(budget.map(WarmLearner.master_step, learners))
         mastered, pairs = time.perf_counter(), zip(learners, corrections, strict=True)
-        list(effort.map(lambda pair: pair[0].learner_step(pair[1], alpha, rate_factor), pairs))
+        list(budget.map(lambda pair: pair[0].learner_step(pair[1], alpha, rate_factor), pairs))
         return {
             "alpha": alpha,
             "target_shift": float(np.mean([found.shift for found in corrections])),
@@ -199,9 +207,6 @@ class AdaptiveEstimator(LogLinkOptions, ConstrainedEstimator):
         """Each network's activation and weights."""
         members = getattr(self.model_, "model", self.model_).function.members
         return [(own.activation, own.weights) if isinstance(own, LookupNetwork) else own for own in members]
-
-    def _released_model(self, state: dict[str, Any]) -> Any:
-        return Encoded(state["encoder_"], dense.Networks(tuple(state.pop("members_"))))
 
 
 def _probed_range(constraint: ShapeConstraint, which: int, column: Column) -> tuple[float, float]:
@@ -231,6 +236,7 @@ def _settling(
     return WarmLearner(kept.restarted(), labels, prober, batch_size, max(math.ceil(steps / 4), least), own)
 
 
+@estimator_dataclass
 class AdaptiveMovingTargetsRegressor(Regressor, AdaptiveEstimator):
     """Moving Targets whose cost follows the labelled rows, not their augmentation.
 
@@ -242,6 +248,6 @@ class AdaptiveMovingTargetsRegressor(Regressor, AdaptiveEstimator):
     """
 
 
-@dataclasses.dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class AdaptiveMovingTargetsClassifier(Classifier, AdaptiveEstimator):
     """The classifier that matches `AdaptiveMovingTargetsRegressor`. It averages the log-odds."""

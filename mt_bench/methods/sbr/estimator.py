@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -13,8 +12,12 @@ from mt_bench.constraints.augmentation import compile_stencils, peer_groups, ran
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.constraints.stencil import Units, chain, sort_with_anchor
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.estimators.base import Classifier, Regressor, Report, Support
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import DenseEstimator
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.support import Support
+from mt_bench.estimators.table import Report
 from mt_bench.methods.sbr import settling
 from mt_bench.methods.sbr.monitor import ViolationMonitor
 from mt_bench.methods.sbr.penalised import Penalised, PopulationTerm
@@ -31,7 +34,7 @@ _PEERS = 15  # real rows that each anchor is compared with, under pairs="all"
 _DIDI_RATE, _BALANCE_RATE = 3e-3, 2e-2
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _SBR(DenseEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {Constraint: "encouraged"}
     objectives = LOG_LINK
@@ -228,6 +231,7 @@ class _SBR(DenseEstimator):
         constants["on_logit"] = np.array(on_logit)
 
 
+@estimator_dataclass
 class SBRRegressor(Regressor, _SBR):
     """A network trained on `loss + λ · mean violation`, with each anchor's probes in its batch.
 
@@ -238,6 +242,6 @@ class SBRRegressor(Regressor, _SBR):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class SBRClassifier(Classifier, _SBR):
     """The classifier that matches `SBRRegressor`."""

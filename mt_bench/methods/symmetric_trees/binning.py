@@ -27,13 +27,13 @@ def binning_of(features: list[Feature]) -> Binning:
     return Binning(*map(np.array, zip(*features, strict=True)))
 
 
-def shared_features(lesson: FoldProblem, rng: np.random.Generator) -> list[Feature]:
+def shared_features(problem: FoldProblem, rng: np.random.Generator) -> list[Feature]:
     """Those that need no label: a number's quantiles, and flags for gaps and for common categories."""
-    rows = rng.permutation(len(lesson.inputs))[:_MOST_ROWS] if len(lesson.inputs) > _MOST_ROWS else slice(None)
+    rows = rng.permutation(len(problem.inputs))[:_MOST_ROWS] if len(problem.inputs) > _MOST_ROWS else slice(None)
     features = []
-    for at, sign in enumerate(lesson.signs):
-        values = lesson.inputs[rows, at]
-        if at in lesson.encoder.coded:
+    for at, sign in enumerate(problem.signs):
+        values = problem.inputs[rows, at]
+        if at in problem.encoder.coded:
             features += _flags(at, values)
             continue
         features.append(_quantiles(at, known := values[~np.isnan(values)]))
@@ -42,12 +42,12 @@ def shared_features(lesson: FoldProblem, rng: np.random.Generator) -> list[Featu
     return features
 
 
-def ranked_categories(lesson: FoldProblem, rows: Array) -> Iterator[Feature]:
+def ranked_categories(problem: FoldProblem, rows: Array) -> Iterator[Feature]:
     """Each input's categories in the order of their mean label on `rows`, so that one split parts many from many."""
-    targets, weights = lesson.data.targets[rows, 0], lesson.data.weights[rows]
+    targets, weights = problem.data.targets[rows, 0], problem.data.weights[rows]
     excess = weights * (targets - np.average(targets, weights=weights))
-    for at in lesson.categorical:
-        codes = _codes(lesson.inputs[rows, at])
+    for at in problem.encoder.categorical:
+        codes = _codes(problem.inputs[rows, at])
         masses = np.bincount(codes, weights, N_BINS)
         if np.count_nonzero(masses) > 3:
             means = np.bincount(codes, excess, N_BINS) / (masses + _PRIOR_ROWS)

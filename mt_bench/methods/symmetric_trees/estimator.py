@@ -2,20 +2,25 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from sklearn.utils import Tags
 
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import SolverError, require_number
-from mt_bench.estimators.base import Classifier, Regressor, Report
-from mt_bench.estimators.folds import Threaded
+from mt_bench.estimators.classifier import Classifier
+from mt_bench.estimators.folds import FoldEstimator
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.support import FAIR_MONOTONE_GUARANTEES
 from mt_bench.methods.symmetric_trees.binning import Feature, binning_of, ranked_categories, shared_features
 from mt_bench.models.base import Mean
 from mt_bench.models.symmetric import MOST_LEVELS, SymmetricTrees
+from mt_bench.objectives.choice import FURTHER_OBJECTIVES
+from mt_bench.training.budget import ComputeBudget, check_threads
 from mt_bench.training.data import TrainingData, require_one_output
-from mt_bench.training.folds import FoldProblem, Keep, OutOfFoldFit
+from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.numba import boosting
 from mt_bench.training.numba.losses import coded
@@ -39,20 +44,20 @@ class _Course:
     """One fold's trees on their way."""
 
     def __init__(
-        self, options: "_Symmetric", lesson: FoldProblem, fold: int, shared: list[Feature], bins: Array
+        self, options: "_Symmetric", problem: FoldProblem, fold: int, shared: list[Feature], bins: Array
     ) -> None:
-        data, train, self._rng = lesson.data, lesson.folds[fold][0], np.random.default_rng([lesson.seed, fold])
-        own = list(ranked_categories(lesson, train))
+        data, train, self._rng = problem.data, problem.folds[fold][0], np.random.default_rng([problem.seed, fold])
+        own = list(ranked_categories(problem, train))
         self._binning = binning_of(shared + own)
-        bins = np.concatenate([bins, binning_of(own)(lesson.inputs)]) if own else bins
+        bins = np.concatenate([bins, binning_of(own)(problem.inputs)]) if own else bins
         self._baseline = float(data.objective.intercept(data.targets[train], data.weights[train])[0])
         self._train, self._held = (
             boosting.Rows(bins.take(rows, axis=1), np.full(len(rows), self._baseline))
-            for rows in (train, lesson.checked[fold])
+            for rows in (train, problem.validation_rows[fold])
         )
         self._labels = data.targets[train, 0].astype(np.float32), data.weights[train].astype(np.float32)
         self._n_bins = bins.max(axis=1).astype(np.int64) + 1
-        self._signs, usable = lesson.signs[self._binning.sources], np.count_nonzero(self._n_bins > 1)
+        self._signs, usable = problem.signs[self._binning.sources], np.count_nonzero(self._n_bins > 1)
         self._settings = boosting.Settings(
             *coded(data.objective.kernel_loss),
             rate=float(options.learning_rate),
@@ -64,7 +69,7 @@ class _Course:
             n_columns=math.ceil(min(_MOST_COLUMNS * usable, 4 * math.sqrt(usable))),
         )
         # A depth between two whole numbers is shared out among the folds.
-        depth = options.depth or math.floor(math.log2(len(train)) / 2 - 0.3 + (fold + 0.5) / len(lesson.folds))
+        depth = options.depth or math.floor(math.log2(len(train)) / 2 - 0.3 + (fold + 0.5) / len(problem.folds))
         depth = min(max(depth, 1), MOST_LEVELS)
         self._trees: tuple[Array, ...] = (
             np.zeros((0, depth), np.int32),
@@ -82,13 +87,20 @@ class _Course:
         return trees, self._held.scores[:, None].copy()
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
-class _Symmetric(Threaded):
+@estimator_dataclass
+class _Symmetric(FoldEstimator):
+    support = FAIR_MONOTONE_GUARANTEES
+    objectives = FURTHER_OBJECTIVES
+
     depth: int | None = None
     learning_rate: float = 0.15
     fade: float = 0.4
     l2: float = 3.0
     max_trees: int = 1500
+    objective: str | None = None
+    tweedie_power: float | None = None
+    quantiles: float | Sequence[float] | None = None
+    n_threads: int | None = None
 
     def _check(self, data: TrainingData) -> None:
         require_one_output(data, "symmetric trees")
@@ -97,25 +109,29 @@ class _Symmetric(Threaded):
         require_number("fade", self.fade, 0, 1)
         require_number("l2", self.l2, 0, above=True)
         require_number("max_trees", self.max_trees, 1, 100_000, whole=True)
+        check_threads(self.n_threads)
         super()._check(data)
 
-    def teach(self, lesson: FoldProblem, keep: Keep, report: Report) -> OutOfFoldFit:
-        shared = shared_features(lesson, np.random.default_rng(lesson.seed))
-        bins = binning_of(shared)(lesson.inputs)
-        courses = [_Course(self, lesson, fold, shared, bins) for fold in range(len(lesson.folds))]
+    def _budget(self) -> ComputeBudget:
+        return ComputeBudget.of(self.n_threads)
+
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        shared = shared_features(problem, np.random.default_rng(problem.seed))
+        bins = binning_of(shared)(problem.inputs)
+        courses = [_Course(self, problem, fold, shared, bins) for fold in range(len(problem.folds))]
 
         def on_check(best: Stage, latest: Stage) -> None:
-            keep(Mean(best.members))
-            report({"trees": latest.steps, "held_out_loss": latest.loss})
+            on_step(problem.as_fit(Mean(best.members)), {"trees": latest.steps, "held_out_loss": latest.loss})
 
         pace = StoppingSchedule(self.max_trees, stride=0.1, patience=0.25)
-        best = train_together(courses, lesson.held, pace, lesson.effort, on_check)
-        if any(member.breaks(lesson.signs).any() for member in best.members):
+        best = train_together(courses, problem.validation, pace, problem.budget, on_check)
+        if any(member.breaks(problem.signs).any() for member in best.members):
             raise SolverError("A symmetric tree is not monotone. Use the method lightgbm, and please report this.")
         self.n_trees_ = best.steps
-        return OutOfFoldFit(Mean(best.members), best.scores)
+        return problem.as_result(Mean(best.members), best.scores)
 
 
+@estimator_dataclass
 class SymmetricTreesRegressor(Regressor, _Symmetric):
     """Boosted trees in which each level has one split, and whose leaves are projected to be monotone.
 
@@ -124,7 +140,7 @@ class SymmetricTreesRegressor(Regressor, _Symmetric):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class SymmetricTreesClassifier(Classifier, _Symmetric):
     """The binary classifier that matches `SymmetricTreesRegressor`."""
 

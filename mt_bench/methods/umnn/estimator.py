@@ -1,8 +1,8 @@
 """Networks that integrate a positive network (Wehenkel and Louppe, 2019), and their concave forms (Zijing Ou)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -13,7 +13,12 @@ from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.errors import UnsupportedError, require_choice
 from mt_bench.estimators.annealed_options import check_training
-from mt_bench.estimators.base import Classifier, ConstrainedEstimator, Regressor, Report, Support
+from mt_bench.estimators.base import ConstrainedEstimator
+from mt_bench.estimators.classifier import Classifier
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.regressor import Regressor
+from mt_bench.estimators.support import Support
+from mt_bench.estimators.table import Report
 from mt_bench.methods.umnn import training
 from mt_bench.models.integral import network as integral
 from mt_bench.models.integral.network import IntegralNetworks
@@ -29,7 +34,7 @@ _SMALL = 2000  # labelled rows
 _ROWS_SEEN, _EPOCHS = 1_300_000, (10, 300)  # the default length of training
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class _UMNN(ConstrainedEstimator):
     support: ClassVar[Mapping[type[Constraint], Support]] = {
         Monotonic: "guaranteed",
@@ -120,10 +125,8 @@ class _UMNN(ConstrainedEstimator):
     def networks_(self) -> list[list[Array]]:
         return list(self.model_.networks)
 
-    def _released_model(self, state: dict[str, Any]) -> IntegralNetworks:
-        return IntegralNetworks(state.pop("terms_"), tuple(state.pop("networks_")))
 
-
+@estimator_dataclass
 class UMNNRegressor(Regressor, _UMNN):
     """A network whose slope or curvature in each constrained feature is a positive network, integrated.
 
@@ -141,7 +144,7 @@ class UMNNRegressor(Regressor, _UMNN):
     """
 
 
-@dataclass(kw_only=True, repr=False, eq=False)
+@estimator_dataclass
 class UMNNClassifier(Classifier, _UMNN):
     """The binary classifier that matches `UMNNRegressor`. Curvature needs `scale="logit"`."""
 

@@ -1,37 +1,37 @@
-"""The objectives that a bagged method learns in more than one go, and then calibrates on its held-out rows."""
+"""Several quantiles, from a learner of one."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mt_bench.models.base import Stacked
-from mt_bench.objectives import Objective, Ordinal, Quantiles
-from mt_bench.training.folds import FoldProblem, OutOfFoldFit
+from mt_bench.objectives import Quantiles
+from mt_bench.training.folds import FoldLearner, FoldProblem, OnStep, OutOfFoldFit, ignore_steps
 
 
-def _under(lesson: FoldProblem, objective: Objective, share_of_time: float) -> FoldProblem:
-    return replace(lesson, data=replace(lesson.data, objective=objective), effort=lesson.effort.part(share_of_time))
+@dataclass(frozen=True)
+class EachQuantile:
+    """Fits one model for each level. Each is then shifted, so that its share of the held-out labels lies below it."""
+
+    learner: FoldLearner
+
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        objective = problem.data.objective
+        assert isinstance(objective, Quantiles)
+        fits: list[OutOfFoldFit] = []
+        for level in objective.levels:
+            n_left = len(objective.levels) - len(fits)
+            one_level = problem.with_objective(objective.alone(level)).with_share_of_time(1 / n_left)
+            fits.append(self.learner.fit_folds(one_level, ignore_steps))
+            # The latest level stands in for those to come, so that the fit so far can predict.
+            stand_ins = [fits[-1]] * (n_left - 1)
+            stacked = _stacked(problem, objective, fits + stand_ins)
+            loss = replace(problem.validation, objective=stacked.objective).loss(stacked.scores)
+            on_step(stacked, {"level": level, "held_out_loss": loss})
+        return stacked
 
 
-def level_by_level(
-    lesson: FoldProblem, objective: Quantiles, learn: Callable[[FoldProblem], OutOfFoldFit]
-) -> Iterator[tuple[Stacked, Quantiles, float]]:
-    """The model, its objective and its held-out loss after each level. The latest stands in for those to come."""
-    taught, held = list[OutOfFoldFit](), lesson.held
-    for number, level in enumerate(objective.levels):
-        left = len(objective.levels) - number
-        taught.append(learn(_under(lesson, objective.alone(level), 1 / left)))
-        models, parts = zip(*taught, *taught[-1:] * (left - 1), strict=True)
-        calibrated = objective.calibrated(scores := np.hstack(parts), held.targets, held.weights)
-        yield Stacked(models), calibrated, replace(held, objective=calibrated).loss(scores)
-
-
-def with_cuts(
-    lesson: FoldProblem, objective: Ordinal, pilot: Callable[[FoldProblem], OutOfFoldFit]
-) -> tuple[FoldProblem, Ordinal]:
-    """The clearer the signal, the further apart the cuts belong. A first model's held-out scores tell how far."""
-    scores = pilot(_under(lesson, objective, 0.3)).scores
-    found = objective.calibrated(scores, lesson.held.targets, lesson.held.weights)
-    found = replace(found, slope=max(found.slope * float(scores.std()), 1.0))  # so that scores keep a spread near 1
-    return _under(lesson, found, 1.0), found
+def _stacked(problem: FoldProblem, objective: Quantiles, fits: list[OutOfFoldFit]) -> OutOfFoldFit:
+    scores = np.hstack([fit.scores for fit in fits])
+    calibrated = objective.calibrated(scores, problem.validation.targets, problem.validation.weights)
+    return OutOfFoldFit(Stacked(tuple(fit.model for fit in fits)), calibrated, scores)

@@ -29,9 +29,6 @@ def choose_method(table: UserTable, method: str | None, profile: str, seed: int,
     """`method` or, without one, the first default that can honour every constraint."""
     candidates, refusal = [method] if method else fit_defaults(), ""
     settings, split = Settings.parse(given, candidates), table.split
-    named = {label for task, label, _ in settings.entries if task in (None, table.name)}
-    if named and not method and candidates[0] not in named:
-        candidates = candidates[1:]  # `--set mt-guaranteed.n_iter=20` alone has always chosen among these
     for (choice,) in map(choose, candidates):
         parameters = chosen_parameters(table.task, len(split.X_train), choice, profile, settings)
         try:
