@@ -48,8 +48,10 @@ def with_published(logged: Logged, folder: Path) -> Logged:
     fresh = {(job.label, job.task) for job in logged.jobs if job not in logged.missing}
     kept = chosen(read_scores(folder), lambda job: (job.label, job.task) not in fresh)
     digests = {result.job.task: result.job.digest for result in logged.results if result.job.digest}
-    if stale := [job for job in kept.jobs if job.digest and job.digest != digests.get(job.task, job.digest)]:
-        methods, tasks = (",".join(sorted({getattr(job, part) for job in stale})) for part in ("label", "task"))
+    stale = [job for job in kept.jobs if job.digest and job.digest != digests.get(job.task, job.digest)]
+    if stale:
+        methods = ",".join(sorted({job.label for job in stale}))
+        tasks = ",".join(sorted({job.task for job in stale}))
         raise InputError(
             f"Other data or folds are behind some scores in {folder}, so they cannot be ranked with these. "
             f"They are those of {methods} on {tasks}: add those methods to --methods."
@@ -63,20 +65,24 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
     scores = read_scores(write_scores(logged, folder))
     scores.missing.extend(logged.missing)
     scores.origins.update({job.place: logged.origins[job.place] for job in logged.missing})
-    comparisons, document = compare(scores), Document("The field benchmark")
+    comparisons = compare(scores)
+    document = Document("The field benchmark")
     cpu_minutes = sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60
     document.text(
         f"Made by the command: make field. Its {len(scores.results)} jobs spent {cpu_minutes:.0f} CPU minutes on "
         f"fitting. Every method trains on at most {MOST_TRAINING_ROWS:,} rows of an outer fold, and is tested on all "
         "of its test rows. docs/field.md has the tables and the protocol."
     )
-    if absent := [name for name in suite("field") if all(job.label != name for job in scores.jobs)]:
+    absent = [name for name in suite("field") if all(job.label != name for job in scores.jobs)]
+    if absent:
         document.text(f"These have no published scores, and so are not ranked: {', '.join(absent)}.")
-    if ranking := rank(comparisons[task] for task in SUITES["field"] if task in comparisons):
+    ranking = rank(comparisons[task] for task in SUITES["field"] if task in comparisons)
+    if ranking:
         document.heading("Which is best?")
         add_ranking(document, ranking, charts.looks(ranking.losses), folder)
         _add_best_rivals(document, ranking)
-    if confirming := rank(comparisons[task] for task in CONFIRMATION if task in comparisons):
+    confirming = rank(comparisons[task] for task in CONFIRMATION if task in comparisons)
+    if confirming:
         document.heading("The confirmation tasks alone")
         document.text(f"No default was chosen on {', '.join(CONFIRMATION)}.")
         document.table(confirming.table().iloc[:, :6])
@@ -92,7 +98,8 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
 
 def against_best_rivals(ranking: Ranking) -> pd.DataFrame:
     """Each other method against the rival that did best on each task."""
-    losses, lines = ranking.losses, []
+    losses = ranking.losses
+    lines = []
     boosters, rivals = ([name for name in names if name in losses] for names in (_BOOSTERS, _RIVALS))
     for method in losses.columns.drop(rivals) if boosters else ():
         behind = losses[method] / losses[boosters].min(axis=1)
@@ -107,7 +114,8 @@ def against_best_rivals(ranking: Ranking) -> pd.DataFrame:
 
 
 def _add_best_rivals(document: Document, ranking: Ranking) -> None:
-    if len(table := against_best_rivals(ranking)):
+    table = against_best_rivals(ranking)
+    if len(table):
         document.heading("Against each task's best rival")
         document.table(table)
         document.text(
@@ -119,7 +127,8 @@ def _add_best_rivals(document: Document, ranking: Ranking) -> None:
 def _add_fixed_splits(document: Document, comparisons: Mapping[str, Comparison]) -> None:
     columns = {}
     for task, (score, published) in _IN_PAPERS.items():
-        if found := comparisons.get(task):
+        found = comparisons.get(task)
+        if found:
             jobs = found.jobs.assign(test_rmse=np.sqrt(found.jobs.get("test_mse", np.nan)))
             ours = jobs.groupby("method", sort=False)[f"test_{score}"].agg(tables.mean_sd, 3)
             name = f"{task.removesuffix('-fixed')}: {score} on {jobs['predicted_rows'].iloc[0]:,.0f} rows"

@@ -18,8 +18,8 @@ def make_table(n_rows: int) -> pd.DataFrame:
     groups = rng.integers(5, size=(n_rows, 3))
     target = np.tanh(x[:, 0]) - x[:, 1] ** 3 / 5 + np.sin(x[:, 2]) * x[:, 3] + groups[:, 0] / 4
     table = pd.DataFrame(np.where(rng.random(x.shape) < 0.01, np.nan, x)).add_prefix("x")
-    for at in range(3):
-        table[f"group{at}"] = np.array(list("abcde"))[groups[:, at]]
+    for number in range(3):
+        table[f"group{number}"] = np.array(list("abcde"))[groups[:, number]]
     return table.assign(y=target + rng.normal(0, 0.3, n_rows)).round(4)
 
 
@@ -42,7 +42,8 @@ def time_fit(n_rows: int, *flags: str) -> tuple[float, float]:
 
 def measure() -> tuple[float, float, float]:
     """With the default method: seconds at 200,000 rows, seconds at 20,000, and the peak GB at 200,000."""
-    (small, _), (large, peak) = time_fit(20_000), time_fit(200_000)
+    (small, _) = time_fit(20_000)
+    (large, peak) = time_fit(200_000)
     return large, small, peak
 
 

@@ -33,7 +33,8 @@ def _timed_run(jobs: int) -> tuple[float, float]:
 
 
 def jobs() -> list[Case]:
-    (serial, logging), (parallel, _) = _timed_run(1), _timed_run(2)
+    (serial, logging) = _timed_run(1)
+    (parallel, _) = _timed_run(2)
     command = f"mt-bench {' '.join(_RUN)}"
     return [
         Case(

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import thesis
+from mt_bench._utils.words import number
 from mt_bench.bench.scores import LOWER_IS_BETTER
 from mt_bench.datasets.catalogue import find_task
 from mt_bench.reporting import tables
@@ -24,17 +25,21 @@ Tasks = dict[str, tuple[str, pd.DataFrame]]
 
 
 def against_thesis(tasks: Tasks) -> pd.DataFrame:
-    lines, figures = [], thesis.published()
+    lines = []
+    figures = thesis.published()
     for task, (metric, rows) in tasks.items():
-        sign, theirs = -1 if metric in LOWER_IS_BETTER else 1, figures.loc[task]
-        ours, moving = rows[rows["method"] == "mt-adaptive"], theirs[theirs.index.str.startswith("mt-")]
+        sign = -1 if metric in LOWER_IS_BETTER else 1
+        theirs = figures.loc[task]
+        ours = rows[rows["method"] == "mt-adaptive"]
+        moving = theirs[theirs.index.str.startswith("mt-")]
         line = {"task": task, "score": metric, "mt-adaptive": tables.mean_sd(ours[f"test_{metric}"])}
         for name, columns in (("Moving Targets", moving), ("of all", theirs)):
             best = sign * (sign * columns[f"test_{metric}"]).max()
             is_better = sign * (ours[f"test_{metric}"].mean() - best) > 0
-            line |= {f"best {name}": tables.number(best), f"against {name}": "better" if is_better else "worse"}
-        lowest, violation = moving["avg_violation"].min(), ours["avg_violation"].mean()
-        line |= {"avg_violation": tables.number(violation, 2), "lowest Moving Targets": tables.number(lowest, 2)}
+            line |= {f"best {name}": number(best), f"against {name}": "better" if is_better else "worse"}
+        lowest = moving["avg_violation"].min()
+        violation = ours["avg_violation"].mean()
+        line |= {"avg_violation": number(violation, 2), "lowest Moving Targets": number(lowest, 2)}
         lines.append(line | {"violation": "lower" if violation < lowest else "higher"})
     return pd.DataFrame(lines)
 
@@ -42,7 +47,7 @@ def against_thesis(tasks: Tasks) -> pd.DataFrame:
 def against_lattice(comparisons: Mapping[str, Comparison]) -> pd.DataFrame:
     pair = ("mt-guaranteed", "lattice")
     lines = [
-        {"task": task, "loss": found.loss_name, **{name: tables.number(found.losses[name]) for name in pair}}
+        {"task": task, "loss": found.loss_name, **{name: number(found.losses[name]) for name in pair}}
         | {"ratio": found.ratio(*pair).shown(".3f"), "verdict": found.verdict(*pair)}
         for task, found in comparisons.items()
     ]
@@ -50,12 +55,15 @@ def against_lattice(comparisons: Mapping[str, Comparison]) -> pd.DataFrame:
 
 
 def write(logged: Logged, minutes: float, folder: Path) -> None:
-    document, tasks, comparisons = Document("Leaderboard"), tables.by_task(logged.results), compare(logged)
+    document = Document("Leaderboard")
+    tasks = tables.by_task(logged.results)
+    comparisons = compare(logged)
     document.text(
         f"Made by the command: make leaderboard. Its {len(logged.results)} jobs took {minutes:.0f} minutes on 2 cores. "
         "These ten scenarios chose our methods' defaults, and so flatter them."
     )
-    if ranking := rank(comparisons.values()):
+    ranking = rank(comparisons.values())
+    if ranking:
         document.table(ranking.table())
         document.text(
             f"The loss ratio is a geometric mean over tasks. It and the wins are against {ranking.yardstick}. "

@@ -44,7 +44,8 @@ def crime() -> list[Case]:
     train, test = (
         encode(model.schema_, model.schema_.to_rows(X), "minmax", float) for X in (split.X_train, split.X_test)
     )
-    labels, race = split.y_train / split.y_train.max(), split.X_train["race"]
+    labels = split.y_train / split.y_train.max()
+    race = split.X_train["race"]
     bound = 0.2 * (labels.groupby(race).mean() - labels.mean()).abs().sum()
 
     class FairMaster(RegressionMaster):
@@ -71,7 +72,8 @@ def adult() -> list[Case]:
     train, test = (
         encode(model.schema_, model.schema_.to_rows(X), "minmax", float) for X in (split.X_train, split.X_test)
     )
-    labels, race = (split.y_train == model.classes_[1]).astype(int), split.X_train["race"]
+    labels = (split.y_train == model.classes_[1]).astype(int)
+    race = split.X_train["race"]
     peer = ExponentiatedGradient(LogisticRegression(solver="newton-cholesky"), DemographicParity(difference_bound=0.02))
     theirs = seconds(lambda: peer.fit(train, labels, sensitive_features=race))
     accuracy = np.mean(model.classes_[peer.predict(test, random_state=0)] == split.y_test)

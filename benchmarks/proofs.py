@@ -16,7 +16,7 @@ from mt_bench.datasets import catalogue
 
 def heloc() -> list[Case]:
     task, split = catalogue.load("heloc")
-    declared = {own.feature: own.sign for own in task.constraints if isinstance(own, Monotonic)}
+    declared = {shape.feature: shape.sign for shape in task.constraints if isinstance(shape, Monotonic)}
     signs = tuple(declared.get(name, 0) for name in split.X_train)
     options: dict[str, Any] = {"n_estimators": 100, "monotone_constraints": signs, "n_jobs": 1}
     models: dict[str, Any] = {"XGBoost": XGBClassifier(**options)}

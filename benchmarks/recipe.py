@@ -43,7 +43,8 @@ def keras_network(weights: list[Array], *, classify: bool) -> Any:
 def master_problem(name: str, *, whole: bool = False) -> tuple[AugmentedData, Schema, Array]:
     """A classification task's augmented first fold (or whole training set), with noisy predictions for it."""
     task, split = catalogue.load(name)
-    train, rng = FoldEvaluator(task, split, None if whole else 0, blind=True).parts["train"], np.random.default_rng(0)
+    train = FoldEvaluator(task, split, None if whole else 0, blind=True).parts["train"]
+    rng = np.random.default_rng(0)
     model = MovingTargetsClassifier(constraints=task.constraints)
     data = model._prepare(train.X, train.y, FitMetadata())
     problem = AugmentedData.build(
@@ -55,8 +56,10 @@ def master_problem(name: str, *, whole: bool = False) -> tuple[AugmentedData, Sc
 def osqp_alpha_step(problem: AugmentedData, predictions: Array, alpha: float) -> Array:
     """OSQP called directly, at a tolerance of 1e-5, on neighbouring pairs."""
     goal = blend([problem.labels(), Term(predictions, problem.prediction_weights(1.0, "pooled") / alpha)])
-    weights, matrix = goal.weights / goal.weights.mean(), sparse.csc_matrix(problem.augmented.inequalities)
-    solver, count = osqp.OSQP(), matrix.shape[0]
+    weights = goal.weights / goal.weights.mean()
+    matrix = sparse.csc_matrix(problem.augmented.inequalities)
+    solver = osqp.OSQP()
+    count = matrix.shape[0]
     solver.setup(
         sparse.diags(weights, format="csc"),
         -weights * goal.reference[:, 0],

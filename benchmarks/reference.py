@@ -51,7 +51,8 @@ def _run_missing(store: Store, flags: str, extra: list[str], *, reuse: bool) -> 
             # The run is created here, and adopted as under `mlflow run`, so that its tag is there from the start.
             os.environ["MLFLOW_RUN_ID"] = store.start("mt-bench run", tags={_FLAGS_TAG: flags})
             status = mt_bench(["run", *shlex.split(flags), *extra])
-            if never_adopted := os.environ.pop("MLFLOW_RUN_ID", None):
+            never_adopted = os.environ.pop("MLFLOW_RUN_ID", None)
+            if never_adopted:
                 store.end(never_adopted, "KILLED")
         if status > 1:  # a failed job is for the report to state
             sys.exit(status)
@@ -69,13 +70,15 @@ def main() -> None:
     arguments = parser.parse_args()
     if (arguments.methods or arguments.tasks) and arguments.name != "field":
         parser.error("only field takes --methods and --tasks")
-    if status := exit_status(lambda: _run_and_report(arguments)):
+    status = exit_status(lambda: _run_and_report(arguments))
+    if status:
         sys.exit(status)
 
 
 def _run_and_report(arguments: argparse.Namespace) -> int:
     os.environ["MLFLOW_EXPERIMENT_NAME"] = arguments.name
-    store, report = open_store(), REPORTS[arguments.name]
+    store = open_store()
+    report = REPORTS[arguments.name]
     extra = ["--jobs", arguments.jobs, "--output", f"results/{arguments.name}"]
     is_part = arguments.methods or arguments.tasks
     commands = field.commands(arguments.methods, arguments.tasks) if is_part else report.COMMANDS
@@ -84,10 +87,12 @@ def _run_and_report(arguments: argparse.Namespace) -> int:
     runs = [run for run in _parents(store) if not is_part or run.data.tags.get(_FLAGS_TAG) in commands]
     run_ids = [run.info.run_id for run in runs]
     afresh = "To replace them, drop --reuse and --report-only, and delete in MLflow any runs of other commands."
-    if note := reuse_note(job_digests(store, run_ids), "jobs", afresh):
+    note = reuse_note(job_digests(store, run_ids), "jobs", afresh)
+    if note:
         print(note)
     minutes = sum((run.info.end_time or run.info.start_time) - run.info.start_time for run in runs) / 60_000
-    report.write(logged := read_runs(store, run_ids), minutes, arguments.output / arguments.name)
+    logged = read_runs(store, run_ids)
+    report.write(logged, minutes, arguments.output / arguments.name)
     print(f"These runs took {minutes:.0f} minutes. The report is in {arguments.output / arguments.name}.")
     return int(any(result.status == "failed" for result in logged.results))
 

@@ -24,7 +24,8 @@ from mt_bench.datasets import catalogue
 from mt_bench.tracking.models import log_model
 from mt_bench.tracking.store import open_store
 
-_BATCH, _EXPORTED = 10_000, ("mt-distilled", "blend")
+_BATCH = 10_000
+_EXPORTED = ("mt-distilled", "blend")
 
 
 def _in_turns(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
@@ -38,7 +39,9 @@ def _library_predict(boosters: list[Any], inputs: Any) -> Any:
 
 def _on_table(title: str, X: pd.DataFrame, y: Any, fresh: pd.DataFrame, constraints: Any) -> list[Case]:
     """`fresh` holds only numbers, so that LightGBM's boosters can take it as it is."""
-    boosters, train, sessions = list[Any](), lightgbm.train, {}
+    boosters: list[Any] = []
+    train = lightgbm.train
+    sessions = {}
 
     def keeping(*arguments: Any, **options: Any) -> Any:
         boosters.append(train(*arguments, **options))
@@ -49,12 +52,14 @@ def _on_table(title: str, X: pd.DataFrame, y: Any, fresh: pd.DataFrame, constrai
     np.testing.assert_allclose(np.corrcoef(_library_predict(boosters, X[:99]), rival.predict(X[:99])), 1)
     with tempfile.TemporaryDirectory() as folder:
         for name in _EXPORTED:
-            export(ready(name, "regression", constraints).fit(X, y), path := Path(folder) / "model.onnx")
+            path = Path(folder) / "model.onnx"
+            export(ready(name, "regression", constraints).fit(X, y), path)
             sessions[name] = open_session(path.read_bytes())
     cases = []
     for size, repeats, words in ((1, 101, "one row"), (_BATCH, 1, f"{_BATCH:,} rows")):
         table = fresh.iloc[np.arange(size) % len(fresh)]
-        feed = feed_of(rival.schema_, rows := table.to_numpy(float))
+        rows = table.to_numpy(float)
+        feed = feed_of(rival.schema_, rows)
         calls = {name: functools.partial(session.run, None, feed) for name, session in sessions.items()}
         calls["method"] = functools.partial(rival.predict, table)
         calls["library"] = functools.partial(_library_predict, boosters, rows)
@@ -68,7 +73,8 @@ def _on_table(title: str, X: pd.DataFrame, y: Any, fresh: pd.DataFrame, constrai
 
 
 def onnx() -> list[Case]:
-    (X, y), (task, split) = smooth_table(10_000 + _BATCH), catalogue.load("california")
+    (X, y) = smooth_table(10_000 + _BATCH)
+    (task, split) = catalogue.load("california")
     rising = [Increasing(name) for name in X]
     return [
         *_on_table("20 constrained features", X[:10_000], y[:10_000], X[10_000:], rising),

@@ -35,7 +35,8 @@ def main() -> None:
     parser.add_argument("groups", nargs="*", help=f"measure only these again: {', '.join(GROUPS)}")
     parser.add_argument("--output", type=Path, default=Path("reports/speed.csv"))
     arguments = parser.parse_args()
-    if unknown := set(arguments.groups) - set(GROUPS):
+    unknown = set(arguments.groups) - set(GROUPS)
+    if unknown:
         parser.error(f"unknown group {unknown.pop()!r}; choose from {', '.join(GROUPS)}")
     rows = {}
     if arguments.groups and arguments.output.exists():

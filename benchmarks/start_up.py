@@ -29,7 +29,7 @@ def commands() -> list[Case]:
             {name: seconds(partial(run, [sys.executable, *words])) for name, words in _COMMANDS.items()}
             for _ in range(1 + _ROUNDS)
         )
-    median = {name: statistics.median(each[name] for each in rounds) for name in _COMMANDS}
+    median = {name: statistics.median(times[name] for times in rounds) for name in _COMMANDS}
     return [
         Case(
             f"{name} on the 600 example rows",

@@ -18,7 +18,8 @@ from mt_bench.training.initial_weights import initial_weights
 from mt_bench.training.master.step import Master
 from mt_bench.training.numba.trainer import DenseTrainer, load_kernel
 
-_ITERATIONS, _FEWEST_EPOCHS = 10, 11
+_ITERATIONS = 10
+_FEWEST_EPOCHS = 11
 
 
 def _regression(
@@ -34,7 +35,8 @@ def _regression(
 
 def loop() -> list[Case]:
     data, weights, trainer = _regression(16_000, 3, 32)
-    network, times = keras_network(weights, classify=False), []
+    network = keras_network(weights, classify=False)
+    times = []
     ours = functools.partial(trainer.epoch, *data)
     theirs = functools.partial(network.fit, data[0], data[1], batch_size=32, verbose=0)
     for _ in range(6):  # in turns, so that both meet the same machine; the first epoch compiles
@@ -48,7 +50,8 @@ def loop() -> list[Case]:
 
 
 def matrix_rate() -> list[Case]:
-    cases, square = [], np.random.default_rng(0).random((1024, 1024), np.float32)
+    cases = []
+    square = np.random.default_rng(0).random((1024, 1024), np.float32)
     for batch_size in (32, 256):
         data, _, trainer = _regression(65_536, 32, batch_size)
         trainer.epoch(*data)
@@ -75,10 +78,8 @@ def master() -> list[Case]:
     problem, _, predictions = master_problem("law-partial")
     stars = Master(problem.feasible_set, problem.labels(), problem.prediction_weights(1.0, "pooled"))
     gap = np.abs(stars.alpha_step(predictions, 1.0).targets[:, 0] - osqp_alpha_step(problem, predictions, 1.0)).max()
-    ours, theirs = (
-        seconds(lambda: stars.alpha_step(predictions, 1.0), 7),
-        seconds(lambda: osqp_alpha_step(problem, predictions, 1.0), 3),
-    )
+    ours = seconds(lambda: stars.alpha_step(predictions, 1.0), 7)
+    theirs = seconds(lambda: osqp_alpha_step(problem, predictions, 1.0), 3)
     return [
         Case(
             f"master step on law, {len(predictions):,} variables",
@@ -97,10 +98,12 @@ def adaptive() -> list[Case]:
     practice for many more. The recipe's score is the thesis's best Moving Targets figure.
     """
     load_kernel()  # neither side is charged for loading its code
-    cases, published = [], thesis.published()["test_log_loss"]
+    cases = []
+    published = thesis.published()["test_log_loss"]
     for name in ("law-full", "default-full"):
         task, split = catalogue.load(name)
-        parts, model = FoldEvaluator(task, split, 0, blind=False).parts, build_estimator(task, "mt-adaptive", {}, 0)
+        parts = FoldEvaluator(task, split, 0, blind=False).parts
+        model = build_estimator(task, "mt-adaptive", {}, 0)
         ours = seconds(functools.partial(model.fit, parts["train"].X, parts["train"].y))
 
         problem, schema, predictions = master_problem(name)

@@ -35,7 +35,8 @@ from mt_bench.training.tensorflow.backend import tensorflow
 
 slides = importlib.import_module("mt_bench.tasks.slides")  # a type checker cannot follow that package's path
 
-TIGHT, LOOSE = 0.0075, 0.01
+TIGHT = 0.0075
+LOOSE = 0.01
 # The fastest of the settings tried on a validation fold. The package's default of 50 quadrature steps is slower.
 PEER_SETTINGS = {
     TIGHT: {"hidden": [256], "steps": 5, "batch_size": 256, "rate": 0.04, "epochs": 100},
@@ -54,7 +55,8 @@ def measure(peer_python: Path) -> tuple[float, float, str]:
         raise InputError(f"There is no interpreter at {peer_python}. Make it as the top of {Path(__file__).name} says.")
     split = slides.load("monotone")
     progress = _time_ours(split)
-    times, notes = {}, []
+    times = {}
+    notes = []
     for target in (TIGHT, LOOSE):
         ours, our_error = next(point for point in progress if point[1] <= target)
         peers, peer_error = _time_peer(peer_python, split, target)
@@ -89,7 +91,8 @@ def _time_ours(split: Split) -> list[tuple[float, float]]:
 
 
 def _time_peer(python: Path, split: Split, target: float) -> tuple[float, float]:
-    worker, runs = Path(__file__).with_name("umnn_peer_worker.py"), []
+    worker = Path(__file__).with_name("umnn_peer_worker.py")
+    runs = []
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "data.npz"

@@ -26,7 +26,8 @@ def train(
     model = MonotonicNN(X.shape[1], hidden, nb_steps=steps)
     optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, epochs)
-    seconds, error = 0.0, float("inf")
+    seconds = 0.0
+    error = float("inf")
     for _ in range(epochs):
         start = time.perf_counter()
         for batch in torch.randperm(len(X)).split(batch_size):

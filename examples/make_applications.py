@@ -7,9 +7,11 @@ from scipy.special import expit
 
 def make_applications(n_rows: int = 8000) -> pd.DataFrame:
     rng = np.random.default_rng(0)
-    sex, days = rng.choice(["female", "male"], n_rows), np.sort(rng.integers(4 * 365, size=n_rows))
+    sex = rng.choice(["female", "male"], n_rows)
+    days = np.sort(rng.integers(4 * 365, size=n_rows))
     income = rng.lognormal(10.4 + 0.25 * (sex == "male"), 0.4)
-    months, utilisation = rng.integers(0, 60, n_rows), rng.beta(2, 3, n_rows)
+    months = rng.integers(0, 60, n_rows)
+    utilisation = rng.beta(2, 3, n_rows)
     is_clean = rng.random(n_rows) < 0.5
     table = pd.DataFrame(
         {

@@ -19,7 +19,8 @@ def read() -> list[pd.DataFrame]:
         files = {name: pd.read_csv(archive.open(name), header=0, names=_COLUMNS, dtype=float) for name in names}
     table = pd.concat({"train": files.pop("blogData_train.csv"), "test": pd.concat(files.values())})
     comments = table.pop("comments") % 256
-    table, comments = table[comments <= 8], comments[comments <= 8]
+    table = table[comments <= 8]
+    comments = comments[comments <= 8]
     table = table.loc[:, table.max() > table.min()]
     table = pd.concat([(table - table.min()) / (table.max() - table.min()), comments / 8], axis=1)
     return [table.loc["train"], table.loc["test"]]

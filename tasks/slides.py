@@ -13,7 +13,8 @@ from mt_bench.constraints import Concave, Constraint, Increasing
 from mt_bench.datasets.task import Split, Task
 
 NOISE = 0.005
-RISING, CONCAVE = Increasing("x1", (-5, 5)), Concave("x1", (-5, 5))
+RISING = Increasing("x1", (-5, 5))
+CONCAVE = Concave("x1", (-5, 5))
 EFFECTS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "monotone": lambda x: x**3 + x,
     "increasing-concave": lambda x: x - np.exp(-x),

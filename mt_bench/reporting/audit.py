@@ -39,7 +39,8 @@ from mt_bench.schema.columns import category_key
 
 MAX_PANELS = 24
 _TITLE = "mt-bench audit"
-_FAINT, _VIOLATING = Look(BLUE, size=0.6, opacity=0.35), Look(VERMILION, size=2.2)
+_FAINT = Look(BLUE, size=0.6, opacity=0.35)
+_VIOLATING = Look(VERMILION, size=2.2)
 _STATE_LOOKS = [
     Look(colour, dash=dash) for dash in ("dash", "dot", "dashdot") for colour in (ORANGE, GREEN, "#cc79a7", "#5d2a9c")
 ]
@@ -92,7 +93,7 @@ def worst_in_words(worst: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFr
     return pd.DataFrame(
         {
             "constraint": constraint_names(worst),
-            "row": [row_numbers[at] for at in worst["row"]],
+            "row": [row_numbers[position] for position in worst["row"]],
             "violation": [f"{size:.4g}" for size in worst["violation"]],
             "with all else as in that row": list(map(compared, worst["points"], worst["predictions"])),
         }
@@ -102,7 +103,8 @@ def worst_in_words(worst: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFr
 def _across(feature: str, values: pd.Series, constraints: Sequence[Constraint]) -> tuple[Axis, pd.Series]:
     """A feature's axis, and its values as they are drawn."""
     values = values.infer_objects()
-    if orders := [c for c in constraints if isinstance(c, Ordered) and str(c.feature) == feature]:
+    orders = [order for order in constraints if isinstance(order, Ordered) and str(order.feature) == feature]
+    if orders:
         # In the declared order, so that a falling line is a violation wherever the order is a chain.
         below = dict(zip(orders[-1].levels, orders[-1].closure().sum(axis=0), strict=True))
         values = values.map(category_key)
@@ -116,27 +118,30 @@ def _across(feature: str, values: pd.Series, constraints: Sequence[Constraint]) 
 
 
 def _in_order(table: pd.DataFrame, axis: Axis) -> pd.DataFrame:
-    places = {name: at for at, name in enumerate(axis.also)}
+    places = {name: place for place, name in enumerate(axis.also)}
     return table.sort_values("value", key=(lambda values: values.map(places)) if places else None, kind="stable")
 
 
 def worst_chart(curves: pd.DataFrame, constraint: ShapeConstraint, output: str, row_numbers: Sequence[int]) -> Chart:
     """Of `worst_curves`."""
-    across, values = _across(str(constraint.features[0]), curves["value"], [constraint])
-    lines, stretches = list[Series](), list[Series]()
-    for (row, line), curve in _in_order(curves.assign(value=values), across).groupby(["row", "line"], sort=False):
+    x_axis, values = _across(str(constraint.features[0]), curves["value"], [constraint])
+    lines: list[Series] = []
+    stretches: list[Series] = []  # drawn over the lines
+    for (row, line), curve in _in_order(curves.assign(value=values), x_axis).groupby(["row", "line"], sort=False):
+        note = f"row {row_numbers[row]}, {line}" if line else f"row {row_numbers[row]}"
         ends = np.flatnonzero(curve["is_compared"])
-        note = f"row {row_numbers[row]}" + f", {line}" * bool(line)
         # Categories have nothing between them.
-        stretch = curve.iloc[ends] if across.scale == "names" else curve.iloc[ends[0] : ends[-1] + 1]
-        for series, name, own, form, look in (
-            (lines, "one row, all else held", curve, "line", Look(GREY, size=0.8)),
-            (stretches, "the violating stretch", stretch, "line", _VIOLATING),
-            (stretches, "", curve.iloc[ends], "points", Look(VERMILION)),
-        ):
-            notes, is_first = [note] * len(own), not series
-            series.append(Series(name, own["value"], own["prediction"], form, look, notes=notes, in_legend=is_first))  # type: ignore[arg-type]
-    return _with_every_name(Chart(f"The worst rows for {constraint}", across, Axis(output), lines + stretches))
+        stretch = curve.iloc[ends] if x_axis.scale == "names" else curve.iloc[ends[0] : ends[-1] + 1]
+        is_first = not lines
+        lines.append(_piece("one row, all else held", curve, "line", Look(GREY, size=0.8), note, in_legend=is_first))
+        stretches.append(_piece("the violating stretch", stretch, "line", _VIOLATING, note, in_legend=is_first))
+        stretches.append(_piece("", curve.iloc[ends], "points", Look(VERMILION), note, in_legend=False))
+    return _with_every_name(Chart(f"The worst rows for {constraint}", x_axis, Axis(output), lines + stretches))
+
+
+def _piece(name: str, curve: pd.DataFrame, form: Any, look: Look, note: str, *, in_legend: bool) -> Series:
+    notes = [note] * len(curve)
+    return Series(name, curve["value"], curve["prediction"], form, look, notes=notes, in_legend=in_legend)
 
 
 def response_charts(responses: Sequence[Response], constraints: Sequence[Constraint], output: str) -> list[Chart]:
@@ -144,7 +149,7 @@ def response_charts(responses: Sequence[Response], constraints: Sequence[Constra
     charts = []
     for response in responses:
         feature = str(response.feature)
-        binding = [each for each in constraints if feature in map(str, each.features)]
+        binding = [constraint for constraint in constraints if feature in map(str, constraint.features)]
         title = ", ".join(map(str, binding)) or f"{feature}, unconstrained"
         across, values = _across(feature, response.values, binding)
         if response.is_unordered or across.scale == "names":
@@ -181,13 +186,14 @@ def _along_numbers(response: Response, values: pd.Series) -> list[Series]:
 def _category_chart(title: str, response: Response, binding: Sequence[Constraint], output: str) -> Chart:
     """Lines join only the levels that have an order, so that a falling line means something."""
     levels = response.values.map(category_key).to_numpy()
-    places = {level: at for at, level in enumerate(levels)}
-    if any(isinstance(each, Ordered) for each in binding):
-        named = [each for each in binding if isinstance(each, Ordered)][-1].levels
-        ordered = [places[level] for level in _across(str(response.feature), pd.Series(named), binding)[0].also]
+    places = {level: place for place, level in enumerate(levels)}
+    orders = [constraint for constraint in binding if isinstance(constraint, Ordered)]
+    if orders:
+        axis, _ = _across(str(response.feature), pd.Series(orders[-1].levels), binding)
+        ordered = [places[level] for level in axis.also]
     else:
         ordered = [] if response.is_unordered else list(places.values())
-    unordered = sorted(set(places.values()) - set(ordered), key=lambda at: (response.mean[at], at))
+    unordered = sorted(set(places.values()) - set(ordered), key=lambda place: (response.mean[place], place))
 
     series: list[Series] = []
     if ordered:
@@ -196,8 +202,9 @@ def _category_chart(title: str, response: Response, binding: Sequence[Constraint
     if unordered:
         points = _single_rows(response, levels[unordered], np.array(unordered), "points")
         points.append(Series("mean", levels[unordered], response.mean[unordered], "points", Look(BLACK)))
-        # The legend has these names already if there are lines.
-        series += [dataclasses.replace(each, in_legend=False) for each in points] if ordered else points
+        if ordered:  # the legend has these names already
+            points = [dataclasses.replace(dots, in_legend=False) for dots in points]
+        series += points
     for state, look in zip(response.states, itertools.cycle(_STATE_LOOKS)):
         name = f"{state.name}: {percentage(state.share)}"
         series.append(Series("mean", [name], [state.mean], "points", Look(look.colour, "diamond"), in_legend=False))
@@ -222,9 +229,9 @@ def _single_rows(response: Response, values: Any, places: Array, form: Any) -> l
             form,
             _FAINT,
             notes=[f"row {row}"] * len(places),
-            in_legend=at == 0,
+            in_legend=position == 0,
         )
-        for at, (row, predictions) in enumerate(response.single_rows.iterrows())
+        for position, (row, predictions) in enumerate(response.single_rows.iterrows())
     ]
 
 

@@ -14,7 +14,12 @@ from matplotlib.ticker import MaxNLocator
 from mt_bench._utils.arrays import Array
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, less the yellow and with a dark violet.
-BLUE, VERMILION, GREEN, ORANGE, BLACK, GREY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#000000", "#8a8a8a"
+BLUE = "#0072b2"
+VERMILION = "#d55e00"
+GREEN = "#009e73"
+ORANGE = "#e69f00"
+BLACK = "#000000"
+GREY = "#8a8a8a"
 _COLOURS = (BLUE, VERMILION, GREEN, BLACK, "#cc79a7", ORANGE, "#56b4e9", "#5d2a9c")
 MARKERS = ("circle", "square", "diamond", "triangle-up", "triangle-down", "x", "cross")
 DASHES = ("solid", "dash", "dashdot")
@@ -81,16 +86,19 @@ class Chart:
         """The names down its side, each of which needs a line's height."""
         return len(self.ruler("y").ticks or ()) if self.y.scale == "names" else 0
 
-    def ruler(self, which: str) -> "Ruler":
-        axis, values = getattr(self, which), list(getattr(self, which).also)
+    def ruler(self, which: Literal["x", "y"]) -> "Ruler":
+        axis = self.x if which == "x" else self.y
+        values = list(axis.also)
         for series in self.series:
-            values += [*getattr(series, which), *itertools.chain(*getattr(series, f"{which}_ends") or ())]
+            points, ends = (series.x, series.x_ends) if which == "x" else (series.y, series.y_ends)
+            values += [*points, *itertools.chain(*ends or ())]
         if axis.scale == "names":
             return _names(values, is_across=which == "x")
         if axis.scale == "linear":
             return Ruler(limits=_padded(np.array(values, float)) if len(axis.also) else None)
         numbers = np.array(values, float)
-        return {"whole": _whole, "log": _log, "violation": _violation}[axis.scale](numbers[np.isfinite(numbers)])
+        make_ruler = {"whole": _whole, "log": _log, "violation": _violation}[axis.scale]
+        return make_ruler(numbers[np.isfinite(numbers)])
 
 
 @dataclass(frozen=True)
@@ -109,26 +117,27 @@ def shortened(labels: Iterable[str], most: int) -> list[str]:
     ['…1', '…2', 'Other']
     """
     labels = list(labels)
-    found = []
+    short = []
     for label in labels:
         if len(label) > most:
             alike = [other for other in labels if other[: most - 1] == label[: most - 1]]
             if len(alike) > 1:
                 shared = os.path.commonprefix(alike)  # noqa: RUF071 (these are no paths)
                 label = "…" + label[shared.rfind(" ") + 1 or len(shared) :]
-        found.append(label if len(label) <= most else f"{label[: most - 1]}…")
-    return found
+        short.append(label if len(label) <= most else f"{label[: most - 1]}…")
+    return short
 
 
 def _padded(places: Array) -> tuple[float, float] | None:
-    if not len(places := places[np.isfinite(places)]):
+    places = places[np.isfinite(places)]
+    if not len(places):
         return None
     margin = 0.06 * (np.ptp(places) or abs(places[0]) or 1)
     return float(places.min() - margin), float(places.max() + margin)
 
 
 def _names(values: list[Any], *, is_across: bool) -> Ruler:
-    places = {name: float(at) for at, name in enumerate(dict.fromkeys(map(str, values)))}
+    places = {name: float(place) for place, name in enumerate(dict.fromkeys(map(str, values)))}
     stride = math.ceil(len(places) / MOST_NAMES_ACROSS) if is_across else 1
     ticks = {place: name for name, place in list(places.items())[:: stride or 1]}
     limits = (-0.5, len(places) - 0.5) if is_across else (len(places) - 0.4, -0.6)
@@ -144,23 +153,23 @@ def _log(values: Array) -> Ruler:
     def place(given: Any) -> Array:
         return np.asarray(np.log10(np.maximum(np.asarray(given, float), 1e-300)))
 
-    if (limits := _padded(place(values[values > 0]))) is None:
+    limits = _padded(place(values[values > 0]))
+    if limits is None:
         return Ruler()
-    low, high = math.floor(limits[0]), math.ceil(limits[1])
+    low = math.floor(limits[0])
+    high = math.ceil(limits[1])
     leads = (1, 2, 5) if high - low <= 3 else (1,)
     ticks = [lead * 10.0**power for power in range(low, high + 1, 1 + (high - low) // 8) for lead in leads]
     if limits[1] - limits[0] < 0.7:
-        ticks = [
-            tick
-            for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(10 ** limits[0], 10 ** limits[1])
-            if tick > 0
-        ]
+        even = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(10 ** limits[0], 10 ** limits[1])
+        ticks = [tick for tick in even if tick > 0]
     return Ruler(place, {math.log10(tick): f"{tick:g}" for tick in ticks}, limits)
 
 
 def _violation(values: Array) -> Ruler:
     """Straight from zero to its lowest power of ten, which is at most seven below the highest."""
-    if not len(positive := values[values > 0]):
+    positive = values[values > 0]
+    if not len(positive):
         return Ruler(ticks={0.0: "0"}, limits=(-0.5, 1.0))
     top = math.ceil(math.log10(positive.max()))
     bottom = max(math.floor(math.log10(positive.min())), top - 7)

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.resampling import Estimate, blocks_of, resample, weighted_auc
-from mt_bench.bench.job import Result
+from mt_bench.bench.job import Job, Result
 from mt_bench.tracking.reading import Logged
 
 PUBLISHED_BLOCKS = 200
@@ -18,16 +19,25 @@ MISSES_BOUND = "misses a bound"
 BOUND_UNKNOWN = "bound not recorded"
 _MOST_UNITS = 10_000  # more rows are resampled in this many blocks
 
-# For each ranking metric, the loss that goes with it: its name, and a + b · (the logged score).
+
+class _Loss(NamedTuple):
+    """The loss that goes with a ranking metric: offset + sign · (the logged score)."""
+
+    name: str
+    score: str
+    offset: int = 0
+    sign: int = 1
+
+
 _LOSSES = {
-    "r2": ("mse", 0, 1, "mse"),
-    "mse": ("mse", 0, 1, "mse"),
-    "deviance": ("deviance", 0, 1, "deviance"),
-    "pinball": ("pinball", 0, 1, "pinball"),
-    "log_loss": ("log_loss", 0, 1, "log_loss"),
-    "accuracy": ("error rate", 1, -1, "accuracy"),
-    "auc": ("1 - auc", 1, -1, "auc"),
-    "log_likelihood": ("-log_likelihood", 0, -1, "log_likelihood"),
+    "r2": _Loss("mse", "mse"),
+    "mse": _Loss("mse", "mse"),
+    "deviance": _Loss("deviance", "deviance"),
+    "pinball": _Loss("pinball", "pinball"),
+    "log_loss": _Loss("log_loss", "log_loss"),
+    "accuracy": _Loss("error rate", "accuracy", offset=1, sign=-1),
+    "auc": _Loss("1 - auc", "auc", offset=1, sign=-1),
+    "log_likelihood": _Loss("-log_likelihood", "log_likelihood", sign=-1),
 }
 
 
@@ -66,7 +76,7 @@ class Comparison:
 
     @property
     def loss_name(self) -> str:
-        return _LOSSES[self.metric][0]
+        return _LOSSES[self.metric].name
 
     @property
     def has_ratios(self) -> bool:
@@ -99,7 +109,9 @@ class Comparison:
         if method not in self.losses or other not in self.losses:
             return "unclear"
         gap = self.gap(method, other)
-        return "ahead" if gap.high < 0 else "behind" if gap.low > 0 else "unclear"
+        if gap.high < 0:
+            return "ahead"
+        return "behind" if gap.low > 0 else "unclear"
 
     def standings(self) -> dict[str, str]:
         """Each method's standing, or nothing unless the rows of all were logged.
@@ -114,37 +126,55 @@ class Comparison:
         if len(contenders) < 2:
             return dict.fromkeys(contenders, "alone within bounds") | self.outside
         leader, *others = contenders
-        found = {method: "behind" if self.verdict(method, leader) == "behind" else "unclear" for method in others}
-        tied = list(takewhile(lambda method: found[method] == "unclear", others))
-        top = "tied" if tied else "leads" if "unclear" in found.values() else "best"
-        return {leader: top, **found, **dict.fromkeys(tied, "tied"), **self.outside}
+        followers = {method: "behind" if self.verdict(method, leader) == "behind" else "unclear" for method in others}
+        tied = list(takewhile(lambda method: followers[method] == "unclear", others))
+        if tied:
+            top = "tied"
+        elif "unclear" in followers.values():
+            top = "leads"
+        else:
+            top = "best"
+        return {leader: top, **followers, **dict.fromkeys(tied, "tied"), **self.outside}
 
 
 def compare(logged: Logged) -> dict[str, Comparison]:
     """For each task on which some method has a loss."""
-    planned, comparisons = logged.jobs, {}
+    planned = logged.jobs
+    comparisons = {}
     for task in dict.fromkeys(job.task for job in planned):
-        jobs = [job for job in planned if job.task == task]
-        methods = list(dict.fromkeys(job.label for job in jobs))
-        shared = set.intersection(*({job.fold for job in jobs if job.label == method} for method in methods))
-        jobs = [job for job in jobs if job.fold in shared]
-        results = [r for r in logged.results if r.job.task == task and r.job.fold in shared and np.isfinite(_loss(r))]
-        lacking = {place[1] for place in {job.place for job in jobs} - {result.job.place for result in results}}
-        if results := [result for result in results if result.job.label not in lacking]:
-            table = pd.DataFrame([result.row() | {"loss": _loss(result)} for result in results])
-            losses = table.groupby("method", sort=False)["loss"].mean().sort_values(kind="stable")
-            losses = losses.iloc[np.argsort(losses.index.isin(outside_bounds(table)), kind="stable")]
-            folds = sorted(shared, key=lambda fold: fold or 0)
-            draws = _draws(results, logged)
-            comparisons[task] = Comparison(task, results[0].job.metric, methods, folds, losses, draws, table)
+        comparison = _compare_on(task, [job for job in planned if job.task == task], logged)
+        if comparison is not None:
+            comparisons[task] = comparison
     return comparisons
+
+
+def _compare_on(task: str, jobs: list[Job], logged: Logged) -> Comparison | None:
+    """Over the folds that were planned for all methods, and among the methods that finished all of those."""
+    methods = list(dict.fromkeys(job.label for job in jobs))
+    shared_folds = set.intersection(*({job.fold for job in jobs if job.label == method} for method in methods))
+    finished = [
+        result
+        for result in logged.results
+        if result.job.task == task and result.job.fold in shared_folds and np.isfinite(_loss(result))
+    ]
+    finished_places = {result.job.place for result in finished}
+    incomplete = {job.label for job in jobs if job.fold in shared_folds and job.place not in finished_places}
+    results = [result for result in finished if result.job.label not in incomplete]
+    if not results:
+        return None
+    table = pd.DataFrame([result.row() | {"loss": _loss(result)} for result in results])
+    losses = table.groupby("method", sort=False)["loss"].mean().sort_values(kind="stable")
+    is_outside = losses.index.isin(outside_bounds(table))
+    losses = losses.iloc[np.argsort(is_outside, kind="stable")]
+    folds = sorted(shared_folds, key=lambda fold: fold or 0)
+    return Comparison(task, results[0].job.metric, methods, folds, losses, _draws(results, logged), table)
 
 
 def _loss(result: Result) -> float:
     if result.status != "ok":
         return np.nan
-    _, offset, sign, score = _LOSSES[result.job.metric]
-    return offset + sign * result.metrics.get(f"test_{score}", np.nan)
+    loss = _LOSSES[result.job.metric]
+    return loss.offset + loss.sign * result.metrics.get(f"test_{loss.score}", np.nan)
 
 
 def loss_shares(rows: pd.DataFrame, metric: str) -> Array:
@@ -155,36 +185,48 @@ def loss_shares(rows: pd.DataFrame, metric: str) -> Array:
 
 
 def _draws(results: Sequence[Result], logged: Logged) -> pd.DataFrame:
-    """A row that several folds test is drawn for all of them at once, as it is one piece of evidence."""
-    metric, by_method = results[0].job.metric, dict[str, list[pd.DataFrame]]()
+    """Each method's loss in each resample of the test rows."""
     unlogged = {result.job.label for result in results if result.job.place not in logged.losses}
-    for result in (result for result in results if result.job.label not in unlogged):
-        by_method.setdefault(result.job.label, []).append(logged.losses[result.job.place])
-    if not (tables := [rows for own in by_method.values() for rows in own]):
+    by_method: dict[str, list[pd.DataFrame]] = {}
+    for result in results:
+        if result.job.label not in unlogged:
+            by_method.setdefault(result.job.label, []).append(logged.losses[result.job.place])
+    if not by_method:
         return pd.DataFrame()
-    in_blocks = any("block" in rows for rows in tables)
-    tested = np.zeros(0) if in_blocks else np.unique(np.concatenate([rows["row"] for rows in tables]))
-    n_units = PUBLISHED_BLOCKS if in_blocks else min(len(tested), _MOST_UNITS)
+    bootstrap = _PairedBootstrap([rows for folds in by_method.values() for rows in folds])
+    metric = results[0].job.metric
+    return pd.DataFrame({method: bootstrap.losses(folds, metric) for method, folds in by_method.items()})
 
-    def units(rows: pd.DataFrame) -> Array:
+
+class _PairedBootstrap:
+    """One set of resamples for all methods and folds. Its units are test rows, or blocks of them.
+
+    A row that several folds test is drawn for all of them at once, as it is one piece of evidence.
+    """
+
+    def __init__(self, tables: list[pd.DataFrame]) -> None:
+        if any("block" in rows for rows in tables):
+            self._tested = np.zeros(0)
+            self._n_units = PUBLISHED_BLOCKS
+        else:
+            self._tested = np.unique(np.concatenate([rows["row"] for rows in tables]))
+            self._n_units = min(len(self._tested), _MOST_UNITS)
+        self._counts = resample(self._n_units)
+
+    def losses(self, folds: list[pd.DataFrame], metric: str) -> Array:
+        """A method's mean loss over its folds, in each resample."""
+        if metric == "auc":
+            return np.asarray(1 - np.mean([self._auc(rows) for rows in folds], axis=0))
+        sums = [np.bincount(self._units(rows), loss_shares(rows, metric), self._n_units) for rows in folds]
+        return np.asarray(self._counts @ np.mean(sums, axis=0))
+
+    def _auc(self, rows: pd.DataFrame) -> Array:
+        weights = self._counts[:, self._units(rows)] * np.asarray(rows.get("weight", 1), np.float32)
+        return weighted_auc(rows["chance"].to_numpy(), rows["is_second"].to_numpy(), weights)
+
+    def _units(self, rows: pd.DataFrame) -> Array:
         if "block" in rows:
             return rows["block"].to_numpy()
-        return np.searchsorted(tested, rows["row"]) if n_units == len(tested) else blocks_of(rows["row"], n_units)
-
-    counts = resample(n_units)
-
-    def drawn(folds: list[pd.DataFrame]) -> Array:
-        if metric == "auc":
-            parts = (
-                (
-                    rows["chance"].to_numpy(),
-                    rows["is_second"].to_numpy(),
-                    counts[:, units(rows)] * np.asarray(rows.get("weight", 1), "f"),
-                )
-                for rows in folds
-            )
-            return np.asarray(1 - np.mean([weighted_auc(*part) for part in parts], axis=0))
-        sums = [np.bincount(units(rows), loss_shares(rows, metric), n_units) for rows in folds]
-        return np.asarray(counts @ np.mean(sums, axis=0))
-
-    return pd.DataFrame({method: drawn(folds) for method, folds in by_method.items()})
+        if self._n_units == len(self._tested):
+            return np.searchsorted(self._tested, rows["row"])
+        return blocks_of(rows["row"], self._n_units)

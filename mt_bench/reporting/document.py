@@ -73,12 +73,14 @@ class Document:
         """Markdown gets them as one picture: `picture`, or else the charts side by side."""
         if not charts:
             return
-        stem, taken = (
-            re.sub(r"[^A-Za-z0-9.-]+", "-", name).strip("-."),
-            [c.file for k, c in self.blocks if k == "charts"],
-        )
+        stem = re.sub(r"[^A-Za-z0-9.-]+", "-", name).strip("-.")
+        taken = [drawn.file for drawn in self._charts]
         file = f"{stem}.png" if f"{stem}.png" not in taken else f"{stem}-{len(taken)}.png"
         self.blocks.append(("charts", _Charts(file, description, charts, picture)))
+
+    @property
+    def _charts(self) -> list[_Charts]:
+        return [content for kind, content in self.blocks if kind == "charts"]
 
     def words(self) -> Iterator[str]:
         """Each text, column name, cell and axis title so far."""
@@ -97,7 +99,7 @@ class Document:
         from mt_bench.reporting import pictures
 
         paths = [folder / f"{stem}.md"]
-        for drawn in (content for kind, content in self.blocks if kind == "charts"):
+        for drawn in self._charts:
             paths.append(folder / drawn.file)
             picture = drawn.picture or pictures.draw(drawn.charts)
             with atomic_path(paths[-1]) as temporary, pictures.styled():
@@ -123,4 +125,6 @@ def _markdown(kind: str, content: Any) -> str:
             return "\n".join(f"- **{escape_markdown(lead)}:** {escape_markdown(text)}" for lead, text in content)
         case "verdict":
             return f"**{escape_markdown(content[0])}**"
-    return "## " * (kind == "heading") + escape_markdown(content)
+        case "heading":
+            return f"## {escape_markdown(content)}"
+    return escape_markdown(content)

@@ -14,11 +14,17 @@ BRACKETS = "Brackets hold 95% intervals. A figure whose rows are too few or too 
 
 def groups_in_words(table: pd.DataFrame) -> pd.DataFrame:
     shown = table[["protected", "group"]].assign(rows=table["rows"].map("{:,}".format))
-    for name in (name for name in table if f"{name}_low" in table):
-        form = ".1%" if name.endswith("_rate") else ".4g" if name.startswith("mean_") else ".2f"
-        figures = table[[name, f"{name}_low", f"{name}_high"]].itertuples(index=False)
-        shown[name.replace("_", " ")] = [Estimate(*own).shown(form) for own in figures]
+    for name in table:
+        if f"{name}_low" in table:
+            estimates = map(Estimate, table[name], table[f"{name}_low"], table[f"{name}_high"])
+            shown[name.replace("_", " ")] = [estimate.shown(_number_format(name)) for estimate in estimates]
     return shown
+
+
+def _number_format(figure: str) -> str:
+    if figure.endswith("_rate"):
+        return ".1%"
+    return ".4g" if figure.startswith("mean_") else ".2f"
 
 
 def meaning(classes: list[object], favourable: int | None, threshold: float | None) -> str:
@@ -46,14 +52,14 @@ def why_left_out(model: Any) -> str:
 def warnings_of(table: pd.DataFrame) -> list[str]:
     if "adverse_impact_ratio" not in table:
         return []
-    found = []
+    warnings = []
     for row in table[table["adverse_impact_ratio"] < FOUR_FIFTHS].itertuples():
         ratio = Estimate(row.adverse_impact_ratio, row.adverse_impact_ratio_low, row.adverse_impact_ratio_high)
         side = "clearly under" if ratio.high < FOUR_FIFTHS else "under"
-        found.append(
+        warnings.append(
             f"For {row.protected} = {row.group}, the adverse-impact ratio is {ratio.shown('.2f')}, {side} 0.8."
         )
-    return found
+    return warnings
 
 
 def add_groups(document: Document, table: pd.DataFrame, explanation: str) -> None:

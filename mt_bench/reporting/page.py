@@ -40,16 +40,20 @@ def _values(values: Any) -> list[Any]:
 
 
 def _figure(chart: Chart) -> dict[str, Any]:
-    x, y = chart.ruler("x"), chart.ruler("y")
+    x = chart.ruler("x")
+    y = chart.ruler("y")
     data = [_trace(chart, series, x, y) for series in chart.series]
-    if (heat := chart.heat) is not None:
+    heat = chart.heat
+    if heat is not None:
         grid = {"x": _values(heat.columns), "y": _values(heat.index), "z": list(map(_values, heat.to_numpy()))}
         data.append({"type": "heatmap", "name": "", "zmin": 0, "zmax": chart.hottest, "colorscale": _MAGMA, **grid})
     n_named = sum(series.in_legend for series in chart.series)
+    plot_height = 90 + 24 * chart.n_rows if chart.n_rows else 290
+    legend_height = 19 * ((n_named + 1) // 2)
     layout = {
         "xaxis": _axis(chart.x, x),
         "yaxis": _axis(chart.y, y),
-        "height": (90 + 24 * chart.n_rows if chart.n_rows else 290) + 19 * ((n_named + 1) // 2),
+        "height": plot_height + legend_height,
         "margin": {"l": 10, "r": 12, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1c2430"},
         "showlegend": n_named > 0,
@@ -61,40 +65,51 @@ def _figure(chart: Chart) -> dict[str, Any]:
 
 
 def _axis(axis: Axis, ruler: Ruler) -> dict[str, Any]:
-    parts = [axis.title] if len(axis.title) <= 34 else re.split(r" (?=\(\w+ is better)", axis.title)
-    title = "<br>".join(_text(line) for part in parts for line in textwrap.wrap(part, 40))
-    found = {"title": {"text": title, "standoff": 8}, "automargin": True, "zeroline": False, "gridcolor": "#e6e9ee"}
+    phrases = [axis.title] if len(axis.title) <= 34 else re.split(r" (?=\(\w+ is better)", axis.title)
+    title = "<br>".join(_text(line) for phrase in phrases for line in textwrap.wrap(phrase, 40))
+    layout = {"title": {"text": title, "standoff": 8}, "automargin": True, "zeroline": False, "gridcolor": "#e6e9ee"}
     if ruler.ticks:
-        labels = list(map(_text, shortened(ruler.ticks.values(), 28)))
-        found |= {"tickvals": list(ruler.ticks), "ticktext": labels}
-    return found | ({"range": ruler.limits} if ruler.limits else {"exponentformat": "e", "minexponent": 7})
+        layout["tickvals"] = list(ruler.ticks)
+        layout["ticktext"] = list(map(_text, shortened(ruler.ticks.values(), 28)))
+    if ruler.limits:
+        return layout | {"range": ruler.limits}
+    return layout | {"exponentformat": "e", "minexponent": 7}
 
 
 def _trace(chart: Chart, series: Series, x: Ruler, y: Ruler) -> dict[str, Any]:
-    look, notes = series.look, series.notes or [series.name] * len(series.x)
+    look = series.look
+    notes = series.notes or [series.name] * len(series.x)
     hints = [
-        f"<b>{_text(note)}</b>{_hint(chart.x, across)}{_hint(chart.y, up)}"
-        for note, across, up in zip(notes, series.x, series.y, strict=True)
+        f"<b>{_text(note)}</b>{_hint(chart.x, x_value)}{_hint(chart.y, y_value)}"
+        for note, x_value, y_value in zip(notes, series.x, series.y, strict=True)
     ]
     trace: dict[str, Any] = {
         "name": _text(series.name),
         "x": _values(x.place(series.x)),
         "y": _values(y.place(series.y)),
+        "hovertext": hints,
+        "hoverinfo": "text",
+        "showlegend": series.in_legend,
+        "opacity": look.opacity,
     }
-    trace |= {"hovertext": hints, "hoverinfo": "text", "showlegend": series.in_legend, "opacity": look.opacity}
     if series.form == "bars":
         return trace | {"type": "bar", "orientation": "h", "marker": {"color": look.colour}}
-    for which, ruler, ends in (("x", x, series.x_ends), ("y", y, series.y_ends)):
-        if ends:
-            below, above = (_values(abs(ruler.place(end) - ruler.place(getattr(series, which)))) for end in ends)
-            bar = {"array": above, "arrayminus": below, "color": look.colour, "thickness": 1.2, "width": 0}
-            trace[f"error_{which}"] = bar
+    if series.x_ends:
+        trace["error_x"] = _error_bars(x, series.x, series.x_ends, look.colour)
+    if series.y_ends:
+        trace["error_y"] = _error_bars(y, series.y, series.y_ends, look.colour)
     shape = "hv" if series.form == "steps" else "linear"
+    symbol = f"{look.marker}-open" if look.is_hollow else look.marker
     return trace | {
         "mode": _MODES[series.form],
         "line": {"color": look.colour, "dash": look.dash, "width": 1.8 * look.size, "shape": shape},
-        "marker": {"color": look.colour, "symbol": look.marker + "-open" * look.is_hollow, "size": 8 * look.size**0.5},
+        "marker": {"color": look.colour, "symbol": symbol, "size": 8 * look.size**0.5},
     }
+
+
+def _error_bars(ruler: Ruler, values: Any, ends: tuple[Any, Any], colour: str) -> dict[str, Any]:
+    below, above = (_values(abs(ruler.place(end) - ruler.place(values))) for end in ends)
+    return {"array": above, "arrayminus": below, "color": colour, "thickness": 1.2, "width": 0}
 
 
 def _hint(axis: Axis, value: Any) -> str:

@@ -1,6 +1,5 @@
 """Charts as Matplotlib figures."""
 
-import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -40,15 +39,13 @@ def styled() -> Iterator[None]:
 @styled()
 def draw(charts: Sequence[Chart], columns: int = 3) -> Figure:
     columns = min(columns, len(charts))
-    rows, width = math.ceil(len(charts) / columns), {1: 6.5, 2: 5.0, 3: 4.0}.get(columns, 3.3)
-    # Each row of panels is as high as its longest list of names needs.
-    most_names = [max(chart.n_rows for chart in charts[at : at + columns]) for at in range(0, len(charts), columns)]
-    heights = [min(max(3.0 if columns > 2 else 3.8, 1 + 0.19 * count), _MOST_INCHES) for count in most_names]
+    width = {1: 6.5, 2: 5.0, 3: 4.0}.get(columns, 3.3)
+    heights = [_height(charts[start : start + columns], columns) for start in range(0, len(charts), columns)]
     figure = Figure(figsize=(width * columns, sum(heights) + 0.4), layout="constrained")
-    places = figure.add_gridspec(rows, columns, height_ratios=heights)
+    places = figure.add_gridspec(len(heights), columns, height_ratios=heights)
     entries: dict[str, Any] = {}
-    for at, chart in enumerate(charts):
-        axes = figure.add_subplot(places[at])
+    for position, chart in enumerate(charts):
+        axes = figure.add_subplot(places[position])
         _panel(axes, chart, round(10 * width))
         handles, labels = axes.get_legend_handles_labels()
         if chart.own_legend and labels:
@@ -57,25 +54,39 @@ def draw(charts: Sequence[Chart], columns: int = 3) -> Figure:
             entries |= dict(zip(labels, handles, strict=True))
     if entries:
         inches = 0.7 + 0.07 * max(map(len, entries))  # of the widest entry
-        across = min(len(entries), max(int(figure.get_figwidth() / inches), 1))
-        figure.legend([*entries.values()], [*entries], loc="outside lower center", ncols=across, handlelength=3)
+        n_columns = min(len(entries), max(int(figure.get_figwidth() / inches), 1))
+        figure.legend([*entries.values()], [*entries], loc="outside lower center", ncols=n_columns, handlelength=3)
     return figure
 
 
+def _height(row: Sequence[Chart], columns: int) -> float:
+    """A row of panels is as high as its longest list of names needs."""
+    usual = 3.0 if columns > 2 else 3.8
+    for_names = 1 + 0.19 * max(chart.n_rows for chart in row)
+    return min(max(usual, for_names), _MOST_INCHES)
+
+
 def _panel(axes: Any, chart: Chart, letters: int) -> None:
-    x, y = chart.ruler("x"), chart.ruler("y")
+    x = chart.ruler("x")
+    y = chart.ruler("y")
     bars = [series for series in chart.series if series.form == "bars"]
-    for at, series in enumerate(bars):
-        places = y.place(series.y) + 0.8 * (at + 0.5) / len(bars) - 0.4
+    for position, series in enumerate(bars):
+        places = y.place(series.y) + 0.8 * (position + 0.5) / len(bars) - 0.4
         axes.barh(places, x.place(series.x), 0.8 / len(bars), color=series.look.colour, label=series.name)
-    for series in (series for series in chart.series if series.form != "bars"):
-        _series(axes, series, x, y)
+    for series in chart.series:
+        if series.form != "bars":
+            _series(axes, series, x, y)
     if chart.heat is not None:
         mesh = axes.pcolormesh(
             chart.heat.columns, chart.heat.index, chart.heat, cmap="magma", vmin=0, vmax=chart.hottest
         )
         axes.figure.colorbar(mesh, ax=axes)
         axes.grid(False)
+    _label_axes(axes, chart, x, y, letters)
+
+
+def _label_axes(axes: Any, chart: Chart, x: Ruler, y: Ruler, letters: int) -> None:
+    """About so many `letters` fit along the panel."""
     if any(np.asarray(series.x).dtype.kind == "M" for series in chart.series):
         locator = AutoDateLocator(minticks=2, maxticks=6)
         axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
@@ -88,15 +99,18 @@ def _panel(axes: Any, chart: Chart, letters: int) -> None:
             set_limits(ruler.limits)
     if chart.x.scale == "names" and sum(map(len, (x.ticks or {}).values())) > letters:
         axes.tick_params(axis="x", labelrotation=30, labelrotation_mode="xtick")
-    titles = (textwrap.fill(text, letters + 5) for text in (chart.title, chart.x.title, chart.y.title))
-    axes.set(**dict(zip(("title", "xlabel", "ylabel"), titles, strict=True)))
+    axes.set_title(textwrap.fill(chart.title, letters + 5))
+    axes.set_xlabel(textwrap.fill(chart.x.title, letters + 5))
+    axes.set_ylabel(textwrap.fill(chart.y.title, letters + 5))
 
 
 def _series(axes: Any, series: Series, x: Ruler, y: Ruler) -> None:
-    look, across, up = series.look, x.place(series.x), y.place(series.y)
+    look = series.look
+    x_places = x.place(series.x)
+    y_places = y.place(series.y)
     axes.plot(
-        across,
-        up,
+        x_places,
+        y_places,
         color=look.colour,
         alpha=look.opacity,
         linestyle="none" if series.form == "points" else _DASHES[look.dash],
@@ -108,6 +122,6 @@ def _series(axes: Any, series: Series, x: Ruler, y: Ruler) -> None:
         label=series.name if series.in_legend else None,
     )
     if series.x_ends:
-        axes.hlines(up, *map(x.place, series.x_ends), color=look.colour, linewidth=1)
+        axes.hlines(y_places, *map(x.place, series.x_ends), color=look.colour, linewidth=1)
     if series.y_ends:
-        axes.vlines(across, *map(y.place, series.y_ends), color=look.colour, linewidth=1)
+        axes.vlines(x_places, *map(y.place, series.y_ends), color=look.colour, linewidth=1)

@@ -18,7 +18,9 @@ from mt_bench.reporting.document import read_csv, write_csv
 from mt_bench.tracking.joining import Origin
 from mt_bench.tracking.reading import Logged
 
-SCORES_FILE, SCORES_FORMAT, PUBLISHED = "scores.csv", 1, "published"
+SCORES_FILE = "scores.csv"
+SCORES_FORMAT = 1
+PUBLISHED = "published"
 _BLOCKS = ("block_unit", "block_losses")
 _TEXTS = ("method", "task", "status", "reason", "metric", "digest", "profile", "settings", "parameters", *_BLOCKS)
 _WHOLE = ("fold", "seed", "format")
@@ -27,18 +29,32 @@ _MOST_BYTES = 200_000_000
 
 def write_scores(logged: Logged, folder: Path) -> Path:
     """A line for each job. Its `block_losses`, in `block_unit`s, add up to its loss, and pair it with any other."""
-    lines = []
-    for result in sorted(logged.results, key=lambda result: result.job.label):
-        job, origin = result.job, logged.origins[result.job.place]
-        line = {"method": job.label, "task": job.task, "fold": job.fold, "seed": job.seed, "status": result.status}
-        figures = {name: f"{value:.7g}" for name, value in result.metrics.items() if _is_published(name)}
-        how = {"metric": job.metric, "digest": job.digest, "profile": origin.profile}
-        how |= {"settings": origin.settings_of(job), "parameters": json.dumps(job.parameters), "reason": result.reason}
-        blocks = _block_losses(logged.losses.get(job.place), job.metric)
-        lines.append(line | figures | how | {"format": SCORES_FORMAT} | blocks)
-    table = pd.DataFrame(lines)
-    write_csv(table[sorted(table, key=lambda name: name in _BLOCKS)], folder / SCORES_FILE)
+    results = sorted(logged.results, key=lambda result: result.job.label)
+    table = pd.DataFrame([_line(result, logged) for result in results])
+    long_columns_last = sorted(table, key=lambda name: name in _BLOCKS)
+    write_csv(table[long_columns_last], folder / SCORES_FILE)
     return folder / SCORES_FILE
+
+
+def _line(result: Result, logged: Logged) -> dict[str, Any]:
+    job = result.job
+    origin = logged.origins[job.place]
+    return {
+        "method": job.label,
+        "task": job.task,
+        "fold": job.fold,
+        "seed": job.seed,
+        "status": result.status,
+        **{name: f"{value:.7g}" for name, value in result.metrics.items() if _is_published(name)},
+        "metric": job.metric,
+        "digest": job.digest,
+        "profile": origin.profile,
+        "settings": origin.settings_of(job),
+        "parameters": json.dumps(job.parameters),
+        "reason": result.reason,
+        "format": SCORES_FORMAT,
+        **_block_losses(logged.losses.get(job.place), job.metric),
+    }
 
 
 def _is_published(metric: str) -> bool:
@@ -48,7 +64,10 @@ def _is_published(metric: str) -> bool:
 
 def _block_losses(rows: pd.DataFrame | None, metric: str) -> dict[str, str]:
     """Whole numbers of up to four digits keep the file small."""
-    if rows is None or metric == "auc" or not np.isfinite(shares := loss_shares(rows, metric)).all():
+    if rows is None or metric == "auc":
+        return dict.fromkeys(_BLOCKS, "")
+    shares = loss_shares(rows, metric)
+    if not np.isfinite(shares).all():
         return dict.fromkeys(_BLOCKS, "")
     blocks = rows["block"] if "block" in rows else blocks_of(rows["row"].to_numpy(), PUBLISHED_BLOCKS)
     sums = np.bincount(blocks, shares, PUBLISHED_BLOCKS)
@@ -66,7 +85,8 @@ def read_scores(place: Path) -> Logged:
         raise InputError(f"{path} is larger than {_MOST_BYTES // 10**6} MB. {fix}")
     try:
         table = read_csv(path)
-        if absent := [name for name in (*_TEXTS, *_WHOLE) if name not in table]:
+        absent = [name for name in (*_TEXTS, *_WHOLE) if name not in table]
+        if absent:
             raise ValueError(f"it has no column {absent[0]!r}")
         if table.empty:
             raise ValueError("it has no rows")
@@ -80,9 +100,7 @@ def read_scores(place: Path) -> Logged:
 def _logged(lines: list[Any]) -> Logged:
     logged = Logged([], [], {})
     for line in lines:
-        fold, seed, label = int(line["fold"]), int(line["seed"]), line["method"]
-        parameters = json.loads(line["parameters"])
-        job = Job("", line["task"], label, label, parameters, fold, seed, line["digest"], line["metric"])
+        job = _job(line)
         metrics = {name: float(text) for name, text in line.items() if text and name not in (*_TEXTS, *_WHOLE)}
         shares = np.array(line["block_losses"].split(), float) * float(line["block_unit"] or 0)
         is_known = job.metric in SCORES and line["status"] in ("ok", "skipped", "failed")
@@ -95,9 +113,24 @@ def _logged(lines: list[Any]) -> Logged:
     return logged
 
 
+def _job(line: dict[str, str]) -> Job:
+    return Job(
+        source="",
+        task=line["task"],
+        method=line["method"],
+        label=line["method"],
+        parameters=json.loads(line["parameters"]),
+        fold=int(line["fold"]),
+        seed=int(line["seed"]),
+        digest=line["digest"],
+        metric=line["metric"],
+    )
+
+
 def require_comparable(published: Logged, jobs: Sequence[Job], place: Path) -> None:
     theirs = {result.job.task: result.job for result in published.results if result.job.digest}
-    if not (shared := [job for job in jobs if job.task in theirs]):
+    shared = [job for job in jobs if job.task in theirs]
+    if not shared:
         raise InputError(f"{place} has results for {', '.join(theirs)}, and none for your tasks. Run one of those.")
     for job in shared:
         if job.digest and (job.digest, job.metric) != (theirs[job.task].digest, theirs[job.task].metric):
@@ -115,7 +148,9 @@ def chosen(logged: Logged, wanted: Callable[[Job], bool]) -> Logged:
 def joined(ours: Logged, published: Logged) -> Logged:
     """Both together. A published method that we ran on the same task is kept apart from ours, under another name."""
     taken = {(job.label, job.task) for job in ours.jobs}
-    results, losses, origins = list(ours.results), dict(ours.losses), dict(ours.origins)
+    results = list(ours.results)
+    losses = dict(ours.losses)
+    origins = dict(ours.origins)
     for result in published.results:
         old = result.job
         job = replace(old, label=f"{old.label} ({PUBLISHED})") if (old.label, old.task) in taken else old

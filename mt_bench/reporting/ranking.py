@@ -34,8 +34,9 @@ class Ranking:
     def loss_ratio(self, method: str, others: Iterable[str] = ()) -> Estimate:
         """The geometric mean, against the yardstick or the lowest of `others`, over the tasks that both finished."""
         losses = self.losses[[comparison.has_ratios for comparison in self.comparisons]]
-        found = _mean(np.log(losses[method] / losses[list(others) or [self.yardstick]].min(axis=1)))
-        return Estimate(*np.exp([found.value, found.low, found.high]).tolist())
+        reference = losses[list(others) or [self.yardstick]].min(axis=1)
+        logarithm = _mean(np.log(losses[method] / reference))
+        return Estimate(*np.exp([logarithm.value, logarithm.low, logarithm.high]).tolist())
 
     def win_rate(self, method: str) -> Estimate:
         """The share of tasks on which it ranks above the yardstick. A draw counts as half."""
@@ -54,43 +55,40 @@ class Ranking:
         return jobs.reindex(columns=["task", "method", *columns])
 
     def table(self) -> pd.DataFrame:
-        costs, lines = self.costs(), []
-        worst = self._jobs("max_violation").groupby(["method", "task"])["max_violation"].max().dropna()
-        shares = self._jobs("share_proved").groupby(["method", "task"])["share_proved"].min().dropna()
+        costs = self.costs()
+        worst_violations = self._jobs("max_violation").groupby(["method", "task"])["max_violation"].max().dropna()
+        shares_proved = self._jobs("share_proved").groupby(["method", "task"])["share_proved"].min().dropna()
+        lines = []
         for method in self.losses:
-            decided = shares.get(method, pd.Series(dtype=float))
-            verdicts = [comparison.verdict(method, self.yardstick) for comparison in self.comparisons]
-            against = {
-                "loss ratio": self.loss_ratio(method).shown(".3f"),
-                "win rate": self.win_rate(method).shown(".0%"),
-                "clear wins, losses": f"{verdicts.count('ahead')}, {verdicts.count('behind')}",
-            }
-            audited = worst.get(method, pd.Series(dtype=float))
-            line = {
-                "method": method,
-                "mean rank": self.mean_rank(method).shown(".1f"),
-                **(dict.fromkeys(against, "") | {"loss ratio": "1"} if method == self.yardstick else against),
-                "tasks done": f"{self.losses[method].count()} of {len(self.losses)}",
-                "with violations": f"{(audited > 0).sum()} of {len(audited)}" if len(audited) else "",
-                **(
-                    {"proved on": f"{(decided == 1).sum()} of {len(decided)}" if len(decided) else ""}
-                    if len(shares)
-                    else {}
-                ),
-                "fit, CPU s": number(costs["fit"][method], 2),
-                "predict, µs a row": number(costs["predict"][method], 2),
-            }
+            line = {"method": method, "mean rank": self.mean_rank(method).shown(".1f")}
+            line |= self._against_yardstick(method)
+            line["tasks done"] = f"{self.losses[method].count()} of {len(self.losses)}"
+            line["with violations"] = _count_of_tasks(worst_violations > 0, method)
+            if len(shares_proved):
+                line["proved on"] = _count_of_tasks(shares_proved == 1, method)
+            line["fit, CPU s"] = number(costs["fit"][method], 2)
+            line["predict, µs a row"] = number(costs["predict"][method], 2)
             lines.append(line)
         return pd.DataFrame(lines)
+
+    def _against_yardstick(self, method: str) -> dict[str, str]:
+        if method == self.yardstick:
+            return {"loss ratio": "1", "win rate": "", "clear wins, losses": ""}
+        verdicts = [comparison.verdict(method, self.yardstick) for comparison in self.comparisons]
+        return {
+            "loss ratio": self.loss_ratio(method).shown(".3f"),
+            "win rate": self.win_rate(method).shown(".0%"),
+            "clear wins, losses": f"{verdicts.count('ahead')}, {verdicts.count('behind')}",
+        }
 
     def losses_table(self) -> pd.DataFrame:
         """Each task's loss for the yardstick, and the others' as ratios to it. A star marks a clear difference."""
         lines = []
-        for found in self.comparisons:
-            line = {"task": found.task, self.yardstick: number(found.losses.get(self.yardstick, np.nan))}
+        for comparison in self.comparisons:
+            line = {"task": comparison.task, self.yardstick: number(comparison.losses.get(self.yardstick, np.nan))}
             for method in self.losses.columns.drop(self.yardstick):
-                ratio = Estimate(found.ratio(method, self.yardstick).value).shown(".3f")
-                is_clear = found.loss_verdict(method, self.yardstick) != "unclear"
+                ratio = Estimate(comparison.ratio(method, self.yardstick).value).shown(".3f")
+                is_clear = comparison.loss_verdict(method, self.yardstick) != "unclear"
                 line[method] = f"{ratio}*" if ratio and is_clear else ratio
             lines.append(line)
         return pd.DataFrame(lines)
@@ -101,16 +99,23 @@ def rank(comparisons: Iterable[Comparison]) -> Ranking | None:
 
     None unless that leaves two tasks and two methods.
     """
-    found = list(comparisons)
-    methods = list(dict.fromkeys(method for comparison in found for method in comparison.losses.index))
-    if len(whole := [comparison for comparison in found if set(methods) <= set(comparison.planned)]) >= 2:
-        found = whole
-    losses = pd.DataFrame({comparison.task: comparison.losses for comparison in found}).T
-    methods = [name for name in methods if name in losses and all(name in each.planned for each in found)]
-    if len(found) < 2 or len(methods) < 2:
+    ranked = list(comparisons)
+    methods = list(dict.fromkeys(method for comparison in ranked for method in comparison.losses.index))
+    with_every_method = [comparison for comparison in ranked if set(methods) <= set(comparison.planned)]
+    if len(with_every_method) >= 2:
+        ranked = with_every_method
+    losses = pd.DataFrame({comparison.task: comparison.losses for comparison in ranked}).T
+    methods = [name for name in methods if name in losses and all(name in task.planned for task in ranked)]
+    if len(ranked) < 2 or len(methods) < 2:
         return None
-    order = _ranks(losses[methods], found).mean().sort_values(kind="stable").index
-    return Ranking(found, losses[order], yardstick_among(order))
+    order = _ranks(losses[methods], ranked).mean().sort_values(kind="stable").index
+    return Ranking(ranked, losses[order], yardstick_among(order))
+
+
+def _count_of_tasks(holds: pd.Series, method: str) -> str:
+    """Such as "3 of 14", from a truth value for each method and task."""
+    by_task = holds.get(method, ())
+    return f"{sum(by_task)} of {len(by_task)}" if len(by_task) else ""
 
 
 def _ranks(losses: pd.DataFrame, comparisons: list[Comparison]) -> pd.DataFrame:

@@ -33,9 +33,8 @@ def results_table(results: Sequence[Result]) -> pd.DataFrame:
     columns = [*_ALWAYS, *VIOLATIONS, *(name for name in known if name in table)]
     if "share_proved" in table:
         table["verdict"] = [verdict_of(result.metrics) for result in results]
-    return table.reindex(columns=columns + [name for name in table if name not in columns]).assign(
-        format=RESULTS_FORMAT
-    )
+    others = [name for name in table if name not in columns]
+    return table.reindex(columns=columns + others).assign(format=RESULTS_FORMAT)
 
 
 def by_task(results: Sequence[Result]) -> dict[str, tuple[str, pd.DataFrame]]:
@@ -48,7 +47,10 @@ def by_task(results: Sequence[Result]) -> dict[str, tuple[str, pd.DataFrame]]:
 
 def mean_sd(values: pd.Series, digits: int = 4) -> str:
     values = values.dropna()
-    return number(values.mean(), digits) + (f" ± {number(values.std(), 2)}" if len(values) > 1 and values.std() else "")
+    mean = number(values.mean(), digits)
+    if len(values) > 1 and values.std():
+        return f"{mean} ± {number(values.std(), 2)}"
+    return mean
 
 
 def best_first(rows: pd.DataFrame, metric: str) -> list[str]:
@@ -61,10 +63,9 @@ def best_first(rows: pd.DataFrame, metric: str) -> list[str]:
 
 def violators(rows: pd.DataFrame) -> list[str]:
     """The methods that in some fold broke a shape near the test rows, or missed a bound on the training rows."""
-    found = rows.reindex(columns=["pct_violation", "share_refuted", "train_bounds_missed"]).gt(0).any(axis=1) | (
-        rows["reason"] != ""
-    )
-    return list(rows["method"][found].unique())
+    figures = rows.reindex(columns=["pct_violation", "share_refuted", "train_bounds_missed"])
+    violates = figures.gt(0).any(axis=1) | (rows["reason"] != "")
+    return list(rows["method"][violates].unique())
 
 
 def answer(rows: pd.DataFrame, metric: str, comparison: Comparison | None) -> str:
@@ -94,16 +95,20 @@ def answer(rows: pd.DataFrame, metric: str, comparison: Comparison | None) -> st
         said += f" Ranked last for missing a bound: {listed(missing)}."
     if "pct_violation" not in rows and not measures(rows):
         return said
-    if not (breaking := violators(rows)):
+    breaking = violators(rows)
+    if not breaking:
         return f"{said} No violation was found."
     said += f" Violations: {listed(method for method in order if method in breaking)}."
     clean = [method for method in order if method not in breaking and method not in suite("floor")]
-    return said + (f" The first with none is {scored(clean[0])}." if clean and order[0] in breaking else "")
+    if clean and order[0] in breaking:
+        said += f" The first with none is {scored(clean[0])}."
+    return said
 
 
 def standings_table(comparison: Comparison) -> pd.DataFrame:
     """The methods that finished a task, the best first."""
-    methods, verdicts = list(comparison.losses.index), comparison.standings()
+    methods = list(comparison.losses.index)
+    verdicts = comparison.standings()
     table = pd.DataFrame({"method": methods, comparison.loss_name: [number(loss) for loss in comparison.losses]})
     if len(methods) > 1 and comparison.has_ratios:
         yardstick = yardstick_among(methods)
@@ -140,8 +145,9 @@ def task_table(rows: pd.DataFrame, metric: str, comparison: Comparison | None = 
     if groups.size().nunique() > 1:
         table.insert(2, "fits", table["method"].map(groups.size()))
     if comparison:
-        for name, column in reversed(list(standings_table(comparison).set_index("method").iloc[:, 1:].items())):
-            table.insert(2, name, table["method"].map(column).fillna(""))
+        standings = standings_table(comparison).set_index("method").drop(columns=comparison.loss_name)
+        for position, (name, column) in enumerate(standings.items(), 2):
+            table.insert(position, name, table["method"].map(column).fillna(""))
     return table
 
 
@@ -150,58 +156,62 @@ def closing_table(results: Sequence[Result]) -> pd.DataFrame:
     for task, (metric, rows) in by_task(results).items():
         for method, folds in rows.groupby("method", sort=False):
             line = {"task": task, "method": method, "test score": f"{metric} {mean_sd(folds[f'test_{metric}'])}"}
-            lines.append(
-                line
-                | {
-                    n: number(folds[n].mean(), 3)
-                    for n in (*VIOLATIONS[:2], *measures(folds), "fit_seconds")
-                    if n in folds
-                }
-            )
+            for name in (*VIOLATIONS[:2], *measures(folds), "fit_seconds"):
+                if name in folds:
+                    line[name] = number(folds[name].mean(), 3)
+            lines.append(line)
     return pd.DataFrame(lines).fillna("")
 
 
 def origins_table(logged: Logged) -> pd.DataFrame:
     """A line for each set of methods that were run alike."""
-    lines = [
-        (origin.name, origin.profile, origin.settings_of(job) or "none", job.seed, job.label, job.task, job.fold)
-        for job in logged.jobs
-        for origin in [logged.origins[job.place]]
-    ]
+    lines = []
+    for job in logged.jobs:
+        origin = logged.origins[job.place]
+        settings = origin.settings_of(job) or "none"
+        lines.append((origin.name, origin.profile, settings, job.seed, job.label, job.task))
     how = ["from", "profile", "--set", "seed"]
-    jobs = pd.DataFrame(lines, columns=[*how, "method", "task", "fold"])
-    folds = jobs.groupby([*how, "method", "task"], sort=False).size().groupby([*how, "method"], sort=False)
-    spans = folds.agg(lambda own: " to ".join(map(str, sorted({own.min(), own.max()}))))
-    table = pd.DataFrame({"tasks": folds.size(), "folds of each": spans}).reset_index()
+    jobs = pd.DataFrame(lines, columns=[*how, "method", "task"])
+    n_folds = jobs.groupby([*how, "method", "task"], sort=False).size()
+    by_method = n_folds.groupby([*how, "method"], sort=False)
+    table = pd.DataFrame({"tasks": by_method.size(), "folds of each": by_method.agg(_span)}).reset_index()
     return table.groupby([*how, "tasks", "folds of each"], sort=False)["method"].agg(", ".join).reset_index()
+
+
+def _span(counts: pd.Series) -> str:
+    return str(counts.min()) if counts.min() == counts.max() else f"{counts.min()} to {counts.max()}"
 
 
 def absences(logged: Logged) -> list[str]:
     """A line for each task with jobs that were planned and have no result."""
-    found: dict[str, Counter[str]] = {}
+    missing_folds: dict[str, Counter[str]] = {}
     for job in logged.missing:
-        found.setdefault(job.task, Counter())[job.label] += 1
-    return [
-        f"Missing: {task} lacks {', '.join(f'{count} fold(s) of {label}' for label, count in lacking.items())}. "
-        "Finish the run with --resume."
-        for task, lacking in found.items()
-    ]
+        missing_folds.setdefault(job.task, Counter())[job.label] += 1
+    lines = []
+    for task, by_method in missing_folds.items():
+        lacking = ", ".join(f"{count} fold(s) of {label}" for label, count in by_method.items())
+        lines.append(f"Missing: {task} lacks {lacking}. Finish the run with --resume.")
+    return lines
 
 
 def problems(results: Sequence[Result]) -> list[str]:
     """A line for each reason that jobs were skipped or failed for, and for each job that ended outside a bound."""
-    found: dict[tuple[str, str, str], dict[str, None]] = {}
+    methods_by_cause: dict[tuple[str, str, str], list[str]] = {}
+    outside = []
     for result in results:
         if result.status != "ok":
-            found.setdefault((result.status, result.job.task, result.reason), {})[result.job.label] = None
-    lines = [
-        f"{status.capitalize()}: {task} with {', '.join(who)}. {why}" for (status, task, why), who in found.items()
+            methods_by_cause.setdefault((result.status, result.job.task, result.reason), []).append(result.job.label)
+        elif result.reason:
+            outside.append(f"Outside its bound: {result.job.name}. {result.reason}")
+    unfinished = [
+        f"{status.capitalize()}: {task} with {', '.join(dict.fromkeys(methods))}. {reason}"
+        for (status, task, reason), methods in methods_by_cause.items()
     ]
-    return lines + [f"Outside its bound: {r.job.name}. {r.reason}" for r in results if r.status == "ok" and r.reason]
+    return unfinished + outside
 
 
 def support_table(further: Sequence[Method] = ()) -> pd.DataFrame:
     """Method against constraint, read from the estimators themselves: the built-in ones, and any `further` ones."""
     methods = [method for method in (*all_methods().values(), *further) if method.constrained]
-    rows = [{"constraint": kind.__name__, **{m.name: m.support_for(kind) for m in methods}} for kind in KINDS]
-    return pd.DataFrame(rows)
+    columns = {method.name: [method.support_for(kind) for kind in KINDS] for method in methods}
+    return pd.DataFrame({"constraint": [kind.__name__ for kind in KINDS], **columns})

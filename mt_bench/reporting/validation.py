@@ -71,48 +71,71 @@ def verdict_on(ratio: Estimate) -> str:
     """Of one model's loss over another's."""
     if not ratio.has_interval:
         return "the same" if np.isclose(ratio.value, 1) else "too few cases to tell"
-    return "better" if ratio.high < 1 else "worse" if ratio.low > 1 else "within the noise"
+    if ratio.high < 1:
+        return "better"
+    return "worse" if ratio.low > 1 else "within the noise"
 
 
 def _shown(estimate: Estimate) -> str:
-    return estimate.shown(",.0f" if abs(estimate.value) >= 1000 else ".3f" if abs(estimate.value) >= 0.1 else ".3g")
+    size = abs(estimate.value)
+    if size >= 1000:
+        return estimate.shown(",.0f")
+    return estimate.shown(".3f" if size >= 0.1 else ".3g")
 
 
 def concerns(evidence: Evidence) -> list[str]:
-    found = [
-        line.removeprefix("Warning: ") for line in (*evidence.notes, *evidence.claims) if line.startswith("Warning")
-    ]
-    if len(audit := evidence.audit) and len(broken := audit[(audit["verdict"] == REFUTED) & audit["measure"].isna()]):
-        found.append(f"The audit found violations of {listed(broken['constraint'], 8)}.")
-    if (balance := evidence.held_out.get("actual over expected")) and (balance.low > 1 or balance.high < 1):
+    """The points that need a validator's decision."""
+    lines = (*evidence.notes, *evidence.claims)
+    points = [line.removeprefix("Warning: ") for line in lines if line.startswith("Warning")]
+
+    probed = _shapes_and_bounds(evidence.audit)
+    refuted = [row.constraint for row in probed.itertuples() if row.verdict == REFUTED]
+    if refuted:
+        points.append(f"The audit found violations of {listed(refuted, 8)}.")
+
+    balance = evidence.held_out.get("actual over expected")
+    if balance and (balance.low > 1 or balance.high < 1):
         side = "little" if balance.low > 1 else "much"
-        found.append(f"The model predicts too {side} on the held-out rows: actual over expected is {_shown(balance)}.")
-    if ahead := [rival.name for rival in evidence.rivals[1:] if verdict_on(rival.ratio) == "worse"]:
-        found.append(f"The model has a clearly higher loss than {listed(ahead)}.")
+        points.append(f"The model predicts too {side} on the held-out rows: actual over expected is {_shown(balance)}.")
+
+    ahead = [rival.name for rival in evidence.rivals[1:] if verdict_on(rival.ratio) == "worse"]
+    if ahead:
+        points.append(f"The model has a clearly higher loss than {listed(ahead)}.")
+
     if evidence.groups:
         adverse = fairness.warnings_of(evidence.groups[0])
-        found += adverse[:_MOST_ADVERSE]
+        points += adverse[:_MOST_ADVERSE]
         if len(adverse) > _MOST_ADVERSE:
-            found.append(f"The adverse-impact ratio is under 0.8 for {len(adverse) - _MOST_ADVERSE} more group(s).")
+            points.append(f"The adverse-impact ratio is under 0.8 for {len(adverse) - _MOST_ADVERSE} more group(s).")
     if evidence.why_no_groups:
-        found.append(evidence.why_no_groups)
+        points.append(evidence.why_no_groups)
+
     drift = evidence.drift
-    if len(moved := drift["column"][(drift["PSI"] > _NOTABLE_PSI) & (drift["PSI"] > 2 * drift["by chance"])]):
-        found.append(f"The held-out rows differ from the training rows in {listed(moved, 8)}.")
-    return [line[0].upper() + line[1:] for line in found]
+    moved = drift["column"][(drift["PSI"] > _NOTABLE_PSI) & (drift["PSI"] > 2 * drift["by chance"])]
+    if len(moved):
+        points.append(f"The held-out rows differ from the training rows in {listed(moved, 8)}.")
+    return [point[0].upper() + point[1:] for point in points]
+
+
+def _shapes_and_bounds(audit: pd.DataFrame) -> pd.DataFrame:
+    """The audit without the lines of population constraints, which alone have a measure."""
+    return audit[audit["measure"].isna()] if len(audit) else audit
 
 
 def _summary(document: Document, evidence: Evidence) -> None:
-    found = concerns(evidence)
-    leading = [(name, score) for name, score in evidence.held_out.items() if not np.isnan(score.value)]
-    leading = leading[:2] + leading[2:][-1:]
-    scores = listed(f"{name} is {_shown(own)}" for name, own in leading)
-    outcome = (
-        f"{len(found)} point{'s need' if found[1:] else ' needs'} a decision." if found else "No check raised a point."
-    )
-    document.verdict(f"On the held-out rows, {scores}. {outcome}", is_alarm=bool(found))
-    if found:
-        document.points((f"Point {at}", line) for at, line in enumerate(found, 1))
+    known = [(name, score) for name, score in evidence.held_out.items() if not np.isnan(score.value)]
+    leading = known if len(known) <= 3 else [*known[:2], known[-1]]
+    scores = listed(f"{name} is {_shown(score)}" for name, score in leading)
+    points = concerns(evidence)
+    if not points:
+        outcome = "No check raised a point."
+    elif len(points) == 1:
+        outcome = "1 point needs a decision."
+    else:
+        outcome = f"{len(points)} points need a decision."
+    document.verdict(f"On the held-out rows, {scores}. {outcome}", is_alarm=bool(points))
+    if points:
+        document.points((f"Point {position}", point) for position, point in enumerate(points, 1))
 
 
 def _data(document: Document, evidence: Evidence) -> None:
@@ -122,10 +145,13 @@ def _data(document: Document, evidence: Evidence) -> None:
     for note in evidence.notes:
         document.text(note)
     if len(evidence.members):
-        tilted = (
-            " They learnt from labels tilted towards the fairness bound, and were then mixed with a second such fit."
-        )
-        document.text("The model is a weighted mean of these members." + tilted * bool(len(evidence.bounds)))
+        text = "The model is a weighted mean of these members."
+        if len(evidence.bounds):
+            text += (
+                " They learnt from labels tilted towards the fairness bound, "
+                "and were then mixed with a second such fit."
+            )
+        document.text(text)
         document.table(evidence.members)
 
 
@@ -135,61 +161,70 @@ def _scores(document: Document, evidence: Evidence) -> None:
         f"{evidence.scored} No held-out row trained the model or chose a setting. {fairness.BRACKETS} They allow for "
         "the luck of the held-out rows, or of their groups."
     )
-    training = {name: _shown(Estimate(own.value)) for name, own in evidence.training.items()}
-    rows = [(name, _shown(own), training.get(name, "")) for name, own in evidence.held_out.items()]
+    training = {name: _shown(Estimate(score.value)) for name, score in evidence.training.items()}
+    rows = [(name, _shown(score), training.get(name, "")) for name, score in evidence.held_out.items()]
     document.table(pd.DataFrame(rows, columns=["score", "held-out rows", "training rows"]))
 
 
 def _calibration(document: Document, evidence: Evidence) -> None:
-    table = evidence.tenths.dropna(subset="actual")
-    numbers, overall = np.arange(1, len(table) + 1), float(table["actual"] @ table["weight"])
     document.heading("Calibration and lift")
-    is_quantile = "pinball" in evidence.held_out
-    document.text(
-        f"The held-out rows in tenths, from the lowest predictions. The figures are means of: {evidence.compared}."
-        + " The expected one is the middle quantile's, so it need not match a mean: see the shares above." * is_quantile
-    )
-    ends, notes = [table["expected"].min(), table["expected"].max()], [f"tenth {at}" for at in numbers]
-    spread = (table["low"], table["high"])
-    points = Series("a tenth", table["expected"], table["actual"], "points", y_ends=spread, notes=notes)
-    charts = [
-        Chart("Calibration", Axis("expected"), Axis("actual"), [Series("equal", ends, ends, look=_REFERENCE), points])
-    ]
-    actual = [_shown(Estimate(*own)) for own in table[["actual", "low", "high"]].itertuples(index=False)]
-    shown = {"tenth": numbers, "rows": table["rows"].map("{:,}".format), "expected": table["expected"].map(number)}
-    shown["actual"] = actual
-    if overall > 0 and table["actual"].min() >= 0:
-        lifts, spread = table["actual"] / overall, (table["low"] / overall, table["high"] / overall)
-        series = [
-            Series("all rows", [1, len(table)], [1, 1], look=_REFERENCE),
-            Series("a tenth", numbers, lifts, "both", y_ends=spread),
-        ]
-        charts.append(Chart("Lift", Axis("tenth", "whole"), Axis("lift"), series))
-        shown["lift"] = lifts.map("{:.2f}".format)
-        shown["share of the total from here up"] = (lifts * table["weight"])[::-1].cumsum()[::-1].map("{:.0%}".format)
+    text = f"The held-out rows in tenths, from the lowest predictions. The figures are means of: {evidence.compared}."
+    if "pinball" in evidence.held_out:
+        text += " The expected one is the middle quantile's, so it need not match a mean: see the shares above."
+    document.text(text)
+
+    tenths = evidence.tenths.dropna(subset="actual")
+    charts = [_calibration_chart(tenths)]
+    shown = {
+        "tenth": np.arange(1, len(tenths) + 1),
+        "rows": tenths["rows"].map("{:,}".format),
+        "expected": tenths["expected"].map(number),
+        "actual": [_shown(actual) for actual in map(Estimate, tenths["actual"], tenths["low"], tenths["high"])],
+    }
+    overall = float(tenths["actual"] @ tenths["weight"])
+    if overall > 0 and tenths["actual"].min() >= 0:
+        lifts = tenths[["actual", "low", "high"]] / overall
+        charts.append(_lift_chart(lifts))
+        shares = lifts["actual"] * tenths["weight"]
+        shown["lift"] = lifts["actual"].map("{:.2f}".format)
+        shown["share of the total from here up"] = shares[::-1].cumsum()[::-1].map("{:.0%}".format)
     document.charts("calibration", "Calibration and lift", charts)
     document.table(pd.DataFrame(shown))
 
 
+def _calibration_chart(tenths: pd.DataFrame) -> Chart:
+    ends = [tenths["expected"].min(), tenths["expected"].max()]
+    diagonal = Series("equal", ends, ends, look=_REFERENCE)
+    notes = [f"tenth {position}" for position in range(1, len(tenths) + 1)]
+    intervals = (tenths["low"], tenths["high"])
+    points = Series("a tenth", tenths["expected"], tenths["actual"], "points", y_ends=intervals, notes=notes)
+    return Chart("Calibration", Axis("expected"), Axis("actual"), [diagonal, points])
+
+
+def _lift_chart(lifts: pd.DataFrame) -> Chart:
+    series = [
+        Series("all rows", [1, len(lifts)], [1, 1], look=_REFERENCE),
+        Series("a tenth", np.arange(1, len(lifts) + 1), lifts["actual"], "both", y_ends=(lifts["low"], lifts["high"])),
+    ]
+    return Chart("Lift", Axis("tenth", "whole"), Axis("lift"), series)
+
+
 def _rivals(document: Document, evidence: Evidence) -> None:
-    own, *others = evidence.rivals
+    model = evidence.rivals[0]
     document.heading("Rivals")
     document.text(
         "Each had the same training rows and its default settings. A ratio under 1 favours the reported model."
         + evidence.about_accuracy
     )
-    rows = [
-        {"model": rival.name}
-        | {name.removeprefix("test_"): number(value) for name, value in rival.figures.items() if _is_listed(name)}
-        | ({"pct_violation": percentage(rival.figures["pct_violation"])} if "pct_violation" in rival.figures else {})
-        | {
-            f"loss of {own.name} over its own": f"{ratio}: {verdict_on(rival.ratio)}"
-            if rival in others and ratio
-            else ""
-        }
-        for rival in evidence.rivals
-        for ratio in [rival.ratio.shown(".3f")]
-    ]
+    rows = []
+    for rival in evidence.rivals:
+        row = {"model": rival.name}
+        row |= {name.removeprefix("test_"): number(value) for name, value in rival.figures.items() if _is_listed(name)}
+        if "pct_violation" in rival.figures:
+            row["pct_violation"] = percentage(rival.figures["pct_violation"])
+        ratio = "" if rival is model else rival.ratio.shown(".3f")
+        row[f"loss of {model.name} over its own"] = f"{ratio}: {verdict_on(rival.ratio)}" if ratio else ""
+        rows.append(row)
     document.table(pd.DataFrame(rows).fillna(""))
 
 
@@ -219,7 +254,8 @@ def _audit(document: Document, evidence: Evidence) -> None:
     document.heading("Constraints")
     for claim in evidence.claims or ["No constraint was declared."]:
         document.text(claim)
-    if len(evidence.audit) and len(probed := evidence.audit[evidence.audit["measure"].isna()]):
+    probed = _shapes_and_bounds(evidence.audit)
+    if len(probed):
         document.text("The audit reads the stored model for a proof, and probes it around held-out rows.")
         document.table(verdicts_table(probed))
         document.table(violations_table(probed))
@@ -235,32 +271,38 @@ def _fairness(document: Document, evidence: Evidence) -> None:
             "A bound is about the training rows. New rows differ from those by chance, and may lie outside it."
         )
         document.table(evidence.bounds.map(lambda cell: f"{cell:.3f}" if isinstance(cell, float) else cell))
-    own = evidence.rivals[0]
-    for rival in (rival for rival in evidence.rivals if rival.name == evidence.unbound and rival.ratio.value > 0):
-        changes = [
-            f"{name} {number(own.figures[key])} against {number(rival.figures[key])}"
-            for name in ("auc", "accuracy", "r2", "d2")
-            if (key := f"test_{name}") in own.figures
-        ]
-        document.text(
-            f"The cost: the held-out loss is {rival.ratio.shown('.3f')} times that of {rival.name}, "
-            f"with {listed(changes)}."
-        )
+    for rival in evidence.rivals:
+        if rival.name == evidence.unbound and rival.ratio.value > 0:
+            document.text(_cost_of_the_bound(evidence.rivals[0], rival))
     if evidence.groups:
         fairness.add_groups(document, *evidence.groups)
     elif evidence.why_no_groups:
         document.text(evidence.why_no_groups)
 
 
+def _cost_of_the_bound(model: Rival, unbound: Rival) -> str:
+    changes = []
+    for name in ("auc", "accuracy", "r2", "d2"):
+        key = f"test_{name}"
+        if key in model.figures:
+            changes.append(f"{name} {number(model.figures[key])} against {number(unbound.figures[key])}")
+    return (
+        f"The cost: the held-out loss is {unbound.ratio.shown('.3f')} times that of {unbound.name}, "
+        f"with {listed(changes)}."
+    )
+
+
 def _drift(document: Document, evidence: Evidence) -> None:
     document.heading("Drift")
-    answers, features = evidence.drift[:2], evidence.drift[2:].sort_values("PSI", ascending=False, kind="stable")
-    document.text(
+    answers = evidence.drift[:2]  # the prediction and the target
+    features = evidence.drift[2:].sort_values("PSI", ascending=False, kind="stable")
+    text = (
         "Between the scored training rows and the held-out ones, each counted once. Two random samples of these sizes "
         "exceed the last column one time in twenty."
-        + f" These are the {_MOST_LISTED} features that moved most."
-        * (len(features) > _MOST_LISTED)
     )
+    if len(features) > _MOST_LISTED:
+        text += f" These are the {_MOST_LISTED} features that moved most."
+    document.text(text)
     shown = pd.concat([answers, features[:_MOST_LISTED]])
     document.table(shown.map(lambda cell: f"{cell:.4f}" if isinstance(cell, float) else cell))
 
