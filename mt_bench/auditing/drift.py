@@ -6,7 +6,8 @@ from scipy.stats import chi2
 from mt_bench._utils.arrays import Array
 from mt_bench.schema.special import Special
 
-_N_BINS, _MOST_CATEGORIES = 10, 20
+_N_BINS = 10
+_MOST_CATEGORIES = 20
 
 
 def stability(
@@ -40,9 +41,10 @@ def stability(
 
     counts = np.array([np.bincount(bins[side], minlength=bins.max() + 1) for side in (is_earlier, ~is_earlier)], float)
     counts = np.maximum(counts[:, counts.any(axis=0)], 0.5)  # an empty bin would make it infinite
-    a, b = counts / counts.sum(axis=1, keepdims=True)
-    by_chance = chi2.ppf(0.95, max(len(a) - 1, 1)) * (1 / sizes[0] + 1 / sizes[1])
-    return float((a - b) @ np.log(a / b)), float(by_chance)
+    before, after = counts / counts.sum(axis=1, keepdims=True)
+    index = (before - after) @ np.log(before / after)
+    by_chance = chi2.ppf(0.95, max(len(before) - 1, 1)) * (1 / sizes[0] + 1 / sizes[1])
+    return float(index), float(by_chance)
 
 
 def _edges(numbers: Array) -> Array:

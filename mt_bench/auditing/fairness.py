@@ -10,18 +10,21 @@ import pandas as pd
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.resampling import Estimate, Resampled, estimate
 from mt_bench.auditing.importers.asking import Asker, dense_table
-from mt_bench.auditing.importers.opening import as_predictor, reader_of
+from mt_bench.auditing.importers.opening import import_model
 from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.errors import InputError
 from mt_bench.estimators.fit_metadata import as_protected, checked_weights
-from mt_bench.models.fitted import checked_exposure, with_positive_last
-from mt_bench.objectives import Quantiles
+from mt_bench.models.adapters import as_predictor
+from mt_bench.models.fitted import checked_exposure
+from mt_bench.models.predictor import Predictor
 from mt_bench.objectives.decision import check_threshold, class_position, predicted_classes
 from mt_bench.schema.columns import category_key
 from mt_bench.schema.frames import as_table, has_column_names
 
-MISSING, OTHERS = "(missing)", "(others)"
-_MOST_GROUPS, _N_BANDS = 30, 5
+MISSING = "(missing)"
+OTHERS = "(others)"
+_MOST_GROUPS = 30
+_N_BANDS = 5  # of a column with more numbers than that
 _LEAST_REFERENCE = 30  # rows, under which a group's rate is too noisy to measure the others by
 
 
@@ -37,64 +40,116 @@ def fairness(
     exposure: Any = None,
     groups: Any = None,
 ) -> pd.DataFrame:
-    """A row for each group of each `protected` column, and of their intersection. The model need not see them.
+    """Measure how a model treats each protected group, with 95% intervals.
 
-    A classifier *selects* the rows for which it predicts the `favourable` class. That is never guessed: it comes from
-    the argument or from the model. Of two classes, the second is predicted from a probability of `threshold`, which is
-    by default the model's, or else above a half. `adverse_impact_ratio` is a group's `selection_rate` over the highest.
-    The labels `y` add error rates and calibration. Each figure has its 95% interval in the columns that end in `_low`
-    and `_high`, for which the rows of one of `groups` count as one case. They are NaN where the cases allow none.
+    Parameters
+    ----------
+    model : estimator, booster, ONNX model or callable
+        Anything with `predict_proba` or `predict`, or a function from rows to numbers. Of several quantiles, the
+        middle one is measured.
+    X : table, array or sparse matrix
+        The rows.
+    y : array-like, optional
+        Their labels, which add the error rates and the calibration.
+    protected : table, mapping or column
+        The columns whose values are the groups. The model need not see them. A column of over 30 numbers comes in
+        five bands, and of over 30 categories the rarest are pooled.
+    favourable : class label, optional
+        The class that a person hopes for. A classifier needs it, from here or from the model. It is never guessed,
+        as the wrong one would name the advantaged group as the harmed one.
+    threshold : float, optional
+        The probability from which the second of two classes is predicted. By default it is the model's own, or
+        else the likelier class is predicted.
+    sample_weight : array-like, optional
+        How much each row counts.
+    exposure : array-like, optional
+        For a model of rates, the time or amount over which each label arose.
+    groups : array-like, optional
+        For the intervals, the rows that share a value here count as one case.
 
-    >>> from mt_bench import ConstantClassifier
-    >>> X, y = pd.DataFrame({"x": range(6)}), [1, 1, 1, 1, 0, 0]
+    Returns
+    -------
+    DataFrame
+        A row for each group of each protected column, and of their intersection. `protected` names the column,
+        `group` its value, and `rows` counts the group's rows. Each figure has its interval in two more columns that
+        end in `_low` and `_high`, which are NaN where the cases allow none.
+
+        The figures of a classifier are:
+
+        - `selection_rate`: the share for which it predicts the favourable class.
+        - `adverse_impact_ratio`: that rate over the highest of any group with 30 rows.
+        - `false_positive_rate`, `false_negative_rate`: with `y`. They are for the positive class, or of more than
+          two classes for the favourable one.
+        - `actual_over_expected`: with `y`, the calibration, which is the sum of the labels over that of the
+          predictions.
+
+        Those of a regressor are:
+
+        - `mean_prediction`.
+        - `ratio_to_highest`: that mean over the highest of any group with 30 rows, unless some mean is negative.
+        - `mean_absolute_error`: with `y`.
+        - `actual_over_expected`: with `y`. Unless all predictions are above 0, `mean_error` takes its place.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import ConstantClassifier, fairness
+    >>> X = pd.DataFrame({"x": range(6)})
+    >>> y = [1, 1, 1, 1, 0, 0]
     >>> table = fairness(ConstantClassifier().fit(X, y), X, y, protected={"sex": list("fffmmm")}, favourable=1)
     >>> table[["group", "selection_rate", "actual_over_expected"]].round(6).to_numpy().tolist()
     [['f', 1.0, 1.5], ['m', 1.0, 0.5]]
     """
-    model = with_positive_last(as_predictor(model))
-    classifies = hasattr(model, "predict_proba")
-    if not classifies and (favourable, threshold) != (None, None):
+    predictor = import_model(model)
+    if not predictor.classifies and (favourable, threshold) != (None, None):
         raise InputError("A favourable class and a threshold are for classifiers. Leave them out.")
-    favourable = favourable_of(model, favourable)
-    if classifies and favourable is None:
-        raise InputError(f"{why_favourable_is_needed(model)} Name it with favourable=.")
-    answers = _answers(model, X)
+    favourable = favourable_of(predictor, favourable)
+    if predictor.classifies and favourable is None:
+        raise InputError(f"{why_favourable_is_needed(predictor)} Name it with favourable=.")
+
+    answers = _answers(predictor, X)
     n_rows = len(answers)
     table = as_protected(protected, ["protected"], n_rows)
     weights = checked_weights(sample_weight, n_rows)
     labels = _labels(y, n_rows)
     if exposure is not None:
-        exposure = checked_exposure(exposure, not classifies, n_rows)
+        exposure = checked_exposure(exposure, not predictor.classifies, n_rows)
         labels = labels / exposure
         weights = weights * exposure
-    is_count = getattr(getattr(model, "objective_", None), "name", None) == "poisson"
-    one_event = weights / (1 if exposure is None else exposure) if is_count else None
+    one_event = None  # what one more event would add to a group's weighted sum of the labels
+    if predictor.objective is not None and predictor.objective.name == "poisson":
+        one_event = weights / (1 if exposure is None else exposure)
     resampled = Resampled.of(n_rows, None if groups is None else np.asarray(groups))
 
-    found = []
+    tables = []
     for name, members in _groupings(table.reset_index(drop=True)):
         codes, group_names = pd.factorize(members, sort=True)
         grouping = _Grouping(codes, weights, resampled)
-        if classifies:
-            figures = _of_classes(grouping, model, answers, labels, favourable, threshold)
+        if predictor.classifies:
+            figures = _of_classes(grouping, predictor, answers, labels, favourable, threshold)
         else:
             figures = _of_numbers(grouping, answers, labels, one_event)
         columns = {"protected": name, "group": group_names, "rows": np.bincount(codes)}
-        for figure, estimates in figures.items():
-            columns[figure] = [each.value for each in estimates]
-            columns[f"{figure}_low"] = [each.low for each in estimates]
-            columns[f"{figure}_high"] = [each.high for each in estimates]
-        found.append(pd.DataFrame(columns))
-    return pd.concat(found, ignore_index=True)
+        tables.append(pd.DataFrame(columns | _with_intervals(figures)))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _with_intervals(figures: dict[str, list[Estimate]]) -> dict[str, Any]:
+    columns = {}
+    for name, estimates in figures.items():
+        columns[name] = [of_group.value for of_group in estimates]
+        columns[f"{name}_low"] = [of_group.low for of_group in estimates]
+        columns[f"{name}_high"] = [of_group.high for of_group in estimates]
+    return columns
 
 
 def favourable_of(model: Any, given: Any = None) -> Any:
     """The class that is `given`, or else the one that the model carries, or else None."""
-    return getattr(model, "favourable", None) if given is None else given
+    return as_predictor(model).favourable if given is None else given
 
 
 def why_favourable_is_needed(model: Any) -> str:
-    classes = ", ".join(map(repr, np.asarray(model.classes_).tolist()[:10]))
+    classes = ", ".join(map(repr, as_predictor(model).classes.tolist()[:10]))
     return f"A fairness table needs to know which of the classes ({classes}) is the good outcome for a person."
 
 
@@ -104,14 +159,14 @@ def favourable_position(classes: list[Any], favourable: Any, threshold: float | 
     return None if favourable is None else class_position(classes, favourable, "favourable")
 
 
-def _answers(model: Any, X: Any) -> Array:
+def _answers(predictor: Predictor, X: Any) -> Array:
     """Each row's probabilities, or its one number. Of several quantiles, that is the middle one."""
-    ask = Asker(model, reader_of(model), X)
+    ask = Asker(predictor, X)
     answers = np.asarray(ask(dense_table(X)), float)
-    if hasattr(model, "predict_proba"):
+    if predictor.classifies:
         return answers
     answers = answers.reshape(len(answers), -1)
-    if answers.shape[1] > 1 and not isinstance(getattr(model, "objective_", None), Quantiles):
+    if answers.shape[1] > 1 and not predictor.quantile_levels:
         raise InputError(
             f"A fairness table is about one prediction, but this model gives {answers.shape[1]} for each row. "
             "In Python, pass a function that returns one of them."
@@ -150,18 +205,25 @@ class _Grouping:
         highest = int(np.where(is_eligible, draws[0], -1).argmax())
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = list(map(estimate, (draws / draws[:, [highest]]).T))
-        found = [_as_wide_as_its_terms(ratio, mean, means[highest]) for ratio, mean in zip(ratios, means, strict=True)]
-        found[highest] = Estimate(ratios[highest].value)
-        return found
+        widened = [
+            _as_wide_as_its_terms(ratio, mean, means[highest]) for ratio, mean in zip(ratios, means, strict=True)
+        ]
+        widened[highest] = Estimate(ratios[highest].value)
+        return widened
 
 
 def _of_classes(
-    grouping: _Grouping, model: Any, chances: Array, labels: pd.Series, favourable: Any, threshold: float | None
+    grouping: _Grouping,
+    predictor: Predictor,
+    probabilities: Array,
+    labels: pd.Series,
+    favourable: Any,
+    threshold: float | None,
 ) -> dict[str, list[Estimate]]:
-    classes = np.asarray(model.classes_).tolist()
+    classes = predictor.classes.tolist()
     wanted = favourable_position(classes, favourable, threshold)
     assert wanted is not None
-    predicted = predicted_classes(chances, threshold_of(model, threshold))
+    predicted = predicted_classes(probabilities, threshold_of(predictor, threshold))
     rates = grouping.share(predicted == wanted)
     figures = {"selection_rate": rates, "adverse_impact_ratio": grouping.over_highest(predicted == wanted, rates)}
     is_known = labels.notna().to_numpy()
@@ -174,7 +236,7 @@ def _of_classes(
     figures["false_positive_rate"] = grouping.share(predicted == positive, among=is_known & ~is_positive)
     figures["false_negative_rate"] = grouping.share(predicted != positive, among=is_positive)
     figures["actual_over_expected"] = grouping.resampled.actual_over_expected_in_bins(
-        is_positive, chances[:, positive], is_known * grouping.weights, grouping.codes
+        is_positive, probabilities[:, positive], is_known * grouping.weights, grouping.codes
     )
     return figures
 
@@ -215,8 +277,10 @@ def _as_wide_as_its_terms(ratio: Estimate, above: Estimate, below: Estimate) -> 
 
 
 def _groupings(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+    """The name of each column and of their intersection, with each row's group under it."""
     named = {str(name): _named(cells) for name, cells in table.items()}
-    yield from ((name, _commonest(own)) for name, own in named.items())
+    for name, members in named.items():
+        yield name, _commonest(members)
     if len(named) > 1:
         first, *others = named.values()
         yield " and ".join(named), _commonest(first.str.cat(others, sep=", "))
@@ -227,9 +291,9 @@ def _named(cells: pd.Series) -> pd.Series:
     numbers = pd.to_numeric(cells.astype(object), errors="coerce")
     if numbers.count() == cells.count() and numbers.nunique() > _MOST_GROUPS:
         bands = numbers.groupby(pd.qcut(numbers, _N_BANDS, duplicates="drop"))
-        cells = bands.transform("min").map("{:g} to ".format, "ignore") + bands.transform("max").map(
-            "{:g}".format, "ignore"
-        )
+        lowest = bands.transform("min").map("{:g}".format, "ignore")
+        highest = bands.transform("max").map("{:g}".format, "ignore")
+        cells = lowest + " to " + highest
     return cells.astype(object).map(category_key, "ignore").fillna(MISSING).astype("str")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
-from mt_bench.auditing.outliers import cores
+from mt_bench.auditing.probes.outliers import cores
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.constraints import DIDI, PopulationConstraint
@@ -18,7 +18,9 @@ from mt_bench.models.fitted import checked_exposure
 from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
 
-_STRAY_JUMP, _CORE_SHARE = 4.0, 0.95  # strict, so that a merely long tail is measured as it is in training
+# These are strict, so that a merely long tail is measured as it is in training.
+_STRAY_JUMP = 4.0
+_CORE_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -32,29 +34,42 @@ class Population:
     threshold: float | None = None  # in place of the model's
 
 
+@dataclass(frozen=True)
+class Measurement:
+    """A population constraint's figure. `n_strays` rows were left out, because their extreme values lowered it."""
+
+    name: str
+    value: float
+    excess: float
+    n_strays: int
+
+
 def measure_population(
-    subject: AuditTarget, constraint: PopulationConstraint, outputs: Array, population: Population
-) -> tuple[str, float, float, int]:
-    """The figure's name and value, the excess, and how many stray rows were left out because they flattered it."""
-    if not subject.is_classifier:
-        outputs = subject.bound(outputs)
-    labels = _labels(subject, constraint, population.y, outputs.shape)
+    target: AuditTarget, constraint: PopulationConstraint, outputs: Array, population: Population
+) -> Measurement:
+    """The worst figure, on all rows or on those that are left without strays."""
+    if not target.is_classifier:
+        outputs = target.narrowed(outputs)
+    labels = _labels(target, constraint, population.y, outputs.shape)
     weights = checked_weights(population.sample_weight, len(outputs))
     if population.exposure is not None:
-        exposure = checked_exposure(population.exposure, not subject.is_classifier, len(outputs))
+        exposure = checked_exposure(population.exposure, not target.is_classifier, len(outputs))
         labels = labels / exposure[:, None]
         weights = weights * exposure
-    if subject.is_classifier and constraint.on_classes:
-        threshold = threshold_of(subject.model, population.threshold)
+    if target.is_classifier and constraint.on_classes:
+        threshold = threshold_of(target.predictor, population.threshold)
         outputs = np.eye(outputs.shape[1])[predicted_classes(outputs, threshold)]
-    rows, schema = _with_own_groups(subject, constraint, population.protected)
+    rows, schema = _with_protected_columns(target, constraint, population.protected)
     constraint = constraint.resolve(schema)
+
     subsets = [np.ones(len(outputs), bool)]
-    found = []
     if isinstance(constraint, DIDI):
-        numeric = [schema.position(f) for f in constraint.features if schema[f].kind in ("number", "date")]
-        is_skewed = subject.is_classifier or getattr(getattr(subject.model, "objective_", None), "has_log_link", False)
-        subsets += _cores([] if is_skewed else [labels[:, 0], outputs[:, 0]], list(rows[:, numeric].T), labels)
+        numeric = [schema.position(name) for name in constraint.features if schema[name].kind in ("number", "date")]
+        is_skewed = target.is_classifier or target.predictor.has_log_link
+        amounts = [] if is_skewed else [labels[:, 0], outputs[:, 0]]
+        subsets += _without_strays(amounts, list(rows[:, numeric].T), labels)
+
+    measurements = []
     for subset in subsets:
         kept = subset & (weights > 0)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -62,11 +77,11 @@ def measure_population(
             name, value, excess = constraint.measure(totals, outputs[kept], labels[kept])
         if math.isnan(value):
             raise InputError(f"The labels or predictions are too large to measure {constraint}. Check their extremes.")
-        found.append((name, value, excess, int((~subset).sum())))
-    return max(found, key=lambda figures: figures[2])
+        measurements.append(Measurement(name, value, excess, n_strays=int((~subset).sum())))
+    return max(measurements, key=lambda measurement: measurement.excess)
 
 
-def _labels(subject: AuditTarget, constraint: PopulationConstraint, y: Any, shape: tuple[int, ...]) -> Array:
+def _labels(target: AuditTarget, constraint: PopulationConstraint, y: Any, shape: tuple[int, ...]) -> Array:
     """In the `shape` of the outputs, with a column for each class, and NaN where a row has none."""
     labels = np.full(shape, np.nan)
     if y is None or pd.isna(np.asarray(y)).all():
@@ -76,45 +91,61 @@ def _labels(subject: AuditTarget, constraint: PopulationConstraint, y: Any, shap
             )
         return labels
     values = np.asarray(y)
-    if subject.has_separate_outputs:
-        if values.shape != (shape[0], len(subject.output_names)):
+    if target.has_separate_outputs:
+        if values.shape != (shape[0], len(target.output_names)):
             raise InputError(
                 f"{constraint} is measured against each output's own labels, and this model has "
-                f"{len(subject.output_names)} outputs. In Python, give y a column for each."
+                f"{len(target.output_names)} outputs. In Python, give y a column for each."
             )
-        values = values[:, subject.output]
+        values = values[:, target.output]
     is_known = ~pd.isna(values)
     known = values[is_known, None]
-    labels[is_known] = known == np.asarray(subject.model.classes_) if subject.is_classifier else known
+    labels[is_known] = (known == target.predictor.classes) if target.is_classifier else known
     if np.isinf(labels).any():
         raise InputError("The target contains infinity. Replace that value, or leave it blank.")
     return labels
 
 
-def _with_own_groups(subject: AuditTarget, constraint: PopulationConstraint, protected: Any) -> tuple[Array, Schema]:
-    """The rows and their columns, with those that the constraint names beside the model's.
+def _with_protected_columns(
+    target: AuditTarget, constraint: PopulationConstraint, protected: Any
+) -> tuple[Array, Schema]:
+    """The rows and their schema, with any columns that the constraint names and the model does not see.
 
     DIDI's categories are coded afresh, as the model's schema would merge those that it lacks.
     """
-    rows, schema, table = subject.rows_with_gaps.copy(), subject.schema, subject.table
+    rows = target.rows_with_gaps.copy()
+    schema = target.schema
     absent = [name for name in constraint.features if name not in schema.names]
-    beside = table if protected is None or 0 in np.shape(protected) else as_protected(protected, absent, len(table))
-    for source in (beside, table):
-        if names := [name for name in absent if name in source.columns and name not in schema.names]:
-            own = Schema.infer(source[names], names)
-            rows, schema = np.column_stack([rows, own.to_rows(source)]), schema.beside(own)
-    if lacking := [name for name in absent if isinstance(name, str) and name not in schema.names]:
+    sources = [target.table]
+    if protected is not None and 0 not in np.shape(protected):
+        sources.insert(0, as_protected(protected, absent, len(rows)))
+    for source in sources:
+        names = [name for name in absent if name in source.columns and name not in schema.names]
+        if names:
+            added = Schema.infer(source[names], names)
+            rows = np.column_stack([rows, added.to_rows(source)])
+            schema = schema.beside(added)
+    lacking = [name for name in absent if isinstance(name, str) and name not in schema.names]
+    if lacking:
         raise InputError(f"{constraint} needs the column {lacking[0]!r}. Add it to the table, or pass it as protected.")
-    for position in map(schema.position, constraint.features if isinstance(constraint, DIDI) else ()):
-        if position < len(subject.schema.columns) and (column := schema.columns[position]).categories:
-            rows[:, position] = Schema.infer(groups := table[[column.name]], [0]).to_rows(groups)[:, 0]
+
+    if isinstance(constraint, DIDI):
+        for position in map(schema.position, constraint.features):
+            column = schema.columns[position]
+            if position < len(target.schema.columns) and column.categories:
+                groups = target.table[[column.name]]
+                rows[:, position] = Schema.infer(groups, [0]).to_rows(groups)[:, 0]
     return rows, schema
 
 
-def _cores(amounts: list[Array], groupings: list[Array], labels: Array) -> list[Array]:
-    """The rows without stray labels, without stray predictions, without a stray group of one, and without any."""
-    found = [core for values in amounts for core in cores(values, _STRAY_JUMP, _CORE_SHARE)]
-    found += [core for groups in groupings if len(np.unique(groups)) > 2 for core in cores(groups, _STRAY_JUMP, 1.0)]
-    if len(found) > 1:
-        found.append(np.all(found, axis=0))
-    return [core for core in found if not np.isnan(labels[core, 0]).all()]
+def _without_strays(amounts: list[Array], groupings: list[Array], labels: Array) -> list[Array]:
+    """Masks of the rows without stray labels, without stray predictions, without a stray group of one, and of all."""
+    subsets = []
+    for values in amounts:
+        subsets += cores(values, _STRAY_JUMP, _CORE_SHARE)
+    for groups in groupings:
+        if len(np.unique(groups)) > 2:
+            subsets += cores(groups, _STRAY_JUMP, 1.0)
+    if len(subsets) > 1:
+        subsets.append(np.all(subsets, axis=0))
+    return [subset for subset in subsets if not np.isnan(labels[subset, 0]).all()]

@@ -13,131 +13,231 @@ import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.docstrings import shares_parameters
 from mt_bench.constraints.monotonic import merged_orders
 from mt_bench.errors import InputError, require_number
-from mt_bench.models.fitted import with_positive_last
-from mt_bench.objectives import Ordinal, Quantiles
+from mt_bench.models.adapters import CustomEstimator, as_predictor
+from mt_bench.models.fitted import FittedModel
+from mt_bench.objectives import Ordinal
 from mt_bench.objectives.decision import class_position
 from mt_bench.schema.columns import Schema
 from mt_bench.training.directions import column_directions
+
+OurModel = FittedModel | CustomEstimator  # the predictors that take converted rows
 
 N_ORDERS = 24  # in which the cells are swapped. That is all of them for up to four features
 _CELLS_AT_ONCE = 4_000_000
 _ROUNDING = 1e-9  # of a row's largest contribution, under which another is none
 
 
-def score_name(model: Any) -> str:
-    """What the contributions add up to."""
-    model = with_positive_last(model)
-    objective, classes = model.objective_, _classes(model)
-    if _is_scored_by_rank(model):
-        return "expected class, counted from 0"
-    if classes:
-        scored = _scored_class(model)
-        return "log-odds of the predicted class" if scored is None else f"log-odds of {classes[scored]!r}"
-    if isinstance(objective, Quantiles):
-        return f"{objective.levels[len(objective.levels) // 2]:g} quantile"
-    return "logarithm of the predicted rate" if objective.has_log_link else "prediction"
-
-
 def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.DataFrame, Array]:
-    """Each feature's contribution to each row's score, and for each row the typical row's score, to which they add.
+    """Split each row's score into a contribution of each feature.
 
-    The typical row has each column's training median, or its commonest category.
-    """
-    if not hasattr(model, "predict_rows"):
-        raise InputError("Reasons need the columns and constraints that a model of mt-bench carries. Use one of those.")
-    require_number("n_orders", n_orders, 2, 10_000, whole=True)
-    model = with_positive_last(model)
-    rows, typical = model.rows_of(X), _typical_row(model.schema_)
-    orders, found = _orders(len(typical), n_orders), np.zeros(rows.shape)
-    scored = _scored_class(model)
-    classes = model.predict_rows(rows).argmax(axis=1) if scored is None else np.full(len(rows), scored)
-    base = _scores(model, np.repeat(model.predict_rows(typical[None]), len(rows), axis=0), classes)
-    swapped = _swapped_sets(orders)
-    step = max(_CELLS_AT_ONCE // max(len(typical) ** 2, swapped.max() + 1), 1)
-    for start in range(0, len(rows), step):
-        part = slice(start, start + step)
-        known = np.full((len(rows[part]), swapped.max() + 1), np.nan)
-        for order, sets in zip(orders, swapped, strict=True):
-            # A swap that changes nothing needs no prediction, nor does one that another order has led to.
-            which, swaps = np.nonzero((rows[part] != typical)[:, order])
-            if (new := np.isnan(known[which, sets[swaps]])).any():
-                mixed = np.where(np.argsort(order) <= swaps[new, None], rows[part][which[new]], typical)
-                answers = model.predict_rows(mixed)
-                known[which[new], sets[swaps[new]]] = _scores(model, answers, classes[part][which[new]])
-            scores = known[which, sets[swaps]]
-            before = np.where(np.diff(which, prepend=-1) > 0, base[part][which], np.roll(scores, 1))
-            found[start + which, order[swaps]] += (scores - before) / len(orders)
-    return pd.DataFrame(found, X.index if isinstance(X, pd.DataFrame) else None, model.schema_.names), base
+    A contribution is a Shapley value against one *typical row*, which has each column's training median or its
+    commonest category. Under `Increasing`, a value above the median never lowers the score of a model that keeps the
+    constraint, and a value below it never raises the score.
 
+    The *score* is the prediction, or under a log link the logarithm of the rate, or of several quantiles the middle
+    one. For two classes it is the log-odds of the positive one, and for more it is those of the favourable class, or
+    else of the predicted one. For ordered classes it is the expected class, counted from 0, unless a middle one is
+    favourable.
 
-def reasons(model: Any, X: Any, n: int = 3) -> pd.DataFrame:
-    """Each row's `score`, and the `n` features that moved it furthest from the `base_score` of a typical row.
+    Parameters
+    ----------
+    model : estimator
+        A fitted regressor or classifier of mt-bench.
+    X : table or array
+        The rows.
+    n_orders : int, default=24
+        The number of fixed orders of the features to average over, from 2 to 10,000. The default is exact for up to
+        four features. A row costs up to that many predictions for each feature.
 
-    `reason_1` names a feature, and `contribution_1` is what it added. With `other_contributions`, they add up. A
-    contribution against a feature's declared direction, which only a model with violations has, is among the others.
+    Returns
+    -------
+    contributions : DataFrame
+        A row for each row of X, and a column for each feature.
+    base_scores : ndarray of shape (n_rows,)
+        The typical row's score. A row's contributions add to it to give that row's score.
 
-    If the model has a `favourable` class, the reasons are only those that count against the row's getting it.
-
-    >>> from mt_bench import MovingTargetsRegressor
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import LinearRegressor, contributions
     >>> X = pd.DataFrame({"a": [0.0, 1.0, 2.0], "b": [2.0, 0.0, 1.0]})
-    >>> model = MovingTargetsRegressor("linear").fit(X, 3 * X["a"] - X["b"])
-    >>> reasons(model, X, 1).round(6).iloc[0].tolist()
+    >>> model = LinearRegressor().fit(X, 3 * X["a"] - X["b"])
+    >>> table, base_scores = contributions(model, X)
+    >>> table.iloc[0].round(2).to_dict(), float(base_scores[0].round(2))
+    ({'a': -3.0, 'b': -1.0}, 2.0)
+    """
+    fitted = _our_model(model)
+    require_number("n_orders", n_orders, 2, 10_000, whole=True)
+    rows = fitted.rows_of(X)
+    typical = _typical_row(fitted.schema)
+    classes = _scored_classes(fitted, rows)
+    typical_answers = np.repeat(fitted.predict_rows(typical[None]), len(rows), axis=0)
+    base_scores = _scores(fitted, typical_answers, classes)
+
+    orders = _orders(len(typical), n_orders)
+    swapped_sets = _swapped_sets(orders)
+    batch_size = max(_CELLS_AT_ONCE // max(len(typical) ** 2, swapped_sets.max() + 1), 1)
+    values = np.zeros(rows.shape)
+    for start in range(0, len(rows), batch_size):
+        batch = slice(start, start + batch_size)
+        values[batch] = _shapley_values(
+            fitted, rows[batch], typical, classes[batch], base_scores[batch], orders, swapped_sets
+        )
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return pd.DataFrame(values, index, fitted.schema.names), base_scores
+
+
+def _shapley_values(
+    fitted: OurModel,
+    rows: Array,
+    typical: Array,
+    classes: Array,
+    base_scores: Array,
+    orders: Array,
+    swapped_sets: Array,
+) -> Array:
+    """The mean, over the `orders`, of the change in the score as each cell takes the place of the typical one."""
+    values = np.zeros(rows.shape)
+    score_of_set = np.full((len(rows), swapped_sets.max() + 1), np.nan)
+    for order, sets in zip(orders, swapped_sets, strict=True):
+        # A swap that changes nothing needs no prediction, nor does one that another order has led to.
+        row_numbers, steps = np.nonzero((rows != typical)[:, order])
+        is_new = np.isnan(score_of_set[row_numbers, sets[steps]])
+        if is_new.any():
+            new_rows = row_numbers[is_new]
+            new_steps = steps[is_new]
+            mixed = np.where(np.argsort(order) <= new_steps[:, None], rows[new_rows], typical)
+            score_of_set[new_rows, sets[new_steps]] = _scores(fitted, fitted.predict_rows(mixed), classes[new_rows])
+        after = score_of_set[row_numbers, sets[steps]]
+        is_first_swap = np.diff(row_numbers, prepend=-1) > 0
+        before = np.where(is_first_swap, base_scores[row_numbers], np.roll(after, 1))
+        values[row_numbers, order[steps]] += (after - before) / len(orders)
+    return values
+
+
+@shares_parameters(contributions.__doc__)
+def reasons(model: Any, X: Any, n: int = 3) -> pd.DataFrame:
+    """Name the features that moved each row's score furthest from that of a typical row.
+
+    They are the largest of the row's `contributions`, of either sign. If the model has a `favourable` class, they
+    are only those that count against the row's getting it. A contribution against a feature's declared direction,
+    which only a model with violations has, is never a reason.
+
+    Parameters
+    ----------
+    n : int, default=3
+        The most reasons for a row.
+
+    Returns
+    -------
+    DataFrame
+        A row for each row of X.
+
+        - `score`: the row's score, as `contributions` defines it.
+        - `base_score`: that of a typical row, which has each column's training median or commonest category.
+        - `reason_1`, `reason_2`, ...: the names of the features, from the largest contribution. Where a row has
+          fewer reasons, the rest are empty.
+        - `contribution_1`, `contribution_2`, ...: what each of them added.
+        - `other_contributions`: the rest, so that `base_score` and all contributions add up to `score`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import LinearRegressor, reasons
+    >>> X = pd.DataFrame({"a": [0.0, 1.0, 2.0], "b": [2.0, 0.0, 1.0]})
+    >>> model = LinearRegressor().fit(X, 3 * X["a"] - X["b"])
+    >>> reasons(model, X, 1).round(2).iloc[0].tolist()
     [-2.0, 2.0, 'a', -3.0, -1.0]
     """
     require_number("The number of reasons", n, 1, whole=True)
-    table, base = contributions(model, X)
-    values, each = table.to_numpy(), np.arange(len(table))
-    is_reportable = values * _allowed_signs(model, model.rows_of(X)) >= 0
-    is_reportable &= values * _adverse_sign(with_positive_last(model)) >= 0
+    fitted = _our_model(model)
+    table, base_scores = contributions(fitted, X)
+    values = table.to_numpy()
+    is_reportable = values * _allowed_signs(fitted, fitted.rows_of(X)) >= 0
+    is_reportable &= values * _adverse_sign(fitted) >= 0
     sizes = np.abs(values) * is_reportable
     sizes[sizes <= _ROUNDING * np.abs(values).max(axis=1, keepdims=True)] = 0
-    columns, others = {"score": base + values.sum(axis=1), "base_score": base}, values.sum(axis=1)
-    for number, picked in enumerate(np.argsort(-sizes, axis=1, stable=True).T[:n], 1):
-        is_reason = sizes[each, picked] > 0
-        columns[f"reason_{number}"] = np.where(is_reason, table.columns.astype(str).to_numpy(object)[picked], "")
-        columns[f"contribution_{number}"] = own = np.where(is_reason, values[each, picked], 0.0)
-        others = others - own
-    return pd.DataFrame({**columns, "other_contributions": others.round(12) + 0.0}, table.index)
+
+    names = table.columns.astype(str).to_numpy(object)
+    all_rows = np.arange(len(table))
+    remainder = values.sum(axis=1)
+    columns = {"score": base_scores + remainder, "base_score": base_scores}
+    for number, features in enumerate(np.argsort(-sizes, axis=1, stable=True).T[:n], 1):
+        is_reason = sizes[all_rows, features] > 0
+        contribution = np.where(is_reason, values[all_rows, features], 0.0)
+        columns[f"reason_{number}"] = np.where(is_reason, names[features], "")
+        columns[f"contribution_{number}"] = contribution
+        remainder = remainder - contribution
+    columns["other_contributions"] = remainder.round(12) + 0.0  # adding 0 turns -0.0 into 0.0
+    return pd.DataFrame(columns, table.index)
 
 
-def _classes(model: Any) -> list[Any]:
-    return list(np.asarray(getattr(model, "classes_", ())).tolist())
+def score_name(model: Any) -> str:
+    """What the contributions add up to."""
+    fitted = _our_model(model)
+    if _is_scored_by_rank(fitted):
+        return "expected class, counted from 0"
+    if fitted.classifies:
+        scored_class = _scored_class(fitted)
+        if scored_class is None:
+            return "log-odds of the predicted class"
+        return f"log-odds of {fitted.classes.tolist()[scored_class]!r}"
+    levels = fitted.quantile_levels
+    if levels:
+        return f"{levels[len(levels) // 2]:g} quantile"
+    return "logarithm of the predicted rate" if fitted.has_log_link else "prediction"
 
 
-def _favourable_position(model: Any) -> int | None:
-    favourable = getattr(model, "favourable", None)
-    return None if favourable is None else class_position(_classes(model), favourable, "favourable")
+def _our_model(model: Any) -> OurModel:
+    predictor = as_predictor(model)
+    if not isinstance(predictor, OurModel) or predictor.objective is None:
+        raise InputError("Reasons need the columns and constraints that a model of mt-bench carries. Use one of those.")
+    return predictor
 
 
-def _is_scored_by_rank(model: Any) -> bool:
+def _favourable_position(model: OurModel) -> int | None:
+    if model.favourable is None:
+        return None
+    return class_position(model.classes.tolist(), model.favourable, "favourable")
+
+
+def _is_scored_by_rank(model: OurModel) -> bool:
     """Ordered classes are, unless a middle one is favourable: then a higher rank is neither better nor worse."""
-    ends = (0, len(_classes(model)) - 1)
-    return isinstance(model.objective_, Ordinal) and _favourable_position(model) in (None, *ends)
+    ends = (0, len(model.classes) - 1)
+    return isinstance(model.objective, Ordinal) and _favourable_position(model) in (None, *ends)
 
 
-def _scored_class(model: Any) -> int | None:
+def _scored_class(model: OurModel) -> int | None:
     """Of a classifier that is scored by log-odds, whose they are. None stands for each row's predicted class."""
-    if len(_classes(model)) <= 2 or _is_scored_by_rank(model):
+    if len(model.classes) <= 2 or _is_scored_by_rank(model):
         return 1
     return _favourable_position(model)
 
 
-def _adverse_sign(model: Any) -> int:
+def _scored_classes(model: OurModel, rows: Array) -> Array:
+    scored_class = _scored_class(model)
+    if scored_class is None:
+        return np.asarray(model.predict_rows(rows).argmax(axis=1))
+    return np.full(len(rows), scored_class)
+
+
+def _adverse_sign(model: OurModel) -> int:
     """The sign of a contribution that counts against a row, or 0 if no class is known to be favourable."""
     favourable = _favourable_position(model)
     if favourable is None:
         return 0
-    if _is_scored_by_rank(model) or len(_classes(model)) == 2:
+    if _is_scored_by_rank(model) or len(model.classes) == 2:
         return 1 if favourable == 0 else -1
     return -1
 
 
 def _typical_row(schema: Schema) -> Array:
-    return np.array(
-        [0 if column.kind == "category" and column.categories else column.fill for column in schema.columns], float
-    )
+    """The commonest category has the code 0, and the fill of any other column is its median."""
+    cells = [0 if column.kind == "category" and column.categories else column.fill for column in schema.columns]
+    return np.array(cells, float)
 
 
 def _orders(n_features: int, count: int) -> Array:
@@ -154,29 +254,34 @@ def _swapped_sets(orders: Array) -> Array:
     return np.unique(bits.ravel(), return_inverse=True)[1].reshape(orders.shape)
 
 
-def _scores(model: Any, answers: Array, classes: Array) -> Array:
+def _scores(model: OurModel, answers: Array, classes: Array) -> Array:
+    """From the model's answers. `classes` has, for each row, the class whose log-odds count."""
     if _is_scored_by_rank(model):
         return np.asarray(answers @ np.arange(answers.shape[1]))
-    if model.objective_.classifies:
-        is_own = np.arange(answers.shape[1]) == classes[:, None]
-        own, rest = (np.log(np.maximum((answers * mask).sum(axis=1), 1e-300)) for mask in (is_own, ~is_own))
-        return np.asarray(own - rest)
+    if model.classifies:
+        is_scored = np.arange(answers.shape[1]) == classes[:, None]
+        scored = np.maximum((answers * is_scored).sum(axis=1), 1e-300)
+        others = np.maximum((answers * ~is_scored).sum(axis=1), 1e-300)
+        return np.asarray(np.log(scored) - np.log(others))
     middle = answers if answers.ndim == 1 else answers[:, answers.shape[1] // 2]
-    return np.log(middle) if model.objective_.has_log_link else middle
+    return np.log(middle) if model.has_log_link else middle
 
 
-def _allowed_signs(model: Any, rows: Array) -> Array:
+def _allowed_signs(model: OurModel, rows: Array) -> Array:
     """1 where a cell may only raise the score, -1 where it may only lower it, and else 0."""
-    schema, signs = model.schema_, np.zeros(rows.shape)
-    if isinstance(model.objective_, Ordinal) and not _is_scored_by_rank(model):
+    schema = model.schema
+    signs = np.zeros(rows.shape)
+    if isinstance(model.objective, Ordinal) and not _is_scored_by_rank(model):
         return signs  # the chance of a middle class rises and then falls
     typical = _typical_row(schema)
-    for at, sign in column_directions(schema, model.constraints_).items():
-        signs[:, at] = np.where(
-            schema.columns[at].is_off_scale(rows[:, at]), 0, sign * np.sign(rows[:, at] - typical[at])
-        )
-    for at, order in merged_orders(model.constraints_, schema).items():
-        codes, below = order.codes(schema), order.closure()
-        above_typical = (codes == typical[at]) @ (below.astype(int) - below.T)
-        signs[:, at] = (rows[:, at, None] == codes) @ above_typical
+    constraints = model.constraints or ()
+    for position, direction in column_directions(schema, constraints).items():
+        cells = rows[:, position]
+        is_off_scale = schema.columns[position].is_off_scale(cells)
+        signs[:, position] = np.where(is_off_scale, 0, direction * np.sign(cells - typical[position]))
+    for position, order in merged_orders(constraints, schema).items():
+        codes = order.codes(schema)
+        is_below = order.closure()
+        above_typical = (codes == typical[position]) @ (is_below.astype(int) - is_below.T)
+        signs[:, position] = (rows[:, position, None] == codes) @ above_typical
     return signs

@@ -6,13 +6,15 @@ from typing import Any
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
-from mt_bench.auditing.counterexample_search import climb
+from mt_bench.auditing.probes.counterexample_search import search
+from mt_bench.auditing.probes.witness import Witness, larger
 from mt_bench.auditing.proofs.prover import Prover
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.auditing.witness import Witness, larger
 from mt_bench.constraints import Constraint, ShapeConstraint
 
-PROVED, REFUTED, OPEN = "proved", "refuted", "not refuted"
+PROVED = "proved"
+REFUTED = "refuted"
+OPEN = "not refuted"
 VERDICT_COLUMNS = ["verdict", "evidence", "rows", "predictions", "row", "leaves_out"]
 
 
@@ -26,32 +28,36 @@ def on_probes(
     seed: int,
 ) -> dict[str, Any]:
     """One verdict on all the outputs in `views`. The probes gave the `figures`, and `sampled` is their worst."""
-    subject = views[0]
+    target = views[0]
     witness = sampled
     why_unproved = ""
     if sampled is None:
-        outcome = prover.decide(constraint, separate_output(subject))
+        outcome = prover.decide(constraint, separate_output(target))
         if outcome.is_proved:
-            evidence = (
-                f"{outcome.how}. The proof leaves out {outcome.leaves_out}" if outcome.leaves_out else outcome.how
-            )
+            evidence = outcome.how
+            if outcome.leaves_out:
+                evidence += f". The proof leaves out {outcome.leaves_out}"
             return _verdict(PROVED, evidence) | {"leaves_out": outcome.leaves_out}
         witness = prover.witness
         why_unproved = outcome.how
 
-    looked = f"{figures['n_checks']:,} sampled checks"
+    effort = f"{figures['n_checks']:,} sampled checks"
     if isinstance(constraint, ShapeConstraint):
         # A proof stops at its first counter-example, which need not be the largest, so the search runs even then.
-        climbs = [climb(view, constraint, view.single(outputs, logit=constraint.on_logit), seed) for view in views]
-        witness = larger(witness, *(each.witness for each in climbs))
-        looked += f" and a search of {sum(each.n_checks for each in climbs):,} more"
+        n_searched = 0
+        for view in views:
+            result = search(view, constraint, view.single(outputs, logit=constraint.on_logit), seed)
+            witness = larger(witness, result.witness)
+            n_searched += result.n_checks
+        effort += f" and a search of {n_searched:,} more"
     if witness is None:
-        return _verdict(OPEN, f"{looked} found nothing, and {why_unproved}")
-    return refuted_by(witness, constraint, subject, figures["max_violation"])
+        return _verdict(OPEN, f"{effort} found nothing, and {why_unproved}")
+    return refuted_by(witness, constraint, target, figures["max_violation"])
 
 
-def refuted_by(witness: Witness, constraint: Constraint, subject: AuditTarget, largest_so_far: float) -> dict[str, Any]:
-    return _verdict(REFUTED, witness.in_words(constraint.features, subject)) | {
+def refuted_by(witness: Witness, constraint: Constraint, target: AuditTarget, largest_so_far: float) -> dict[str, Any]:
+    """The columns of an audit's line that a counter-example sets."""
+    return _verdict(REFUTED, witness.in_words(constraint.features, target)) | {
         "rows": witness.rows.to_dict("records"),
         "predictions": witness.predictions.tolist(),
         "row": witness.position,
@@ -70,9 +76,9 @@ def _verdict(verdict: str, evidence: str) -> dict[str, Any]:
     return {"verdict": verdict, "evidence": evidence, "rows": [], "predictions": [], "row": None, "leaves_out": ""}
 
 
-def separate_output(subject: AuditTarget) -> str | None:
+def separate_output(target: AuditTarget) -> str | None:
     """The name of the output that is looked at, if each gets a verdict of its own."""
-    return subject.output_names[subject.output] if subject.has_separate_outputs else None
+    return target.output_names[target.output] if target.has_separate_outputs else None
 
 
 def constraint_names(table: pd.DataFrame) -> pd.Series:
@@ -94,17 +100,19 @@ def with_row_numbers(table: pd.DataFrame, row_numbers: Sequence[int]) -> pd.Data
 
 def verdict_of(figures: Mapping[str, float]) -> str:
     """On all of a model's shapes and bounds, from its logged shares. It is empty where there are none."""
-    if pd.isna(proved := figures.get(f"share_{PROVED}")):
+    share_proved = figures.get(f"share_{PROVED}")
+    if pd.isna(share_proved):
         return ""
-    return REFUTED if figures[f"share_{REFUTED}"] else PROVED if proved == 1 else OPEN
+    if figures[f"share_{REFUTED}"]:
+        return REFUTED
+    return PROVED if share_proved == 1 else OPEN
 
 
 def counter_examples(table: pd.DataFrame) -> pd.DataFrame:
     """The rows behind each refuted constraint of an audit, one under the other."""
-    lines = [
-        [name, prediction, *row.values()]
-        for name, rows, predictions in zip(constraint_names(table), table["rows"], table["predictions"], strict=True)
-        for row, prediction in zip(rows, predictions, strict=True)
-    ]
+    lines = []
+    for name, rows, predictions in zip(constraint_names(table), table["rows"], table["predictions"], strict=True):
+        for row, prediction in zip(rows, predictions, strict=True):
+            lines.append([name, prediction, *row.values()])
     columns = next((list(rows[0]) for rows in table["rows"] if rows), [])
     return pd.DataFrame(lines, columns=["refuted_constraint", "model_output", *columns])

@@ -1,29 +1,27 @@
-"""Predictor + constraints -> violation table."""
+"""The audit: how far a model breaks each of its constraints, and where."""
 
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mt_bench._utils import listener
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.docstrings import shares_parameters
 from mt_bench.auditing import verdicts
-from mt_bench.auditing.bounds import audit_bounds
-from mt_bench.auditing.coverage import plan_sweeps
 from mt_bench.auditing.populations import Population, measure_population
-from mt_bench.auditing.probing import TOLERANCE, Checks, probe, tolerance_for
+from mt_bench.auditing.probes.bounds import probe_bounds
+from mt_bench.auditing.probes.shapes import probe_shape, worst_rows
 from mt_bench.auditing.proofs.prover import Prover
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.auditing.witness import Witness, larger
-from mt_bench.constraints import Bounded, PopulationConstraint, ShapeConstraint
+from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.errors import require_number
 from mt_bench.objectives.decision import check_threshold
 
-__all__ = ["TOLERANCE", "VIOLATION_COLUMNS", "audit", "summarise", "worst_violations"]
-
-VIOLATION_COLUMNS = ["avg_violation", "pct_violation", "max_violation"]
+_FIGURE_COLUMNS = ["avg_violation", "pct_violation", "max_violation", "n_checks", "tolerance", "measure", "value"]
+_POPULATION_TOLERANCE = 1e-9
 
 
 def audit(
@@ -44,93 +42,191 @@ def audit(
     time_limit: float = 60.0,
     verbose: bool = False,
 ) -> pd.DataFrame:
-    """Measure how far `model` breaks each constraint around the rows of X. One row is returned for each.
+    """Measure how far a model breaks each constraint around the rows of X, and give each a verdict.
 
-    `model` is anything with `predict_proba` or `predict`, or a function. The default constraints are those that
-    it declares. Each row gets `n_copies` fresh probes per constraint, and all are compared with each other.
-    `avg_violation` is the mean of max(0, violation) in label units, and `pct_violation` the share, from 0 to 1,
-    above `tolerance`. Where the data do not fill a range evenly, more sweeps of probes follow them, and each figure
-    is the worst sweep's. `max_violation` is the largest that the probes, the search or a proof met.
+    The audit first samples: it asks the model about variants of each row, the *probes*, and compares the answers. If
+    that finds nothing, it tries a proof from the model's own trees or weights. Unless the constraint is proved, a
+    search for the worst violation follows.
 
-    A population constraint is one check, with its figure in `measure` and `value`. DIDI needs the labels `y`, follows
-    `sample_weight` and `exposure`, and may name a column of `protected`, which the model is not shown. Predicted
-    classes follow the model's threshold, unless `threshold` gives another.
+    Where the data do not fill a range evenly, further *sweeps* of probes follow the data, and each figure is the
+    worst sweep's. Of several quantiles or ordered classes, the worst counts. A population constraint, such as DIDI,
+    is one check on all rows.
 
-    Of several quantiles or ordered classes, the worst counts. Another library's regressor with several outputs gets a
-    row for each, which the column `output` names.
+    Parameters
+    ----------
+    model : estimator, booster, ONNX model or callable
+        Anything with `predict_proba` or `predict`, or a function from rows to numbers.
+    X : table, array or sparse matrix
+        The rows around which the model is probed. A table may be of pandas, polars or Arrow.
+    constraints : list of Constraint, optional
+        By default, those that the model was fitted under, as far as it remembers them.
+    y : array-like, optional
+        The labels of the rows, against which DIDI is measured. Several outputs need a column each.
+    n_copies : int, default=10
+        The number of fresh probes of each row, for each constraint, from 1 to 1,000.
+    reference : table or array, optional
+        Rows to take the ranges and categories from. By default those come from the training rows of a model of
+        mt-bench, and otherwise from X.
+    random_state : int, default=0
+        The seed of the probes. With the same seed, every model meets the same ones.
+    special : dict, optional
+        Maps a column to its special codes, as for `fit`. These are never probed, and nor are those that a model of
+        mt-bench carries.
+    protected : table or column, optional
+        Columns that DIDI may name, and that the model is not shown.
+    sample_weight : array-like, optional
+        How much each row counts in DIDI.
+    exposure : array-like, optional
+        For a model of rates, the time or amount over which each label arose. DIDI follows it.
+    threshold : float, optional
+        The probability from which DIDI on classes and class balance count a row as positive. By default it is the
+        model's own.
+    decide : bool, default=True
+        Whether to go on to a proof and a search. With False the audit only samples, and gives no verdict.
+    time_limit : float, default=60.0
+        The seconds that each constraint's proof may take.
+    verbose : bool, default=False
+        Whether to print a line as each constraint is decided.
 
-    `reference` is a table to take ranges and categories from. Codes are never probed: those of an mt-bench model, and
-    those in `special`, which is as for `fit`.
+    Returns
+    -------
+    DataFrame
+        A row for each constraint. Its `attrs["notes"]` lists any remarks, such as that DIDI left out stray rows.
+        The columns from `verdict` on are absent if `decide` is False.
 
-    The `verdict` is "proved", from the model's own trees or weights; "refuted", by the `rows` and `predictions` beside
-    it; or "not refuted". `evidence` says how, or how hard we looked. `leaves_out` names any inputs that a proof
-    does not cover, and `row` is the position in X of a row that breaks a Bounded. A proof may take `time_limit` seconds
-    for each constraint. `decide=False` only samples, and `verbose` shows the progress.
+        - `constraint`: the constraint as text.
+        - `output`: only for another library's regressor with several outputs, each of which gets a row of its own.
+        - `avg_violation`: the mean of max(0, violation) over all checks, in the labels' units.
+        - `pct_violation`: the share of checks, from 0 to 1, above the tolerance.
+        - `max_violation`: the largest that the probes, the search or a proof found. It is never under that of the
+          counter-example.
+        - `n_checks`: the number of checks in one sweep.
+        - `tolerance`: the size up to which a violation counts as noise. For a shape or a bound it is 1e-5 times the
+          spread of the predictions.
+        - `measure`, `value`: a population constraint's figure, `didi_ratio` or `class_frequency_std`.
+        - `verdict`: "proved" for every input, "refuted" or "not refuted".
+        - `evidence`: how it was proved, what refutes it, or how hard the audit looked and why there is no proof.
+        - `rows`, `predictions`: the counter-example, as whole rows, and the model's answers for them.
+        - `row`: for a refuted `Bounded`, the position in X of the row that breaks it most. If a mix of rows is
+          worse, `rows` holds that too.
+        - `leaves_out`: the inputs that a proof does not cover, such as special codes. It is empty if it covers all.
 
-    >>> from mt_bench.constraints import Increasing
-    >>> table = pd.DataFrame({"x": [0.0, 0.5, 1.0]})
-    >>> float(audit(lambda rows: -rows["x"], table, [Increasing("x")]).pct_violation[0])
-    1.0
+    See Also
+    --------
+    worst_violations : The rows behind the largest violations.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import audit
+    >>> from mt_bench.constraints import Decreasing, Increasing
+    >>> X = pd.DataFrame({"rooms": [1, 2, 3]})
+    >>> table = audit(lambda rows: -2.0 * rows["rooms"], X, [Increasing("rooms"), Decreasing("rooms")])
+    >>> table[["verdict", "max_violation"]].to_numpy().tolist()
+    [['refuted', 4.0], ['not refuted', 0.0]]
     """
     require_number("n_copies", n_copies, 1, 1000, whole=True)
     require_number("time_limit", time_limit, 0, above=True)
-    subject = AuditTarget(model, X, constraints, reference, special)
-    check_threshold(threshold, len(getattr(subject.model, "classes_", ())))
-    outputs = subject.outputs(subject.table)
-    population = Population(y, protected, sample_weight, exposure, threshold)
-    prover = Prover(subject, time_limit)
-    questions = list(product(zip(subject.declared, subject.constraints, strict=True), _judged_together(subject)))
-    found = []
-    notes = []
+    target = AuditTarget(model, X, constraints, reference, special)
+    check_threshold(threshold, len(target.predictor.classes))
+    auditor = _Auditor(
+        outputs=target.outputs(target.table),
+        population=Population(y, protected, sample_weight, exposure, threshold),
+        prover=Prover(target, time_limit) if decide else None,
+        n_copies=n_copies,
+        seed=random_state,
+        notes=[],
+    )
+
+    questions = list(product(zip(target.declared, target.constraints, strict=True), _judged_together(target)))
+    lines = []
     with listener.current(verbose=verbose).progress("Auditing", len(questions)) as advance:
         for (declared, constraint), views in questions:
             output = verdicts.separate_output(views[0])
             name = str(constraint) if output is None else f"{constraint} on {output}"
             if isinstance(constraint, PopulationConstraint):
-                middle = views[len(views) // 2]
-                measure, value, excess, n_strays = measure_population(middle, constraint, outputs, population)
-                figures = _population_figures(measure, value, excess)
-                figures |= verdicts.on_population(measure, value, is_broken=figures["pct_violation"] > 0)
-                if n_strays:
-                    notes.append(f"{name} is measured without {n_strays:,} row(s) whose extreme values lower it.")
+                figures = auditor.measure(views, constraint, name)
             else:
-                sample: Any = audit_bounds if isinstance(declared, Bounded) else _audit_shape
-                figures, worst = sample(views, declared, outputs, n_copies, random_state)
-                if decide:
-                    figures |= verdicts.on_probes(views, prover, constraint, outputs, worst, figures, random_state)
-            found.append({"constraint": str(constraint), "output": output, **figures})
+                figures = auditor.probe(views, declared, constraint)
+            lines.append({"constraint": str(constraint), "output": output, **figures})
             advance(f"{name}: {figures.get('verdict', 'measured')}")
 
-    columns = ["constraint", *VIOLATION_COLUMNS, "n_checks", "tolerance", "measure", "value"]
-    if subject.has_separate_outputs:
+    columns = ["constraint", *_FIGURE_COLUMNS]
+    if target.has_separate_outputs:
         columns.insert(1, "output")
     if decide:
-        table = pd.DataFrame(found, columns=columns + verdicts.VERDICT_COLUMNS).astype({"row": "Int64"})
+        table = pd.DataFrame(lines, columns=columns + verdicts.VERDICT_COLUMNS).astype({"row": "Int64"})
     else:
-        table = pd.DataFrame(found, columns=columns)
-    table.attrs["notes"] = notes
+        table = pd.DataFrame(lines, columns=columns)
+    table.attrs["notes"] = auditor.notes
     return table
 
 
-def _judged_together(subject: AuditTarget) -> list[list[AuditTarget]]:
-    """For each verdict that a constraint gets, the subject's view of each output that it speaks for."""
-    views = subject.each_output()
-    return [[view] for view in views] if subject.has_separate_outputs else [views]
+@dataclass(frozen=True)
+class _Auditor:
+    """Fills in the lines of one audit. `outputs` are the model's for X, and without a `prover` it only samples."""
+
+    outputs: Array
+    population: Population
+    prover: Prover | None
+    n_copies: int
+    seed: int
+    notes: list[str]
+
+    def probe(self, views: list[AuditTarget], declared: Constraint, resolved: Constraint) -> dict[str, Any]:
+        if isinstance(declared, Bounded):
+            figures, worst = probe_bounds(views, declared, self.outputs, self.n_copies, self.seed)
+        else:
+            assert isinstance(declared, ShapeConstraint)
+            figures, worst = probe_shape(views, declared, self.outputs, self.n_copies, self.seed)
+        if self.prover is None:
+            return figures
+        return figures | verdicts.on_probes(views, self.prover, resolved, self.outputs, worst, figures, self.seed)
+
+    def measure(self, views: list[AuditTarget], constraint: PopulationConstraint, name: str) -> dict[str, Any]:
+        middle_output = views[len(views) // 2]
+        measured = measure_population(middle_output, constraint, self.outputs, self.population)
+        if measured.n_strays:
+            self.notes.append(f"{name} is measured without {measured.n_strays:,} row(s) whose extreme values lower it.")
+        is_broken = bool(measured.excess > _POPULATION_TOLERANCE)
+        excess = measured.excess if is_broken else 0.0
+        return {
+            "avg_violation": excess,
+            "pct_violation": float(is_broken),
+            "max_violation": excess,
+            "n_checks": 1,
+            "tolerance": _POPULATION_TOLERANCE,
+            "measure": measured.name,
+            "value": measured.value,
+            **verdicts.on_population(measured.name, measured.value, is_broken=is_broken),
+        }
+
+
+def _judged_together(target: AuditTarget) -> list[list[AuditTarget]]:
+    """For each verdict that a constraint gets, the target's view of each output that it speaks for."""
+    views = target.each_output()
+    return [[view] for view in views] if target.has_separate_outputs else [views]
 
 
 def summarise(table: pd.DataFrame) -> dict[str, float]:
     """An audit as flat metrics: the shape constraints pooled over all their checks, and the population measures."""
     is_shape = table["measure"].isna()
-    summary = {str(name): float(value) for name, value in table[~is_shape].groupby("measure")["value"].max().items()}
-    if (shapes := table[is_shape]).shape[0]:
-        share = shapes["n_checks"] / max(shapes["n_checks"].sum(), 1)
-        summary |= {name: float(shapes[name] @ share) for name in ("avg_violation", "pct_violation")}
-        summary["max_violation"] = float(shapes["max_violation"].max())
-        for verdict in (verdicts.PROVED, verdicts.REFUTED) if "verdict" in table else ():
+    measures = table[~is_shape].groupby("measure")["value"].max()
+    summary = {str(name): float(value) for name, value in measures.items()}
+    shapes = table[is_shape]
+    if shapes.empty:
+        return summary
+    share_of_checks = shapes["n_checks"] / max(shapes["n_checks"].sum(), 1)
+    summary["avg_violation"] = float(shapes["avg_violation"] @ share_of_checks)
+    summary["pct_violation"] = float(shapes["pct_violation"] @ share_of_checks)
+    summary["max_violation"] = float(shapes["max_violation"].max())
+    if "verdict" in table:
+        for verdict in (verdicts.PROVED, verdicts.REFUTED):
             summary[f"share_{verdict}"] = float((shapes["verdict"] == verdict).mean())
     return summary
 
 
+@shares_parameters(audit.__doc__)
 def worst_violations(
     model: Any,
     X: Any,
@@ -142,69 +238,44 @@ def worst_violations(
     random_state: int = 0,
     special: Any = None,
 ) -> pd.DataFrame:
-    """The `top` largest violations that `audit`'s probes find for each shape constraint, at most one for each row.
+    """List the rows and values behind the largest violations that the probes of `audit` find.
 
-    `row` is a position in X, `points` lists the variants of that row that were compared, as {feature: value}
-    in the user's units, and `predictions` lists the model's outputs there. A model with several outputs also gets the
-    column `output`, which names the one with the largest violation. Separate outputs each get their own `top`.
+    Parameters
+    ----------
+    top : int, default=5
+        The most violations to list for each shape constraint, with at most one for each row of X. The separate
+        outputs of another library's regressor get that many each.
+
+    Returns
+    -------
+    DataFrame
+        A row for each violation, from the largest of each constraint.
+
+        - `constraint`: the constraint as text.
+        - `row`: the position in X of the row that was varied.
+        - `violation`: its size, in the labels' units.
+        - `points`: the variants of that row that were compared, each as {feature: value} in the units of X.
+        - `predictions`: the model's answers for those.
+        - `output`: only for a model with several outputs, the one with the largest violation.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import worst_violations
+    >>> from mt_bench.constraints import Increasing
+    >>> X = pd.DataFrame({"rooms": [1, 2, 3], "rate": [1.0, 5.0, 2.0]})
+    >>> worst = worst_violations(lambda rows: -rows["rate"] * rows["rooms"], X, [Increasing("rooms")], top=1)
+    >>> worst[["row", "violation", "predictions"]].to_numpy().tolist()
+    [[1, 10.0, [-5.0, -15.0]]]
     """
-    subject = AuditTarget(model, X, constraints, reference, special)
-    outputs = subject.outputs(subject.table)
-    found = []
-    for constraint, views in product(shape_constraints(subject.declared), _judged_together(subject)):
-        worst: dict[int, tuple[Any, ...]] = {}
-        for view, sweep in product(views, plan_sweeps(subject, constraint)):
-            for checks in probe(view, sweep, view.single(outputs, logit=constraint.on_logit), n_copies, random_state):
-                _keep_worst(worst, view, checks, top)
-        ranked = sorted(worst.items(), key=lambda item: -item[1][0])[:top]
-        found += [(str(constraint.resolve(subject.schema)), row, *details) for row, details in ranked]
+    target = AuditTarget(model, X, constraints, reference, special)
+    outputs = target.outputs(target.table)
+    lines = []
+    for constraint, views in product(shape_constraints(target.declared), _judged_together(target)):
+        name = str(constraint.resolve(target.schema))
+        for worst in worst_rows(views, constraint, outputs, n_copies, random_state, top):
+            lines.append({"constraint": name, **vars(worst)})
     columns = ["constraint", "row", "violation", "points", "predictions"]
-    if subject.output_names:
+    if target.output_names:
         columns.append("output")
-    return pd.DataFrame(found, columns=columns)
-
-
-def _keep_worst(worst: dict[int, tuple[Any, ...]], subject: AuditTarget, checks: Checks, top: int) -> None:
-    """Enter the largest of `checks` in `worst`, which maps a row to its (violation, points, predictions)."""
-    excess, stencil = np.where(checks.counted, checks.excess, 0.0), checks.stencil
-    for at in np.argsort(-excess.max(axis=1))[:top]:
-        row, slots, size = int(checks.anchors[at]), stencil.terms[excess[at].argmax()], float(excess[at].max())
-        if size > worst.get(row, (0.0,))[0]:
-            columns = {subject.schema.columns[position]: v[at, slots] for position, v in stencil.values.items()}
-            points = pd.DataFrame({column.name: column.to_values(v) for column, v in columns.items()})
-            worst[row] = (
-                size,
-                points.to_dict("records"),
-                checks.responses[at, slots].tolist(),
-                *subject.output_names[subject.output :][:1],
-            )
-
-
-def _audit_shape(
-    views: list[AuditTarget], constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int
-) -> tuple[dict[str, Any], Witness | None]:
-    figures, counts, tolerances = [], [], []
-    witness = None
-    for view, sweep in product(views, plan_sweeps(views[0], constraint)):
-        predictions = view.single(outputs, logit=constraint.on_logit)
-        total = largest = 0.0
-        n_violated = n_checks = 0
-        for checks in probe(view, sweep, predictions, n_copies, seed):
-            with np.errstate(over="ignore"):
-                total += float(checks.excess.sum())
-            largest = max(largest, float(checks.excess.max()))
-            n_violated += int(checks.counted.sum())
-            n_checks += int(checks.stencil.active.sum())
-            witness = larger(witness, Witness.worst_of(view, checks))
-        figures.append((total / max(n_checks, 1), n_violated / max(n_checks, 1), largest))
-        counts.append(n_checks)
-        tolerances.append(tolerance_for(predictions))
-    # The worst sweep counts, as a mean over all of them would let one that finds nothing dilute the others.
-    worst = dict(zip(VIOLATION_COLUMNS, np.max(figures, axis=0).tolist(), strict=True))
-    return {**worst, "n_checks": counts[0] or max(counts), "tolerance": max(tolerances)}, witness
-
-
-def _population_figures(measure: str, value: float, excess: float) -> dict[str, Any]:
-    excess = excess if excess > 1e-9 else 0.0
-    figures = dict(zip(VIOLATION_COLUMNS, (excess, float(excess > 0), excess), strict=True))
-    return {**figures, "n_checks": 1, "tolerance": 1e-9, "measure": measure, "value": value}
+    return pd.DataFrame(lines, columns=columns)

@@ -1,7 +1,7 @@
-"""A model together with all that it needs to answer for a user's table."""
+"""A model of ours, together with all that it needs to answer for a user's table."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,16 +11,19 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.limits import within_bounds
 from mt_bench.errors import InputError
-from mt_bench.models.base import Model, scores_of
+from mt_bench.models.base import Model, scores_of, states_of
+from mt_bench.models.predictor import NEEDS_LOG_LINK, Predictor
 from mt_bench.objectives import Objective
 from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table, has_column_names
+from mt_bench.schema.states import States
+from mt_bench.tables.conforming import Origin
 from mt_bench.tables.plain import plain_rows
 
 
-def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -> Array:
-    """The unfilled rows of a table or an array, for the model that messages call `reader`."""
+def read_rows(X: Any, schema: Schema, by_name: bool, origin: Origin | None, model_name: str) -> Array:
+    """The unfilled rows of a table or an array."""
     table = as_table(X)
     if by_name and has_column_names(X):
         rows = plain_rows(table, schema, origin)
@@ -29,41 +32,49 @@ def read_rows(X: Any, schema: Schema, by_name: bool, origin: Any, reader: str) -
     else:
         if table.shape[1] != len(schema.columns):
             raise InputError(
-                f"X has {table.shape[1]} features, but {reader} is expecting "
+                f"X has {table.shape[1]} features, but {model_name} is expecting "
                 f"{len(schema.columns)} features as input. Pass the columns that it was fitted on."
             )
         table = table.set_axis(schema.names, axis=1)
-    return schema.to_rows(table if origin is None else origin.read(table, schema))
+    if origin is not None:
+        table = origin.read(table, schema)
+    return schema.to_rows(table)
 
 
 def checked_exposure(exposure: Any, objective_has_log_link: bool, n_rows: int) -> Array:
+    """One number above 0 for each row."""
     if not objective_has_log_link:
-        raise InputError("An exposure needs the objective poisson, gamma or tweedie. Choose one, or leave it out.")
+        raise InputError(NEEDS_LOG_LINK)
     try:
         values = np.broadcast_to(np.asarray(exposure, dtype=float), n_rows)
     except (TypeError, ValueError):
         raise InputError(f"exposure must be one number, or one for each of the {n_rows} rows.") from None
-    if len(wrong := np.flatnonzero(~(np.isfinite(values) & (values > 0)))):
-        raise InputError(
-            f"Every exposure must be above 0, but position {wrong[0]} has {values[wrong[0]]:g}. Correct it."
-        )
+    wrong = np.flatnonzero(~(np.isfinite(values) & (values > 0)))
+    if len(wrong):
+        first = wrong[0]
+        raise InputError(f"Every exposure must be above 0, but position {first} has {values[first]:g}. Correct it.")
     return values
 
 
 def times_exposure(rates: Array, exposure: Any, objective: Objective) -> Array:
-    return rates if exposure is None else rates * checked_exposure(exposure, objective.has_log_link, len(rates))
+    if exposure is None:
+        return rates
+    return rates * checked_exposure(exposure, objective.has_log_link, len(rates))
 
 
 @dataclass(frozen=True)
-class FittedModel:
-    """What a fitted estimator predicts with, under the estimator's names for it, and without scikit-learn."""
+class FittedModel(Predictor):
+    """The `Predictor` of our estimators and of their files. It needs no scikit-learn.
+
+    The fields have the names of the estimator's attributes, and an ONNX export stores them under those.
+    """
 
     schema_: Schema
     constraints_: list[Constraint]
     objective_: Objective
     model_: Model
     by_name: bool
-    origin_: Any
+    origin_: Origin | None
     name: str = "the model"  # in messages
 
     def rows_of(self, X: Any) -> Array:
@@ -72,16 +83,45 @@ class FittedModel:
     def predict_rows(self, rows: Array) -> Array:
         """Numbers or probabilities, for unfilled rows."""
         scores = scores_of(self.model_, self.schema_, rows)
-        return within_bounds(
-            self.objective_.predictions(scores), self.constraints_, classifies=self.objective_.classifies
-        )
+        predictions = self.objective_.predictions(scores)
+        return within_bounds(predictions, self.constraints_, classifies=self.objective_.classifies)
 
     def predict(self, X: Any, exposure: Any = None) -> Array:
         return times_exposure(self.predict_rows(self.rows_of(X)), exposure, self.objective_)
 
+    def predict_amounts(self, X: Any, exposure: Any) -> Array:
+        return self.predict(X, exposure)
+
+    @property
+    def objective(self) -> Objective:
+        return self.objective_
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        return self.constraints_
+
+    @property
+    def schema(self) -> Schema:
+        return self.schema_
+
+    @property
+    def origin(self) -> Origin | None:
+        return self.origin_
+
+    @property
+    def states(self) -> Sequence[States]:
+        return states_of(self.model_)
+
+    @property
+    def provable(self) -> "FittedModel | None":
+        # A subclass, such as that of an ONNX export, predicts in a way of its own.
+        return self if type(self) in (FittedModel, FittedClassifier) else None
+
 
 @dataclass(frozen=True)
 class FittedClassifier(FittedModel):
+    """Of two classes, the positive one is the second, even where the estimator lists it first."""
+
     classes_: Array = field(kw_only=True)
     threshold: float | None = field(default=None, kw_only=True)
     favourable: Any = field(default=None, kw_only=True)
@@ -90,18 +130,40 @@ class FittedClassifier(FittedModel):
         return super().predict(X)
 
     def predict(self, X: Any) -> Array:  # type: ignore[override]
-        return np.asarray(self.classes_[predicted_classes(self.predict_proba(X), self.threshold)])
+        return self.predict_classes(X, self.predict_proba(X))
+
+    def outputs(self, X: Any) -> Array:
+        return self.predict_proba(X)
+
+    def predict_classes(self, X: Any, probabilities: Array) -> Array:
+        return np.asarray(self.classes_[predicted_classes(probabilities, self.threshold)])
+
+    @property
+    def classifies(self) -> bool:
+        return True
+
+    @property
+    def classes(self) -> Array:
+        return self.classes_
 
 
 def fitted_model(state: Mapping[str, Any], name: str = "the model") -> FittedModel:
     """From the attributes of a fitted regressor or classifier."""
-    shared: list[Any] = [state[key] for key in ("schema_", "constraints_", "objective_", "model_", "_by_name")]
-    shared += [state.get("origin_"), name]
+    shared: dict[str, Any] = {
+        "schema_": state["schema_"],
+        "constraints_": state["constraints_"],
+        "objective_": state["objective_"],
+        "model_": state["model_"],
+        "by_name": state["_by_name"],
+        "origin_": state.get("origin_"),
+        "name": name,
+    }
     if "classes_" not in state:
-        return FittedModel(*shared)
+        return FittedModel(**shared)
     classes = state["classes_"][::-1] if state.get("_positive_is_first") else state["classes_"]
-    decision: dict[str, Any] = {key: state.get(key) for key in ("threshold", "favourable")}
-    return FittedClassifier(*shared, classes_=classes, **decision)
+    return FittedClassifier(
+        **shared, classes_=classes, threshold=state.get("threshold"), favourable=state.get("favourable")
+    )
 
 
 def with_positive_last(model: Any) -> Any:

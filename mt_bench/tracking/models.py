@@ -23,10 +23,12 @@ from sklearn.base import BaseEstimator
 from mt_bench._utils.databases import shown_url, without_secrets
 from mt_bench.errors import InputError
 from mt_bench.estimators.storage import load_model, save_model
+from mt_bench.models.answers import quantile_columns
+from mt_bench.models.predictor import Predictor
 from mt_bench.tracking.bundle import CODE, LOADER, write_bundle
 from mt_bench.tracking.describing import model_name
 from mt_bench.tracking.faults import is_outage, store_fault
-from mt_bench.tracking.serving import exposure_column, has_several_quantiles
+from mt_bench.tracking.serving import exposure_column, served_predictor
 from mt_bench.tracking.store import Store, connect, tracking_uri
 
 _DATA = "data/model.mtb"
@@ -34,18 +36,17 @@ _OUR_LOADERS = (LOADER, "mt_bench.tracking.serving")  # the first release's mode
 _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
 
 
-def _signature(model: Any, example: pd.DataFrame) -> ModelSignature:
+def _signature(predictor: Predictor, example: pd.DataFrame) -> ModelSignature:
     # MLflow's own types reject whole numbers for doubles, and pandas categories. The estimator checks its input.
     inputs: Schema | None = Schema([ColSpec(AnyType(), str(name)) for name in example.columns])
-    if exposure_column(model):
+    if exposure_column(predictor):
         # MLflow drops the columns that a signature lacks. An exposure in another letter case would then give rates.
         inputs = None
-    is_classifier = hasattr(model, "classes_")
-    outputs = Schema([ColSpec(AnyType() if is_classifier else "double")])
-    if has_several_quantiles(model):
-        outputs = Schema([ColSpec("double", f"quantile_{level:g}") for level in model.objective_.levels])
-    parameters = ParamSchema([ParamSpec("probabilities", "boolean", False)]) if is_classifier else None
-    return ModelSignature(inputs, outputs, parameters)
+    if len(predictor.classes):
+        parameters = ParamSchema([ParamSpec("probabilities", "boolean", False)])
+        return ModelSignature(inputs, Schema([ColSpec(AnyType())]), parameters)
+    outputs = [ColSpec("double", name) for name in quantile_columns(predictor)] or [ColSpec("double")]
+    return ModelSignature(inputs, Schema(outputs))
 
 
 def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.DataFrame) -> str:
@@ -60,7 +61,8 @@ def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.Data
         (folder / "data").mkdir()
         write_bundle(folder, save_model(model, folder / _DATA))
         size = (folder / _DATA).stat().st_size
-        described = Model(run_id=run_id, model_id=model_id, signature=_signature(model, example), model_size_bytes=size)
+        signature = _signature(served_predictor(model), example)
+        described = Model(run_id=run_id, model_id=model_id, signature=signature, model_size_bytes=size)
         environments = {"conda": "conda.yaml", "virtualenv": "python_env.yaml"}
         described.add_flavor(
             "python_function",
@@ -89,24 +91,29 @@ def register_model(store: Store, run_id: str, uri: str, name: str) -> str:
     return f"models:/{name}/{added.version}"
 
 
-class _Pyfunc:
-    """Another library's model. Columns get the types that its signature insists on, where that loses nothing."""
+class _Pyfunc(Predictor):
+    """An MLflow model of any flavour. Columns get the types that its signature insists on, where that loses nothing."""
 
     def __init__(self, loaded: Any) -> None:
         self._loaded = loaded
         schema = loaded.metadata.get_input_schema()
         specs = schema.inputs if schema and schema.has_input_names() else []
         self._types = {spec.name: spec.type for spec in specs}
-        self.feature_names_in_ = list(self._types)
-        self.text_columns_ = [name for name, kind in self._types.items() if kind == DataType.string]
 
-    def predict(self, table: pd.DataFrame) -> Any:
-        casts = {
-            name: kind.to_numpy()
-            for name, kind in self._types.items()
-            if kind == DataType.float or (kind in _WHOLE and (table[name] % 1 == 0).all())
-        }
-        return self._loaded.predict(table.astype(casts))
+    def predict(self, X: pd.DataFrame) -> Any:
+        casts = {}
+        for name, kind in self._types.items():
+            if kind == DataType.float or (kind in _WHOLE and (X[name] % 1 == 0).all()):
+                casts[name] = kind.to_numpy()
+        return self._loaded.predict(X.astype(casts))
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self._types)
+
+    @property
+    def text_inputs(self) -> list[str]:
+        return [name for name, kind in self._types.items() if kind == DataType.string]
 
 
 def load_logged(uri: str, *, allow_pickle: bool = False) -> Any:

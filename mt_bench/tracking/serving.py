@@ -14,7 +14,10 @@ from mlflow.models import Model
 
 from mt_bench.errors import InputError
 from mt_bench.estimators.storage import load_model
-from mt_bench.models.answers import answer_columns
+from mt_bench.models.adapters import ForeignModel, as_predictor
+from mt_bench.models.answers import answer_columns, quantile_columns
+from mt_bench.models.predictor import Predictor
+from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import conform
@@ -28,39 +31,55 @@ from mt_bench.tracking.csv_requests import REQUEST, request_sheet, take_over_csv
 _LOG = logging.getLogger(__name__)
 
 
-def exposure_column(estimator: Any) -> str | None:
-    return getattr(getattr(estimator, "origin_", None), "exposure", None)
+class _LogDensity(ForeignModel):
+    """A density estimator, which is served as a model that predicts log-densities."""
+
+    schema: Schema | None = None
+
+    def __init__(self, estimator: Any) -> None:
+        super().__init__(estimator)
+        self.schema = getattr(estimator, "schema_", None)
+
+    def predict(self, X: Any) -> Any:
+        return self.model.score_samples(X)
 
 
-def has_several_quantiles(estimator: Any) -> bool:
-    return len(getattr(getattr(estimator, "objective_", None), "levels", ())) > 1
+def served_predictor(estimator: Any) -> Predictor:
+    """As `as_predictor`, which refuses a density estimator."""
+    return _LogDensity(estimator) if hasattr(estimator, "score_samples") else as_predictor(estimator)
+
+
+def exposure_column(predictor: Predictor) -> str | None:
+    return None if predictor.origin is None else predictor.origin.exposure
 
 
 class ServedModel:
     """`sees_all_columns` is false where a signature lists the inputs, since MLflow then drops every other column."""
 
     def __init__(self, estimator: Any, *, sees_all_columns: bool = True) -> None:
+        self.predictor = served_predictor(estimator)
         self._estimator = estimator
         self._sees_all_columns = sees_all_columns
-        self._origin = getattr(estimator, "origin_", None)
-        self._frozen = estimator.frozen() if hasattr(estimator, "frozen") else None
+        self._origin = self.predictor.origin
 
     def predict(self, table: Any, params: Mapping[str, Any] | None = None) -> Any:
         """Predictions, with a classifier's probabilities if `params` asks; from a density estimator, log-densities."""
         with _refusing_bad_input():
             table = _as_frame(table)
-            model, inputs = self._read(table)
-            if (params and params.get("probabilities")) or has_several_quantiles(self._estimator):
-                return answer_columns(model, inputs)
-            if hasattr(self._estimator, "score_samples"):
-                return self._estimator.score_samples(inputs)
+            inputs = self._read(table)
+            wants_probabilities = params and params.get("probabilities")
+            if wants_probabilities or quantile_columns(self.predictor):
+                return answer_columns(self.predictor, inputs)
             exposures = self._exposures(table)
-            return model.predict(inputs) if exposures is None else model.predict(inputs, exposure=exposures)
+            if exposures is None:
+                return self.predictor.predict(inputs)
+            return self.predictor.predict_amounts(inputs, exposures)
 
     def read_csv(self, body: bytes) -> pd.DataFrame:
         """The columns that the model needs, typed and under their names in training."""
-        schema = self._estimator.schema_
-        exposure = exposure_column(self._estimator)
+        schema = self.predictor.schema
+        assert schema is not None
+        exposure = exposure_column(self.predictor)
         with _refusing_bad_input():
             sheet = request_sheet(body, list(map(str, schema.names)))
             reader = self._origin.reader(sheet) if self._origin else CellReader(sheet, ReadingOptions())
@@ -72,22 +91,23 @@ class ServedModel:
             _LOG.warning(note)
         return table.reset_index(drop=True)
 
-    def _read(self, table: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
-        """What to ask, and with what. The estimator would read the rows alike, but without notes for the log."""
-        frozen = self._frozen
-        if frozen and frozen.by_name and plain_rows(table, frozen.schema_, frozen.origin_) is not None:
-            return frozen, table
-        if self._origin is None or table.empty:
-            return self._estimator, table
+    def _read(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows, read as the training file was. The model would read them alike, but without notes for the log."""
+        schema = self.predictor.schema
+        if self._origin is None or schema is None or table.empty:
+            return table
+        fitted = self.predictor.provable
+        if fitted is not None and fitted.by_name and plain_rows(table, schema, self._origin) is not None:
+            return table
         notes: list[str] = []
-        inputs = self._origin.read(table, self._estimator.schema_, str(REQUEST), notes)
+        inputs = self._origin.read(table, schema, str(REQUEST), notes)
         for note in notes:
             _LOG.warning(note)
-        return self._estimator, inputs
+        return inputs
 
     def _exposures(self, table: pd.DataFrame) -> pd.Series | None:
         """The request's exposures, or None if it asks for rates."""
-        exposure = exposure_column(self._estimator)
+        exposure = exposure_column(self.predictor)
         if exposure is None or self._origin is None:
             return None
         names = [tidy(name) for name in table.columns]
@@ -106,7 +126,8 @@ class ServedModel:
         if cells.dtype.kind in "if" and not habits.missing:
             return cells  # plain numbers need no reading, which takes longer than the model does
         numbered = cells.set_axis(pd.RangeIndex(1, len(cells) + 1)).to_frame(name)
-        return read_exposures(self._origin.reader(Sheet(REQUEST, numbered, habits.separator, IN_MEMORY)), name)
+        sheet = Sheet(REQUEST, numbered, habits.separator, IN_MEMORY)
+        return read_exposures(self._origin.reader(sheet), name)
 
     def get_raw_model(self) -> Any:
         return self._estimator
@@ -143,6 +164,6 @@ def _load_pyfunc(path: str) -> ServedModel:
     described = yaml.safe_load((Path(path).parents[1] / "MLmodel").read_bytes())
     input_schema = Model.from_dict(described).get_input_schema()
     served = ServedModel(estimator, sees_all_columns=input_schema is None)
-    if hasattr(estimator, "schema_"):
+    if served.predictor.schema is not None:
         take_over_csv(input_schema, served.read_csv)
     return served

@@ -23,7 +23,7 @@ from mt_bench.auditing.verdicts import PROVED, REFUTED, constraint_names, with_r
 from mt_bench.auditing.violations import audit, worst_violations
 from mt_bench.constraints import Bounded, Constraint, ShapeConstraint
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.datasets.table_task import special_on_columns
+from mt_bench.datasets.table_task import TableSpec, special_on_columns
 from mt_bench.datasets.task_file import task_file_of
 from mt_bench.errors import require_number
 from mt_bench.reporting import audit as report
@@ -44,61 +44,51 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
     spec = task_file_of(asked.data)
     report.require_room(output, [Path(asked.model), asked.data, spec.data if spec else asked.data])
     audited = read_audited(asked, reading, spec)
-    model, inputs = audited.model, audited.inputs
-    groups = _groups(audited)
+    groups = _fairness_table(audited)
 
-    special = special_on_columns([*(spec.special.items() if spec else ()), *asked.special], list(map(str, inputs)))
-    ranges: dict[str, Any] = {"reference": None if hasattr(model, "schema_") else inputs, "special": special}
-    sample = inputs.iloc[np.sort(np.random.default_rng(asked.seed).permutation(len(inputs))[: asked.rows])]
+    inputs = audited.inputs
+    picked = np.random.default_rng(asked.seed).permutation(len(inputs))[: asked.rows]
+    sample = inputs.iloc[np.sort(picked)]
+    ranges = _range_arguments(asked, audited, spec)
     with listening(listener):
-        found, audit_notes = _audit_table(asked, audited, sample, ranges)
+        table, audit_notes = _audit_table(asked, audited, sample, ranges)
     shapes = shape_constraints(audited.constraints)
-    violated = _among(shapes, found[found["verdict"] == REFUTED])
-    sampled = _among(shapes, found[found["pct_violation"] > 0])
-    worst = None
-    if sampled:
-        worst = worst_violations(model, sample, sampled, top=asked.top, random_state=asked.seed, **ranges)
+    worst = _worst_rows(asked, audited, sample, _among(shapes, table[table["pct_violation"] > 0]), ranges)
 
+    violated = _among(shapes, table[table["verdict"] == REFUTED])
     drawn = list(dict.fromkeys([*violated, *shapes]))[: report.MAX_PANELS]
-    subject = AuditTarget(model, sample, drawn, **ranges)
-    found, response_charts, about_curves = _draw_responses(found, subject, shapes)
-    found, worst_charts = _draw_worst(found, subject, drawn, worst, ranges)
+    target = AuditTarget(audited.predictor, sample, drawn, **ranges)
+    table, response_charts, about_curves = _draw_responses(table, target, shapes)
+    table, worst_charts = _draw_worst(table, target, drawn, worst, ranges)
 
-    has_failed, outcome = _outcome(found, asked, audited.skipped)
-    adverse = fairness_report.warnings_of(groups[0])[:3] if groups else []
-    is_ungated_violation = asked.max_violation is None and bool((found["verdict"] == REFUTED).any())
-    about = {
-        "Model": _named(asked.model),
-        "Data": f"{audited.reader.sheet.path}, {len(inputs):,} rows",
-        "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}, with mt-bench {__version__}",
-    }
-    if audited.skipped:
-        about["Not audited"] = listed(constraint.stated() for constraint in audited.skipped)
+    about = _about(asked, audited)
     notes = [f"Note: {note}" for note in (*audited.reader.notes, *audited.notes, *audit_notes)]
     for note in notes:
         listener.say(note)
-
-    if len(found) > found["measure"].count():
-        which = "all" if len(sample) == len(inputs) else f"a sample of {len(sample):,} of the"
-        probed = f"{_all_measured(subject)} around {which} {len(inputs):,} rows"
+    if table["measure"].isna().any():
+        probed = _what_was_probed(target, len(inputs))
         about["Probed"] = f"{probed}, with seed {asked.seed}"
         listener.say(f"Probed {probed} of {audited.reader.sheet.path}.")
     worst_words = None if worst is None else report.worst_in_words(worst, sample.index)
-    _show_tables(listener, found, groups, worst_words)
+    _show_tables(listener, table, groups, worst_words)
 
+    has_failed, outcome = _outcome(table, asked, audited.skipped)
+    adverse = fairness_report.warnings_of(groups[0])[:3] if groups else []
+    is_ungated_violation = asked.max_violation is None and bool((table["verdict"] == REFUTED).any())
     findings = report.Findings(
         verdict=" ".join([outcome, *adverse]),
         is_alarm=has_failed or bool(adverse) or is_ungated_violation,
         about=about,
         notes=notes,
-        found=found,
+        found=table,
         worst=worst_words,
         worst_charts=worst_charts,
         response_charts=response_charts,
         about_curves=about_curves,
         groups=groups,
     )
-    listener.say(f"Wrote {', '.join(map(str, report.write_report(findings, output)))}")
+    written = report.write_report(findings, output)
+    listener.say(f"Wrote {', '.join(map(str, written))}")
     listener.say(findings.verdict)
     return not has_failed
 
@@ -106,25 +96,44 @@ def audit_file(asked: Audit, reading: ReadingOptions, listener: Listener) -> boo
 def _require_numbers(asked: Audit) -> None:
     if asked.max_violation is not None:
         require_number("--max-violation", asked.max_violation, 0)
-    for flag, least in (("rows", 1), ("top", 1), ("seed", 0)):
-        require_number(f"--{flag}", getattr(asked, flag), least, whole=True)
+    require_number("--rows", asked.rows, 1, whole=True)
+    require_number("--top", asked.top, 1, whole=True)
+    require_number("--seed", asked.seed, 0, whole=True)
     require_number("--time-limit", asked.time_limit, 0, above=True)
+
+
+def _range_arguments(asked: Audit, audited: Audited, spec: TableSpec | None) -> dict[str, Any]:
+    """`reference` and `special`. A model of ours knows its ranges, and any other gets those of the whole table."""
+    in_task_file = spec.special.items() if spec else ()
+    special = special_on_columns([*in_task_file, *asked.special], list(map(str, audited.inputs)))
+    reference = audited.inputs if audited.predictor.schema is None else None
+    return {"reference": reference, "special": special}
 
 
 def _audit_table(
     asked: Audit, audited: Audited, sample: pd.DataFrame, ranges: dict[str, Any]
 ) -> tuple[pd.DataFrame, list[str]]:
-    """And its notes. Shapes and bounds are probed around the sample, but a population constraint is about all rows."""
-    model, inputs = audited.model, audited.inputs
+    """The audit and its notes. Shapes and bounds are probed around the sample, and the rest measured on all rows."""
+    inputs = audited.inputs
     bounds = [constraint for constraint in audited.constraints if isinstance(constraint, Bounded)]
     probed = [*shape_constraints(audited.constraints), *bounds]
     populations = population_constraints(audited.constraints)
-    # The quick part is first, as it may refuse the labels.
-    parts = [audit(model, inputs, populations, reference=inputs, **audited.population)] if populations else []
+    tables = []
+    if populations:  # the quick step is first, as it may refuse the labels
+        tables.append(audit(audited.predictor, inputs, populations, reference=inputs, **audited.population_arguments))
     if probed or not populations:
-        table = audit(model, sample, probed, time_limit=asked.time_limit, random_state=asked.seed, **ranges)
-        parts.insert(0, with_row_numbers(table, sample.index))
-    return pd.concat(parts, ignore_index=True), [note for part in parts for note in part.attrs["notes"]]
+        table = audit(audited.predictor, sample, probed, time_limit=asked.time_limit, random_state=asked.seed, **ranges)
+        tables.insert(0, with_row_numbers(table, sample.index))
+    notes = [note for table in tables for note in table.attrs["notes"]]
+    return pd.concat(tables, ignore_index=True), notes
+
+
+def _worst_rows(
+    asked: Audit, audited: Audited, sample: pd.DataFrame, violated: list[ShapeConstraint], ranges: dict[str, Any]
+) -> pd.DataFrame | None:
+    if not violated:
+        return None
+    return worst_violations(audited.predictor, sample, violated, top=asked.top, random_state=asked.seed, **ranges)
 
 
 def _among(shapes: list[ShapeConstraint], lines: pd.DataFrame) -> list[ShapeConstraint]:
@@ -132,22 +141,34 @@ def _among(shapes: list[ShapeConstraint], lines: pd.DataFrame) -> list[ShapeCons
     return [constraint for constraint in shapes if str(constraint) in names]
 
 
-def _groups(audited: Audited) -> tuple[pd.DataFrame, str] | None:
-    if audited.selecting is None:
+def _fairness_table(audited: Audited) -> tuple[pd.DataFrame, str] | None:
+    """The table, and what its figures mean."""
+    if audited.fairness_arguments is None:
         return None
-    table = fairness(audited.model, audited.inputs, **audited.population, **audited.selecting)
-    classes = np.asarray(getattr(audited.model, "classes_", ())).tolist()
-    threshold = threshold_of(audited.model, audited.population["threshold"])
-    favourable = favourable_position(classes, audited.selecting["favourable"], threshold)
+    table = fairness(audited.predictor, audited.inputs, **audited.population_arguments, **audited.fairness_arguments)
+    classes = audited.predictor.classes.tolist()
+    threshold = threshold_of(audited.predictor, audited.population_arguments["threshold"])
+    favourable = favourable_position(classes, audited.fairness_arguments["favourable"], threshold)
     return table, fairness_report.meaning(classes, favourable, threshold)
 
 
+def _about(asked: Audit, audited: Audited) -> dict[str, str]:
+    about = {
+        "Model": _named(asked.model),
+        "Data": f"{audited.reader.sheet.path}, {len(audited.inputs):,} rows",
+        "Date": f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}, with mt-bench {__version__}",
+    }
+    if audited.skipped:
+        about["Not audited"] = listed(constraint.stated() for constraint in audited.skipped)
+    return about
+
+
 def _show_tables(
-    listener: Listener, found: pd.DataFrame, groups: tuple[pd.DataFrame, str] | None, worst: pd.DataFrame | None
+    listener: Listener, table: pd.DataFrame, groups: tuple[pd.DataFrame, str] | None, worst: pd.DataFrame | None
 ) -> None:
-    if len(found):
-        listener.show_table(report.verdicts_table(found), "Verdicts")
-        listener.show_table(report.violations_table(found), "Violations")
+    if len(table):
+        listener.show_table(report.verdicts_table(table), "Verdicts")
+        listener.show_table(report.violations_table(table), "Violations")
     if groups:
         listener.show_table(fairness_report.groups_in_words(groups[0]), "Fairness")
         listener.say(groups[1])
@@ -157,20 +178,21 @@ def _show_tables(
 
 def _named(model: str) -> str:
     """A file may be replaced by another of the same name, so it gets its digest."""
-    if not (path := Path(model)).is_file():
+    path = Path(model)
+    if not path.is_file():
         return shown_url(model)
     with path.open("rb") as file:
         return f"{model} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}…)"
 
 
-def _outcome(found: pd.DataFrame, asked: Audit, skipped: list[Constraint]) -> tuple[bool, str]:
+def _outcome(table: pd.DataFrame, asked: Audit, skipped: list[Constraint]) -> tuple[bool, str]:
     """Whether the audit fails, and its outcome in words, with all that it does not speak for."""
-    if found.empty:
+    if table.empty:
         return asked.require_proof, "There is no constraint to audit, so only the groups were measured."
-    found = found.assign(constraint=constraint_names(found))
-    failure = _failure(found, asked)
-    sentences = [failure or _without_failure(found, asked.max_violation, is_whole=not skipped)]
-    for left_out, lines in found[found["leaves_out"] != ""].groupby("leaves_out", sort=False):
+    table = table.assign(constraint=constraint_names(table))
+    failure = _failure(table, asked)
+    sentences = [failure or _without_failure(table, asked.max_violation, is_whole=not skipped)]
+    for left_out, lines in table[table["leaves_out"] != ""].groupby("leaves_out", sort=False):
         sentences.append(f"The proof of {listed(lines['constraint'], 20)} leaves out {left_out}.")
     if skipped:
         names = listed((constraint.stated() for constraint in skipped), 20)
@@ -178,14 +200,14 @@ def _outcome(found: pd.DataFrame, asked: Audit, skipped: list[Constraint]) -> tu
     return failure is not None, " ".join(sentences)
 
 
-def _failure(found: pd.DataFrame, asked: Audit) -> str | None:
+def _failure(table: pd.DataFrame, asked: Audit) -> str | None:
     # Rounding noise below the audit's tolerance refutes nothing, so it passes even a limit of 0.
-    refuted = found[found["verdict"] == REFUTED]
+    refuted = table[table["verdict"] == REFUTED]
     if asked.max_violation is not None:
         over = refuted[refuted["max_violation"] > asked.max_violation]
         if len(over):
             return f"Failed: max_violation is above {asked.max_violation:g} for {listed(over['constraint'], 20)}."
-    unproved = found[found["verdict"] != PROVED]
+    unproved = table[table["verdict"] != PROVED]
     if not asked.require_proof or unproved.empty:
         return None
     if len(refuted):
@@ -193,18 +215,18 @@ def _failure(found: pd.DataFrame, asked: Audit) -> str | None:
     return f"Failed: no violation was found, but there is no proof of {listed(unproved['constraint'], 20)}."
 
 
-def _without_failure(found: pd.DataFrame, limit: float | None, *, is_whole: bool) -> str:
+def _without_failure(table: pd.DataFrame, limit: float | None, *, is_whole: bool) -> str:
     """The audit `is_whole` if it skipped none of the model's constraints."""
-    refuted = found["constraint"][found["verdict"] == REFUTED]
-    unproved = found["constraint"][found["verdict"] != PROVED]
+    refuted = table["constraint"][table["verdict"] == REFUTED]
+    unproved = table["constraint"][table["verdict"] != PROVED]
     if unproved.empty:
-        which = "every constraint" if is_whole else listed(found["constraint"], 20)
-        verb = "is" if is_whole or len(found) == 1 else "are"
-        reach = ", with some inputs left out" if (found["leaves_out"] != "").any() else " for all inputs"
+        which = "every constraint" if is_whole else listed(table["constraint"], 20)
+        verb = "is" if is_whole or len(table) == 1 else "are"
+        reach = ", with some inputs left out" if (table["leaves_out"] != "").any() else " for all inputs"
         return f"No violation was found, and {which} {verb} proved{reach}."
     if refuted.empty:
         return f"No violation was found. For {listed(unproved, 20)}, that is evidence and not proof."
-    which = f"{len(refuted):,} of {len(found):,} constraint(s): {listed(refuted, 20)}."
+    which = f"{len(refuted):,} of {len(table):,} constraint(s): {listed(refuted, 20)}."
     if limit is None:
         return f"Violations were found for {which}"
     return (
@@ -213,23 +235,27 @@ def _without_failure(found: pd.DataFrame, limit: float | None, *, is_whole: bool
     )
 
 
-def _measured(subject: AuditTarget) -> str:
-    """The one output that this view of the subject gives."""
-    if subject.output_names:
-        return subject.output_names[subject.output]
-    classes = np.asarray(getattr(subject.model, "classes_", ())).tolist()
+def _output_name(target: AuditTarget) -> str:
+    """The one output that this view of the target gives."""
+    if target.output_names:
+        return target.output_names[target.output]
+    classes = target.predictor.classes.tolist()
     return f"probability of {classes[1]!r}" if len(classes) == 2 else "prediction"
 
 
-def _all_measured(subject: AuditTarget) -> str:
-    if len(subject.output_names) > 1:
-        return f"each output ({listed(subject.output_names, 8)})"
-    return f"the {_measured(subject)}"
+def _what_was_probed(target: AuditTarget, n_rows: int) -> str:
+    if len(target.output_names) > 1:
+        outputs = f"each output ({listed(target.output_names, 8)})"
+    else:
+        outputs = f"the {_output_name(target)}"
+    n_probed = len(target.table)
+    which = "all" if n_probed == n_rows else f"a sample of {n_probed:,} of the"
+    return f"{outputs} around {which} {n_rows:,} rows"
 
 
 def _draw_worst(
-    found: pd.DataFrame,
-    subject: AuditTarget,
+    table: pd.DataFrame,
+    target: AuditTarget,
     shapes: list[ShapeConstraint],
     worst: pd.DataFrame | None,
     ranges: dict[str, Any],
@@ -237,35 +263,35 @@ def _draw_worst(
     """The audit with what the curves add to it, and a chart for each constraint and output that a page can hold."""
     charts: list[Chart] = []
     if worst is None:
-        return found, charts
-    for constraint, view in product(shapes, subject.each_output()):
+        return table, charts
+    for constraint, view in product(shapes, target.each_output()):
         lines = worst[worst["constraint"] == str(constraint)]
         if "output" in worst:
-            lines = lines[lines["output"] == _measured(view)]
+            lines = lines[lines["output"] == _output_name(view)]
         if len(lines) and len(charts) < report.MAX_PANELS:
-            curves = worst_curves(subject.model, subject.table, constraint, lines[:_MOST_DRAWN], **ranges)
-            charts.append(report.worst_chart(curves, constraint, _measured(view), subject.table.index))
-            found = with_worst_falls(found, view, constraint, curves)
-    return found, charts
+            curves = worst_curves(target.predictor, target.table, constraint, lines[:_MOST_DRAWN], **ranges)
+            charts.append(report.worst_chart(curves, constraint, _output_name(view), target.table.index))
+            table = with_worst_falls(table, view, constraint, curves)
+    return table, charts
 
 
 def _draw_responses(
-    found: pd.DataFrame, subject: AuditTarget, shapes: list[ShapeConstraint]
+    table: pd.DataFrame, target: AuditTarget, shapes: list[ShapeConstraint]
 ) -> tuple[pd.DataFrame, list[Chart], str]:
     """The audit with what the curves add to it, their charts, and what those show.
 
-    The subject has those of `shapes` that are to be drawn.
+    The target has those of `shapes` that are to be drawn.
     """
-    views = subject.each_output() if subject.has_separate_outputs else [subject]
+    views = target.each_output() if target.has_separate_outputs else [target]
     charts: list[Chart] = []
     for view in views:
         if len(charts) < report.MAX_PANELS:
             drawn = responses(view)
-            charts += report.response_charts(drawn, shapes, _measured(view))
-            found = with_response_falls(found, view, drawn)
-    text = report.about_responses(drawn, len(subject.table), "probed rows")
+            charts += report.response_charts(drawn, shapes, _output_name(view))
+            table = with_response_falls(table, view, drawn)
+    text = report.about_responses(drawn, len(target.table), "probed rows")
     text += " Values far from all the others are probed, but not drawn."
     n_curves = len(views) * len({feature for constraint in shapes for feature in constraint.features})
     if len(charts) < n_curves:
         text += f" {len(charts)} of the {n_curves:,} curves are drawn, those of violated constraints first."
-    return found, charts, text
+    return table, charts, text

@@ -1,27 +1,28 @@
 """What an audit is asked, and the model, rows and constraints that this comes to."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mt_bench.auditing.fairness import favourable_of, favourable_position, why_favourable_is_needed
-from mt_bench.auditing.importers.opening import declared_by, reader_of
+from mt_bench.auditing.importers.adapters import reader_of
+from mt_bench.auditing.importers.opening import declared_by
 from mt_bench.constraints import DIDI, Constraint, Decreasing, Increasing, PopulationConstraint
 from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.checks import population_constraints
 from mt_bench.datasets.table_task import TableSpec, on_columns
 from mt_bench.errors import InputError
-from mt_bench.models.fitted import with_positive_last
+from mt_bench.models.predictor import Predictor
 from mt_bench.reporting.fairness import why_left_out
 from mt_bench.tables import side_columns
 from mt_bench.tables.cells import CellReader
-from mt_bench.tables.conforming import known_categories
+from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.workflows.predictors import open_model, read_inputs
+from mt_bench.workflows.predictors import open_predictor, read_inputs
 
 
 @dataclass(frozen=True)
@@ -55,65 +56,67 @@ class Audit:
 class Audited:
     """`skipped` has the model's own constraints that those of the flags or the task file took the place of.
 
-    `population` has the arguments that `audit` and `fairness` share. `selecting` has the others of `fairness`, and is
-    None where there is no fairness table.
+    `population_arguments` are those that `audit` and `fairness` share. `fairness_arguments` are the others of
+    `fairness`, or None where there is no fairness table.
     """
 
-    model: Any
+    predictor: Predictor
     reader: CellReader
     inputs: pd.DataFrame
     constraints: list[Constraint]
     skipped: list[Constraint]
-    population: dict[str, Any]
-    selecting: dict[str, Any] | None
+    population_arguments: dict[str, Any]
+    fairness_arguments: dict[str, Any] | None
     notes: list[str]
 
 
 @dataclass(frozen=True)
-class _Options:
-    """A flag outranks the task file, and that outranks what the model remembers."""
+class _Roles:
+    """The names of the columns that are more than inputs."""
 
-    asked: Audit
-    spec: TableSpec | None
-    origin: Any
+    target: str | None
+    weight: str | None
+    exposure: str | None
+    group: str | None
+    protected: Sequence[str]
 
-    def given(self, name: str) -> Any:
-        values = (getattr(source, name, None) for source in (self.asked, self.spec))
-        return next((value for value in values if value not in (None, (), [])), None)
+    @classmethod
+    def of(cls, *sources: "Audit | TableSpec | Origin | None") -> "_Roles":
+        """For each role, the first of the `sources` that names it counts."""
+        present = [source for source in sources if source is not None]
+        return cls(
+            target=_first(source.target for source in present),
+            weight=_first(source.weight for source in present),
+            exposure=_first(source.exposure for source in present),
+            group=_first(source.group for source in present),
+            protected=_first(source.protected for source in present) or (),
+        )
 
-    def given_or_remembered(self, name: str) -> Any:
-        return self.given(name) or getattr(self.origin, name, None) or None
+
+def _first(values: Iterable[Any]) -> Any:
+    return next((value for value in values if value not in (None, (), [])), None)
 
 
 def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) -> Audited:
-    model = with_positive_last(open_model(asked.model, allow_pickle=asked.pickle))
-    options = _Options(asked, spec, getattr(model, "origin_", None))
-    favourable = favourable_of(model, options.given("favourable"))
-    lacks_favourable = hasattr(model, "predict_proba") and favourable is None
-    if lacks_favourable and options.given("protected"):
-        raise InputError(f"{why_favourable_is_needed(model)} Name it with --favourable.")
-    favourable_position(np.asarray(getattr(model, "classes_", ())).tolist(), favourable, options.given("threshold"))
+    """A flag outranks the task file, and that outranks what the model remembers."""
+    predictor = open_predictor(asked.model, allow_pickle=asked.pickle)
+    given = _Roles.of(asked, spec)
+    roles = _Roles.of(asked, spec, predictor.origin)
+    threshold = _first([asked.threshold, spec and spec.threshold])
+    favourable = favourable_of(predictor, _first([asked.favourable, spec and spec.favourable]))
+    lacks_favourable = predictor.classifies and favourable is None
+    if lacks_favourable and given.protected:
+        raise _favourable_needed(predictor)
+    favourable_position(predictor.classes.tolist(), favourable, threshold)
 
-    directions = [*map(Increasing, asked.increasing), *map(Decreasing, asked.decreasing)]
-    declared = [*(spec.constraints if spec else ()), *directions, *asked.limits]
-    foreign = reader_of(model)
-    carries_constraints = getattr(model, "constraints_", None) or (foreign and foreign.declares)
-    if not (declared or carries_constraints or options.given_or_remembered("protected")):
+    declared = _declared(asked, spec)
+    if not (declared or _carries_constraints(predictor) or roles.protected):
         raise InputError("This model carries no constraints. Give --increasing, --decreasing or a task file as DATA.")
+    reader, inputs = _read_rows(predictor, asked, spec, roles, reading, declared)
+    constraints, skipped = _choose_constraints(predictor, declared, reader, inputs)
 
-    reader, inputs = _read_rows(model, options, reading, declared)
-    features = list(map(str, inputs))
-    hidden = [name for name in reader.sheet.names if not find_column(name, features)]
-    declared = [
-        on_columns(each, features + hidden if isinstance(each, PopulationConstraint) else features) for each in declared
-    ]
-    carried = list(getattr(model, "constraints_", ())) or declared_by(foreign, inputs)
-    constraints = declared or carried
-    demands = list(map(_demand, declared))
-    skipped = [constraint for constraint in carried if _demand(constraint) not in demands] if declared else []
-
-    bound = [str(feature) for each in constraints if isinstance(each, DIDI) for feature in each.features]
-    protected = _protected_names(options, reader.sheet.names, features, bound)
+    didi_columns = [str(name) for didi in constraints if isinstance(didi, DIDI) for name in didi.features]
+    protected = _protected_names(given, roles, reader.sheet.names, list(map(str, inputs)), didi_columns)
     has_table = bool(protected) and not lacks_favourable
     _require_use_for_flags(asked, constraints, has_groups=bool(protected), has_table=has_table)
     if not constraints and not protected:
@@ -121,34 +124,70 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
             f"{reader.sheet.path} has none of the model's protected columns, and it has no constraint. Add them."
         )
     if not constraints and lacks_favourable:
-        raise InputError(f"{why_favourable_is_needed(model)} Name it with --favourable.")
+        raise _favourable_needed(predictor)
 
-    population = {"threshold": options.given("threshold")}
-    if has_table or bound:
-        population |= _population(model, options, reader, inputs, protected, bound)
-    selecting = {"favourable": favourable, "groups": _groups(options, reader)} if has_table else None
-    notes = [why_left_out(model)] if protected and lacks_favourable else []
-    return Audited(model, reader, inputs, constraints, skipped, population, selecting, notes)
+    population_arguments = {"threshold": threshold}
+    if has_table or didi_columns:
+        population_arguments["protected"] = _protected_table(protected, reader, inputs)
+        population_arguments["y"] = _labels(predictor, reader, roles.target, are_needed=bool(didi_columns))
+        population_arguments |= _weights_and_exposures(roles, reader)
+    fairness_arguments = None
+    if has_table:
+        fairness_arguments = {"favourable": favourable, "groups": _groups(given, roles, reader)}
+    notes = [why_left_out(predictor)] if protected and lacks_favourable else []
+    return Audited(predictor, reader, inputs, constraints, skipped, population_arguments, fairness_arguments, notes)
+
+
+def _favourable_needed(predictor: Predictor) -> InputError:
+    return InputError(f"{why_favourable_is_needed(predictor)} Name it with --favourable.")
+
+
+def _declared(asked: Audit, spec: TableSpec | None) -> list[Constraint]:
+    in_task_file = spec.constraints if spec else ()
+    return [*in_task_file, *map(Increasing, asked.increasing), *map(Decreasing, asked.decreasing), *asked.limits]
+
+
+def _carries_constraints(predictor: Predictor) -> bool:
+    library_model = reader_of(predictor)
+    return bool(predictor.constraints or (library_model and library_model.declares))
 
 
 def _read_rows(
-    model: Any, options: _Options, reading: ReadingOptions, declared: list[Constraint]
+    predictor: Predictor,
+    asked: Audit,
+    spec: TableSpec | None,
+    roles: _Roles,
+    reading: ReadingOptions,
+    declared: list[Constraint],
 ) -> tuple[CellReader, pd.DataFrame]:
-    asked, spec = options.asked, options.spec
-    named = [str(feature) for constraint in declared for feature in constraint.features]
-    beside = list(filter(None, map(options.given_or_remembered, ("weight", "exposure", "group"))))
-    beside += options.given_or_remembered("protected") or ()
     reader, inputs = read_inputs(
-        model,
+        predictor,
         spec.data if spec else asked.data,
         reading.over(spec.reading) if spec else reading,
-        expected=named,
-        target=options.given_or_remembered("target"),
-        beside=beside,
+        expected=[str(feature) for constraint in declared for feature in constraint.features],
+        target=roles.target,
+        side_columns=[name for name in (roles.weight, roles.exposure, roles.group, *roles.protected) if name],
     )
     if asked.target:
         require_column(asked.target, reader.sheet.names)
     return reader, inputs
+
+
+def _choose_constraints(
+    predictor: Predictor, declared: list[Constraint], reader: CellReader, inputs: pd.DataFrame
+) -> tuple[list[Constraint], list[Constraint]]:
+    """The constraints to audit, with their columns spelled as in the table, and those of the model that are skipped."""
+    features = list(map(str, inputs))
+    other_columns = [name for name in reader.sheet.names if not find_column(name, features)]
+    chosen = []
+    for constraint in declared:
+        may_name_any = isinstance(constraint, PopulationConstraint)
+        chosen.append(on_columns(constraint, features + other_columns if may_name_any else features))
+    carried = list(predictor.constraints or ()) or declared_by(reader_of(predictor), inputs)
+    if not chosen:
+        return carried, []
+    demands = list(map(_demand, chosen))
+    return chosen, [constraint for constraint in carried if _demand(constraint) not in demands]
 
 
 def _demand(constraint: Constraint) -> tuple[type, list[str], dict[str, Any]]:
@@ -158,72 +197,77 @@ def _demand(constraint: Constraint) -> tuple[type, list[str], dict[str, Any]]:
     return type(constraint), list(map(str, constraint.features)), settings
 
 
-def _protected_names(options: _Options, names: list[str], features: list[str], bound: list[str]) -> list[str]:
+def _protected_names(
+    given: _Roles, roles: _Roles, in_file: list[str], features: list[str], didi_columns: list[str]
+) -> list[str]:
     """A column that only the model remembers may be absent from new rows, unless a constraint needs it."""
-    remembered = options.given_or_remembered("protected") or ()
-    wanted = options.given("protected") or [name for name in remembered if find_column(name, names)]
-    spelled = (find_column(name, [*features, *bound]) or require_column(name, names) for name in (*wanted, *bound))
+    wanted = given.protected or [name for name in roles.protected if find_column(name, in_file)]
+    spelled = []
+    for name in (*wanted, *didi_columns):
+        spelled.append(find_column(name, [*features, *didi_columns]) or require_column(name, in_file))
     return list(dict.fromkeys(spelled))
 
 
 def _require_use_for_flags(asked: Audit, constraints: list[Constraint], *, has_groups: bool, has_table: bool) -> None:
     populations = population_constraints(constraints)
-    has_didi = any(isinstance(each, DIDI) for each in populations)
-    is_used = {
-        "weight": has_table or has_didi,
-        "exposure": has_table or has_didi,
-        "group": has_table,
-        "favourable": has_table,
-        "threshold": has_table or any(each.on_classes for each in populations),
-    }
-    for flag, has_use in is_used.items():
-        if getattr(asked, flag) is not None and not has_use:
+    has_didi = any(isinstance(constraint, DIDI) for constraint in populations)
+    counts_classes = any(constraint.on_classes for constraint in populations)
+    flags = [
+        ("--weight", asked.weight, has_table or has_didi),
+        ("--exposure", asked.exposure, has_table or has_didi),
+        ("--group", asked.group, has_table),
+        ("--favourable", asked.favourable, has_table),
+        ("--threshold", asked.threshold, has_table or counts_classes),
+    ]
+    for flag, value, has_use in flags:
+        if value is not None and not has_use:
             fix = "Name the --favourable class" if has_groups else "Name --protected columns"
-            raise InputError(f"An audit uses --{flag} for fairness alone. {fix}, or leave it out.")
+            raise InputError(f"An audit uses {flag} for fairness alone. {fix}, or leave it out.")
 
 
-def _population(
-    model: Any, options: _Options, reader: CellReader, inputs: pd.DataFrame, protected: list[str], bound: list[str]
-) -> dict[str, Any]:
-    columns = {
-        name: inputs[name] if name in inputs else reader.values(_protected(name, reader), "text") for name in protected
-    }
-    labels = _labels(model, reader, options.given_or_remembered("target"), bound)
-    found = {"protected": pd.DataFrame(columns), "y": labels}
-    weight = options.given_or_remembered("weight")
-    if weight:
-        found["sample_weight"] = side_columns.read_weights(reader, require_column(weight, reader.sheet.names))
-    exposure = options.given_or_remembered("exposure")
-    if exposure:
-        found["exposure"] = side_columns.read_exposures(reader, require_column(exposure, reader.sheet.names))
-    return found
+def _protected_table(names: list[str], reader: CellReader, inputs: pd.DataFrame) -> pd.DataFrame:
+    columns = {}
+    for name in names:
+        if name in inputs:
+            columns[name] = inputs[name]
+            continue
+        name_in_file = find_column(name, reader.sheet.names)
+        if name_in_file is None:
+            raise InputError(
+                f"{reader.sheet.path} lacks the column {name!r}, by which DIDI is measured. Add it, or name the "
+                "constraints to audit with --increasing and --decreasing."
+            )
+        columns[name] = reader.values(name_in_file, "text")
+    return pd.DataFrame(columns)
 
 
-def _groups(options: _Options, reader: CellReader) -> Any:
-    name = options.given_or_remembered("group")
-    if name and (options.given("group") or find_column(name, reader.sheet.names)):
-        return side_columns.read_groups(reader, require_column(name, reader.sheet.names))
+def _weights_and_exposures(roles: _Roles, reader: CellReader) -> dict[str, Any]:
+    in_file = reader.sheet.names
+    arguments = {}
+    if roles.weight:
+        arguments["sample_weight"] = side_columns.read_weights(reader, require_column(roles.weight, in_file))
+    if roles.exposure:
+        arguments["exposure"] = side_columns.read_exposures(reader, require_column(roles.exposure, in_file))
+    return arguments
+
+
+def _groups(given: _Roles, roles: _Roles, reader: CellReader) -> Any:
+    if roles.group and (given.group or find_column(roles.group, reader.sheet.names)):
+        return side_columns.read_groups(reader, require_column(roles.group, reader.sheet.names))
     return None
 
 
-def _protected(name: str, reader: CellReader) -> str:
-    if (found := find_column(name, reader.sheet.names)) is None:
-        raise InputError(
-            f"{reader.sheet.path} lacks the column {name!r}, by which DIDI is measured. Add it, or name the "
-            "constraints to audit with --increasing and --decreasing."
-        )
-    return found
-
-
-def _labels(model: Any, reader: CellReader, target: str | None, needed_by: list[str]) -> pd.Series | None:
-    if not needed_by and not (target and find_column(target, reader.sheet.names)):
+def _labels(predictor: Predictor, reader: CellReader, target: str | None, *, are_needed: bool) -> pd.Series | None:
+    if not are_needed and not (target and find_column(target, reader.sheet.names)):
         return None
     if target is None:
         raise InputError("DIDI is measured against the labels. Name their column with --target.")
     name = require_column(target, reader.sheet.names)
-    if not hasattr(model, "classes_"):
+    if not len(predictor.classes):
         return reader.values(name, "number")
-    labels = known_categories(text := reader.values(name, "text"), model.classes_)
-    if len(strange := text[labels.isna() & text.notna()]):
-        raise InputError(f"Row {strange.index[0]} has the class {strange.iloc[0]!r}, which the model lacks.")
+    text = reader.values(name, "text")
+    labels = known_categories(text, predictor.classes.tolist())
+    unknown = text[labels.isna() & text.notna()]
+    if len(unknown):
+        raise InputError(f"Row {unknown.index[0]} has the class {unknown.iloc[0]!r}, which the model lacks.")
     return labels

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.errors import InputError
-from mt_bench.models.base import states_of
+from mt_bench.models.adapters import as_predictor
 from mt_bench.models.file import load_predictor
+from mt_bench.models.predictor import Predictor
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import conform
 from mt_bench.tables.header import find_column, require_column
@@ -17,9 +18,21 @@ from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.reading import read_sheet
 
 
+def open_predictor(source: str, *, allow_pickle: bool) -> Predictor:
+    """`open_model`, behind its adapter."""
+    model = open_model(source, allow_pickle=allow_pickle)
+    predictor = as_predictor(model)
+    if predictor.schema is not None:
+        return predictor
+    from mt_bench.auditing.importers.opening import import_model  # slow to import, and only for other libraries
+
+    return import_model(model)
+
+
 def open_model(source: str, *, allow_pickle: bool) -> Any:
-    """A file that `fit` or another library saved, or an MLflow model's URI or folder."""
-    if Path(source).is_dir() or (re.match(r"[a-z][\w+.-]+:/", source) and not Path(source).is_file()):
+    """The model in a file that `fit` or another library saved, or behind an MLflow model's URI or folder."""
+    is_uri = re.match(r"[a-z][\w+.-]+:/", source) and not Path(source).is_file()
+    if is_uri or Path(source).is_dir():
         from mt_bench.tracking.models import load_logged
 
         model = load_logged(source, allow_pickle=allow_pickle)
@@ -38,7 +51,7 @@ def _our_model(path: Path, *, allow_pickle: bool) -> Any:
     return load_model(path, allow_pickle=True)
 
 
-def _foreign_model(path: Path) -> Any:
+def _foreign_model(path: Path) -> Predictor | None:
     try:
         with path.open("rb") as file:
             head = file.read(1000)
@@ -52,35 +65,37 @@ def _foreign_model(path: Path) -> Any:
 
 
 def read_inputs(
-    model: Any,
+    predictor: Predictor,
     path: Path,
     options: ReadingOptions,
     *,
     expected: Collection[str] = (),
     target: str | None = None,
-    beside: Collection[str] = (),
+    side_columns: Collection[str] = (),
 ) -> tuple[CellReader, pd.DataFrame]:
-    """The file, and the model's columns from it. A model that does not name its columns gets all but `target` and
-    those `beside` it.
+    """The file, and the model's columns from it.
+
+    A model that does not name its columns gets all but the `target` and the `side_columns`, such as weights.
     """
-    schema = getattr(model, "schema_", None)
-    origin = getattr(model, "origin_", None)
-    names = list(map(str, schema.names if schema else getattr(model, "feature_names_in_", ())))
+    names = list(map(str, predictor.input_names))
     sheet = read_sheet(path, options, [*names, *expected])
+    origin = predictor.origin
     reader = origin.reader(sheet, options) if origin else CellReader(sheet, options)
-    if schema:
-        learnt = [schema.columns[states.position].name for states in states_of(getattr(model, "model_", None))]
-        return reader, conform(reader, schema, learnt)
-    return reader, _foreign_inputs(model, reader, names, skipped=list(filter(None, [target, *beside])))
+    schema = predictor.schema
+    if schema is None:
+        skipped = [name for name in (target, *side_columns) if name]
+        return reader, _foreign_inputs(predictor, reader, names, skipped)
+    with_states = [schema.columns[states.position].name for states in predictor.states]
+    return reader, conform(reader, schema, with_states)
 
 
-def _foreign_inputs(model: Any, reader: CellReader, names: list[str], skipped: list[str]) -> pd.DataFrame:
+def _foreign_inputs(predictor: Predictor, reader: CellReader, names: list[str], skipped: list[str]) -> pd.DataFrame:
+    from mt_bench.auditing.importers.adapters import reader_of
     from mt_bench.auditing.importers.base import first_line
-    from mt_bench.auditing.importers.opening import reader_of
     from mt_bench.auditing.importers.reading import read_for_any_model, read_for_library
 
     in_file = reader.sheet.names
-    library_model = reader_of(model)
+    library_model = reader_of(predictor)
     if library_model:
         names = library_model.names or []
         if library_model.may_be_unnamed and not find_column(names[0], in_file):
@@ -94,9 +109,9 @@ def _foreign_inputs(model: Any, reader: CellReader, names: list[str], skipped: l
     if library_model:
         inputs = read_for_library(library_model, reader, columns)
     else:
-        inputs = read_for_any_model(model, reader, columns)
+        inputs = read_for_any_model(predictor, reader, columns)
     try:
-        model.predict(inputs)
+        predictor.predict(inputs)
     except InputError:
         raise
     except Exception as error:  # another library's model may raise anything

@@ -143,8 +143,8 @@ def test_a_fall_that_only_a_curve_meets_refutes():
         return table.x - (table.x == 0.5)
 
     found = mt_bench.audit(model, rows, [Increasing("x")], n_copies=1).assign(verdict="not refuted", max_violation=0.0)
-    subject = AuditTarget(model, rows, [Increasing("x")])
-    found = with_response_falls(found, subject, responses(subject)).iloc[0]
+    target = AuditTarget(model, rows, [Increasing("x")])
+    found = with_response_falls(found, target, responses(target)).iloc[0]
     assert (found.verdict, found.max_violation) == ("refuted", pytest.approx(1 - 1 / 40))
 
 

@@ -6,8 +6,10 @@ import narwhals.stable.v2 as nw
 import pandas as pd
 from scipy import sparse
 
-from mt_bench.auditing.importers.base import Predictor, Reader, first_line
+from mt_bench.auditing.importers.adapters import reader_of
+from mt_bench.auditing.importers.base import first_line
 from mt_bench.errors import InputError, ServiceError
+from mt_bench.models.predictor import Predictor
 from mt_bench.schema.frames import as_table, has_column_names
 
 _MOST_SPARSE_CELLS = 20_000_000
@@ -29,25 +31,22 @@ def dense_table(X: Any) -> pd.DataFrame:
 class Asker:
     """Hands a pandas table to a model as X came: as an array, a sparse matrix, or a table of X's library."""
 
-    def __init__(self, model: Any, reader: Reader | None, X: Any) -> None:
-        self._model = model
-        self._reader = reader
-        self._is_ours = hasattr(model, "schema_")
+    def __init__(self, predictor: Predictor, X: Any) -> None:
+        self._predictor = predictor
+        self._is_ours = predictor.schema is not None
         self.is_sparse = sparse.issparse(X)
         self.is_named = has_column_names(X)
         # A model that we can see into takes pandas, whatever it was fitted on.
+        takes_pandas = self._is_ours or reader_of(predictor) is not None
         is_other_library = self.is_named and not isinstance(X, pd.DataFrame)
-        self._example = nw.from_native(X) if is_other_library and not (self._is_ours or reader) else None
-        self._predict = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
-        if not callable(self._predict):
-            raise InputError(f"A {type(model).__name__} does not predict. Give a fitted model, or a function.")
+        self._example = nw.from_native(X) if is_other_library and not takes_pandas else None
 
     def __call__(self, table: pd.DataFrame) -> Any:
         rows = self._in_users_form(table)
         if self._is_ours:
-            return self._predict(rows)
+            return self._predictor.outputs(rows)
         try:
-            return self._predict(rows)
+            return self._predictor.outputs(rows)
         except (InputError, ServiceError, MemoryError):
             raise
         except Exception as error:  # another library's model may raise anything
@@ -60,17 +59,8 @@ class Asker:
             return sparse.csr_matrix(table.to_numpy(float))
         if not self.is_named:
             return table.to_numpy()
-        table = self._in_training_order(table)
+        table = self._predictor.in_training_order(table)
         return table if self._example is None else self._in_users_library(table)
-
-    def _in_training_order(self, table: pd.DataFrame) -> pd.DataFrame:
-        """LightGBM's estimators would read the columns by position, and others refuse any other order."""
-        if self._is_ours or isinstance(self._model, Predictor):
-            return table
-        if self._reader:
-            return table[self._reader.columns(table)]
-        names = list(getattr(self._model, "feature_names_in_", ()))
-        return table[names] if names and set(names) <= set(table.columns) else table
 
     def _in_users_library(self, table: pd.DataFrame) -> Any:
         assert self._example is not None
@@ -78,5 +68,5 @@ class Asker:
         frame = nw.from_arrow(arrow, backend=self._example.implementation)
         types = self._example.collect_schema()
         # Numbers keep their type, as a probe may lie between two whole ones.
-        changed = [name for name, now in frame.schema.items() if now != types[name] and not types[name].is_numeric()]
+        changed = [name for name in frame.columns if frame.schema[name] != types[name] and not types[name].is_numeric()]
         return frame.with_columns(nw.col(name).cast(types[name]) for name in changed).to_native()

@@ -6,15 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from mt_bench._utils.arrays import Array
 from mt_bench.auditing.importers.categories import category_codes
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.models.trees import Trees
-from mt_bench.objectives.decision import predicted_classes
-from mt_bench.schema.frames import as_table
 from mt_bench.tables.header import require_column
 
 
@@ -22,9 +19,9 @@ class NoProofError(Exception):
     """The model has an option or a form that no proof is known to be sound for. The message names it."""
 
 
-def require_known(what: str, found: Iterable[Any], known: Collection[Any]) -> None:
-    """Allow only what we have met: anything else might change a prediction in a way that the trees do not show."""
-    for name in found:
+def require_known(what: str, names: Iterable[Any], known: Collection[Any]) -> None:
+    """Allow only what is known to be safe. Anything else might change a prediction without showing in the trees."""
+    for name in names:
         if name not in known:
             raise NoProofError(f"{what} {name}")
 
@@ -78,7 +75,8 @@ def with_plain_codes(trees: Trees, categories: Mapping[int, Sequence[Any]]) -> d
         return dict(categories)
     codes = range(8 * trees.sets.shape[1])
     splits_on_sets = (trees.set_numbers >= 0) & (trees.features >= 0)
-    return {int(position): codes for position in np.unique(trees.features[splits_on_sets])} | dict(categories)
+    positions = np.unique(trees.features[splits_on_sets]).tolist()
+    return dict.fromkeys(positions, codes) | dict(categories)
 
 
 def holds_codes(table: pd.DataFrame) -> bool:
@@ -97,7 +95,7 @@ def as_numbers(cells: pd.Series) -> Array:
 
 
 class Reader:
-    """One library's model, in its own form. A subclass says what it can, and answers for a raw model."""
+    """What we can read from one library's model. A subclass fills in what its library keeps."""
 
     classes: ClassVar[tuple[str, ...]] = ()  # as module.Class, without inner modules. A subclass may predict otherwise
     reads_absent_as_gap = False  # of the cells that a sparse matrix leaves out, which are otherwise 0
@@ -122,10 +120,11 @@ class Reader:
 
     @property
     def declares(self) -> bool:
+        """Whether it remembers any constraint."""
         return any(self.signs().values()) or bool(self.constraints)
 
-    def meet(self, table: pd.DataFrame) -> None:
-        """Learn from the user's whole table what the model has not kept."""
+    def learn_categories(self, table: pd.DataFrame) -> None:
+        """Take from the user's whole table what the model has not kept about its categories."""
 
     def categories(self, inputs: pd.DataFrame) -> dict[int, Sequence[Any]]:
         """For the inputs that have a list of categories, that list, in the order of their codes."""
@@ -144,6 +143,7 @@ class Reader:
         raise NotImplementedError
 
     def answers(self, inputs: pd.DataFrame) -> Array:
+        """Numbers or probabilities. Only the reader of a `RawModel` is asked for them."""
         raise NotImplementedError
 
     def predicted_labels(self, inputs: pd.DataFrame) -> Array | None:
@@ -176,47 +176,10 @@ class Reader:
     def coded(self, inputs: pd.DataFrame) -> Array:
         """As numbers, with each category as its code."""
         categories = self.categories(inputs)
-        columns = [
-            self.codes(cells, categories[position]) if position in categories else as_numbers(cells)
-            for position, (_, cells) in enumerate(inputs.items())
-        ]
+        columns = []
+        for position, (_, cells) in enumerate(inputs.items()):
+            if position in categories:
+                columns.append(self.codes(cells, categories[position]))
+            else:
+                columns.append(as_numbers(cells))
         return np.column_stack(columns)
-
-
-class Predictor:
-    """A raw model as one that predicts for a table."""
-
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
-        self.feature_names_in_ = reader.names or []
-        self.special_ = reader.special
-
-    def _inputs(self, X: Any) -> pd.DataFrame:
-        if sparse.issparse(X):
-            X = X.toarray()
-            if self.reader.reads_absent_as_gap:
-                X = np.where(X == 0, np.nan, X)
-        table = as_table(X)
-        self.reader.meet(table)
-        return table[self.reader.columns(table)]
-
-    def predict(self, X: Any) -> Array:
-        return self.reader.answers(self._inputs(X))
-
-
-class ClassPredictor(Predictor):
-    def __init__(self, reader: Reader) -> None:
-        super().__init__(reader)
-        self.classes_ = np.array(reader.labels)
-        self.threshold = reader.threshold
-
-    def predict_proba(self, X: Any) -> Array:
-        inputs = self._inputs(X)
-        answers = self.reader.answers(inputs).reshape(len(inputs), -1)
-        return np.hstack([1 - answers, answers]) if answers.shape[1] == 1 else answers
-
-    def predict(self, X: Any) -> Array:
-        labels = self.reader.predicted_labels(self._inputs(X))
-        if labels is not None:
-            return labels
-        return np.asarray(self.classes_[predicted_classes(self.predict_proba(X), self.threshold)])

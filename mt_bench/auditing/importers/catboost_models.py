@@ -126,7 +126,8 @@ class CatBoost(Reader):
                 splits.append((n_inputs + flag_numbers[split["split_index"]], 0.5, True))
             values = scale * np.reshape(tree["leaf_values"], (2 ** len(splits), -1))[:, output]
             if not splits:  # a constant, as a stump with two equal leaves
-                splits, values = [(self._number_inputs[0], 0.0, True)], np.repeat(values, 2)
+                splits = [(self._number_inputs[0], 0.0, True)]
+                values = np.repeat(values, 2)
             tables.append((splits, values))
         trees = _as_trees(tables, n_inputs + len(flags))
         return Copy(trees, hidden=self._hidden_inputs(), flags=np.column_stack(flags) if flags else None)

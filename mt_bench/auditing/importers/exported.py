@@ -100,7 +100,8 @@ def exported_model(session: Any, metadata: dict[str, Any]) -> FittedModel:
     classifies = "classes_" in fields
     graph = _Graph(session, schema, "probability" if classifies else "prediction", metadata["states"])
     graph.predict(np.array([[column.fill for column in schema.columns]], float))  # fails if the two do not match
-    return (ExportedClassifier if classifies else ExportedModel)(model_=graph, **fields)
+    kind = ExportedClassifier if classifies else ExportedModel
+    return kind(model_=graph, **fields)
 
 
 class BareExport(Onnx):

@@ -20,7 +20,7 @@ _RISING_OBJECTIVES = {
     *("regression", "regression_l1", "huber", "fair", "quantile", "mape", "poisson", "gamma", "tweedie"),
     *("binary", "cross_entropy", "cross_entropy_lambda", "lambdarank", "rank_xendcg"),
 }
-# The entries of a model's text that we have met, before its trees and in them.
+# The entries of a model's text that are known to be safe, before its trees and in them.
 _KNOWN_ENTRIES = {
     *("tree", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx", "objective"),
     *("average_output", "feature_names", "monotone_constraints", "feature_infos", "tree_sizes"),
@@ -36,39 +36,43 @@ class LightGBM(Reader):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        self._booster = model.booster_ if hasattr(model, "get_params") else model
+        is_booster = isinstance(model, library("lightgbm").Booster)
+        self._booster = model if is_booster else model.booster_
         self._text = self._booster.model_to_string(num_iteration=1)
         names = self._booster.feature_name()
         self.n_inputs = len(names)
         self.names = None if names[0] == "Column_0" else names
         n_scores = int(self._entry(r"num_class=(\d+)"))
-        if self._entry(r"objective=(\w+)") in ("binary", "cross_entropy"):
+        objective = self._entry(r"objective=(\w+)")
+        if objective in ("binary", "cross_entropy"):
             self.labels = [0, 1]
-        elif self._entry(r"objective=(\w+)") in ("multiclass", "multiclassova"):
+        elif objective in ("multiclass", "multiclassova"):
             self.labels = list(range(n_scores))
         else:
             self.n_outputs = n_scores
         self._ranges = self._entry("feature_infos=(.*)").split()  # [low:high], or the codes of categories, or none
         declared = map(int, re.findall(r"\d+", self._entry(r"\[categorical_feature: ([\d,]*)\]")))
-        with_codes = (at for at, seen in enumerate(self._ranges) if seen != "none" and not seen.startswith("["))
+        with_codes = (
+            position for position, seen in enumerate(self._ranges) if seen != "none" and not seen.startswith("[")
+        )
         self._unordered = {*declared, *with_codes}
         self._lists: list[list[Any]] = self._booster.pandas_categorical or []
         self._categories: dict[int, Sequence[Any]] | None = None
 
     def _entry(self, pattern: str) -> str:
-        found = re.search(f"(?m)^{pattern}", self._text)
-        return found[1] if found else ""
+        match = re.search(f"(?m)^{pattern}", self._text)
+        return match[1] if match else ""
 
     def signs(self) -> dict[int, int]:
         signs = re.findall(r"-?\d+", self._entry(r"\[monotone_constraints: (.*)\]"))
         return dict(enumerate(map(int, signs)))
 
-    def meet(self, table: pd.DataFrame) -> None:
+    def learn_categories(self, table: pd.DataFrame) -> None:
         """It lists the categories of the columns that were pandas categoricals, without saying which these were."""
         if not self._lists or holds_codes(table):
             return
         inputs = table[self.columns(table)]
-        typed = [at for at, dtype in enumerate(inputs.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+        typed = [position for position, dtype in enumerate(inputs.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
         if len(typed) == len(self._lists):  # LightGBM's own rule
             self._categories = dict(zip(typed, self._lists, strict=True))
         elif self._categories is None:

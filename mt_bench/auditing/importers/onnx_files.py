@@ -75,14 +75,14 @@ class Onnx(Reader):
     def _read_outputs(self) -> None:
         outputs = self.model.get_outputs()
         scores = [output for output in outputs if output.type in _FLOATS or _is_class_map(output)]
-        chances = [output for output in scores if "prob" in output.name.lower() or _is_class_map(output)]
+        probabilities = [output for output in scores if "prob" in output.name.lower() or _is_class_map(output)]
         labels = self._class_labels()
         self._label_output = None
-        if chances or (labels and scores):
-            chosen = (chances or scores)[:1]
+        if probabilities or (labels and scores):
+            chosen = (probabilities or scores)[:1]
             self.labels = labels or list(range(max(self._width(chosen[0]), 2)))
-            deciders = [output for output in outputs if output.type in (_TEXT, *_WHOLE)]
-            self._label_output = deciders[0].name if labels and deciders else None
+            label_outputs = [output for output in outputs if output.type in (_TEXT, *_WHOLE)]
+            self._label_output = label_outputs[0].name if labels and label_outputs else None
         else:
             chosen = scores or [output for output in outputs if output.type in _WHOLE]
             if not chosen:
@@ -92,7 +92,7 @@ class Onnx(Reader):
 
     def _width(self, output: Any) -> int:
         """Converters often declare another shape than they give, so a made-up row is tried first."""
-        row = {at: ["" if at in self.text_inputs else 0.0] for at in range(self.n_inputs or 1)}
+        row = {position: ["" if position in self.text_inputs else 0.0] for position in range(self.n_inputs or 1)}
         try:
             return int(self._run([output.name], pd.DataFrame(row)).shape[1])
         except InputError:
@@ -117,10 +117,11 @@ class Onnx(Reader):
         if self._is_matrix:
             matrix = self._inputs[0]
             return {matrix.name: np.column_stack([self._typed(cells, matrix.type) for _, cells in inputs.items()])}
-        return {
-            given.name: self._typed(cells, given.type).reshape([-1, 1][: len(given.shape)])
-            for given, (_, cells) in zip(self._inputs, inputs.items(), strict=True)
-        }
+        feed = {}
+        for graph_input, (_, cells) in zip(self._inputs, inputs.items(), strict=True):
+            values = self._typed(cells, graph_input.type)
+            feed[graph_input.name] = values if len(graph_input.shape) == 1 else values.reshape(-1, 1)
+        return feed
 
     def _typed(self, cells: pd.Series, kind: str) -> Array:
         if kind == _TEXT:

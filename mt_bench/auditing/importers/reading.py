@@ -11,6 +11,7 @@ from mt_bench.auditing.importers.categories import typed_value
 from mt_bench.auditing.importers.exact_cells import ExactCells
 from mt_bench.auditing.importers.exported import BareExport
 from mt_bench.errors import InputError
+from mt_bench.models.predictor import Predictor
 from mt_bench.schema.columns import category_key
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import known_categories, loosely
@@ -26,38 +27,38 @@ def read_for_library(model: Reader, cells: CellReader, columns: dict[str, str]) 
     if isinstance(model, BareExport):
         return _read_for_bare_export(model, cells, columns)
     exact = ExactCells(cells)
-    inputs = pd.DataFrame({name: _as_it_looks(cells, exact, found) for name, found in columns.items()})
+    inputs = pd.DataFrame({name: _as_it_looks(cells, exact, name_in_file) for name, name_in_file in columns.items()})
     model.columns(inputs)  # refuses a wrong number of them
-    model.meet(inputs)
+    model.learn_categories(inputs)
     categories = model.categories(inputs)
-    for position, (name, found) in enumerate(columns.items()):
+    for position, (name, name_in_file) in enumerate(columns.items()):
         if position in categories:
             is_spelled = any(isinstance(category, str) for category in categories[position])
-            given = exact[found] if is_spelled else inputs[name]
-            inputs[name] = _listed_categories(model, cells, given.rename(found), position, categories[position])
+            given = exact[name_in_file] if is_spelled else inputs[name]
+            inputs[name] = _listed_categories(model, cells, given.rename(name_in_file), position, categories[position])
         elif position in model.text_inputs:
-            inputs[name] = exact[found].map(_as_text, "ignore").fillna("").astype(object)
+            inputs[name] = exact[name_in_file].map(_as_text, "ignore").fillna("").astype(object)
         elif inputs[name].dtype == object:
-            inputs[name] = _numbers(cells, found)  # which names the cell that is none
+            inputs[name] = _numbers(cells, name_in_file)  # which names the cell that is none
     for position in model.text_inputs:
         _respell(model, inputs, position, cells.notes)
     return inputs
 
 
-def read_for_any_model(model: Any, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:
+def read_for_any_model(predictor: Predictor, cells: CellReader, columns: dict[str, str]) -> pd.DataFrame:
     """The inputs of a model that we cannot see into, with text exactly as it is in the file."""
     exact = ExactCells(cells)
     inputs = {}
-    for name, found in columns.items():
-        is_text = name in getattr(model, "text_columns_", ())
-        content = "text" if is_text else cells.content(found)
-        flags = None if is_text else _flags(cells, found)
+    for name, name_in_file in columns.items():
+        is_text = name in predictor.text_inputs
+        content = "text" if is_text else cells.content(name_in_file)
+        flags = None if is_text else _flags(cells, name_in_file)
         if flags is not None:
             inputs[name] = flags
         elif content == "text":
-            inputs[name] = _unlisted_text(cells, exact[found], found)
+            inputs[name] = _unlisted_text(cells, exact[name_in_file], name_in_file)
         else:
-            inputs[name] = cells.values(found, content)
+            inputs[name] = cells.values(name_in_file, content)
     return pd.DataFrame(inputs)
 
 
@@ -112,16 +113,27 @@ def _listed_categories(
     codes = model.codes(given, known)
     unseen = given[np.isnan(codes) & given.notna()]
     if len(unseen):
-        by_loose_key = {loosely(category_key(category)): category for category in known}
-        nearest = {cell: by_loose_key.get(loosely(category_key(cell))) for cell in unseen.unique().tolist()}
-        example = next((cell for cell in nearest if nearest[cell] is not None), next(iter(nearest)))
-        hint = "" if nearest[example] is None else f" It knows {nearest[example]!r}, and compares text exactly."
-        cells.notes.append(
-            f"{given.name!r} has categories that the model has not seen, such as {example!r}, in {len(unseen):,} "
-            f"row(s). They count as missing.{hint}"
-        )
+        cells.notes.append(_about_unseen(unseen, known))
     places = np.nan_to_num(codes, nan=-1).astype(int)
     return pd.Categorical.from_codes(places, list(known), ordered=model.is_ordered(position))
+
+
+def _about_unseen(unseen: pd.Series, known: Sequence[Any]) -> str:
+    """A note on categories that the model lacks. Its example is one that nearly matches, if there is any."""
+    by_loose_key = {loosely(category_key(category)): category for category in known}
+    distinct = unseen.unique().tolist()
+    example = distinct[0]
+    hint = ""
+    for cell in distinct:
+        nearest = by_loose_key.get(loosely(category_key(cell)))
+        if nearest is not None:
+            example = cell
+            hint = f" It knows {nearest!r}, and compares text exactly."
+            break
+    return (
+        f"{unseen.name!r} has categories that the model has not seen, such as {example!r}, in {len(unseen):,} "
+        f"row(s). They count as missing.{hint}"
+    )
 
 
 def _respell(model: Reader, inputs: pd.DataFrame, position: int, notes: list[str]) -> None:
@@ -155,12 +167,12 @@ def _known_alternatives(
         return set(rows[name][model.tells_apart(rows.assign(**{name: spellings}), position)])
 
     rows = rows[~rows[name].isin(known_in(rows, rows[name]))]
-    found: dict[str, str] = {}
+    respelled: dict[str, str] = {}
     while len(rows):
         tried = {cell: untried[cell].pop(0) for cell in rows[name].unique()}
-        found |= {cell: tried[cell] for cell in sorted(known_in(rows, rows[name].map(tried)))}
-        rows = rows[~rows[name].isin(found) & rows[name].map(untried).astype(bool)]
-    return found
+        respelled |= {cell: tried[cell] for cell in sorted(known_in(rows, rows[name].map(tried)))}
+        rows = rows[~rows[name].isin(respelled) & rows[name].map(untried).astype(bool)]
+    return respelled
 
 
 def _equal_spellings(cell: str) -> list[str]:
@@ -198,20 +210,26 @@ def _read_for_bare_export(model: BareExport, cells: CellReader, columns: dict[st
     """As its model file reads them, or a refusal where that depends on how the training file was written."""
     other_habits = ReadingOptions(cells.sheet.separator, decimal=",", dates="year-first")
     other_way = CellReader(cells.sheet, cells.options, other_habits)
-    cells.used = other_way.used = [found for at, found in enumerate(columns.values()) if at not in model.text_inputs]
+    cells.used = [
+        name_in_file for position, name_in_file in enumerate(columns.values()) if position not in model.text_inputs
+    ]
+    other_way.used = cells.used
     inputs = {}
-    for position, (name, found) in enumerate(columns.items()):
+    for position, (name, name_in_file) in enumerate(columns.items()):
         if position in model.text_inputs:
             spellings = model.spellings(name)
-            inputs[name] = known_categories(cells.values(found, "text", known=spellings), spellings)
+            inputs[name] = known_categories(cells.values(name_in_file, "text", known=spellings), spellings)
             continue
-        is_date = cells.content(found) == "date"
-        inputs[name], otherwise = (
-            reader.values(found, "date") if is_date else _numbers(reader, found) for reader in (cells, other_way)
-        )
-        if not inputs[name].equals(otherwise):
+        is_date = cells.content(name_in_file) == "date"
+        if is_date:
+            inputs[name] = cells.values(name_in_file, "date")
+            read_otherwise = other_way.values(name_in_file, "date")
+        else:
+            inputs[name] = _numbers(cells, name_in_file)
+            read_otherwise = _numbers(other_way, name_in_file)
+        if not inputs[name].equals(read_otherwise):
             raise InputError(
-                f"The column {found!r} can be read in two ways, and this export has not kept which its model uses. "
-                f"Give {'--dates' if is_date else '--decimal'}, or export the model file again."
+                f"The column {name_in_file!r} can be read in two ways, and this export has not kept which its model "
+                f"uses. Give {'--dates' if is_date else '--decimal'}, or export the model file again."
             )
     return pd.DataFrame(inputs)

@@ -31,7 +31,7 @@ _RISING_LOSSES = (
     *("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma"),
     *("log_loss", "exponential"),
 )
-# The parameters that we have met. All but loss, init, learning_rate and categorical_features only shape the trees.
+# The known parameters. All but loss, init, learning_rate and categorical_features only shape the trees.
 _KNOWN_PARAMETERS = {
     *("loss", "init", "learning_rate", "categorical_features", "alpha", "bootstrap", "ccp_alpha", "class_weight"),
     *("criterion", "early_stopping", "interaction_cst", "l2_regularization", "max_bins", "max_depth", "max_features"),
@@ -53,7 +53,7 @@ class ScikitTrees(Reader):
         self.n_outputs = getattr(model, "n_outputs_", 1)
         if is_classifier(model) and self.n_outputs > 1:
             raise several_labels_error()
-        self._is_histogram = hasattr(model, "_predictors")
+        self._is_histogram = type(model).__name__.startswith("HistGradientBoosting")
 
     def signs(self) -> Mapping[Any, int]:
         given = getattr(self.model, "monotonic_cst", None)
@@ -137,9 +137,9 @@ class OnePerOutput(Reader):
     def signs(self) -> Mapping[Any, int]:
         return self._first.signs()
 
-    def meet(self, table: pd.DataFrame) -> None:
+    def learn_categories(self, table: pd.DataFrame) -> None:
         for member in self._members:
-            member.meet(table)
+            member.learn_categories(table)
 
     def categories(self, inputs: pd.DataFrame) -> dict[int, Sequence[Any]]:
         return self._first.categories(inputs)

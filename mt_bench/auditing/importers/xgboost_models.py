@@ -30,7 +30,7 @@ _RISING_OBJECTIVES = {
     *("reg:logistic", "reg:gamma", "reg:tweedie", "count:poisson", "survival:cox", "survival:aft"),
     *("binary:logistic", "binary:logitraw", "binary:hinge", "rank:pairwise", "rank:ndcg", "rank:map"),
 }
-# The entries of a model's JSON that we have met: of the learner, of its parameters, of the ensemble and of a tree.
+# The entries of a model's JSON that are known to be safe: of the learner, its parameters, the ensemble and a tree.
 _KNOWN_ENTRIES = {
     *("attributes", "feature_names", "feature_types", "gradient_booster", "learner_model_param", "objective"),
     *("base_score", "boost_from_average", "num_class", "num_feature", "num_target"),
@@ -51,7 +51,8 @@ class XGBoost(Reader):
 
     def __init__(self, model: Any, *, from_file: bool = False) -> None:
         super().__init__(model)
-        self._is_estimator = hasattr(model, "get_booster")
+        xgboost = library("xgboost")
+        self._is_estimator = not isinstance(model, xgboost.Booster)
         self._booster = model.get_booster() if self._is_estimator else model
         self._config = self._booster.save_config()
         self.names = self._booster.feature_names
@@ -60,7 +61,7 @@ class XGBoost(Reader):
         self._objective = learner["objective"]["name"]
         self._kind = learner["gradient_booster"]["name"]
         saved_by = json.loads(self._booster.attr("scikit_learn") or "{}") if from_file else {}
-        is_classifier = hasattr(model, "predict_proba") or saved_by.get("_estimator_type") == "classifier"
+        is_classifier = isinstance(model, xgboost.XGBClassifier) or saved_by.get("_estimator_type") == "classifier"
         self._read_outputs(learner["learner_model_param"], is_classifier=is_classifier)
         self._n_rounds = self._rounds_in_use(stops_early=self._is_estimator or bool(saved_by))
         self._categories = self._stored_categories()
@@ -81,7 +82,8 @@ class XGBoost(Reader):
         best_iteration = self._booster.attr("best_iteration")
         if best_iteration is None or self._kind == "gblinear":
             return 0
-        n_best, n_all = int(best_iteration) + 1, self._booster.num_boosted_rounds()
+        n_best = int(best_iteration) + 1
+        n_all = self._booster.num_boosted_rounds()
         if not stops_early and n_best < n_all:
             self.notes = [
                 f"A Booster saved this file, so all {n_all} rounds count, as in Booster.predict. To stop at the best "
@@ -101,10 +103,10 @@ class XGBoost(Reader):
 
     def signs(self) -> dict[int, int]:
         """Its files leave them out."""
-        found = re.search(r'"monotone_constraints": ?"(.*?)"', self._config)
-        return dict(enumerate(map(int, re.findall(r"-?\d+", found[1])))) if found else {}
+        match = re.search(r'"monotone_constraints": ?"(.*?)"', self._config)
+        return dict(enumerate(map(int, re.findall(r"-?\d+", match[1])))) if match else {}
 
-    def meet(self, table: pd.DataFrame) -> None:
+    def learn_categories(self, table: pd.DataFrame) -> None:
         if holds_codes(table):
             return
         columns = self.columns(table)

@@ -9,19 +9,18 @@ import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.words import in_words, listed
-from mt_bench.auditing.copies import CopiedTrees
 from mt_bench.auditing.importers.base import NoProofError
 from mt_bench.auditing.importers.exported import NO_PROOF_OF_EXPORT, ExportedClassifier, ExportedModel
+from mt_bench.auditing.probes.witness import Witness
 from mt_bench.auditing.proofs.claim import Claim, Outcome, all_of
+from mt_bench.auditing.proofs.copies import CopiedTrees
 from mt_bench.auditing.proofs.models import NO_PROOF, OPAQUE, prove_bounds, prove_fitted
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.auditing.witness import Witness
 from mt_bench.constraints import KINDS, Bounded, Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.errors import InputError
-from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.support import look_up
-from mt_bench.models.fitted import FittedClassifier, FittedModel
+from mt_bench.models.fitted import FittedModel
 from mt_bench.schema.columns import Schema, category_key
 from mt_bench.schema.special import Special
 
@@ -31,28 +30,28 @@ _READS_OTHERWISE = Outcome(False, "the model does not read that column as the co
 class Prover:
     """`witness` has the counter-example of the latest `decide`, if it found one."""
 
-    def __init__(self, subject: AuditTarget, time_limit: float) -> None:
+    def __init__(self, target: AuditTarget, time_limit: float) -> None:
         self.witness: Witness | None = None
-        self._subject = subject
+        self._target = target
         self._time_limit = time_limit
-        self._ours = _fitted_model(subject.model)
+        self._ours: FittedModel | None = target.predictor.provable
         self._prepared: dict[int, Any] = {}
         self._copies: dict[int, CopiedTrees | Outcome] = {}  # for each output, its copy or why there is none
 
     def decide(self, constraint: Constraint, output: str | None = None) -> Outcome:
-        """Of a constraint that is resolved for the subject, on the output of that name, or else on all outputs."""
+        """Of a constraint that is resolved for the target, on the output of that name, or else on all outputs."""
         self.witness = None
-        subject = self._subject
-        if isinstance(subject.model, ExportedModel | ExportedClassifier):
+        target = self._target
+        if isinstance(target.predictor, ExportedModel | ExportedClassifier):
             return Outcome(False, f"there is no proof for {NO_PROOF_OF_EXPORT}")
-        if self._ours is None and subject.reader is None:
+        if self._ours is None and target.reader is None:
             return OPAQUE
         if look_up(dict.fromkeys(KINDS, "guaranteed"), type(constraint)) != "guaranteed":
             return NO_PROOF  # a subclass may ask for more
         if isinstance(constraint, Bounded):
             return prove_bounds(self._ours, constraint) if self._ours else NO_PROOF
         assert isinstance(constraint, ShapeConstraint)
-        views = subject.each_output() if output is None else [subject.of_output(output)]
+        views = target.each_output() if output is None else [target.of_output(output)]
         if self._ours:
             outcome = self._decide_ours(self._ours, constraint, views)
         else:
@@ -60,7 +59,7 @@ class Prover:
         return dataclasses.replace(outcome, leaves_out=self._left_out(constraint)) if outcome.is_proved else outcome
 
     def _decide_ours(self, fitted: FittedModel, constraint: ShapeConstraint, views: list[AuditTarget]) -> Outcome:
-        first_row = self._subject.table[:1]
+        first_row = self._target.table[:1]
         anchor = fitted.rows_of(first_row if fitted.by_name else first_row.to_numpy())[0]
         claim = self._claim(constraint, fitted.schema_, anchor, views)
         return _READS_OTHERWISE if claim is None else prove_fitted(fitted, claim)
@@ -85,38 +84,39 @@ class Prover:
         views: list[AuditTarget],
         unread: Collection[int] = (),
     ) -> Claim | None:
-        """In the terms of the model's `schema`, which the subject's need not be. None if the two do not match."""
-        subject = self._subject
+        """In the terms of the model's `schema`, which the target's need not be. None if the two do not match."""
+        target = self._target
         names: list[Any] = self._names(schema)
         translated = self._translated(constraint, schema)
         if translated is None:
             return None
         low, high = translated.domain if isinstance(translated, Monotonic) else (-np.inf, np.inf)
-        special = subject.schema[constraint.features[0]].special or Special()
+        special = target.schema[constraint.features[0]].special or Special()
 
         def is_mark(position: int, values: Array) -> Array:
-            if names[position] not in subject.schema.names or schema.columns[position].categories:
+            if names[position] not in target.schema.names or schema.columns[position].categories:
                 return np.asarray(np.isnan(values))
-            return subject.is_mark(subject.schema.position(names[position]), values)
+            return target.is_mark(target.schema.position(names[position]), values)
 
         def confirm(rows: Array) -> bool:
             self.witness = self._confirmed(schema, rows, views, unread)
             return self.witness is not None
 
         deadline = time.monotonic() + self._time_limit
-        domain = max(low, special.low), min(high, special.high)
+        domain = (max(low, special.low), min(high, special.high))
         return Claim(translated, schema, anchor, confirm, deadline, is_mark, domain, prepared=self._prepared)
 
     def _names(self, schema: Schema) -> list[Any]:
-        """The subject's name for each of the model's columns."""
-        return self._subject.schema.names if self._ours and not self._ours.by_name else schema.names
+        """The target's name for each of the model's columns."""
+        return self._target.schema.names if self._ours and not self._ours.by_name else schema.names
 
     def _translated(self, constraint: ShapeConstraint, schema: Schema) -> Any:
+        """The constraint under the model's names for its columns, or None if the model reads them otherwise."""
         names = self._names(schema)
         feature_fields = [field.name for field in dataclasses.fields(constraint) if not field.kw_only]  # type: ignore[arg-type]
         renamed = {}
         for field_name, feature in zip(feature_fields, constraint.features, strict=False):
-            seen = self._subject.schema[feature]
+            seen = self._target.schema[feature]
             if seen.name not in names:
                 return None
             column = schema.columns[names.index(seen.name)]
@@ -138,13 +138,13 @@ class Prover:
         self, schema: Schema, rows: Array, views: list[AuditTarget], unread: Collection[int]
     ) -> Witness | None:
         """The two rows as a witness, if the model's own answer for the first is the higher beyond its rounding."""
-        subject = self._subject
-        table = subject.table.iloc[[0, 0]].reset_index(drop=True)
+        target = self._target
+        table = target.table.iloc[[0, 0]].reset_index(drop=True)
         for position, (name, column) in enumerate(zip(self._names(schema), schema.columns, strict=True)):
             if name in table.columns and position not in unread:
-                table[name] = subject.like(name, column.to_values(rows[:, position]))
+                table[name] = target.as_column(name, column.to_values(rows[:, position]))
         for view in views:
-            answers = view.single(view.outputs(table), logit=False)
+            answers = view.predictions(table)
             fall = float(answers[0] - answers[1])
             if fall > 2 * view.rounding * np.abs(answers).max():
                 return Witness(table, answers, fall)
@@ -154,12 +154,12 @@ class Prover:
         """The values of the constrained columns that are no quantities, and so have no place in a shape."""
         phrases = []
         for feature in constraint.features:
-            column = self._subject.schema[feature]
+            column = self._target.schema[feature]
             special = column.special or Special()
             if self._ours:
                 position = self._names(self._ours.schema_).index(column.name)
                 special |= self._ours.schema_.columns[position].special or Special()
-            codes = dict.fromkeys([*special.codes, *self._subject.gap_marks(feature)])
+            codes = dict.fromkeys([*special.codes, *self._target.gap_marks(feature)])
             if codes:
                 spelled = (f"{code:.15g}" if isinstance(code, float) else in_words(code) for code in codes)
                 phrases.append(f"{column.name} = {', '.join(spelled)}")
@@ -168,15 +168,3 @@ class Prover:
             if np.isfinite(special.high):
                 phrases.append(f"{column.name} above {special.high:.15g}")
         return listed(phrases)
-
-
-def _fitted_model(model: Any) -> FittedModel | None:
-    """What a model of ours predicts with, unless someone has given it another way to predict."""
-    if type(model) in (FittedModel, FittedClassifier):
-        fitted: FittedModel = model
-        return fitted
-    if not isinstance(model, ConstrainedEstimator) or not hasattr(model, "model_"):
-        return None
-    methods = (getattr(model, name) for name in ("predict", "predict_proba") if hasattr(model, name))
-    is_unchanged = all(getattr(method, "__module__", "").startswith("mt_bench.") for method in methods)
-    return model.frozen() if is_unchanged and "predict" not in vars(model) else None

@@ -19,7 +19,8 @@ from sklearn import ensemble, linear_model, tree
 from sklearn.multioutput import MultiOutputRegressor
 
 import mt_bench
-from mt_bench.auditing.importers.opening import declared_by, reader_of
+from mt_bench.auditing.importers.adapters import reader_of
+from mt_bench.auditing.importers.opening import declared_by, import_model
 from mt_bench.auditing.proofs.prover import Prover
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import Decreasing, Increasing
@@ -422,20 +423,20 @@ def check_proofs(drawn, model, rows, answers, unsafe):
     """The prover alone, so that sampling cannot hide a false proof. It gives each output's verdict."""
     table = drawn.table
     constraint = (Increasing if table.sign > 0 else Decreasing)("debt")
-    subject = AuditTarget(model, rows, [constraint], special={"debt": table.special} if table.special else None)
-    prover = Prover(subject, 20)
-    falls = falls_by_brute_force(drawn, answers, subject.is_classifier)
-    assert len(subject.each_output()) == len(falls)
+    target = AuditTarget(model, rows, [constraint], special={"debt": table.special} if table.special else None)
+    prover = Prover(target, 20)
+    falls = falls_by_brute_force(drawn, answers, target.is_classifier)
+    assert len(target.each_output()) == len(falls)
     verdicts = []
-    for output, name in enumerate(subject.output_names or [None]):
-        outcome = prover.decide(subject.constraints[0], name)
+    for output, name in enumerate(target.output_names or [None]):
+        outcome = prover.decide(target.constraints[0], name)
         if unsafe:
             assert not outcome.is_proved and unsafe in outcome.how, outcome
         elif outcome.is_proved:
             assert not falls[output]
             assert bool(outcome.leaves_out) == bool(table.special)
         elif prover.witness:
-            check_counter_example(drawn, prover.witness.rows, answers, output, subject.is_classifier)
+            check_counter_example(drawn, prover.witness.rows, answers, output, target.is_classifier)
         else:  # a link may flatten a fall of the trees, as may rounding
             assert "no prediction there does" in outcome.how or (drawn.may_stay_open and "CatBoost" in outcome.how)
             assert drawn.may_stay_open or not falls[output]
@@ -479,7 +480,7 @@ def check_file(drawn, name, answers, predicted, has_shape):
 
 def check_declared(drawn, model, rows):
     expected = [(Increasing if drawn.table.sign > 0 else Decreasing)("debt")] if drawn.is_constrained else []
-    assert declared_by(reader_of(model), rows) == expected
+    assert declared_by(reader_of(import_model(model)), rows) == expected
 
 
 def check(draw, seed, predicted):

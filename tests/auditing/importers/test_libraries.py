@@ -12,7 +12,7 @@ import xgboost
 from sklearn import ensemble, linear_model, multioutput, pipeline, preprocessing, tree
 
 import mt_bench
-from mt_bench.auditing.importers.opening import as_predictor
+from mt_bench.auditing.importers.opening import import_model
 from mt_bench.constraints import Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError
 from mt_bench.tables.options import ReadingOptions
@@ -174,8 +174,11 @@ def test_a_model_that_lists_no_categories_is_not_given_a_guess_for_na(rng, tmp_p
     model = pipeline.make_pipeline(preprocessing.OneHotEncoder(), linear_model.Ridge()).fit(X, X.region == "NA")
     X.to_csv(path := tmp_path / "x.csv", index=False)
     with pytest.raises(InputError, match="--not-missing NA"):
-        read_inputs(model, path, ReadingOptions())
-    assert read_inputs(model, path, ReadingOptions(not_missing=("NA",)))[1].region.tolist() == X.region.tolist()
+        read_inputs(import_model(model), path, ReadingOptions())
+    assert (
+        read_inputs(import_model(model), path, ReadingOptions(not_missing=("NA",)))[1].region.tolist()
+        == X.region.tolist()
+    )
 
 
 @pytest.mark.parametrize(
@@ -251,7 +254,7 @@ def test_any_table_with_names_is_read_by_name(X, convert):
     model = lightgbm.LGBMRegressor(n_estimators=5, monotone_constraints=[1, -1], verbose=-1)
     model.fit(convert(X), X.debt - X.age / 50)
     swapped = convert(X[["age", "debt"]])
-    assert as_predictor(model.booster_).predict(swapped) == pytest.approx(model.predict(X))
+    assert import_model(model.booster_).predict(swapped) == pytest.approx(model.predict(X))
     for form in (model, model.booster_):
         found = mt_bench.audit(form, swapped)
         assert dict(zip(found.constraint, found.verdict, strict=True)) == {

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 
 from mt_bench import load_model
+from mt_bench.models.adapters import as_predictor
 from mt_bench.models.answers import answer_columns
 from mt_bench.tracking.serving import ServedModel
 from tests.cli.your_data.test_routes import served
@@ -129,6 +130,6 @@ def test_classes_follow_the_model_s_threshold(cli, loans):
 def test_another_library_s_classes_follow_its_own_rule(loans):
     X = loans[["debt"]]
     model = FixedThresholdClassifier(LogisticRegression(), threshold=0.7).fit(X, loans["late"])
-    answers = answer_columns(model, X)
+    answers = answer_columns(as_predictor(model), X)
     assert answers["probability_yes"].between(0.5, 0.7).any()
     assert answers["prediction"].tolist() == model.predict(X).tolist()

@@ -20,22 +20,23 @@ _COMPARED_ROWS = 500  # on which the copy must agree with the library
 
 
 class CopiedTrees:
-    """Of the output that `subject` looks at. It raises NoProofError where no copy can be trusted.
+    """Of the output that `target` looks at. It raises NoProofError where no copy can be trusted.
 
-    `schema` describes the copy's inputs, and `anchor` is the subject's first row in those terms. No split reads the
+    `schema` describes the copy's inputs, and `anchor` is the target's first row in those terms. No split reads the
     `unread` inputs, so a counter-example leaves them as they are.
     """
 
-    def __init__(self, subject: AuditTarget) -> None:
-        reader = subject.reader
+    def __init__(self, target: AuditTarget) -> None:
+        reader = target.reader
         assert reader is not None
-        if subject.is_sparse and reader.reads_absent_as_gap:
+        if target.is_sparse and reader.reads_absent_as_gap:
             raise NoProofError("sparse rows, whose zeros are gaps to XGBoost")
-        self._subject = subject
-        self._names = reader.columns(subject.table)
-        table = subject.table[:_COMPARED_ROWS]
+        self._target = target
+        self._reader = reader
+        self._names = reader.columns(target.table)
+        table = target.table[:_COMPARED_ROWS]
         try:
-            self._copy = reader.copy(table[self._names], subject.output)
+            self._copy = reader.copy(table[self._names], target.output)
         except (ValueError, LookupError, AttributeError) as error:
             raise NoProofError(f"a form of model that we have not met ({first_line(error)})") from error
         n_inputs = self._copy.trees.n_inputs
@@ -49,7 +50,7 @@ class CopiedTrees:
 
     def _column(self, position: int) -> Column:
         name: Any = self._names[position] if position < len(self._names) else ("flag", position)
-        seen = self._subject.schema[name] if name in self._subject.schema.names else None
+        seen = self._target.schema[name] if name in self._target.schema.names else None
         if position in self._copy.categories:
             categories = tuple(self._copy.categories[position])
             if seen and seen.kind == "ordinal" and seen.categories == categories:
@@ -60,13 +61,11 @@ class CopiedTrees:
         return Column(name, "number", 0, 1, 0, 0, 1, True)
 
     def _inputs(self, table: pd.DataFrame) -> Array:
-        reader = self._subject.reader
-        assert reader is not None
-        listed = reader.categories(table[self._names])
+        categories = self._reader.categories(table[self._names])
         inputs = np.zeros((len(table), len(self._names)))
         for position, name in enumerate(self._names):
-            if position in listed:
-                inputs[:, position] = reader.codes(table[name], listed[position])
+            if position in categories:
+                inputs[:, position] = self._reader.codes(table[name], categories[position])
             elif position not in self.unread:
                 inputs[:, position] = as_numbers(table[name])
         return inputs if self._copy.flags is None else np.column_stack([inputs, self._copy.flags])
@@ -74,7 +73,7 @@ class CopiedTrees:
     def _require_agreement(self, inputs: Array, table: pd.DataFrame) -> None:
         """The model's outputs must rise with the copy's. That guards against a form of model that we misread."""
         sums = self._copy.trees.predict(inputs)[:, 0]
-        answers = self._subject.single(self._subject.outputs(table), logit=False)
+        answers = self._target.predictions(table)
         least, most = pd.Series(answers).groupby(sums).agg(["min", "max"]).to_numpy().T
         slack = 1e-4 * (np.ptp(answers) + 1e-2 * np.abs(answers).max())
         if not (np.maximum.accumulate(most) - least <= slack).all():

@@ -1,4 +1,4 @@
-"""Auditing a Bounded constraint: at the rows, at mixes of them, and at the corners of their ranges."""
+"""Probing a Bounded constraint: at the rows, at mixes of them, and at the corners of their ranges."""
 
 from typing import Any
 
@@ -6,29 +6,29 @@ import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
-from mt_bench.auditing.probing import tolerance_for
+from mt_bench.auditing.probes.checks import tolerance_for
+from mt_bench.auditing.probes.witness import Witness
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.auditing.witness import Witness
 from mt_bench.constraints import Bounded
 
 
-def audit_bounds(
+def probe_bounds(
     views: list[AuditTarget], constraint: Bounded, outputs: Array, n_copies: int, seed: int
 ) -> tuple[dict[str, Any], Witness | None]:
-    """`views` has the subject once for each output that must keep the bounds."""
-    subject = views[0]
-    subject.require_one(outputs)
+    """The audit's figures, and the worst violation. `views` has the target once for each output that is bound."""
+    target = views[0]
+    target.require_one_output(outputs)
     rng = np.random.default_rng(seed)
-    mixes = [subject.mixed(_picks(subject, copy % 2, rng)).table for copy in range(n_copies)]
-    tables = [subject.table, *mixes]
-    probed = np.concatenate([outputs, *map(subject.outputs, mixes)])
-    values = np.array([view.single(probed, logit=False) for view in views])
+    mixes = [target.mixed(_picks(target, rng, to_corners=number % 2 == 1)).table for number in range(n_copies)]
+    tables = [target.table, *mixes]
+    probed = np.concatenate([outputs, *map(target.outputs, mixes)])
+    values = np.array([view.single(probed) for view in views])
     values = values.reshape(len(views), len(tables), len(outputs))
 
     low, high = constraint.ends
     excess = np.maximum(np.maximum(low - values, values - high), 0)
-    excess[excess <= subject.rounding * np.abs(values)] = 0
-    tolerance = tolerance_for(views[len(views) // 2].single(outputs, logit=False))
+    excess[excess <= target.rounding * np.abs(values)] = 0
+    tolerance = tolerance_for(views[len(views) // 2].single(outputs))
     figures = {
         "avg_violation": float(excess.mean()),
         "pct_violation": float((excess > tolerance).mean()),
@@ -57,12 +57,13 @@ def _witness(tables: list[pd.DataFrame], values: Array, excess: Array, tolerance
     return Witness(rows, predictions, float(excess[worst]), int(worst_real[2]) if is_real else None)
 
 
-def _picks(subject: AuditTarget, to_ends: int, rng: np.random.Generator) -> Array:
+def _picks(target: AuditTarget, rng: np.random.Generator, *, to_corners: bool) -> Array:
     """Each row with some of its cells from other rows: any, or those that hold a column's least and greatest value."""
-    rows = subject.rows
-    others, is_number = rng.integers(len(rows), size=rows.shape), [c.kind != "category" for c in subject.schema.columns]
-    if to_ends:
-        others = np.where(
-            is_number, np.where(rng.random(rows.shape) < 0.5, rows.argmin(axis=0), rows.argmax(axis=0)), others
-        )
-    return np.where(rng.random(rows.shape) < rng.random((len(rows), 1)), others, np.arange(len(rows))[:, None])
+    rows = target.rows
+    donors = rng.integers(len(rows), size=rows.shape)
+    if to_corners:
+        is_number = [column.kind != "category" for column in target.schema.columns]
+        extremes = np.where(rng.random(rows.shape) < 0.5, rows.argmin(axis=0), rows.argmax(axis=0))
+        donors = np.where(is_number, extremes, donors)
+    is_replaced = rng.random(rows.shape) < rng.random((len(rows), 1))
+    return np.where(is_replaced, donors, np.arange(len(rows))[:, None])

@@ -1,4 +1,7 @@
-"""Where a shape constraint is probed: over its whole range, over that range without strays, and along the data."""
+"""Where a shape constraint is probed: over its whole range, over that range without strays, and along the data.
+
+A *stray* is a value that lies far from the rest; `outliers.cores` finds them.
+"""
 
 import dataclasses
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.auditing.outliers import cores
+from mt_bench.auditing.probes.outliers import cores
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import RangeDominance, ShapeConstraint, Trapezoid
 from mt_bench.constraints.base import Bounds, OneFeatureConstraint
@@ -46,37 +49,40 @@ class Sweep:
     knots: dict[int, Array] | None = None
 
 
-def plan_sweeps(subject: AuditTarget, declared: ShapeConstraint) -> list[Sweep]:
+def plan_sweeps(target: AuditTarget, declared: ShapeConstraint) -> list[Sweep]:
     """The sweeps for a constraint, of which the first is over the narrowest ranges.
 
     A stray value adds sweeps and leaves the others as they were, so it cannot thin out the probes among the data.
     """
-    constraint = declared.resolve(subject.schema)
+    constraint = declared.resolve(target.schema)
     if isinstance(constraint, OneFeatureConstraint):
         bounds = [constraint.probed]
     elif isinstance(constraint, TwoFeatureConstraint):
         bounds = [constraint.range_of(0), constraint.range_of(1)]
     else:
         return [Sweep(constraint)]
-    positions = [subject.schema.position(feature) for feature in constraint.features]
-    coverages = [Coverage.of(subject.seen(at), ends) for at, ends in zip(positions, bounds, strict=False)]
+    positions = [target.schema.position(feature) for feature in constraint.features]
+    coverages = {
+        position: Coverage.of(target.seen(position), ends) for position, ends in zip(positions, bounds, strict=False)
+    }
     sweeps = [Sweep(constraint)]
-    for ranges in list(product(*(coverage.ranges for coverage in coverages)))[1:]:
-        knots = dict(zip(positions, ranges, strict=False))
-        sweeps.insert(0, Sweep(_with_ends(subject, declared, constraint, ranges), knots))
-    if not all(coverage.is_even for coverage in coverages):
-        sweeps.append(Sweep(constraint, {at: each.values for at, each in zip(positions, coverages, strict=False)}))
+    _, *narrower = product(*(coverage.ranges for coverage in coverages.values()))
+    for ranges in narrower:
+        knots = dict(zip(coverages, ranges, strict=True))
+        sweeps.insert(0, Sweep(_with_ends(target, declared, constraint, ranges), knots))
+    if not all(coverage.is_even for coverage in coverages.values()):
+        knots = {position: coverage.values for position, coverage in coverages.items()}
+        sweeps.append(Sweep(constraint, knots))
     return sweeps
 
 
 def _with_ends(
-    subject: AuditTarget, declared: ShapeConstraint, resolved: ShapeConstraint, ranges: tuple[Array, ...]
+    target: AuditTarget, declared: ShapeConstraint, resolved: ShapeConstraint, ranges: tuple[Array, ...]
 ) -> ShapeConstraint:
     """Two kinds speak of a range's ends. Where neither the user nor the model's training fixed those, no stray may."""
-    if not isinstance(declared, RangeDominance | Trapezoid) or resolved in getattr(subject.model, "constraints_", ()):
+    if not isinstance(declared, RangeDominance | Trapezoid) or resolved in (target.predictor.constraints or ()):
         return resolved
-    first, second = (
-        given or (float(low), float(high))
-        for given, (low, high) in zip(declared.bounds or (None, None), ranges, strict=True)
-    )
-    return dataclasses.replace(declared, bounds=(first, second)).resolve(subject.schema)
+    ends = []
+    for given, (low, high) in zip(declared.bounds or (None, None), ranges, strict=True):
+        ends.append(given or (float(low), float(high)))
+    return dataclasses.replace(declared, bounds=(ends[0], ends[1])).resolve(target.schema)

@@ -16,10 +16,11 @@ def middle(values: Array) -> float:
 
 def robust_spread(values: Array) -> float:
     """The standard deviation, with the highest and the lowest tenth (at least one value each) moved in to the rest."""
-    ordered, clipped = np.sort(values), max(int(_CLIPPED_SHARE * len(values)), 1)
-    if len(values) <= 2 * clipped:
+    ordered = np.sort(values)
+    n_clipped = max(int(_CLIPPED_SHARE * len(values)), 1)
+    if len(values) <= 2 * n_clipped:
         return 0.0
-    kept = np.clip(values, ordered[clipped], ordered[-1 - clipped])
+    kept = np.clip(values, ordered[n_clipped], ordered[-1 - n_clipped])
     unit = float(np.abs(kept).max()) or 1.0  # squares of huge values would overflow
     return unit * float((kept / unit).std())
 
@@ -35,9 +36,10 @@ def cores(values: Array, jump: float, least_share: float) -> list[Array]:
         return []
     distances = np.abs(values / 2 - middle(known) / 2)  # halved, as the difference may overflow
     ordered = np.sort(distances)[: len(known)]
-    kept = np.flatnonzero(ordered[1:] / jump > ordered[:-1]) + 1
+    sizes = np.flatnonzero(ordered[1:] / jump > ordered[:-1]) + 1
     # Beside a value that most rows share, every other would seem far out.
-    kept = kept[(kept == len(known) - 1) | ((kept >= least_share * len(known)) & (ordered[kept - 1] > 0))][::-1]
-    if len(kept) > _MOST_CORES:
-        kept = kept[np.linspace(0, len(kept) - 1, _MOST_CORES).round().astype(int)]
-    return [~(distances > ordered[count - 1]) for count in kept]
+    is_large_enough = (sizes >= least_share * len(known)) & (ordered[sizes - 1] > 0)
+    sizes = sizes[is_large_enough | (sizes == len(known) - 1)][::-1]
+    if len(sizes) > _MOST_CORES:
+        sizes = sizes[np.linspace(0, len(sizes) - 1, _MOST_CORES).round().astype(int)]
+    return [~(distances > ordered[size - 1]) for size in sizes]

@@ -1,5 +1,6 @@
 """Rows that show a violation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.words import in_words, listed
-from mt_bench.auditing.probing import Checks
+from mt_bench.auditing.probes.checks import Checks
 from mt_bench.auditing.target import AuditTarget
+from mt_bench.schema.columns import Feature
 
 _MOST_CELLS = 6  # that are quoted from a row
 
@@ -26,27 +28,27 @@ class Witness:
     position: int | None = None
 
     @classmethod
-    def worst_of(cls, subject: AuditTarget, checks: Checks) -> "Witness | None":
+    def worst_of(cls, target: AuditTarget, checks: Checks) -> "Witness | None":
         if not checks.counted.any():
             return None
-        at, check = np.unravel_index(np.where(checks.counted, checks.excess, 0).argmax(), checks.excess.shape)
+        excess = np.where(checks.counted, checks.excess, 0)
+        block, check = np.unravel_index(excess.argmax(), excess.shape)
         slots = checks.stencil.terms[check]
-        values = {position: own[[at]][:, slots] for position, own in checks.stencil.values.items()}
-        return cls(
-            subject.variants(checks.anchors[[at]], values), checks.responses[at, slots], float(checks.excess[at, check])
-        )
+        values = {position: numbers[[block]][:, slots] for position, numbers in checks.stencil.values.items()}
+        rows = target.variants(checks.anchors[[block]], values)
+        return cls(rows, checks.responses[block, slots], float(excess[block, check]))
 
-    def in_words(self, features: tuple[object, ...], subject: AuditTarget) -> str:
-        """Each row is told by its `features`. Under a bound, which has none, it is told by its first cells."""
+    def in_words(self, features: Sequence[Feature], target: AuditTarget) -> str:
+        """Each row is described by its `features`. Under a bound, which has none, it is by its first cells."""
         are_distinct = len({f"{output:.6g}" for output in self.predictions}) == len(set(self.predictions))
         digits = 6 if are_distinct else 17
-        names = [subject.schema[feature].name for feature in features]  # type: ignore[index]
+        names = [target.schema[feature].name for feature in features] or target.schema.names
         sentences = []
-        for at, output in enumerate(self.predictions):
-            cells = [f"{name} = {_exact(self.rows[name].iloc[at])}" for name in names or subject.schema.names]
+        for number, output in enumerate(self.predictions):
+            cells = [f"{name} = {_exact(self.rows[name].iloc[number])}" for name in names]
             if features:
                 place = ", ".join(cells)
-            elif at == 0 and self.position is not None:
+            elif number == 0 and self.position is not None:
                 place = f"row {self.position} ({listed(cells, _MOST_CELLS)})"
             else:
                 place = f"a mix of rows ({listed(cells, _MOST_CELLS)})"

@@ -1,0 +1,1 @@
+"""Finding violations by asking a model about variants of the audited rows."""
