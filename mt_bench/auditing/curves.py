@@ -98,7 +98,7 @@ def worst_curves(
             target = target.of_output(output)
         compared["prediction"] = target.predictions(variants)
 
-        lines = compared.groupby(others, sort=False) if others else [((), compared)]
+        lines = compared.groupby(others, sort=False) if others else [([], compared)]
         for fixed_values, on_line in lines:
             # The other rows show where the data lie. Only the first is drawn.
             table = pd.concat([variants.loc[on_line.index[:1]], X], ignore_index=True)

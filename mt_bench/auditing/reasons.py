@@ -62,9 +62,9 @@ def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.D
     Examples
     --------
     >>> import pandas as pd
-    >>> from mt_bench import LinearRegressor, contributions
+    >>> from mt_bench import MovingTargetsRegressor, contributions
     >>> X = pd.DataFrame({"a": [0.0, 1.0, 2.0], "b": [2.0, 0.0, 1.0]})
-    >>> model = LinearRegressor().fit(X, 3 * X["a"] - X["b"])
+    >>> model = MovingTargetsRegressor("linear").fit(X, 3 * X["a"] - X["b"])
     >>> table, base_scores = contributions(model, X)
     >>> table.iloc[0].round(2).to_dict(), float(base_scores[0].round(2))
     ({'a': -3.0, 'b': -1.0}, 2.0)
@@ -146,9 +146,9 @@ def reasons(model: Any, X: Any, n: int = 3) -> pd.DataFrame:
     Examples
     --------
     >>> import pandas as pd
-    >>> from mt_bench import LinearRegressor, reasons
+    >>> from mt_bench import MovingTargetsRegressor, reasons
     >>> X = pd.DataFrame({"a": [0.0, 1.0, 2.0], "b": [2.0, 0.0, 1.0]})
-    >>> model = LinearRegressor().fit(X, 3 * X["a"] - X["b"])
+    >>> model = MovingTargetsRegressor("linear").fit(X, 3 * X["a"] - X["b"])
     >>> reasons(model, X, 1).round(2).iloc[0].tolist()
     [-2.0, 2.0, 'a', -3.0, -1.0]
     """

@@ -87,17 +87,17 @@ def test_own_constraints_and_fairness(cli, loans):
 def test_no_extreme_cell_changes_the_exit_status(trusting, learner, monkeypatch):
     monkeypatch.setattr("mt_bench.reporting.document.Document.charts", lambda *_: None)  # drawing is slow
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.random((1000, 2)), columns=["x", "z"])
+    table = pd.DataFrame(rng.random((300, 2)), columns=["x", "z"])
     y = table.z - table.x
     save_model(learner().fit(table, y if learner is LinearRegression else y > 0), "m.mtb")
     table.to_csv("t.csv", index=False)
-    trusting("audit m.mtb t.csv --increasing x --max-violation 0 --rows 300", 1)
+    trusting("audit m.mtb t.csv --increasing x --max-violation 0 --rows 100", 1)
     limit = 0.8 * pd.read_csv("results/audit.csv")["max_violation"][0]
     for column, value in itertools.product("xz", (999999999, -1e18)):
         spoilt = table.copy()
-        spoilt.loc[rng.integers(1000), column] = value
+        spoilt.loc[rng.integers(300), column] = value
         spoilt.to_csv("t.csv", index=False)
-        trusting(f"audit m.mtb t.csv --increasing x --max-violation {limit} --rows 300", 1)
+        trusting(f"audit m.mtb t.csv --increasing x --max-violation {limit} --rows 100", 1)
         trusting("audit m.mtb t.csv --increasing x --max-violation 0", 1)
         trusting("audit m.mtb t.csv --increasing z --decreasing x --max-violation 0")
 

@@ -22,7 +22,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 
 from mt_bench import load_model, save_model
-from mt_bench.bench.methods import build_estimator
+from mt_bench.bench.profiles import build_estimator
 from mt_bench.constraints import Increasing
 from mt_bench.datasets import table_task
 from mt_bench.datasets.task_file import load_task_file
@@ -274,7 +274,7 @@ def test_the_training_file_s_conventions_travel_with_the_model(cli):
         np.testing.assert_allclose(answer, model.predict(meant), atol=1e-6)
     with pytest.raises(InputError, match="lost its last digits"):
         model.predict(meant.astype({"account": float}))
-    assert not hasattr(model.fit(meant[["weight"]].add_prefix("other "), meant["y"]), "origin_")
+    assert model.fit(meant[["weight"]].add_prefix("other "), meant["y"]).origin_ is None
 
 
 @pytest.mark.slow
