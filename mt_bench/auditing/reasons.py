@@ -149,7 +149,7 @@ def reasons(model: Any, X: Any, n: int = 3) -> pd.DataFrame:
     >>> from mt_bench import MovingTargetsRegressor, reasons
     >>> X = pd.DataFrame({"a": [0.0, 1.0, 2.0], "b": [2.0, 0.0, 1.0]})
     >>> model = MovingTargetsRegressor("linear").fit(X, 3 * X["a"] - X["b"])
-    >>> reasons(model, X, 1).round(2).iloc[0].tolist()
+    >>> reasons(model, X, 1).round(2).to_numpy()[0].tolist()
     [-2.0, 2.0, 'a', -3.0, -1.0]
     """
     require_number("The number of reasons", n, 1, whole=True)

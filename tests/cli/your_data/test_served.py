@@ -11,10 +11,12 @@ import pandas as pd
 import pytest
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
+from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 
 from mt_bench import load_model
+from mt_bench.methods.mixture import Mixture
 from mt_bench.models.adapters import as_predictor
 from mt_bench.models.answers import answer_columns
 from mt_bench.tracking.serving import ServedModel
@@ -133,3 +135,10 @@ def test_another_library_s_classes_follow_its_own_rule(loans):
     answers = answer_columns(as_predictor(model), X)
     assert answers["probability_yes"].between(0.5, 0.7).any()
     assert answers["prediction"].tolist() == model.predict(X).tolist()
+
+
+def test_a_density_estimator_is_served_as_its_log_densities():
+    rows = pd.DataFrame({"x": np.random.default_rng(0).normal(size=50)})
+    model = Mixture(max_components=1).fit(rows)
+    expected = norm.logpdf(rows["x"], rows["x"].mean(), rows["x"].std(ddof=0))
+    np.testing.assert_allclose(ServedModel(model).predict(rows), expected, atol=1e-4)
