@@ -72,7 +72,8 @@ __all__ = [
 ]
 
 # Names are imported on first use, so that `mt-bench --help` answers at once.
-_HOMES = {
+# A regressor and its classifier share one entry.
+_MODULES = {
     "AdaptiveMovingTargets": "methods.mt_adaptive.estimator",
     "Blend": "methods.blend",
     "Constant": "methods.constant",
@@ -104,8 +105,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'mt_bench' has no attribute {name!r}")
-    home = _HOMES[name.removesuffix("Regressor").removesuffix("Classifier")]
-    return getattr(importlib.import_module(f"mt_bench.{home}"), name)
+    entry = name.removesuffix("Regressor").removesuffix("Classifier")
+    module = importlib.import_module(f"mt_bench.{_MODULES[entry]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

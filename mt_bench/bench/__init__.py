@@ -1,1 +1,1 @@
-"""Tasks, methods, profiles, the evaluation of one job, and the executor."""
+"""The benchmark harness: planning jobs from tasks, methods and settings, then running and scoring each job."""

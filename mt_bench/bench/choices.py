@@ -12,7 +12,10 @@ from mt_bench.estimators.registry import built_in, find_method
 
 @dataclass(frozen=True)
 class Choice:
-    """`source` finds the method in any process, and `name` is the method's own. The label implies `implied`."""
+    """`source` finds the method in any process, and `name` is the method's own.
+
+    `implied` has the parameters that the label fixes, as mt-0.1 fixes alpha.
+    """
 
     source: str
     name: str
@@ -22,12 +25,14 @@ class Choice:
 
 def split_variant(text: str) -> tuple[str, str]:
     """`mt@gentle` as "mt" and "@gentle". An @ in a plug-in's path is part of the path."""
-    found = re.fullmatch(r"(.*?)(@[^:/\\]*)?", text, re.DOTALL)
-    assert found is not None
-    base, variant = found[1], found[2] or ""
+    match = re.fullmatch(r"(.*?)(@[^:/\\]*)?", text, re.DOTALL)
+    assert match is not None
+    base, variant = match.groups(default="")
     if variant and not re.fullmatch(r"@[A-Za-z0-9][\w.-]*", variant, re.ASCII):
         raise InputError(f"A variant's name is letters, digits, _, . and -, as in mt@gentle, not {text!r}.")
-    return user_code.anchored(base) if user_code.is_reference(base) else base, variant
+    if user_code.is_reference(base):
+        base = user_code.anchored(base)
+    return base, variant
 
 
 def choose(text: str, profile: str = "standard") -> list[Choice]:
@@ -44,11 +49,14 @@ def choose(text: str, profile: str = "standard") -> list[Choice]:
 
 
 def choose_all(texts: Iterable[str], profile: str) -> list[Choice]:
-    chosen: dict[str, Choice] = {}
-    for choice in (choice for text in texts for choice in choose(text, profile)):
-        if (first := chosen.setdefault(choice.label, choice)) != choice:
+    """The choices of all entries of `--methods`, once each."""
+    choices = [choice for text in texts for choice in choose(text, profile)]
+    by_label: dict[str, Choice] = {}
+    for choice in choices:
+        first = by_label.setdefault(choice.label, choice)
+        if first != choice:
             raise InputError(
                 f"{first.source} and {choice.source} would both be called {choice.label}. "
                 f"Give one a variant's name, such as {choice.source}@other."
             )
-    return list(chosen.values())
+    return list(by_label.values())

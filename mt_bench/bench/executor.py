@@ -38,12 +38,18 @@ class Executor(Protocol):
 
     slots: int
 
-    def submit(self, ticket: Any, function: Callable[..., Any], *arguments: Any) -> None: ...
-    def next_done(self) -> tuple[Any, Any]: ...
-    def close(self) -> None: ...
+    def submit(self, ticket: Any, function: Callable[..., Any], *arguments: Any) -> None:
+        """Start a call. The `ticket` is the caller's own name for it."""
+
+    def next_done(self) -> tuple[Any, Any]:
+        """Wait for any call to end. Return its ticket, and its value or a `Lost`."""
+
+    def close(self) -> None:
+        """Abandon the calls that are still running."""
 
 
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """The function's value, or a `Lost` in place of its error."""
     try:
         return function(*arguments)
     except ServiceError as error:
@@ -54,18 +60,20 @@ def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return Lost(f"{type(error).__name__}: {error}")
 
 
-def _call_with(plugin_files: dict[str, bytes], function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _call_with_plugins(plugin_files: dict[str, bytes], function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     user_code.receive(plugin_files)
     return _call(function, arguments)
 
 
-def _unless_fault(value: Any) -> Any:
+def _raise_if_fault(value: Any) -> Any:
     if isinstance(value, _Fault):
         raise ServiceError(value.reason)
     return value
 
 
 class SerialExecutor:
+    """Runs each call in this process, when its value is asked for."""
+
     slots = 1
 
     def submit(self, ticket: Any, function: Callable[..., Any], *arguments: Any) -> None:
@@ -75,7 +83,7 @@ class SerialExecutor:
         ticket, function, arguments = self._waiting
         value = _call(function, arguments)
         interrupts.check()  # a library may have turned the interrupt into an error, which is not the call's own
-        return ticket, _unless_fault(value)
+        return ticket, _raise_if_fault(value)
 
     def close(self) -> None:
         pass
@@ -85,25 +93,26 @@ class ProcessExecutor:
     """Long-lived workers with a pipe each. The standard pools fail every pending call when one worker dies."""
 
     def __init__(self, slots: int, warm_up: Callable[[], Any] | None = None) -> None:
-        self.slots, self._warm_up = slots, warm_up
-        self._workers: dict[Connection, Any] = {}
-        self._busy: dict[Connection, Any] = {}
+        self.slots = slots
+        self._warm_up = warm_up
+        self._workers: dict[Connection, Any] = {}  # each one's process, by its pipe
+        self._busy: dict[Connection, Any] = {}  # the ticket of each one's call
         for _ in range(slots):
-            self._start()
+            self._start_worker()
 
-    def _start(self) -> Connection:
+    def _start_worker(self) -> Connection:
         context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, self._warm_up), daemon=True)
+        pipe, worker_end = context.Pipe()
+        process = context.Process(target=_serve, args=(worker_end, self._warm_up), daemon=True)
         with interrupts.held(), _worker_inheritance():
             process.start()
-            theirs.close()
-            self._workers[ours] = process
-        return ours
+            worker_end.close()
+            self._workers[pipe] = process
+        return pipe
 
     def submit(self, ticket: Any, function: Callable[..., Any], *arguments: Any) -> None:
         idle = (pipe for pipe, process in self._workers.items() if pipe not in self._busy and process.is_alive())
-        pipe = next(idle, None) or self._start()
+        pipe = next(idle, None) or self._start_worker()
         self._busy[pipe] = ticket
         with suppress(OSError):  # it has just died, which next_done reports
             pipe.send((function, arguments))
@@ -112,7 +121,7 @@ class ProcessExecutor:
         pipe: Any = wait(list(self._busy))[0]
         ticket = self._busy.pop(pipe)
         try:
-            return ticket, _unless_fault(pipe.recv())
+            return ticket, _raise_if_fault(pipe.recv())
         except (EOFError, OSError):
             process = self._workers.pop(pipe)
             process.join()
@@ -129,7 +138,8 @@ class ProcessExecutor:
 @contextmanager
 def _worker_inheritance() -> Iterator[None]:
     """A process started here uses one thread, and is deaf to Ctrl-C from its first instruction."""
-    saved, can_block = dict(os.environ), hasattr(signal, "pthread_sigmask")
+    environment = dict(os.environ)
+    can_block = hasattr(signal, "pthread_sigmask")  # not on Windows
     os.environ.update(_ONE_THREAD)
     if can_block:
         resource_tracker.ensure_running()  # starting it would unblock the signal
@@ -140,7 +150,7 @@ def _worker_inheritance() -> Iterator[None]:
         if can_block:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         os.environ.clear()
-        os.environ.update(saved)
+        os.environ.update(environment)
 
 
 def _serve(pipe: Connection, warm_up: Callable[[], Any] | None) -> None:
@@ -150,7 +160,8 @@ def _serve(pipe: Connection, warm_up: Callable[[], Any] | None) -> None:
         _call(warm_up, ())  # an error comes again with the first real call, which can report it
     try:
         while True:
-            pipe.send(_call(*pipe.recv()))
+            function, arguments = pipe.recv()
+            pipe.send(_call(function, arguments))
     except (EOFError, OSError):
         return
 
@@ -187,9 +198,11 @@ class DaskExecutor:
                 f"Start them with `dask worker {address} --nthreads 1 --nworkers N`."
             )
         self._tickets: dict[Any, Any] = {}
-        self._workers, self.slots = list(threads), len(threads)
+        self._workers = list(threads)
+        self.slots = len(threads)
 
     def on_every_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+        """The call's value on each worker, by its address."""
         futures = {worker: self._submit(function, arguments, workers=[worker]) for worker in self._workers}
         return {worker: self._value(self._first_done([future])) for worker, future in futures.items()}
 
@@ -198,27 +211,32 @@ class DaskExecutor:
 
     def next_done(self) -> tuple[Any, Any]:
         future = self._first_done(list(self._tickets))
-        return self._tickets.pop(future), _unless_fault(self._value(future))
+        return self._tickets.pop(future), _raise_if_fault(self._value(future))
 
     def close(self) -> None:
         with suppress(Exception), interrupts.held():  # the scheduler may be gone
             self._client.close(timeout=5)
 
     def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], **where: Any) -> Any:
-        with self._talking():
-            return self._client.submit(_call_with, self.plugin_files, function, arguments, pure=False, **where)
+        with self._reporting_lost_scheduler():
+            return self._client.submit(_call_with_plugins, self.plugin_files, function, arguments, pure=False, **where)
 
     def _first_done(self, futures: list[Any]) -> Any:
         """Dask itself would wait for ever on a scheduler that hangs or has no workers."""
-        asked = staffed = time.monotonic()
-        while not (done := [future for future in futures if future.done()]):
+        last_asked = time.monotonic()
+        last_had_workers = last_asked
+        while True:
+            for future in futures:
+                if future.done():
+                    return future
             time.sleep(0.02)
-            if time.monotonic() - asked > 1:
-                workers, asked = self._ask(self._client.nthreads), time.monotonic()
-                staffed = asked if workers else staffed
-                if asked - staffed > _CLUSTER_PATIENCE:
+            if time.monotonic() - last_asked > 1:
+                workers = self._ask(self._client.nthreads)
+                last_asked = time.monotonic()
+                if workers:
+                    last_had_workers = last_asked
+                elif last_asked - last_had_workers > _CLUSTER_PATIENCE:
                     raise ServiceError(f"The Dask cluster at {self._address} has no workers left. Start them again.")
-        return done[0]
 
     def _value(self, future: Any) -> Any:
         if future.status == "error":  # as when the call has killed several workers
@@ -226,14 +244,16 @@ class DaskExecutor:
         return self._ask(lambda: self._client.gather(future))
 
     def _ask(self, question: Callable[[], Any]) -> Any:
+        """Call a method of the client, with a time limit."""
+
         async def answer() -> Any:
             return await question()  # in the client's own loop, its methods are coroutines
 
-        with self._talking():
+        with self._reporting_lost_scheduler():
             return self._client.sync(answer, callback_timeout=_CLUSTER_PATIENCE)
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _reporting_lost_scheduler(self) -> Iterator[None]:
         try:
             yield
         except (Exception, CancelledError) as error:  # Dask has many ways to say that the connection is gone
@@ -247,5 +267,12 @@ def make_executor(jobs: int, scheduler: str | None, warm_up: Callable[[], Any] |
         if jobs > 1:
             raise InputError("--jobs and --scheduler exclude each other: a cluster has its own workers. Drop one.")
         return DaskExecutor(scheduler)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return ProcessExecutor(min(jobs, cores), warm_up) if jobs > 1 else SerialExecutor()
+    if jobs == 1:
+        return SerialExecutor()
+    return ProcessExecutor(min(jobs, _n_usable_cores()), warm_up)
+
+
+def _n_usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):  # only on Linux
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

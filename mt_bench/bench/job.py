@@ -10,7 +10,7 @@ from typing import Any, Literal
 from mt_bench._utils import user_code
 
 Status = Literal["ok", "skipped", "failed", "pruned"]
-Place = tuple[str, str, int | None, int]
+Place = tuple[str, str, int | None, int]  # a task, a method's label, a fold and a seed
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Job:
 
     @property
     def key(self) -> str:
+        """A digest of all fields, by which a resumed run finds the jobs that are done."""
         return hashlib.sha256(json.dumps(self.to_dict(), sort_keys=True).encode()).hexdigest()[:20]
 
     @property
@@ -57,11 +58,14 @@ class Job:
 
     @property
     def name(self) -> str:
-        return f"{self.task} / {self.label} / {'all folds' if self.fold is None else f'fold {self.fold}'}"
+        fold = "all folds" if self.fold is None else f"fold {self.fold}"
+        return f"{self.task} / {self.label} / {fold}"
 
 
 @dataclass(frozen=True)
 class Result:
+    """How a job ended. `reason` says why it did not finish, or which bounds its model misses."""
+
     job: Job
     status: Status
     reason: str = ""
@@ -70,6 +74,7 @@ class Result:
     log_seconds: float = field(default=0.0, compare=False)
 
     def row(self) -> dict[str, Any]:
+        """Its line in results.csv."""
         job = self.job
         identity = {"task": job.task, "method": job.label, "fold": job.fold, "seed": job.seed}
         return {**identity, "status": self.status, "reason": self.reason, "run_id": self.run_id, **self.metrics}

@@ -18,9 +18,12 @@ def default_folds(profile: str) -> int | None:
 
 
 def default_methods(task: Task, profile: str) -> list[str]:
+    """The methods that run on a task when none is named."""
     if task.problem == "density":
         return suite("density")
-    return (profile == "thesis" and suite(f"{task.suite}/thesis")) or suite(task.suite)
+    if profile == "thesis":
+        return suite(f"{task.suite}/thesis") or suite(task.suite)
+    return suite(task.suite)
 
 
 def situation_of(task: Task, n_rows: int, profile: str = "standard", given: Parameters | None = None) -> Situation:
@@ -32,7 +35,9 @@ def parameters_for(task: Task, n_rows: int, method: str, profile: str, overrides
     require_choice("profile", profile, PROFILES)
     record = find_method(method)
     given = {**task.settings.get(record.name, {}), **overrides}
-    return (record.settings(situation_of(task, n_rows, profile, given)) if record.settings else {}) | given
+    if record.settings is None:
+        return given
+    return record.settings(situation_of(task, n_rows, profile, given)) | given
 
 
 def build_estimator(task: Task, method: str, parameters: Mapping[str, Any], seed: int) -> Any:

@@ -24,22 +24,31 @@ class Setup:
 
 def parameters_of(model: Any) -> dict[str, Any]:
     """Those of an outside class stand in for its wrapper's. The constraints are logged apart."""
-    own = model.estimator if type(model) in WRAPPERS.values() else model
-    return {name: value for name, value in own.get_params(deep=False).items() if name != "constraints"}
+    estimator = model.estimator if type(model) in WRAPPERS.values() else model
+    return {name: value for name, value in estimator.get_params(deep=False).items() if name != "constraints"}
 
 
 class Recorder(Protocol):
-    def setup(self, setup: Setup) -> None: ...
+    def setup(self, setup: Setup) -> None:
+        """Called once, before training."""
+
     def step(self, step: int, metrics: Mapping[str, float], scores: Mapping[str, float]) -> None:
         """`metrics` are the method's own. At a checkpoint there are `scores` too, whose names all methods share."""
 
     def kept(self, metrics: Mapping[str, float]) -> None:
         """The method's own figures for the iterate that it went back to."""
 
-    def note(self, name: str, text: str) -> None: ...
-    def table(self, name: str, table: pd.DataFrame) -> None: ...
-    def rows(self, columns: Mapping[str, Array]) -> None: ...
-    def model(self, model: Any, example: pd.DataFrame) -> None: ...
+    def note(self, name: str, text: str) -> None:
+        """A short text about the fit, such as a solver's status."""
+
+    def table(self, name: str, table: pd.DataFrame) -> None:
+        """A table that a report draws, such as the response curves."""
+
+    def rows(self, columns: Mapping[str, Array]) -> None:
+        """Each scored row's loss, and the other columns of `score_rows`."""
+
+    def model(self, model: Any, example: pd.DataFrame) -> None:
+        """The fitted model, with rows that show its columns."""
 
 
 class Unrecorded:

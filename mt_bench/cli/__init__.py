@@ -1,4 +1,8 @@
-"""The `mt-bench` command. Each module here is one subcommand, and imports what is heavy only when it runs."""
+"""The `mt-bench` command.
+
+Each subcommand is a module with `add_arguments` and `execute`, and only the one that was asked for is imported. It
+hands its flags to a function of `mt_bench.workflows`. `options` and `table_flags` have the flags that they share.
+"""
 
 import argparse
 import gc
@@ -13,6 +17,7 @@ from mt_bench.version import __version__
 
 __all__ = ["main"]
 
+# Each command's module and summary.
 _COMMANDS = {
     "list": ("listing", "show the tasks, the methods and what each method does with each constraint"),
     "data": ("data", "download the datasets ahead of time"),
@@ -25,6 +30,8 @@ _COMMANDS = {
     "audit": ("audit", "prove or refute a model's constraints, and measure their violations"),
     "export": ("export", "write a model as an ONNX file"),
 }
+_COMMANDS_THAT_TRAIN_NOTHING = ("audit", "predict", "export")
+_EMPTY_WORD = re.compile(r"(--[\w-]+=)?")  # nothing at all, or a flag with nothing after its =
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,12 +40,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     That is 0 if done, 1 if a job or an audit failed, 2 on bad input, 3 on a fault of the machine, of a service or of
     mt-bench itself, and 130 on Ctrl-C.
     """
-    if argv is None:
+    is_whole_process = argv is None  # and not a call from another program
+    if is_whole_process:
         gc.set_threshold(50_000)  # the collector would otherwise keep walking the libraries as they are imported
+    typed = sys.argv[1:] if argv is None else argv
     # MLproject passes every parameter, so an empty one stands for the default.
-    given = [word for word in (sys.argv[1:] if argv is None else argv) if not re.fullmatch(r"(--[\w-]+=)?", word)]
-    status = exit_status(lambda: _execute(given), trains=given[:1] not in (["audit"], ["predict"], ["export"]))
-    if argv is None:
+    words = [word for word in typed if not _EMPTY_WORD.fullmatch(word)]
+    command = words[0] if words else None
+    status = exit_status(lambda: _execute(command, words), trains=command not in _COMMANDS_THAT_TRAIN_NOTHING)
+    if is_whole_process:
         ignore_signals_at_exit()
     return status
 
@@ -48,17 +58,24 @@ class _Parser(argparse.ArgumentParser):
         super().error(without_secrets(message))  # it repeats the words that it did not expect
 
 
-def _execute(given: list[str]) -> int:
+def _make_parser(command: str | None) -> argparse.ArgumentParser:
+    """Only `command` gets its flags, so that no other command's imports are waited for."""
     parser = _Parser(prog="mt-bench", description="Train and compare models that obey constraints.")
     parser.add_argument("--version", action="version", version=f"mt-bench {__version__}")
-    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
     for name, (module_name, summary) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
-        if name in given[:1]:
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        subparser = subparsers.add_parser(name, help=summary, description=sentence)
+        if name == command:
             module = importlib.import_module(f"mt_bench.cli.{module_name}")
-            module.add_arguments(command)
-            command.set_defaults(execute=module.execute, words=given)
-    arguments = parser.parse_args(given)
+            module.add_arguments(subparser)
+            subparser.set_defaults(execute=module.execute)
+    return parser
+
+
+def _execute(command: str | None, words: list[str]) -> int:
+    arguments = _make_parser(command).parse_args(words)
+    arguments.words = words  # for a report that quotes the command
     try:
         return int(arguments.execute(arguments))
     except SystemExit as error:  # a model's own code may call sys.exit, and its status is not ours

@@ -1,37 +1,43 @@
 """The flags that several commands share."""
 
 import argparse
-import dataclasses
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Options = TypeVar("Options")
 TASKS = "task names, the suites thesis and field, task files or .py files of tasks"
 METHODS = "names from `mt-bench list`, mine.py:Class or package.module:Class, each with an optional @variant"
+_BETWEEN_SETTINGS = re.compile(r"[,\s]+(?=[^\s,=\[\]]+\.[A-Za-z_]\w*=)")  # commas or spaces before method.parameter=
 
 
 def names(text: str) -> list[str]:
+    """Parse a list with commas between its names."""
     listed = [name.strip() for name in text.split(",") if name.strip()]
     if not listed:
         raise argparse.ArgumentTypeError("give one or more names, separated by commas")
     return listed
 
 
-class _Assignments(argparse.Action):
+class _ExtendSettings(argparse.Action):
+    """MLproject passes all settings in one string, so each value is split before it is added."""
+
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, _: object = None
     ) -> None:
         assert isinstance(values, list)
-        # MLproject passes all of them in one string, with commas or spaces between.
-        found = [item for value in values for item in re.split(r"[,\s]+(?=[^\s,=\[\]]+\.[A-Za-z_]\w*=)", value)]
-        setattr(namespace, self.dest, [*getattr(namespace, self.dest), *found])
+        settings = list(getattr(namespace, self.dest))
+        for value in values:
+            settings += _BETWEEN_SETTINGS.split(value)
+        setattr(namespace, self.dest, settings)
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",
-        action=_Assignments,
+        action=_ExtendSettings,
         nargs="+",
         default=[],
         metavar="SETTING",
@@ -49,13 +55,8 @@ def add_against(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def filled(kind: type[Options], arguments: argparse.Namespace) -> Options:
-    """A dataclass, from the flags that have the names of its fields."""
-    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: getattr(arguments, name) for name in names if hasattr(arguments, name)})
-
-
 def add_searching(parser: argparse.ArgumentParser, output: str) -> None:
+    """The flags of `tune` and `study`, which both run on Optuna."""
     parser.add_argument(
         "--storage", metavar="URL", help="a SQLite file or a database URL (default: MT_BENCH_STORAGE, or optuna.db)"
     )
@@ -69,3 +70,14 @@ def add_execution(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="worker processes, at most one a core")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
     parser.add_argument("--resume", metavar="RUN_ID", help="finish an interrupted run")
+
+
+def flags_named_like(function: Callable[..., Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    """The values of the flags that have the name of one of the function's parameters."""
+    parameters = inspect.signature(function).parameters
+    return {name: value for name, value in vars(arguments).items() if name in parameters}
+
+
+def from_flags(dataclass: type[Options], arguments: argparse.Namespace) -> Options:
+    """An instance of a dataclass, from the flags that have the names of its fields."""
+    return dataclass(**flags_named_like(dataclass, arguments))

@@ -5,11 +5,11 @@ import os
 import sys
 from pathlib import Path
 
-from mt_bench.cli import table_options
+from mt_bench.cli import table_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    table_options.add_model(parser, "a file that `fit` saved, or an MLflow model URI")
+    table_flags.add_model(parser, "a file that `fit` saved, or an MLflow model URI")
     parser.add_argument("data", type=Path, metavar="DATA", help="a CSV, TSV, xlsx or Parquet file")
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help=".csv, .tsv, .xlsx or .parquet (default: print CSV)"
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--reasons", type=int, metavar="N", help="add the N features that moved each row's score most")
     parser.add_argument("--exposure", metavar="COLUMN", help="multiplies the rate (default: the column of training)")
-    table_options.add_reading(parser)
+    table_flags.add_reading(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
@@ -29,7 +29,7 @@ def execute(arguments: argparse.Namespace) -> int:
         arguments.model,
         arguments.data,
         arguments.output,
-        table_options.reading_options(arguments),
+        table_flags.reading_options(arguments),
         like_input=arguments.like_input,
         allow_pickle=arguments.pickle,
         n_reasons=arguments.reasons,

@@ -4,6 +4,7 @@ import argparse
 
 from mt_bench._utils import console
 from mt_bench.cli import options
+from mt_bench.cli.failures import FAILED
 from mt_bench.workflows.benchmark import Benchmark, run_benchmark
 from mt_bench.workflows.options import Execution
 
@@ -21,4 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    return int(run_benchmark(options.filled(Benchmark, arguments), options.filled(Execution, arguments), console) > 0)
+    request = options.from_flags(Benchmark, arguments)
+    execution = options.from_flags(Execution, arguments)
+    n_failures = run_benchmark(request, execution, console)
+    return FAILED if n_failures else 0

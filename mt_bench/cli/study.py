@@ -4,6 +4,7 @@ import argparse
 
 from mt_bench._utils import console
 from mt_bench.cli import options
+from mt_bench.cli.failures import FAILED
 from mt_bench.tuning.studies.experiments import EXPERIMENTS
 from mt_bench.workflows.options import Execution
 from mt_bench.workflows.study import Study, run_study
@@ -19,4 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    return int(run_study(options.filled(Study, arguments), options.filled(Execution, arguments), console) > 0)
+    request = options.from_flags(Study, arguments)
+    execution = options.from_flags(Execution, arguments)
+    n_failures = run_study(request, execution, console)
+    return FAILED if n_failures else 0

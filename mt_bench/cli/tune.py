@@ -4,6 +4,7 @@ import argparse
 
 from mt_bench._utils import console
 from mt_bench.cli import options
+from mt_bench.cli.failures import FAILED
 from mt_bench.workflows.options import Execution
 from mt_bench.workflows.tuning import OUTPUT, Tuning, tune
 
@@ -15,28 +16,36 @@ def _yes_or_no(text: str) -> bool:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--tasks", type=options.names, help=f"{options.TASKS} (default: synthetic)")
-    add("--methods", type=options.names, help=f"{options.METHODS} (default: SBR and Moving Targets)")
-    add("--trials", type=int, metavar="N", help="trials to add to each study (default: 20)")
-    add("--folds", type=int, metavar="N", help="cross-validate on the first N of the five folds (default: 3)")
-    add(
+    parser.add_argument("--tasks", type=options.names, help=f"{options.TASKS} (default: synthetic)")
+    parser.add_argument("--methods", type=options.names, help=f"{options.METHODS} (default: SBR and Moving Targets)")
+    parser.add_argument("--trials", type=int, metavar="N", help="trials to add to each study (default: 20)")
+    parser.add_argument(
+        "--folds", type=int, metavar="N", help="cross-validate on the first N of the five folds (default: 3)"
+    )
+    parser.add_argument(
         "--max-violation",
         type=float,
         metavar="X",
         help="the budget on the average validation violation, in standard deviations of the labels (default: 0.001); "
         "on a task with only population constraints, the budget on their measure",
     )
-    add(
+    parser.add_argument(
         "--max-seconds",
         type=float,
         metavar="S",
         help="CPU time after which a fold prunes its trial (default: 15, or 1 for every 100 training rows if more)",
     )
-    add("--pareto", type=_yes_or_no, nargs="?", const=True, metavar="BOOL", help="minimise both loss and violation")
-    add("--profile", choices=("quick", "standard"), help="the default setting to search around (default: standard)")
+    parser.add_argument(
+        "--pareto", type=_yes_or_no, nargs="?", const=True, metavar="BOOL", help="minimise both loss and violation"
+    )
+    parser.add_argument(
+        "--profile", choices=("quick", "standard"), help="the default setting to search around (default: standard)"
+    )
     options.add_searching(parser, OUTPUT)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    return int(tune(options.filled(Tuning, arguments), options.filled(Execution, arguments), console) > 0)
+    request = options.from_flags(Tuning, arguments)
+    execution = options.from_flags(Execution, arguments)
+    n_failures = tune(request, execution, console)
+    return FAILED if n_failures else 0

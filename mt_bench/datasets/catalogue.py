@@ -5,11 +5,13 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import mt_bench.tasks
 from mt_bench._utils import user_code
+from mt_bench.datasets.table_spec import TASK_FILE_SUFFIXES
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import unknown
 
@@ -20,20 +22,35 @@ SUITES = {
     "thesis": (
         "synthetic",
         "restaurants",
-        *(f"{name}-{variant}" for name in ("puzzles", "cars", "law", "default") for variant in ("partial", "full")),
+        "puzzles-partial",
+        "puzzles-full",
+        "cars-partial",
+        "cars-full",
+        "law-partial",
+        "law-full",
+        "default-partial",
+        "default-full",
     ),
     "field": (
-        *("auto-mpg", "heart", "blog", "heloc", "simucredit", "california", "diamonds", "concrete", "motor-claims"),
+        "auto-mpg",
+        "heart",
+        "blog",
+        "heloc",
+        "simucredit",
+        "california",
+        "diamonds",
+        "concrete",
+        "motor-claims",
         *CONFIRMATION,
     ),
     "field-fixed": ("auto-mpg-fixed", "heart-fixed", "compas-fixed", "blog-fixed"),
 }
 ENTRY_POINTS = "mt_bench.tasks"
-TASK_FILE_SUFFIXES = (".yaml", ".yml")
 
 
 @functools.cache
 def task_modules() -> dict[str, list[Task]]:
+    """The built-in tasks, by the name of their module."""
     names = sorted(module.name for module in pkgutil.iter_modules(mt_bench.tasks.__path__))
     return {name: importlib.import_module(f"mt_bench.tasks.{name}").TASKS for name in names}
 
@@ -44,72 +61,74 @@ def built_in_tasks() -> dict[str, Task]:
 
 def installed_names() -> list[str]:
     """What other packages offer. None can take the place of a built-in name."""
-    return [
-        name for name in user_code.installed(ENTRY_POINTS) if name not in (*built_in_tasks(), *task_modules(), *SUITES)
-    ]
+    taken = {*built_in_tasks(), *task_modules(), *SUITES}
+    return [name for name in user_code.installed(ENTRY_POINTS) if name not in taken]
 
 
-def outside_tasks(place: str) -> dict[str, Task]:
+def outside_tasks(plugin: str) -> dict[str, Task]:
     """The tasks of a .py file, an entry point or an importable module, by name."""
-    point = None if user_code.is_file(place) else user_code.installed(ENTRY_POINTS).get(place)
-    offered: Any = user_code.load_installed(point) if point else user_code.load_module(place)
+    entry_point = None if user_code.is_file(plugin) else user_code.installed(ENTRY_POINTS).get(plugin)
+    offered: Any = user_code.load_installed(entry_point) if entry_point else user_code.load_module(plugin)
+    # An entry point may name a module, a list of tasks or one task.
     tasks = [offered] if isinstance(offered, Task) else getattr(offered, "TASKS", offered)
     if not (isinstance(tasks, list | tuple) and tasks and all(isinstance(task, Task) for task in tasks)):
         raise user_code.PlugInError(
-            f"The plug-in {place} has no TASKS. Give it a list of Task objects under that name."
+            f"The plug-in {plugin} has no TASKS. Give it a list of Task objects under that name."
         )
     return {task.name: task for task in tasks}
 
 
-def _loadable_tasks(place: str) -> dict[str, Task]:
-    try:
-        return outside_tasks(place)
-    except user_code.PlugInError:  # `mt-bench list` reports it
-        return {}
-
-
 def expand(names: Iterable[str]) -> list[str]:
-    """Turn what the user typed into task sources: task names, absolute paths of task files, and `place:task`."""
-    sources = []
-    for name in names:
-        if name.lower().endswith(TASK_FILE_SUFFIXES):
-            sources.append(str(Path(name).resolve()))
-        elif name in built_in_tasks():
-            sources.append(name)
-        elif name in SUITES:
-            sources += SUITES[name]
-        elif name in task_modules():
-            variants = [task.name for task in task_modules()[name]]
-            sources += [v for v in (f"{name}-partial", f"{name}-full") if v in variants] or variants
-        elif user_code.is_file(name) or name in installed_names():
-            place = str(Path(name).expanduser().resolve()) if user_code.is_file(name) else name
-            sources += [f"{place}:{task}" for task in outside_tasks(place)]
-        elif offering := [place for place in installed_names() if name in _loadable_tasks(place)]:
-            sources.append(f"{offering[0]}:{name}")
-        elif ":" in name:
-            find_task(source := user_code.anchored(name))
-            sources.append(source)
-        else:
-            raise unknown("task", name, [*SUITES, *built_in_tasks(), *installed_names()])
+    """Turn what the user typed into task sources: task names, absolute paths of task files, and `plugin:task`."""
+    sources = [source for name in names for source in _sources_of(name)]
     return list(dict.fromkeys(sources))
 
 
+def _sources_of(name: str) -> list[str]:
+    if name.lower().endswith(TASK_FILE_SUFFIXES):
+        return [str(Path(name).resolve())]
+    if name in built_in_tasks():
+        return [name]
+    if name in SUITES:
+        return list(SUITES[name])
+    if name in task_modules():
+        in_module = [task.name for task in task_modules()[name]]
+        thesis_variants = [variant for variant in (f"{name}-partial", f"{name}-full") if variant in in_module]
+        return thesis_variants or in_module
+    if user_code.is_file(name) or name in installed_names():
+        plugin = str(Path(name).expanduser().resolve()) if user_code.is_file(name) else name
+        return [f"{plugin}:{task}" for task in outside_tasks(plugin)]
+    for plugin in installed_names():
+        with suppress(user_code.PlugInError):  # `mt-bench list` reports it
+            if name in outside_tasks(plugin):
+                return [f"{plugin}:{name}"]
+    if ":" in name:
+        source = user_code.anchored(name)
+        find_task(source)  # it raises if there is none
+        return [source]
+    raise unknown("task", name, [*SUITES, *built_in_tasks(), *installed_names()])
+
+
 def find_task(source: str) -> Task:
+    """The task that one of `expand`'s sources stands for."""
     if source.lower().endswith(TASK_FILE_SUFFIXES):
-        from mt_bench.datasets.task_file import load_task_file
+        from mt_bench.datasets.task_file import load_task_file  # built-in tasks need not wait for pydantic
 
         return load_task_file(Path(source))
     if source in built_in_tasks():
         return built_in_tasks()[source]
-    place, _, name = source.rpartition(":")
-    if name not in (tasks := outside_tasks(place)):
-        raise unknown(f"task in {place}:", name, tasks)
-    return dataclasses.replace(tasks[name], load=functools.partial(_outside_split, tasks[name], place))
+    plugin, _, name = source.rpartition(":")
+    tasks = outside_tasks(plugin)
+    if name not in tasks:
+        raise unknown(f"task in {plugin}:", name, tasks)
+    task = tasks[name]
+    return dataclasses.replace(task, load=functools.partial(_load_outside_split, task, plugin))
 
 
-def _outside_split(task: Task, place: str) -> Split:
-    with user_code.blamed_on(place, f"fails to load the data of {task.name}"):
-        if not isinstance(split := task.load(), Split):
+def _load_outside_split(task: Task, plugin: str) -> Split:
+    with user_code.blamed_on(plugin, f"fails to load the data of {task.name}"):
+        split = task.load()
+        if not isinstance(split, Split):
             raise TypeError(f"load must return a Split, not a {type(split).__name__}")
         return split
 

@@ -1,4 +1,4 @@
-"""The columns of a task's table that are no inputs: they weigh its rows, split them or name their groups."""
+"""The columns of a task's table that are no features: they weigh its rows, split them or name their groups."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,32 @@ from mt_bench.schema.splitting import Ties
 
 @dataclass(frozen=True)
 class Roles:
-    """Each field names columns of a split's X. No model is given those as features."""
+    """The columns of a split's X that no model is given as features.
+
+    Parameters
+    ----------
+    weight : str, optional
+        The column that says how much each row counts.
+    exposure : str, optional
+        Under a log link, the column with the time or amount over which each label arose.
+    group : str, optional
+        The column that names rows which belong together. Every fold keeps a group whole.
+    time : str, optional
+        The column of times. Every fold then validates on rows that are later than its training rows.
+    protected : tuple of str, default=()
+        Columns that DIDI may name, and by whose groups fairness is measured.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench.datasets.task import Roles
+    >>> table = pd.DataFrame({"age": [30, 50], "years": [0.5, 1.0]})
+    >>> roles = Roles(exposure="years")
+    >>> list(roles.inputs(table))
+    ['age']
+    >>> roles.weighing(table)["exposure"].tolist()
+    [0.5, 1.0]
+    """
 
     weight: str | None = None
     exposure: str | None = None
@@ -23,22 +48,78 @@ class Roles:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (self.weight, self.exposure, self.group, self.time, *self.protected))))
+        """All the columns that have a role, once each."""
+        columns = (self.weight, self.exposure, self.group, self.time, *self.protected)
+        return list(dict.fromkeys(column for column in columns if column))
 
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Select the features.
+
+        Parameters
+        ----------
+        table : DataFrame
+            Rows of a split's X.
+
+        Returns
+        -------
+        DataFrame
+            The table without the columns that have a role.
+        """
         return table.drop(columns=self.names) if self.names else table
 
     def ties(self, table: pd.DataFrame) -> Ties | None:
-        return Ties.of(table[name], is_time=not self.group) if (name := self.group or self.time) else None
+        """Say which rows a fold must keep together.
+
+        Parameters
+        ----------
+        table : DataFrame
+            Rows of a split's X.
+
+        Returns
+        -------
+        Ties or None
+            Each row's group or time, or None if the rows are independent.
+        """
+        column = self.group or self.time
+        return Ties.of(table[column], is_time=not self.group) if column else None
 
     def weighing(self, table: pd.DataFrame) -> dict[str, Any]:
-        """For scores and audits."""
-        named = {"sample_weight": self.weight, "exposure": self.exposure}
-        return {option: table[name].to_numpy(float) for option, name in named.items() if name}
+        """Give the keyword arguments that weigh rows in a score or an audit.
+
+        Parameters
+        ----------
+        table : DataFrame
+            Rows of a split's X.
+
+        Returns
+        -------
+        dict
+            `sample_weight` and `exposure`, where there is such a column.
+        """
+        columns = {"sample_weight": self.weight, "exposure": self.exposure}
+        return {keyword: table[column].to_numpy(float) for keyword, column in columns.items() if column}
 
     def fit_options(self, table: pd.DataFrame, constraints: Iterable[Constraint]) -> dict[str, Any]:
-        """For the `fit` or `check` of an estimator with these constraints."""
-        named = {feature for constraint in population_constraints(constraints) for feature in constraint.features}
-        options = self.weighing(table) | (ties.options if (ties := self.ties(table)) else {})
-        protected = [name for name in self.protected if name in named]
-        return options | ({"protected": table[protected]} if protected else {})
+        """Give the keyword arguments that pass these columns to an estimator's `fit` or `check`.
+
+        Parameters
+        ----------
+        table : DataFrame
+            Rows of a split's X.
+        constraints : iterable of Constraint
+            The estimator's. It gets only the protected columns that they name.
+
+        Returns
+        -------
+        dict
+            Those of `sample_weight`, `exposure`, `groups`, `times` and `protected` that apply.
+        """
+        options = self.weighing(table)
+        ties = self.ties(table)
+        if ties:
+            options |= ties.options
+        constrained = {feature for constraint in population_constraints(constraints) for feature in constraint.features}
+        protected = [column for column in self.protected if column in constrained]
+        if protected:
+            options["protected"] = table[protected]
+        return options

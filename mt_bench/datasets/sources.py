@@ -1,6 +1,7 @@
 """Where the public data files live, and the protocol of the tasks that share a source."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -22,14 +23,17 @@ _FIELD_AUDIT_ROWS = 200
 
 
 def on_github(repository: str, commit: str, folder: str = "") -> str:
+    """The address of a folder's raw files at one commit."""
     return f"{_RAW}/{repository}/{commit}/{folder}".rstrip("/")
 
 
 def directions(rising: Iterable[str] = (), falling: Iterable[str] = ()) -> tuple[Constraint, ...]:
+    """An `Increasing` for each rising feature, and a `Decreasing` for each falling one."""
     return (*map(Increasing, rising), *map(Decreasing, falling))
 
 
 def in_order(feature: str, *lowest_first: str) -> Ordered:
+    """The prediction follows this order of the feature's categories."""
     return Ordered(feature, list(pairwise(lowest_first)))
 
 
@@ -59,17 +63,21 @@ def field_tasks(
         train, test = read()
         return OuterFolds.fixed(train, test, target)
 
-    shared: dict[str, Any] = {
-        "files": files,
-        "suite": "field",
-        "special": special or {},
-        "audit_rows": _FIELD_AUDIT_ROWS,
-    }
-    shared["metric"] = "mse" if problem == "regression" else "log_loss"
-    tasks = [Task(name, problem, description, crossed, constraints, **shared)]
-    if has_fixed_split:
-        tasks.append(Task(f"{name}-fixed", problem, f"{name}, in the papers' own split", fixed, constraints, **shared))
-    return tasks
+    task = Task(
+        name,
+        problem,
+        description,
+        crossed,
+        constraints,
+        metric="mse" if problem == "regression" else "log_loss",
+        files=files,
+        suite="field",
+        special=special or {},
+        audit_rows=_FIELD_AUDIT_ROWS,
+    )
+    if not has_fixed_split:
+        return [task]
+    return [task, replace(task, name=f"{name}-fixed", description=f"{name}, in the papers' own split", load=fixed)]
 
 
 def population_task(

@@ -1,10 +1,11 @@
-"""A user's table as a task: what `fit`'s flags and a task file both describe."""
+"""Reading the table that a `TableSpec` describes, and making a task of it."""
 
 import dataclasses
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pandas as pd
 from mt_bench.constraints import DIDI, ClassBalance, Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.checks import infer_schema, population_constraints, probed_constraints, resolve_all
 from mt_bench.datasets.roles import Roles
-from mt_bench.datasets.split_rule import SplitRule, split_table
+from mt_bench.datasets.split_rule import SplitRule
+from mt_bench.datasets.splitting import split_table
+from mt_bench.datasets.table_spec import TableSpec
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
@@ -23,44 +26,10 @@ from mt_bench.tables import side_columns
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import Origin
 from mt_bench.tables.header import require_column
-from mt_bench.tables.inference import Supervised, Target, read_features, read_ordered_target, read_target
-from mt_bench.tables.options import ReadingOptions
+from mt_bench.tables.inference import Target, read_features, read_ordered_target, read_target
 from mt_bench.tables.reading import read_sheet, sheet_of
 
-
-@dataclass(frozen=True)
-class TableSpec:
-    """The fields are the keys of a task file."""
-
-    data: Path
-    target: str
-    name: str = ""
-    problem: Supervised | None = None
-    positive: str | None = None
-    features: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    constraints: tuple[Any, ...] = ()
-    split: SplitRule = field(default_factory=SplitRule)
-    reading: ReadingOptions = field(default_factory=ReadingOptions)
-    special: dict[str, Any] = field(default_factory=dict)
-    objective: str | None = None
-    tweedie_power: float | None = None
-    quantiles: tuple[float, ...] | None = None
-    order: tuple[str, ...] = ()
-    weight: str | None = None
-    exposure: str | None = None
-    group: str | None = None
-    protected: tuple[str, ...] = ()
-    favourable: str | None = None
-    threshold: float | None = None
-
-    @property
-    def expected(self) -> list[str]:
-        """The column names that the header must hold."""
-        constrained = [str(feature) for constraint in self.constraints for feature in constraint.features]
-        beside = Roles(self.weight, self.exposure, self.group, self.split.time, self.protected).names
-        return [self.target, *self.features, *self.ignore, *self.categorical, *constrained, *beside]
+_PACKING_SUFFIXES = re.compile(r"(?i)(?<=.)(\.(tar|gz|bz2|xz|zst|lz4|zip))+$")
 
 
 @dataclass(frozen=True)
@@ -79,37 +48,42 @@ def attach_origin(task: Task, model: Any) -> None:
             model.favourable = task.favourable
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class UserTable:
     """A table that was read, checked and split. With two classes the labels are 0 and 1, for `target.classes`."""
 
     name: str
     description: str
-    features: pd.DataFrame
+    features: pd.DataFrame  # of all rows, under their line numbers in the file
     target: Target
     constraints: tuple[Constraint, ...]
     split: Split
+    test_lines: pd.Index  # the line number of each of the split's test rows
     origin: Origin
     notes: list[str]
     special: dict[str, Special]
     objective: ObjectiveChoice
     roles: Roles
     rule: SplitRule
-    favourable: Any = None  # one of `target.classes`
-    threshold: float | None = None
+    favourable: Any  # one of `target.classes`, or None
+    threshold: float | None
 
     @property
-    def _has_numbered_classes(self) -> bool:
+    def has_numbered_classes(self) -> bool:
+        """Whether the split's labels are 0 and 1 in place of the user's classes."""
         return len(self.target.classes) == 2 and self.objective.objective != "ordinal"
 
     @property
     def task(self) -> Task:
-        described = (self.name, self.target.problem, self.description, self._load, self.constraints)
         favourable = self.favourable
-        if favourable is not None and self._has_numbered_classes:
+        if favourable is not None and self.has_numbered_classes:
             favourable = self.target.classes.index(favourable)
         return TableTask(
-            *described,
+            name=self.name,
+            problem=self.target.problem,
+            description=self.description,
+            load=self._load,
+            constraints=self.constraints,
             special=self.special,
             roles=self.roles,
             threshold=self.threshold,
@@ -118,7 +92,7 @@ class UserTable:
             **vars(self.objective),
         )
 
-    def label(self, model: Any) -> None:
+    def relabel(self, model: Any) -> None:
         """Make a model that was fitted on this table answer in the user's classes, and remember what they mean."""
         model.origin_ = self.origin
         model.special = model.schema_.special or None
@@ -127,7 +101,7 @@ class UserTable:
             return
         model.classes_ = pd.Series(classes).to_numpy()
         model.favourable = self.favourable
-        if self._has_numbered_classes:
+        if self.has_numbered_classes:
             model.positive = classes[1]
         elif self.objective.objective == "ordinal":
             model.order = classes
@@ -136,74 +110,138 @@ class UserTable:
         return self.split
 
 
+class _FeatureColumns(NamedTuple):
+    """Which columns are read as features, and how."""
+
+    used: list[str]
+    required: set[str]  # these stay, even if they look like ids or are constant
+    categorical: set[str]
+    numeric: set[str]
+    coded: list[str]  # these have special codes
+
+
 def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
     """Read and check everything that can be checked without a method. A `frame` takes the place of the file."""
-    if frame is None:
-        sheet = read_sheet(spec.data, spec.reading, spec.expected, spec.target)
-    else:
-        sheet = sheet_of(frame, spec.data, spec.reading, spec.target)
-    reader, names = CellReader(sheet, spec.reading), sheet.names
-    name = require_column(spec.target, names)
-    constraints = tuple(on_columns(constraint, names) for constraint in spec.constraints)
-    balanced = any(isinstance(constraint, ClassBalance) for constraint in constraints)
-    objective, roles = ObjectiveChoice.of(spec), _roles(spec, names, constraints)
-    _require_consistent(spec, objective, roles, name)
-    used, required, categorical = _choose_features(names, spec, name, constraints, roles)
-    shaped = {str(feature) for c in constraints if isinstance(c, ShapeConstraint) for feature in c.features}
-    special = special_on_columns(spec.special, names)
-    coded = {column for column in special if column in names}
-    for column in sorted(coded - set(used)):
-        raise InputError(f"{column!r} has special codes, but is not a feature. Name it only once.")
-    reader.used = [name, *(feature for feature in used if feature not in categorical)]
-    reader.used += filter(None, (roles.weight, roles.exposure, roles.time))
-    if objective.objective == "ordinal":
-        target = read_ordered_target(reader, name, spec.order)
-    else:
-        problem: Any = spec.problem or objective.problem or ("classification" if balanced else None)
-        target = read_target(reader, name, problem, spec.positive)
-    if objective.objective in LOG_LINK:
-        side_columns.require_amounts(reader, target.labels, objective.objective)
-    features = read_features(reader, used, required=required | coded, categorical=categorical, numeric=shaped | coded)
-    table = features.assign(**_read_beside(reader, roles), **{name: target.labels})
-    split = split_table(reader, table, name, target, spec.split, roles)
+    reader = _open(spec, frame)
+
+    # Find what the options name among the columns, and check them against each other.
+    header = reader.sheet.names
+    target_name = require_column(spec.target, header)
+    constraints = tuple(on_columns(constraint, header) for constraint in spec.constraints)
+    objective = ObjectiveChoice.of(spec)
+    roles = _find_roles(spec, header, constraints)
+    _require_consistent(spec, objective, roles, target_name)
+    special = special_on_columns(spec.special, header)
+    columns = _choose_features(spec, header, target_name, constraints, roles, special)
+
+    # Read the cells. The columns of numbers and dates that are in use settle each other's ambiguous marks.
+    reader.used = [target_name]
+    reader.used += [name for name in columns.used if name not in columns.categorical]
+    reader.used += [name for name in (roles.weight, roles.exposure, roles.time) if name]
+    target = _read_labels(reader, target_name, spec, objective)
+    features = read_features(
+        reader, columns.used, required=columns.required, categorical=columns.categorical, numeric=columns.numeric
+    )
+    table = features.assign(**_read_side_columns(reader, roles), **{target_name: target.labels})
+
+    train, test = split_table(reader, table, target_name, target, spec.split, roles)
+    split = Split.of(train, test, target_name)
+
+    # Check the constraints and the other options against the values.
     schema = infer_schema(roles.inputs(split.X_train), constraints, special)
     resolve_all(constraints, schema, Schema.infer(split.X_train[list(roles.protected)]))
-    for column in sorted(coded):
-        if schema[column].is_off_scale(features[column].to_numpy(float, na_value=np.nan)).all():
-            raise InputError(f"Every value of {column!r} is a gap or a code. Correct its special codes, or ignore it.")
-    if len(target.classes) > 2 and not objective.objective and (shapes := probed_constraints(constraints)):
-        raise InputError(
-            f"{shapes[0]} needs a numeric target or two classes, but {name!r} has {len(target.classes)}: "
-            f"{', '.join(map(str, target.classes[:10]))}. If they have an order, give --objective ordinal and "
-            "--order. Otherwise merge them into two, or predict a number."
-        )
-    description = f"{spec.data.name} ({reader.sheet.form})"
-    remembered: dict[str, Any] = {key: getattr(roles, key) for key in ("weight", "exposure", "group", "protected")}
+    _require_real_values(features, columns.coded, schema)
+    _require_shapes_to_suit(target, target_name, objective, constraints)
     check_threshold(spec.threshold, len(target.classes))
-    favourable = None
-    if spec.favourable is not None:
-        favourable = target.classes[class_position(target.classes, spec.favourable, "favourable")]
-    origin = dataclasses.replace(Origin.of(reader, name, target.classes), **remembered)
-    stem = Path(re.sub(r"(?i)(?<=.)(\.(tar|gz|bz2|xz|zst|lz4|zip))+$", "", spec.data.name)).stem
-    read = (features, target, constraints, split, origin, reader.notes, special)
-    return UserTable(spec.name or stem, description, *read, objective, roles, spec.split, favourable, spec.threshold)
 
-
-def _roles(spec: TableSpec, names: list[str], constraints: tuple[Constraint, ...]) -> Roles:
-    """A column that a population constraint names, and that is left out of the features, is protected."""
-    chosen, ignored = ({require_column(name, names) for name in own} for own in (spec.features, spec.ignore))
-    named = [str(feature) for constraint in population_constraints(constraints) for feature in constraint.features]
-    left_out = [name for name in named if name in ignored or (chosen and name not in chosen)]
-    protected = dict.fromkeys(require_column(name, names) for name in (*spec.protected, *left_out))
-    single = (
-        name and require_column(name, names) for name in (spec.weight, spec.exposure, spec.group, spec.split.time)
+    return UserTable(
+        name=spec.name or Path(_PACKING_SUFFIXES.sub("", spec.data.name)).stem,
+        description=f"{spec.data.name} ({reader.sheet.form})",
+        features=features,
+        target=target,
+        constraints=constraints,
+        split=split,
+        test_lines=test.index,
+        favourable=_favourable_class(spec, target),
+        origin=_origin(reader, target_name, target, roles),
+        notes=reader.notes,
+        special=special,
+        objective=objective,
+        roles=roles,
+        rule=spec.split,
+        threshold=spec.threshold,
     )
-    return dataclasses.replace(Roles(*single), protected=tuple(protected))  # type: ignore[arg-type]
 
 
-def _require_consistent(spec: TableSpec, objective: ObjectiveChoice, roles: Roles, target: str) -> None:
-    if target in roles.names:
-        raise InputError(f"{target!r} is the target, and can have no other part. Name it only once.")
+def on_columns(constraint: Any, names: list[str]) -> Constraint:
+    """The constraint with its features spelled as in `names`."""
+    respelled: dict[str, Any] = {}
+    for option, value in vars(constraint).items():
+        if value in constraint.features and option != "scale":  # a column may be called probability
+            respelled[option] = require_column(value, names)
+    if isinstance(constraint, DIDI):
+        respelled["protected"] = tuple(require_column(str(name), names) for name in constraint.features)
+    return dataclasses.replace(constraint, **respelled)
+
+
+def special_on_columns(given: Any, names: list[str]) -> dict[str, Special]:
+    """What `as_special` makes of `given`, with its columns spelled as in `names`."""
+    respelled = []
+    for name, codes in as_special(given).items():
+        column = name if name == EVERY_COLUMN else require_column(str(name), names)
+        respelled.append((column, codes))
+    return as_special(respelled)
+
+
+def _open(spec: TableSpec, frame: pd.DataFrame | None) -> CellReader:
+    if frame is None:
+        sheet = read_sheet(spec.data, spec.reading, _named_columns(spec), spec.target)
+    else:
+        sheet = sheet_of(frame, spec.data, spec.reading, spec.target)
+    return CellReader(sheet, spec.reading)
+
+
+def _named_columns(spec: TableSpec) -> list[str]:
+    """The names by which the sheet and the header's row are recognised."""
+    side = _declared_roles(spec).names
+    return [spec.target, *spec.features, *spec.ignore, *spec.categorical, *_features_of(spec.constraints), *side]
+
+
+def _features_of(constraints: Iterable[Constraint]) -> list[str]:
+    return [str(feature) for constraint in constraints for feature in constraint.features]
+
+
+def _find_columns(names: Iterable[str], header: list[str]) -> set[str]:
+    return {require_column(name, header) for name in names}
+
+
+def _declared_roles(spec: TableSpec) -> Roles:
+    """With the columns spelled as the user gave them."""
+    return Roles(
+        weight=spec.weight, exposure=spec.exposure, group=spec.group, time=spec.split.time, protected=spec.protected
+    )
+
+
+def _single_column_roles(roles: Roles) -> dict[str, str]:
+    return {role: column for role, column in vars(roles).items() if column and isinstance(column, str)}
+
+
+def _find_roles(spec: TableSpec, header: list[str], constraints: tuple[Constraint, ...]) -> Roles:
+    """A column that a population constraint names, and that is left out of the features, is protected."""
+    chosen = _find_columns(spec.features, header)
+    ignored = _find_columns(spec.ignore, header)
+    protected = [require_column(name, header) for name in spec.protected]
+    for name in _features_of(population_constraints(constraints)):
+        if name in ignored or (chosen and name not in chosen):
+            protected.append(name)
+    declared = _single_column_roles(_declared_roles(spec))
+    columns = {role: require_column(name, header) for role, name in declared.items()}
+    return Roles(**columns, protected=tuple(dict.fromkeys(protected)))
+
+
+def _require_consistent(spec: TableSpec, objective: ObjectiveChoice, roles: Roles, target_name: str) -> None:
+    if target_name in roles.names:
+        raise InputError(f"{target_name!r} is the target, and can have no other part. Name it only once.")
     if roles.exposure and objective.objective not in LOG_LINK:
         raise InputError("An exposure needs a log link. Give --objective poisson for counts, or tweedie for amounts.")
     if roles.weight and roles.weight == roles.exposure:
@@ -218,56 +256,110 @@ def _require_consistent(spec: TableSpec, objective: ObjectiveChoice, roles: Role
         raise InputError("--order is for the classes of --objective ordinal. Give that too, or leave it out.")
 
 
-def _read_beside(reader: CellReader, roles: Roles) -> dict[str, pd.Series]:
-    ways = [
-        (roles.weight, side_columns.read_weights),
-        (roles.exposure, side_columns.read_exposures),
-        (roles.group, side_columns.read_groups),
-        (roles.time, side_columns.read_times),
-    ]
-    protected = {name: reader.values(name, "text") for name in roles.protected}
-    return protected | {name: read(reader, name) for name, read in ways if name}
-
-
-def on_columns(constraint: Any, names: list[str]) -> Constraint:
-    """The constraint with its features spelled as in `names`."""
-    spelled: dict[str, Any] = {
-        key: require_column(value, names)
-        for key, value in vars(constraint).items()
-        if value in constraint.features and key != "scale"  # a column may be called probability
-    }
-    if isinstance(constraint, DIDI):
-        spelled["protected"] = tuple(require_column(str(name), names) for name in constraint.features)
-    return dataclasses.replace(constraint, **spelled)
-
-
-def special_on_columns(given: Any, names: list[str]) -> dict[str, Special]:
-    """What `as_special` makes of `given`, with its columns spelled as in `names`."""
-    pairs = as_special(given).items()
-    return as_special(
-        [(name if name == EVERY_COLUMN else require_column(str(name), names), own) for name, own in pairs]
-    )
-
-
 def _choose_features(
-    names: list[str], spec: TableSpec, target: str, constraints: tuple[Constraint, ...], roles: Roles
-) -> tuple[list[str], set[str], set[str]]:
-    """The columns to read as features, those of them that may not be left out, and those that hold categories."""
-    chosen, ignored, categorical = (
-        {require_column(name, names) for name in listed} for listed in (spec.features, spec.ignore, spec.categorical)
-    )
+    spec: TableSpec,
+    header: list[str],
+    target_name: str,
+    constraints: tuple[Constraint, ...],
+    roles: Roles,
+    special: dict[str, Special],
+) -> _FeatureColumns:
+    chosen = _find_columns(spec.features, header)
+    categorical = _find_columns(spec.categorical, header)
     populations = population_constraints(constraints)
-    constrained = {str(f) for c in constraints for f in c.features if not (c in populations and f in roles.protected)}
-    ordered = {str(constraint.feature) for constraint in constraints if isinstance(constraint, Ordered)}
+    constrained = set(_features_of(constraint for constraint in constraints if constraint not in populations))
+    constrained |= set(_features_of(populations)) - set(roles.protected)
     required = chosen | constrained | categorical
-    barred = dict.fromkeys(ignored, "it is ignored") | {target: "it is the target"}
-    barred |= {name: f"it is the {role}" for role, name in vars(roles).items() if isinstance(name, str)}
-    barred |= dict.fromkeys(roles.protected, "it is protected")
+
+    barred = _barred_columns(spec, header, target_name, roles)
+    for name in sorted(required):
+        if name in barred:
+            raise InputError(f"{name!r} cannot be a feature or carry a constraint: {barred[name]}. Name it only once.")
+    not_chosen = sorted(required - chosen)
+    if chosen and not_chosen:
+        raise InputError(
+            f"{not_chosen[0]!r} is constrained or categorical, but is not among the features. Add it there."
+        )
+    used = [name for name in header if name not in barred and (name in chosen or not chosen)]
+
+    coded = sorted(name for name in special if name in header)
+    for name in coded:
+        if name not in used:
+            raise InputError(f"{name!r} has special codes, but is not a feature. Name it only once.")
+    ordered = _features_of(constraint for constraint in constraints if isinstance(constraint, Ordered))
+    shaped = _features_of(constraint for constraint in constraints if isinstance(constraint, ShapeConstraint))
+    return _FeatureColumns(
+        used, required={*required, *coded}, categorical={*categorical, *ordered}, numeric={*shaped, *coded}, coded=coded
+    )
+
+
+def _barred_columns(spec: TableSpec, header: list[str], target_name: str, roles: Roles) -> dict[str, str]:
+    """The columns that cannot be features, each with the reason."""
+    barred = dict.fromkeys(_find_columns(spec.ignore, header), "it is ignored")
+    barred[target_name] = "it is the target"
+    for role, column in _single_column_roles(roles).items():
+        barred[column] = f"it is the {role}"
+    for column in roles.protected:
+        barred[column] = "it is protected"
     if spec.split.column is not None:
-        barred[require_column(spec.split.column, names)] = "it decides the split"
-    for name in sorted(required & set(barred)):
-        raise InputError(f"{name!r} cannot be a feature or carry a constraint: {barred[name]}. Name it only once.")
-    if chosen and (absent := sorted(required - chosen)):
-        raise InputError(f"{absent[0]!r} is constrained or categorical, but is not among the features. Add it there.")
-    used = [name for name in names if name not in barred and (name in chosen or not chosen)]
-    return used, required, categorical | ordered
+        barred[require_column(spec.split.column, header)] = "it decides the split"
+    return barred
+
+
+def _read_labels(reader: CellReader, target_name: str, spec: TableSpec, objective: ObjectiveChoice) -> Target:
+    if objective.objective == "ordinal":
+        return read_ordered_target(reader, target_name, spec.order)
+    problem: Any = spec.problem or objective.problem
+    if not problem and any(isinstance(constraint, ClassBalance) for constraint in spec.constraints):
+        problem = "classification"
+    target = read_target(reader, target_name, problem, spec.positive)
+    if objective.objective in LOG_LINK:
+        side_columns.require_amounts(reader, target.labels, objective.objective)
+    return target
+
+
+def _read_side_columns(reader: CellReader, roles: Roles) -> dict[str, pd.Series]:
+    columns = {name: reader.values(name, "text") for name in roles.protected}
+    if roles.weight:
+        columns[roles.weight] = side_columns.read_weights(reader, roles.weight)
+    if roles.exposure:
+        columns[roles.exposure] = side_columns.read_exposures(reader, roles.exposure)
+    if roles.group:
+        columns[roles.group] = side_columns.read_groups(reader, roles.group)
+    if roles.time:
+        columns[roles.time] = side_columns.read_times(reader, roles.time)
+    return columns
+
+
+def _require_real_values(features: pd.DataFrame, coded: list[str], schema: Schema) -> None:
+    for name in coded:
+        values = features[name].to_numpy(float, na_value=np.nan)
+        if schema[name].is_off_scale(values).all():
+            raise InputError(f"Every value of {name!r} is a gap or a code. Correct its special codes, or ignore it.")
+
+
+def _require_shapes_to_suit(
+    target: Target, target_name: str, objective: ObjectiveChoice, constraints: tuple[Constraint, ...]
+) -> None:
+    """Several unordered classes have no one output that could have a shape."""
+    shapes = probed_constraints(constraints)
+    if shapes and len(target.classes) > 2 and not objective.objective:
+        raise InputError(
+            f"{shapes[0]} needs a numeric target or two classes, but {target_name!r} has {len(target.classes)}: "
+            f"{', '.join(map(str, target.classes[:10]))}. If they have an order, give --objective ordinal and "
+            "--order. Otherwise merge them into two, or predict a number."
+        )
+
+
+def _favourable_class(spec: TableSpec, target: Target) -> Any:
+    if spec.favourable is None:
+        return None
+    return target.classes[class_position(target.classes, spec.favourable, "favourable")]
+
+
+def _origin(reader: CellReader, target_name: str, target: Target, roles: Roles) -> Origin:
+    """What a model remembers of its training file."""
+    origin = Origin.of(reader, target_name, target.classes)
+    return dataclasses.replace(
+        origin, weight=roles.weight, exposure=roles.exposure, group=roles.group, protected=roles.protected
+    )

@@ -1,8 +1,9 @@
-"""Task files: a table, its target and its constraints, in YAML. docs/your-data.md lists the keys."""
+"""Task files: a table, its target and its constraints, in YAML. The keys are the fields of `TableSpec`."""
 
 import dataclasses
 import datetime
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,9 +12,9 @@ import pydantic
 import yaml
 
 from mt_bench.constraints import DIDI, KINDS, Bounded, Constraint, Ordered
-from mt_bench.datasets.catalogue import TASK_FILE_SUFFIXES
 from mt_bench.datasets.split_rule import SplitRule
-from mt_bench.datasets.table_task import TableSpec, read_table
+from mt_bench.datasets.table_spec import TASK_FILE_SUFFIXES, Levels, Names, TableSpec
+from mt_bench.datasets.table_task import read_table
 from mt_bench.datasets.task import Task
 from mt_bench.errors import InputError, unknown
 from mt_bench.schema.special import as_special
@@ -22,6 +23,7 @@ from mt_bench.tables.options import ReadingOptions
 
 TASK_FILE_VERSION = 1
 MAX_TASK_FILE_BYTES = 256_000
+# A constraint is written as its class's name in snake case.
 CONSTRAINT_KINDS = {re.sub("(?<=[a-z])(?=[A-Z])", "_", kind.__name__).lower(): kind for kind in KINDS}
 
 _Built = TypeVar("_Built")
@@ -37,7 +39,13 @@ def load_task_file(path: Path) -> Task:
         raise InputError(f"{path}: {error}{hint}") from None
 
 
+def task_file_of(path: Path) -> TableSpec | None:
+    """What `path` describes, if it is a task file and not a table."""
+    return read_task_file(path) if path.suffix.lower() in TASK_FILE_SUFFIXES else None
+
+
 def read_task_file(path: Path) -> TableSpec:
+    """What the file says. Its table is not opened."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_TASK_FILE_BYTES + 1)
@@ -46,7 +54,8 @@ def read_task_file(path: Path) -> TableSpec:
     if len(data) > MAX_TASK_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_TASK_FILE_BYTES:,} bytes. Keep the data in its own file.")
     try:
-        spec = _spec(yaml.load(decode(data, path)[0], _TextLoader))
+        text = decode(data, path)[0]
+        spec = _parse_spec(yaml.load(text, _TextLoader))
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise InputError(f"{path} is not valid YAML: {cause}") from None
@@ -67,7 +76,8 @@ class _TextLoader(yaml.BaseLoader):
         return None if node.style is None and node.value in ("", "~", "null") else node.value
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping, seen = super().construct_mapping(node, deep), set()
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
         for key, _ in node.value:
             if key.value in seen:
                 raise InputError(f"The key {key.value!r} is repeated in line {key.start_mark.line + 1}. Keep one.")
@@ -75,26 +85,30 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
-def _spec(document: Any) -> TableSpec:
+def _parse_spec(document: Any) -> TableSpec:
     # The version comes first, as a newer file's keys may be unknown here.
-    if isinstance(document, dict) and (version := document.pop("version", None)) not in (None, str(TASK_FILE_VERSION)):
+    version = document.pop("version", None) if isinstance(document, dict) else None
+    if version not in (None, str(TASK_FILE_VERSION)):
         raise InputError(f"This release reads version {TASK_FILE_VERSION}, not {version!r}. Upgrade mt-bench.")
-    keys = _keys(TableSpec, document, "the task file", "version")
-    for key, kind in (("split", SplitRule), ("reading", ReadingOptions)):
-        keys[key] = _build(kind, _keys(kind, keys.get(key, {}), f"`{key}`"), f"`{key}`")
-    if not isinstance(special := keys.get("special", {}), dict):
+    entries = _checked_entries(TableSpec, document, "the task file", extra_keys=["version"])
+
+    for key, section_class in (("split", SplitRule), ("reading", ReadingOptions)):
+        section = _checked_entries(section_class, entries.get(key, {}), f"`{key}`")
+        entries[key] = _build(section_class, section, f"`{key}`")
+
+    special = entries.get("special", {})
+    if not isinstance(special, dict):
         raise InputError("`special` takes a line for each column, such as `score: [-7, -8]` or `grade: 0..7`.")
-    if isinstance(keys.get("quantiles"), str):
-        keys["quantiles"] = [keys["quantiles"]]
-    keys["special"] = as_special(special)
-    listed = keys.get("constraints", [])
-    if not isinstance(listed, list):
+    entries["special"] = as_special(special)
+
+    constraints = entries.get("constraints", [])
+    if not isinstance(constraints, list):
         raise InputError("`constraints` must be a list. Start each with a dash, as in `- increasing: income`.")
-    keys["constraints"] = [_constraint(entry) for entry in listed]
-    return _build(TableSpec, keys, "the task file")
+    entries["constraints"] = [_parse_constraint(entry) for entry in constraints]
+    return _build(TableSpec, entries, "the task file")
 
 
-def _constraint(entry: Any) -> Constraint:
+def _parse_constraint(entry: Any) -> Constraint:
     if isinstance(entry, str):
         entry = {entry: None}
     if not isinstance(entry, dict) or len(entry) != 1:
@@ -102,27 +116,38 @@ def _constraint(entry: Any) -> Constraint:
             f"{entry!r} is not one constraint. Write `- increasing: income`, or with options, "
             "`- increasing: {feature: income, bounds: [0, 100]}`."
         )
-    ((name, given),) = entry.items()
+    name, given = next(iter(entry.items()))
     if name not in CONSTRAINT_KINDS:
         raise unknown("constraint", name, CONSTRAINT_KINDS)
     kind: Any = CONSTRAINT_KINDS[name]
     if not isinstance(given, dict):
-        values = [] if given is None else given if isinstance(given, list) else [given]
-        needed = [field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]
-        if kind is DIDI and len(values) > 1:
-            values = [values]  # their intersection
-        if kind is Bounded:
-            needed = ["low", "high"]
-        if len(values) > len(needed):
-            raise InputError(f"`{name}` takes {len(needed)} column(s), not {given!r}. Write one entry for each.")
-        given = dict(zip(needed, values, strict=False))
-    keys = _keys(kind, given, f"`{name}`", *(["order"] if kind is Ordered else []))
-    if (order := keys.pop("order", None)) is not None:
-        if not isinstance(order, list) or "pairs" in keys:
+        given = _expand_short_form(name, kind, given)
+    options = _checked_entries(kind, given, f"`{name}`", extra_keys=["order"] if kind is Ordered else [])
+
+    order = options.pop("order", None)
+    if order is not None:
+        if not isinstance(order, list) or "pairs" in options:
             raise InputError("`ordered` takes either `pairs`, or `order`: a list of categories from lowest to highest.")
-        keys["pairs"] = list(pairwise(order))
-    keys |= {key: _dates_as_days(keys[key]) for key in ("bounds", "within") if key in keys}
-    return _build(kind, keys, f"`{name}`")
+        options["pairs"] = list(pairwise(order))
+    for key in options.keys() & {"bounds", "within"}:
+        options[key] = _dates_as_days(options[key])
+    return _build(kind, options, f"`{name}`")
+
+
+def _expand_short_form(name: str, kind: Any, given: Any) -> dict[str, Any]:
+    """The mapping that an entry such as `increasing: a` or `edgeworth: [a, b]` stands for."""
+    if given is None:
+        return {}
+    values = given if isinstance(given, list) else [given]
+    if kind is DIDI and len(values) > 1:
+        values = [values]  # their intersection
+    if kind is Bounded:
+        keys = ["low", "high"]
+    else:
+        keys = [field.name for field in dataclasses.fields(kind) if field.default is dataclasses.MISSING]
+    if len(values) > len(keys):
+        raise InputError(f"`{name}` takes {len(keys)} column(s), not {given!r}. Write one entry for each.")
+    return dict(zip(keys, values, strict=False))
 
 
 def _dates_as_days(ends: Any) -> Any:
@@ -135,31 +160,31 @@ def _dates_as_days(ends: Any) -> Any:
         return ends
 
 
-def _keys(kind: Any, given: Any, where: str, *extra: str) -> dict[str, Any]:
-    """The entries of a mapping that have a value, once its keys are known to be fields of `kind`."""
-    fields = {field.name: field for field in dataclasses.fields(kind)}
+def _checked_entries(kind: Any, given: Any, where: str, extra_keys: Sequence[str] = ()) -> dict[str, Any]:
+    """The entries of a mapping that have a value, once its keys are known to be fields of the dataclass `kind`."""
+    types = {field.name: field.type for field in dataclasses.fields(kind)}
     if not isinstance(given, dict):
-        raise InputError(f"Expected `key: value` lines in {where}, with keys from: {', '.join(fields)}.")
-    for key in given:
-        if key not in fields and key not in extra:
-            raise unknown(f"key in {where}:", key, [*extra, *fields])
-    lists = {name for name, field in fields.items() if field.type == tuple[str, ...]}
-    return {k: [v] if k in lists and isinstance(v, str) else v for k, v in given.items() if v is not None}
+        raise InputError(f"Expected `key: value` lines in {where}, with keys from: {', '.join(types)}.")
+    entries = {}
+    for key, value in given.items():
+        if key not in types and key not in extra_keys:
+            raise unknown(f"key in {where}:", key, [*extra_keys, *types])
+        if isinstance(value, str) and types.get(key) in (Names, Levels):
+            entries[key] = [value]  # a list of one needs no brackets
+        elif value is not None:
+            entries[key] = value
+    return entries
 
 
-def _build(kind: type[_Built], keys: dict[str, Any], where: str) -> _Built:
+def _build(kind: type[_Built], entries: dict[str, Any], where: str) -> _Built:
+    """An instance of a dataclass, with each entry's text converted to its field's type."""
     try:
-        return pydantic.TypeAdapter(kind).validate_python(keys)
+        return pydantic.TypeAdapter(kind).validate_python(entries)
     except pydantic.ValidationError as failure:
         error = failure.errors()[0]
     if error["type"] == "value_error":
         raise InputError(str(error["ctx"]["error"]))
     key = error["loc"][0]
-    if key not in keys:
+    if key not in entries:
         raise InputError(f"The key `{key}` is missing from {where}. Add it.")
-    raise InputError(f"`{key}` in {where} cannot be {keys[key]!r}. {error['msg']}.")
-
-
-def task_file_of(path: Path) -> TableSpec | None:
-    """What `path` describes, if it is a task file and not a table."""
-    return read_task_file(path) if path.suffix.lower() in TASK_FILE_SUFFIXES else None
+    raise InputError(f"`{key}` in {where} cannot be {entries[key]!r}. {error['msg']}.")

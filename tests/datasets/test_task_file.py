@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from mt_bench import constraints as c
+from mt_bench.datasets.table_task import read_table
 from mt_bench.datasets.task_file import MAX_TASK_FILE_BYTES, load_task_file, read_task_file
 from mt_bench.errors import InputError
 
@@ -34,6 +35,16 @@ def test_a_split_by_column():
     split = load_task_file(task_file("split: {column: part, test: v}")).load()
     assert "part" not in split.X_train
     assert split.X_test["a"].tolist() == pytest.approx(pd.read_csv("sub/t.csv").query("part == 'v'")["a"].tolist())
+
+
+@pytest.mark.parametrize("split", ["{}", "{column: part, test: v}", "{time: a}"])
+def test_each_test_row_knows_its_line_though_its_features_are_not_unique(split):
+    lines = Path("sub/t.csv").read_text().splitlines()
+    lines[20:20] = ["", ""]
+    Path("sub/t.csv").write_text("\n".join(lines))
+    table = read_table(read_task_file(task_file(f"features: [code]\nsplit: {split}")))
+    labels_on_those_lines = [float(lines[number - 1].split(",")[-1]) for number in table.test_lines]
+    assert labels_on_those_lines == pytest.approx(table.split.y_test.tolist())
 
 
 def test_every_kind_of_constraint_can_be_written():

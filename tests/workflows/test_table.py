@@ -29,7 +29,7 @@ def test_fitting_a_frame_prints_and_writes_nothing(table, capfd):
 
 def test_the_function_and_the_command_give_the_same_model(table, empty_store):
     table.to_csv("table.csv", index=False)
-    flags = ["--target=y", "--increasing=x", "--method=trees", "--seed=3", "--set", "trees.max_iter=7"]
+    flags = ["--target=y", "--increasing=x", "--method=trees", "--seed=3", "--no-report", "--set", "trees.max_iter=7"]
     assert main(["fit", "table.csv", "--model=model.mtb", *flags]) == 0
     expected = mt_bench.load_model("model.mtb").predict(table)
     for data in (table, "table.csv"):

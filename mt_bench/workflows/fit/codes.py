@@ -8,40 +8,60 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.schema.columns import Schema
 
-_MOST_CODES, _LEAST_OTHERS, _LEAST_ROWS = 3, 5, 3
+_MOST_CODES = 3  # at one end of a column
+_FEWEST_ORDINARY_VALUES = 5
+_FEWEST_CODED_ROWS = 3
+_NINES = re.compile(r"9+[5-9]|9{2,}0")  # such as 98, 999 and 9990
 
 
 def likely_codes(values: Array) -> list[float]:
     """A few repeated whole numbers that stand apart: below a column that is never negative, or 9s far above it."""
     distinct, counts = np.unique(values, return_counts=True)
-    is_low = distinct < 0
-    is_high = np.array([value >= 95 and bool(re.fullmatch(r"9+[5-9]|9{2,}0", f"{value:.15g}")) for value in distinct])
-    if len(distinct) <= _LEAST_OTHERS or (is_other := ~is_low & ~is_high).sum() < _LEAST_OTHERS:
+    if len(distinct) <= _FEWEST_ORDINARY_VALUES:
         return []
-    others, found = distinct[is_other], []
-    if 0 < is_low.sum() <= _MOST_CODES and (distinct[is_low] % 1 == 0).all() and counts[is_low].sum() >= _LEAST_ROWS:
+    is_negative = distinct < 0
+    is_nines = np.array([value >= 95 and bool(_NINES.fullmatch(f"{value:.15g}")) for value in distinct])
+    is_ordinary = ~is_negative & ~is_nines
+    ordinary = distinct[is_ordinary]
+    if len(ordinary) < _FEWEST_ORDINARY_VALUES:
+        return []
+
+    codes = []
+    negative = distinct[is_negative]
+    if _are_few_and_repeated(counts[is_negative]) and (negative % 1 == 0).all():
         # A -1 may just be the lowest step of a scale, unless it stands clear of the next or is far commoner.
-        clear = others[0] - distinct[is_low][-1] > 1.5 * np.median(np.diff(others[:_LEAST_OTHERS]))
-        if clear or counts[is_low].max() > 3 * counts[is_other][:_LEAST_OTHERS].max():
-            found += distinct[is_low].tolist()
-    is_high &= distinct > 1.5 * others[-1]
-    if 0 < is_high.sum() <= _MOST_CODES and counts[is_high].sum() >= _LEAST_ROWS:
-        found += distinct[is_high].tolist()
-    return found
+        usual_step = np.median(np.diff(ordinary[:_FEWEST_ORDINARY_VALUES]))
+        stands_clear = ordinary[0] - negative[-1] > 1.5 * usual_step
+        is_far_commoner = counts[is_negative].max() > 3 * counts[is_ordinary][:_FEWEST_ORDINARY_VALUES].max()
+        if stands_clear or is_far_commoner:
+            codes += negative.tolist()
+    is_far_above = is_nines & (distinct > 1.5 * ordinary[-1])
+    if _are_few_and_repeated(counts[is_far_above]):
+        codes += distinct[is_far_above].tolist()
+    return codes
+
+
+def _are_few_and_repeated(counts: Array) -> bool:
+    return bool(len(counts) <= _MOST_CODES and counts.sum() >= _FEWEST_CODED_ROWS)
 
 
 def likely_code_notes(schema: Schema, rows: Array) -> list[str]:
     """One note for all the columns that seem to hold codes which were not declared."""
-    found = {}
-    for at, column in enumerate(schema.columns):
-        if column.kind == "number" and (codes := likely_codes(rows[~column.is_off_scale(rows[:, at]), at])):
-            found[column.name] = ",".join(f"{code:.15g}" for code in codes)
-    if not found:
+    codes_by_column = {}
+    for column, values in zip(schema.columns, rows.T, strict=True):
+        if column.kind != "number":
+            continue
+        codes = likely_codes(values[~column.is_off_scale(values)])
+        if codes:
+            codes_by_column[column.name] = ",".join(f"{code:.15g}" for code in codes)
+    if not codes_by_column:
         return []
-    listed = "; ".join(f"{codes} in {name!r}" for name, codes in found.items())
-    name, first = next(iter(found.items()))
-    everywhere = ", with * for every column" * (len(found) > 3)
+    listed = "; ".join(f"{codes} in {name!r}" for name, codes in codes_by_column.items())
+    first_name, first_codes = next(iter(codes_by_column.items()))
+    example = shlex.quote(f"{first_name}={first_codes}")
+    if len(codes_by_column) > 3:
+        example += ", with * for every column"
     return [
         f"These values look like codes, but were read as numbers: {listed}. "
-        f"If they are codes, say so as in --special {shlex.quote(f'{name}={first}')}{everywhere}."
+        f"If they are codes, say so as in --special {example}."
     ]

@@ -27,91 +27,88 @@ from mt_bench.estimators.registry import suite
 from mt_bench.reporting import fairness as fairness_report
 from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_charts
 from mt_bench.reporting.validation import Evidence, Rival
-from mt_bench.workflows.fit import rivals, summary
+from mt_bench.workflows.fit import summary
+from mt_bench.workflows.fit.choosing import ChosenMethod
+from mt_bench.workflows.fit.rivals import HELD_OUT, Comparison, HeldOutResult, train_rival
 
 _TRAINING_ROWS = 20_000  # that are scored, and compared with the held-out ones
 _EXPLAINED_CELLS = 2_000_000  # that the model is shown for the importances
-_LEAST_EXPLAINED_ROWS = 20
+_FEWEST_EXPLAINED_ROWS = 20
 _MOST_FEATURES_IN_ALL_ORDERS = 6  # above which the importances take one order of the features, and its reverse
-_FREE_CURVES = 6
+_FREE_CURVES = 6  # response curves along features that have no constraint
 _MOST_CELLS_FOR_PLAIN_RIVALS = 5_000_000
 
 
 @dataclass(frozen=True)
-class Gatherer:
-    """`model` answers in the user's classes, and the entrants of `field` in those of the split."""
+class EvidenceGatherer:
+    """`model` answers in the user's classes, and the models of `comparison` in those of the split."""
 
     table: UserTable
+    chosen: ChosenMethod
     model: Any
-    field: rivals.Field
+    comparison: Comparison
     evaluator: FoldEvaluator
-    seed: int
-    is_told: bool  # of the constraints, as a baseline is not
 
     def evidence(self, notes: list[str], provenance: Mapping[str, str]) -> Evidence:
-        table, own = self.table, self.field.own
-        held = self.evaluator.scored("test", rivals.HELD_OUT)
-        trained_on = self.evaluator.parts["train"].sample(_TRAINING_ROWS)
-        training = Judged.of(own.judged.model, trained_on)
-        importances, about_importances = self._importances(held)
-        subject, drawn = self._responses(held, importances)
-        lacks_favourable = bool(self._protected and table.target.classes) and favourable_of(self.model) is None
+        result = self.comparison.chosen
+        unbound = self.comparison.unbound
+        held_out = self.evaluator.rows_to_score("test", HELD_OUT)
+        training = self.evaluator.parts["train"].sample(_TRAINING_ROWS)
+        on_training = Judged.of(result.model, training)
+        importances, about_importances = self._importances(held_out)
+        audit_target, curves = self._responses(held_out, importances)
+        shapes = shape_constraints(self.evaluator.constraints)
+        lacks_favourable = bool(self._protected and self.table.target.classes) and favourable_of(self.model) is None
         return Evidence(
-            title=f"{own.name} for {table.origin.target}: model report",
-            about=summary.about(table),
-            columns=summary.columns_table(table, self.model),
+            title=f"{result.name} for {self.table.origin.target}: model report",
+            about=summary.about(self.table),
+            columns=summary.columns_table(self.table, self.model),
             notes=[*notes, *self._budget_warnings()],
-            claims=summary.claims(table, own.name, self.model if self.is_told else None),
+            claims=summary.claims(self.table, self.chosen),
             members=summary.members_table(self.model),
-            held_out=own.judged.estimates(),
-            training=training.estimates(),
-            scored=self._scored(held, training),
-            tenths=own.judged.tenths(),
-            compared=self._compared(),
-            rivals=[
-                Rival(each.name, each.figures, own.loss_over(each)) for each in (*self.field, *self._plain_rivals())
-            ],
+            held_out=result.judged.estimates(),
+            training=on_training.estimates(),
+            scored=self._about_scores(held_out, on_training),
+            tenths=result.judged.tenths(),
+            compared=self._calibrated_quantity(),
+            rivals=self._rivals(),
             about_accuracy=self._about_accuracy(),
-            unbound=self.field.unbound.name if self.field.unbound else None,
+            unbound=unbound.name if unbound else None,
             importances=importances,
             about_importances=about_importances,
-            curves=response_charts(drawn, shape_constraints(self.evaluator.constraints), self._drawn_output(subject)),
-            about_curves=self._about_curves(drawn),
-            audit=self._audit(subject, drawn),
-            bounds=self._bounds(),
-            groups=self._groups(held) if self._protected and not lacks_favourable else None,
+            curves=response_charts(curves, shapes, self._drawn_output(audit_target)),
+            about_curves=self._about_curves(curves),
+            audit=self._audit(audit_target, curves),
+            bounds=self._population_figures(),
+            groups=self._fairness(held_out) if self._protected and not lacks_favourable else None,
             why_no_groups=fairness_report.why_left_out(self.model) if lacks_favourable else "",
-            drift=self._drift(trained_on, training, held),
+            drift=self._drift(training, on_training, held_out),
             provenance=provenance,
         )
 
-    def _row_numbers(self, part: Part) -> pd.Index:
-        """The line of the file that holds each row. A split does not keep those, so a row is found by its cells.
+    def _line_numbers(self, held_out: Part) -> pd.Index:
+        """The line of the file that holds each of these rows. Their index is their position among the test rows."""
+        return self.table.test_lines[held_out.table.index]
 
-        Of several lines with the same features, which the model cannot tell apart, it is the last.
-        """
-        features = self.table.features
-        lines = pd.Series(features.index, pd.util.hash_pandas_object(features, index=False))
-        lines = lines[~lines.index.duplicated(keep="last")]
-        return pd.Index(lines.loc[pd.util.hash_pandas_object(part.table[features.columns], index=False)])
-
-    def _audit(self, subject: AuditTarget, drawn: list[Response]) -> pd.DataFrame:
-        audit = self.field.own.audit
+    def _audit(self, audit_target: AuditTarget, curves: list[Response]) -> pd.DataFrame:
+        audit = self.comparison.chosen.audit
         if audit.empty:
             return audit
-        probed = self.evaluator.parts["test"].sample(rivals.HELD_OUT.probed)
-        return with_response_falls(with_row_numbers(audit, self._row_numbers(probed)), subject, drawn)
+        probed = self.evaluator.parts["test"].sample(HELD_OUT.probed)
+        audit = with_row_numbers(audit, self._line_numbers(probed))
+        return with_response_falls(audit, audit_target, curves)
 
     def _budget_warnings(self) -> list[str]:
-        found = summary.budget_warnings(self.model, "the model")
-        if self.field.unbound:
-            found += summary.budget_warnings(self.field.unbound.judged.model, self.field.unbound.name)
-        return found
+        lines = summary.budget_warnings(self.model, "the model")
+        unbound = self.comparison.unbound
+        if unbound:
+            lines += summary.budget_warnings(unbound.model, unbound.name)
+        return lines
 
-    def _scored(self, held: Part, training: Judged) -> str:
-        text = summary.what_is_scored(self.table, len(held.X), rivals.HELD_OUT.probed)
+    def _about_scores(self, held_out: Part, on_training: Judged) -> str:
+        text = summary.what_is_scored(self.table, len(held_out.X))
         if len(self.evaluator.parts["train"].X) > _TRAINING_ROWS:
-            text += f" The training rows' scores are from a sample of {len(training.labels):,}."
+            text += f" The training rows' scores are from a sample of {len(on_training.labels):,}."
         return text
 
     def _about_accuracy(self) -> str:
@@ -120,124 +117,154 @@ class Gatherer:
             return ""
         return f" For accuracy, each predicts {self.table.target.classes[1]!r} from a probability of {threshold:g}."
 
-    def _compared(self) -> str:
-        classes, objective = self.table.target.classes, self.table.objective.objective
-        if objective == "ordinal":
+    def _calibrated_quantity(self) -> str:
+        """What `Judged.expected_and_actual` measures for this table."""
+        classes = self.table.target.classes
+        if self.table.objective.objective == "ordinal":
             return "class, counted from 0"
+        if len(classes) == 2:
+            return f"share of {classes[1]!r}"
         if classes:
-            return f"share of {classes[1]!r}" if len(classes) == 2 else "chance that the likeliest class is right"
-        exposure = self.table.roles.exposure
-        return self.table.origin.target + f" for one unit of {exposure}" * bool(exposure)
+            return "chance that the likeliest class is right"
+        if self.table.roles.exposure:
+            return f"{self.table.origin.target} for one unit of {self.table.roles.exposure}"
+        return self.table.origin.target
 
-    def _plain_rivals(self) -> list[rivals.Entrant]:
-        found = []
-        for name in suite("plain") if self.table.features.size <= _MOST_CELLS_FOR_PLAIN_RIVALS else ():
-            with suppress(UnsupportedError), warnings.catch_warnings(action="ignore"):  # a linear fit may not settle
-                if name != self.field.own.name:
-                    model = rivals.trained(self.table, (), name, self.seed, self.evaluator)
-                    found.append(rivals.Entrant.of(name, model, self.evaluator))
-        return found
+    def _rivals(self) -> list[Rival]:
+        results = [*self.comparison, *self._plain_rivals()]
+        return [Rival(result.name, result.figures, self.comparison.chosen.loss_over(result)) for result in results]
 
-    def _importances(self, held: Part) -> tuple[pd.Series, str]:
-        """And how they were found."""
-        n_features = held.X.shape[1]
+    def _plain_rivals(self) -> list[HeldOutResult]:
+        """The simplest methods, which only the report shows."""
+        if self.table.features.size > _MOST_CELLS_FOR_PLAIN_RIVALS:
+            return []
+        results = []
+        for method in suite("plain"):
+            if method == self.comparison.chosen.name:
+                continue
+            with suppress(UnsupportedError), warnings.catch_warnings(action="ignore"):  # a linear fit may not converge
+                model = train_rival(self.table, (), method, self.chosen.request.seed, self.evaluator)
+                results.append(HeldOutResult.of(method, model, self.evaluator))
+        return results
+
+    def _importances(self, held_out: Part) -> tuple[pd.Series, str]:
+        """Each feature's importance, from the highest, and a sentence on how they were found."""
+        n_features = held_out.X.shape[1]
         takes_all_orders = n_features <= _MOST_FEATURES_IN_ALL_ORDERS
         predictions_a_row = 2**n_features if takes_all_orders else 2 * n_features
-        chosen = affordable_rows(
-            self.model, held.X, predictions_a_row, most_cells=_EXPLAINED_CELLS, least=_LEAST_EXPLAINED_ROWS
+        positions = affordable_rows(
+            self.model, held_out.X, predictions_a_row, most_cells=_EXPLAINED_CELLS, least=_FEWEST_EXPLAINED_ROWS
         )
-        rows = held.X.iloc[chosen]
-        firsts, kinds, _ = distinct_rows(rows)
-        table, _ = contributions(self.model, rows.iloc[firsts], n_orders=N_ORDERS if takes_all_orders else 2)
+        rows = held_out.X.iloc[positions]
+        distinct, inverse, _ = distinct_rows(rows)
+        shares, _ = contributions(self.model, rows.iloc[distinct], n_orders=N_ORDERS if takes_all_orders else 2)
+        importances = shares.iloc[inverse].abs().mean()
 
-        n_held = len(self.evaluator.parts["test"].X)
-        which = f"all {n_held:,}" if len(rows) == n_held else f"a random {len(rows):,} of the {n_held:,}"
+        n_held_out = len(self.table.split.X_test)
+        which = f"all {n_held_out:,}" if len(rows) == n_held_out else f"a random {len(rows):,} of the {n_held_out:,}"
         text = (
             f"A feature's importance is the mean size of its contribution to the {score_name(self.model)}, against a "
             f"typical row, over {which} held-out rows."
         )
         if not takes_all_orders:
             text += " It is estimated from two orders of the features."
-        return table.iloc[kinds].abs().mean().sort_values(ascending=False, kind="stable"), text
+        return importances.sort_values(ascending=False, kind="stable"), text
 
-    def _responses(self, held: Part, importances: pd.Series) -> tuple[AuditTarget, list[Response]]:
+    def _responses(self, held_out: Part, importances: pd.Series) -> tuple[AuditTarget, list[Response]]:
         """Along the constrained features and the most important others. Several unordered classes get none."""
         shapes = shape_constraints(self.evaluator.constraints)
+        by_importance = sorted(shapes, key=lambda shape: -max(importances.get(name, 0) for name in shape.features))
+        rows = held_out.X.set_axis(self._line_numbers(held_out))
+        audit_target = AuditTarget(self.model, rows, by_importance[: MAX_PANELS - _FREE_CURVES])
+        if self.model.objective_.n_outputs != 1:
+            return audit_target, []
         constrained = {feature for shape in shapes for feature in shape.features}
         free = [name for name in importances.index[importances > 0] if name not in constrained]
-        by_importance = sorted(shapes, key=lambda shape: -max(importances.get(name, 0) for name in shape.features))
-        rows = held.X.set_axis(self._row_numbers(held))
-        subject = AuditTarget(self.model, rows, by_importance[: MAX_PANELS - _FREE_CURVES])
-        return subject, responses(subject, free[:_FREE_CURVES]) if self.model.objective_.n_outputs == 1 else []
+        return audit_target, responses(audit_target, free[:_FREE_CURVES])
 
-    def _drawn_output(self, subject: AuditTarget) -> str:
-        if subject.output_names:
-            return subject.output_names[subject.output]
+    def _drawn_output(self, audit_target: AuditTarget) -> str:
+        if audit_target.output_names:
+            return audit_target.output_names[audit_target.output]
         classes = self.table.target.classes
-        return f"probability of {classes[1]!r}" if classes else self._compared()
+        return f"probability of {classes[1]!r}" if classes else self._calibrated_quantity()
 
-    def _about_curves(self, drawn: list[Response]) -> str:
+    def _about_curves(self, curves: list[Response]) -> str:
         text = "The response along the constrained features, and along the most important others. "
-        text += about_responses(drawn, len(self.evaluator.parts["test"].X), "held-out rows")
+        text += about_responses(curves, len(self.table.split.X_test), "held-out rows")
         n_features = self.table.features.shape[1]
-        if len(drawn) < n_features:
-            text += f" {len(drawn)} of the {n_features:,} features are drawn."
+        if len(curves) < n_features:
+            text += f" {len(curves)} of the {n_features:,} features are drawn."
         return text
 
-    def _bounds(self) -> pd.DataFrame:
+    def _population_figures(self) -> pd.DataFrame:
         """Each population constraint's figure, with and without training for it."""
-        populations, found = population_constraints(self.evaluator.constraints), []
-        for entrant in filter(None, (self.field.own, self.field.unbound)) if populations else ():
-            training, held_out = (
-                self.evaluator.audited(entrant.judged.model, "train", None),
-                entrant.audit.dropna(subset="measure"),
-            )
-            for constraint, first, later in zip(populations, training.itertuples(), held_out.itertuples(), strict=True):
-                named = {"constraint": constraint.stated(), "model": entrant.name, "measure": first.measure}
-                found.append(named | {"training rows": first.value, "held-out rows": later.value})
-        return pd.DataFrame(found)
+        constraints = population_constraints(self.evaluator.constraints)
+        if not constraints:
+            return pd.DataFrame()
+        lines = []
+        for result in filter(None, (self.comparison.chosen, self.comparison.unbound)):
+            training_audit = self.evaluator.audit(result.model, "train", None).itertuples()
+            held_out_audit = result.audit.dropna(subset="measure").itertuples()
+            for constraint, training, held_out in zip(constraints, training_audit, held_out_audit, strict=True):
+                line = {
+                    "constraint": constraint.stated(),
+                    "model": result.name,
+                    "measure": training.measure,
+                    "training rows": training.value,
+                    "held-out rows": held_out.value,
+                }
+                lines.append(line)
+        return pd.DataFrame(lines)
 
     @property
     def _protected(self) -> list[str]:
-        bound = [feature for each in self.table.constraints if isinstance(each, DIDI) for feature in each.features]
-        return list(dict.fromkeys([*self.table.roles.protected, *map(str, bound)]))
+        """The columns by whose groups fairness is measured: the hidden ones, and the features that DIDI names."""
+        columns = list(self.table.roles.protected)
+        for constraint in self.table.constraints:
+            if isinstance(constraint, DIDI):
+                columns += map(str, constraint.features)
+        return list(dict.fromkeys(columns))
 
-    def _groups(self, held: Part) -> tuple[pd.DataFrame, str]:
+    def _fairness(self, held_out: Part) -> tuple[pd.DataFrame, str]:
+        """The table of the protected groups, and what its figures mean."""
         classes = list(self.table.target.classes)
-        is_numbered = len(classes) == 2 and not self.table.objective.objective
-        labels = held.y.map(dict(enumerate(classes))) if is_numbered else held.y
-        weighing: dict[str, Any] = held.weighing
+        labels = held_out.y
+        if self.table.has_numbered_classes:
+            labels = labels.map(dict(enumerate(classes)))
+        weighing: dict[str, Any] = held_out.weighing
         table = fairness(
             self.model,
-            held.X,
+            held_out.X,
             labels,
-            protected=held.table[self._protected],
-            groups=self.field.own.judged.groups,
+            protected=held_out.table[self._protected],
+            groups=self.comparison.chosen.judged.groups,
             **weighing,
         )
         threshold = threshold_of(self.model)
         favourable = favourable_position(classes, favourable_of(self.model), threshold)
         return table, fairness_report.meaning(classes, favourable, threshold)
 
-    def _drift(self, trained_on: Part, training: Judged, held: Part) -> pd.DataFrame:
-        schema = self.model.schema_
-        sizes = (_n_cases(trained_on), _n_cases(held))
-        answers = zip(training.predicted_and_true, self.field.own.judged.predicted_and_true, strict=True)
-        found = [
-            (name, *stability(before, after, sizes))
-            for name, (before, after) in zip(("(prediction)", "(target)"), answers, strict=True)
+    def _drift(self, training: Part, on_training: Judged, held_out: Part) -> pd.DataFrame:
+        """How far the predictions, the labels and each feature moved from the training rows to the held-out ones."""
+        sizes = (_effective_size(training), _effective_size(held_out))
+        predicted_before, true_before = on_training.predicted_and_true
+        predicted_after, true_after = self.comparison.chosen.judged.predicted_and_true
+        lines = [
+            ("(prediction)", *stability(predicted_before, predicted_after, sizes)),
+            ("(target)", *stability(true_before, true_after, sizes)),
         ]
-        earlier = schema.to_rows(trained_on.X).T
-        later = schema.to_rows(held.X).T
-        for column, before, after in zip(schema.columns, earlier, later, strict=True):
+        schema = self.model.schema_
+        training_columns = schema.to_rows(training.X).T
+        held_out_columns = schema.to_rows(held_out.X).T
+        for column, before, after in zip(schema.columns, training_columns, held_out_columns, strict=True):
             figures = stability(before, after, sizes, is_category=column.kind == "category", special=column.special)
-            found.append((str(column.name), *figures))
-        return pd.DataFrame(found, columns=["column", "PSI", "by chance"])
+            lines.append((str(column.name), *figures))
+        return pd.DataFrame(lines, columns=["column", "PSI", "by chance"])
 
 
-def _n_cases(part: Part) -> float:
-    """With groups it is Kish's effective count, for which a group's rows are taken to be all alike."""
-    if not part.roles.group:
-        return len(part.table)
-    sizes = part.table[part.roles.group].value_counts()
+def _effective_size(rows: Part) -> float:
+    """The number of rows. With groups it is Kish's effective count, for which a group's rows are taken to be alike."""
+    if not rows.roles.group:
+        return len(rows.table)
+    sizes = rows.table[rows.roles.group].value_counts()
     return float(sizes.sum() ** 2 / (sizes**2).sum())

@@ -2,30 +2,63 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mt_bench._utils.listener import Listener, listening
 from mt_bench.bench.evaluation import FoldEvaluator, train
 from mt_bench.bench.recording import Recorder, Setup, Unrecorded, parameters_of
 from mt_bench.datasets.table_task import UserTable
-from mt_bench.estimators.registry import find_method
 from mt_bench.estimators.storage import save_model
 from mt_bench.reporting.validation import write_report
 from mt_bench.workflows.fit import provenance, summary
-from mt_bench.workflows.fit.choosing import Chosen
-from mt_bench.workflows.fit.evidence import Gatherer
-from mt_bench.workflows.fit.rivals import Field, line_up
+from mt_bench.workflows.fit.choosing import ChosenMethod
+from mt_bench.workflows.fit.evidence import EvidenceGatherer
+from mt_bench.workflows.fit.rivals import Comparison, compare
+
+if TYPE_CHECKING:
+    from mt_bench.tracking.recorder import PatientRecorder
+
+_LONGEST_TAG = 5000  # characters
 
 
 @dataclass(frozen=True)
 class FitResult:
-    """`figures` are the model's on the held-out rows, and `baseline` those of unconstrained trees.
+    """What `mt_bench.fit` returns.
 
-    `yardstick` has those of monotone LightGBM, where it can take the shapes and is not the method itself.
-    `notes` says what was inferred or looks wrong. A tracked fit has a `run_id` and a `uri` in MLflow.
+    Parameters
+    ----------
+    model : estimator
+        The fitted estimator, which has not seen the held-out rows. It answers in the table's own classes, and reads
+        new rows as the table was read.
+    method : str
+        The name of its method.
+    figures : dict
+        Its scores on the held-out rows, such as "test_r2", its violations, such as "max_violation", and the seconds
+        that training took.
+    baseline : dict
+        The scores and the violations of trees that were given no constraint.
+    notes : list of str
+        What was inferred about the table or looks wrong in it, and any bound that the model misses.
+    run_id : str, default=""
+        The MLflow run, if the fit was tracked.
+    uri : str, default=""
+        The model's address in MLflow, if the fit was tracked.
+    yardstick : dict, default={}
+        The scores and the violations of monotone LightGBM. It is empty if that cannot take the shapes, or is the
+        method itself.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import mt_bench
+    >>> table = pd.DataFrame({"dose": [1, 2, 3, 4] * 25, "effect": [1.0, 3.0, 2.0, 4.5] * 25})
+    >>> result = mt_bench.fit(table, "effect", increasing=["dose"], method="lightgbm")
+    >>> result.method, result.figures["max_violation"]
+    ('lightgbm', 0.0)
+    >>> result.baseline["max_violation"] > 0.5  # free trees follow the fall from dose 2 to dose 3
+    True
     """
 
     model: Any
@@ -38,80 +71,109 @@ class FitResult:
     yardstick: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Fitter:
-    """`sources` has the command and the digests of the files that were read, for the `report`."""
+    """The steps of `fit` from training on. `sources` has the command and the digests of the files that were read."""
 
     table: UserTable
-    chosen: Chosen
-    choose: Callable[[UserTable], Chosen]
-    seed: int
+    chosen: ChosenMethod
     notes: list[str]
     listener: Listener
-    report: Path | None
+    model_path: Path | None
+    report_path: Path | None
     sources: dict[str, str]
 
     def __post_init__(self) -> None:
         self._evaluator = FoldEvaluator(self.table.task, self.table.split, None, blind=False)
-        self._is_told = find_method(self.chosen.choice.source).constrained
 
-    def untracked(self, path: Path | None) -> FitResult:
-        seconds = self._train(Unrecorded())
-        model = self._labelled()
-        if path:
-            save_model(model, path)
-        field, result = self._compared(model, seconds)
-        if path:
-            summary.show_saved(path, self.listener)
-        self._write_report(model, field, provenance.file_digests({"Model file": path}))
-        return result
+    def run(self) -> FitResult:
+        """Train, save, compare and report."""
+        model, seconds = self._train(Unrecorded())
+        if self.model_path:
+            save_model(model, self.model_path)
+        return self._compare_and_report(model, seconds, self.model_path)
 
-    def tracked(self, logged: dict[str, Any], path: Path | None, register: str | None) -> FitResult:
-        """The model reaches the disk before MLflow is asked to take it."""
-        from mt_bench.tracking.describing import DESCRIPTION_TAG, description, invitation
+    def run_tracked(self, run_parameters: dict[str, Any], register: str | None) -> FitResult:
+        """`run`, inside an MLflow run. The model reaches the disk before MLflow is asked to take it."""
+        # MLflow takes a second to import, and a fit from Python may do without it.
+        from mt_bench.tracking.describing import invitation
         from mt_bench.tracking.keeping import kept_on_disk
         from mt_bench.tracking.models import register_model
         from mt_bench.tracking.parent import parent_run
         from mt_bench.tracking.recorder import PatientRecorder
         from mt_bench.tracking.store import open_store
 
-        store, table, label, parameters = open_store(), self.table, self.chosen.choice.label, self._parameters()
-        with parent_run(store, "fit", logged | parameters) as parent:
+        store = open_store()
+        table = self.table
+        label = self.chosen.choice.label
+        parameters = self._logged_parameters()
+        with parent_run(store, "fit", run_parameters | parameters) as parent:
+            run_id = parent.run_id
             logged_already = {"constraints": parameters["constraints"]}
-            recorder = PatientRecorder(store, parent.run_id, f"{label} {table.name}", logged_already)
-            recorder.setup(
-                Setup({}, table.constraints, table.name, parameters["data_digest"], len(table.split.X_train))
-            )
-            self.listener.say(f"Training {label} as run {parent.run_id} in {store.shown_uri}")
-            seconds = self._train(recorder)
-            with kept_on_disk(model := self._labelled(), path, parent.run_id) as saved:
-                field, result = self._compared(model, seconds)
-                if path and saved == path:
-                    summary.show_saved(path, self.listener)
-                stored = provenance.file_digests({"Model file": path if saved == path else None})
-                self._write_report(model, field, stored | {"MLflow run": parent.run_id})
+            recorder = PatientRecorder(store, run_id, f"{label} {table.name}", logged_already)
+            n_rows = len(table.split.X_train)
+            recorder.setup(Setup({}, table.constraints, table.name, parameters["data_digest"], n_rows))
+            self.listener.say(f"Training {label} as run {run_id} in {store.shown_uri}")
+            model, seconds = self._train(recorder)
+
+            # This saves the model: to `model_path` or, failing that, to a file that stays if MLflow fails.
+            with kept_on_disk(model, self.model_path, run_id) as kept_at:
+                saved_to = self.model_path if kept_at == self.model_path else None
+                result = self._compare_and_report(model, seconds, saved_to, run_id)
                 recorder.require_store()
                 recorder.model(model, table.features)
                 with recorder.timed():
-                    store.save_files(parent.run_id, filter(None, [self.report]))
-                baseline = {f"unconstrained_{name}": value for name, value in result.baseline.items()}
-                baseline |= {f"lightgbm_{name}": value for name, value in result.yardstick.items()}
-                summed_up = description(" ".join(result.model.missed_bounds_), recorder.constraints, result.figures)
-                tags = {DESCRIPTION_TAG: summed_up, "mt_bench.notes": "\n".join(self.notes)[:5000]}
-                recorder.finish(result.figures | baseline, tags)
-                self.listener.say(invitation(store, parent.run_id))
+                    store.save_files(run_id, [self.report_path] if self.report_path else [])
+                self._finish_run(recorder, result)
+                self.listener.say(invitation(store, run_id))
                 uri = recorder.model_uri
-                uri = register_model(store, parent.run_id, uri, register) if register else uri
-                return dataclasses.replace(result, run_id=parent.run_id, uri=uri)
+                if register:
+                    uri = register_model(store, run_id, uri, register)
+                return dataclasses.replace(result, run_id=run_id, uri=uri)
 
-    def _train(self, recorder: Recorder) -> dict[str, float]:
+    def _train(self, recorder: Recorder) -> tuple[Any, dict[str, float]]:
+        """The model as the user gets it, and the seconds that training took."""
+        estimator = self.chosen.estimator
         with listening(self.listener):
-            seconds = train(self.chosen.estimator, self._evaluator, recorder)
-        summary.show_members(self.chosen.estimator, self.listener)
-        return seconds
+            seconds = train(estimator, self._evaluator, recorder)
+        summary.show_members(estimator, self.listener)
+        model = copy.copy(estimator)  # scoring needs the estimator with its classes as in training
+        self.table.relabel(model)
+        return model, seconds
 
-    def _parameters(self) -> dict[str, Any]:
-        table, choice = self.table, self.chosen.choice
+    def _compare_and_report(
+        self, model: Any, seconds: dict[str, float], saved_to: Path | None, run_id: str = ""
+    ) -> FitResult:
+        comparison = compare(self.table, self.chosen, self._evaluator)
+        summary.show_comparison(self.table, comparison, self.listener)
+        for line in summary.claims(self.table, self.chosen):
+            self.listener.say(line)
+        if saved_to:
+            summary.show_saved(saved_to, self.listener)
+        if self.report_path:
+            self._write_report(self.report_path, model, comparison, saved_to, run_id)
+        return FitResult(
+            model=model,
+            method=self.chosen.choice.label,
+            figures=seconds | comparison.chosen.figures,
+            baseline=comparison.baseline.figures,
+            notes=[*self.notes, *model.missed_bounds_],
+            yardstick=comparison.yardstick.figures if comparison.yardstick else {},
+        )
+
+    def _write_report(self, path: Path, model: Any, comparison: Comparison, saved_to: Path | None, run_id: str) -> None:
+        record = self.sources | provenance.file_digests({"Model file": saved_to})
+        if run_id:
+            record["MLflow run"] = run_id
+        parameters = {name: value for name, value in parameters_of(model).items() if value is not None}
+        record |= provenance.circumstances(self.table, parameters)
+        gatherer = EvidenceGatherer(self.table, self.chosen, model, comparison, self._evaluator)
+        write_report(gatherer.evidence(self.notes, record), path)
+        self.listener.say(f"Report: {path}")
+
+    def _logged_parameters(self) -> dict[str, Any]:
+        table = self.table
+        choice = self.chosen.choice
         effective = parameters_of(self.chosen.estimator) | self.chosen.parameters
         return {
             "data_digest": table.split.digest(),
@@ -122,28 +184,19 @@ class Fitter:
             **table.objective.parameters,
             **{role: columns for role, columns in vars(table.roles).items() if columns},
             "method": choice.label,
-            "seed": self.seed,
+            "seed": self.chosen.request.seed,
             **{f"{choice.name}.{name}": value for name, value in effective.items()},
         }
 
-    def _labelled(self) -> Any:
-        self.table.label(model := copy.copy(self.chosen.estimator))  # the scores need the classes as in training
-        return model
+    def _finish_run(self, recorder: "PatientRecorder", result: FitResult) -> None:
+        from mt_bench.tracking.describing import DESCRIPTION_TAG, description
 
-    def _compared(self, model: Any, seconds: dict[str, float]) -> tuple[Field, FitResult]:
-        table, label, estimator = self.table, self.chosen.choice.label, self.chosen.estimator
-        field = line_up(table, self.chosen, self.choose, self.seed, self._evaluator)
-        summary.show_comparison(table, field, self.listener)
-        for line in summary.claims(table, label, estimator if self._is_told else None):
-            self.listener.say(line)
-        figures, notes = seconds | field.own.figures, [*self.notes, *estimator.missed_bounds_]
-        yardstick = field.yardstick.figures if field.yardstick else {}
-        return field, FitResult(model, label, figures, field.baseline.figures, notes, yardstick=yardstick)
-
-    def _write_report(self, model: Any, field: Field, stored: dict[str, str]) -> None:
-        if self.report:
-            parameters = {name: value for name, value in parameters_of(model).items() if value is not None}
-            record = self.sources | stored | provenance.circumstances(self.table, parameters)
-            gatherer = Gatherer(self.table, model, field, self._evaluator, self.seed, self._is_told)
-            write_report(gatherer.evidence(self.notes, record), self.report)
-            self.listener.say(f"Report: {self.report}")
+        metrics = dict(result.figures)
+        metrics |= {f"unconstrained_{name}": value for name, value in result.baseline.items()}
+        metrics |= {f"lightgbm_{name}": value for name, value in result.yardstick.items()}
+        missed_bounds = " ".join(result.model.missed_bounds_)
+        tags = {
+            DESCRIPTION_TAG: description(missed_bounds, recorder.constraints, result.figures),
+            "mt_bench.notes": "\n".join(self.notes)[:_LONGEST_TAG],
+        }
+        recorder.finish(metrics, tags)

@@ -1,35 +1,31 @@
 """Fitting a constrained model to a user's table."""
 
-import dataclasses
-import inspect
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from narwhals.stable.v2.typing import IntoFrame
 
 from mt_bench._utils import file_kinds
+from mt_bench._utils.docstrings import shares_parameters
 from mt_bench._utils.files import require_output_file
 from mt_bench._utils.listener import Listener, Silent
-from mt_bench.constraints import Constraint, Decreasing, Increasing
-from mt_bench.constraints.checks import as_constraints
-from mt_bench.datasets.split_rule import SplitRule
-from mt_bench.datasets.table_task import TableSpec, UserTable, read_table
-from mt_bench.datasets.task_file import task_file_of
+from mt_bench.constraints import Constraint
+from mt_bench.datasets.table_spec import options_docstring
+from mt_bench.datasets.table_task import UserTable, read_table
 from mt_bench.errors import InputError, require_choice, require_number
-from mt_bench.schema.frames import as_table, has_column_names
-from mt_bench.schema.special import as_special
 from mt_bench.tables.inference import Supervised
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.workflows.fit import provenance, summary
-from mt_bench.workflows.fit.choosing import Chosen, choose_method
+from mt_bench.workflows.fit.arguments import frame_and_source, setting_items, table_spec
+from mt_bench.workflows.fit.choosing import MethodRequest, choose_method
 from mt_bench.workflows.fit.fitter import FitResult, Fitter
 
 __all__ = ["FitResult", "fit"]
 
 
+@shares_parameters(options_docstring())  # those from `problem` to `group` are declared in `TableSpec`
 def fit(
     data: str | os.PathLike[str] | IntoFrame,
     target: str | None = None,
@@ -69,116 +65,128 @@ def fit(
     listener: Listener | None = None,
     command: str | None = None,
 ) -> FitResult:
-    """Do what `mt-bench fit` does, to a table, a file or a task file. The arguments are that command's flags.
+    """Fit a constrained model to a table, and score it on held-out rows, as `mt-bench fit` does.
 
-    `settings` maps "method.parameter" to a value, or lists what `--set` takes. `reading` and `special` are as in a
-    task file. Nothing is printed or written, unless there is a `listener`, a path to `save_to` or `report_to`, or
-    `track` for MLflow. The report quotes `command` as the way to repeat the fit, and by default this call.
+    Most arguments are that command's flags. With a task file, the constraints, the special codes and the marks for
+    missing values add to the file's, and any other argument replaces its entry. Nothing is printed or written
+    unless an argument asks for it.
 
-    >>> table = pd.DataFrame({"dose": [1, 2, 3, 4] * 25, "effect": [1.0, 3.0, 2.0, 4.5] * 25})
-    >>> result = fit(table, "effect", increasing=["dose"], method="trees")
-    >>> bool(pd.Series(result.model.predict(table[:4])).is_monotonic_increasing)
-    True
+    Parameters
+    ----------
+    data : path or table
+        A CSV, TSV, xlsx or Parquet file, a task file, or a table of pandas, polars or Arrow.
+    target : str, optional
+        The column to predict. Only a task file makes it needless. A row without a target is unlabelled.
+    increasing : list of str, default=()
+        Columns in which the prediction may only rise.
+    decreasing : list of str, default=()
+        Columns in which the prediction may only fall.
+    constraints : list of Constraint, default=()
+        Any other constraints, such as `Bounded`, `Slope` or `DIDI`.
+    method : str, optional
+        A name from `mt-bench list`, or a plug-in. The default is "blend" or, for constraints that it refuses,
+        "mt-adaptive" or "mt".
+    settings : dict or list of str, default=()
+        The method's parameters. A dict maps "method.parameter" to a value. A list holds what `--set` takes:
+        "method.parameter=value", or the path of a settings file that `tune` saved.
+    profile : {"quick", "standard", "thesis"}, default="standard"
+        The set of default parameters, as for `mt-bench run`.
+    seed : int, default=0
+        Seeds training, and never the split.
+    time : str, optional
+        A column of numbers, dates or periods such as 2024-03 or 2024Q1. The latest rows are then held out, and the
+        inner folds follow time too. It excludes `group`.
+    cutoff : str or number, optional
+        The first `time` that is held out. Write a date with the year first.
+    test_values : list, default=()
+        The values of `time` that are held out. They must be the latest.
+    test_size : float, optional
+        The share of the labelled rows, or of the groups, that is held out: at most 0.9, and 0.2 by default. A random
+        split is stratified for classes.
+    reading : dict or ReadingOptions, optional
+        Settles what a file leaves ambiguous. The keys are `separator`, `encoding`, `sheet`, `header_row`,
+        `footer_rows`, `summary_rows`, `decimal`, `dates`, `missing` and `not_missing`, as the command's flags.
+    save_to : path, optional
+        The file to save the model in. It may replace a model, but no other kind of file.
+    report_to : path, optional
+        The HTML file to write the report in.
+    track : bool, default=False
+        Whether to log the fit and its model to MLflow.
+    register : str, optional
+        Register the model in MLflow under this name, so that `models:/NAME/latest` finds it. It implies `track`.
+    listener : Listener, optional
+        Gets the messages, the tables and the progress that the command shows.
+    command : str, optional
+        What the report quotes as the way to repeat the fit. The default is this call.
+
+    Returns
+    -------
+    FitResult
+        The model, with its figures on the held-out rows and those of its rivals. Scores use at most 100,000 of those
+        rows, and violations are probed around at most 1,000.
+
+    Examples
+    --------
+    The effect falls from dose 2 to dose 3. The model may not, so it gives both about their mean.
+
+    >>> import pandas as pd
+    >>> import mt_bench
+    >>> table = pd.DataFrame({"dose": [1, 2, 3, 4] * 50, "effect": [1.0, 3.5, 2.5, 5.0] * 50})
+    >>> result = mt_bench.fit(table, "effect", increasing=["dose"], method="trees")
+    >>> result.model.predict(table[:4]).round().tolist()
+    [1.0, 3.0, 3.0, 5.0]
     """
-    call = command or provenance.python_call(locals(), _DEFAULTS)
-    report = Path(report_to) if report_to else None
-    listener, path = listener or Silent(), Path(save_to) if save_to else None
+    arguments = dict(locals())  # all of the above, by name
+    listener = listener or Silent()
+    model_path = Path(save_to) if save_to else None
+    report_path = Path(report_to) if report_to else None
     require_number("--seed", seed, 0, 2**32 - 1, whole=True)
     require_choice("problem", problem, (None, "regression", "classification"))
     if register and not (register.isascii() and register.replace("-", "_").isidentifier()):
         raise InputError(f"--register takes a name of letters, digits, - and _, not {register!r}.")
-    frame, source = _frame_and_source(data)
-    if (spec := task_file_of(source)) is None and not target:
-        raise InputError("Name the column to predict with --target, or give a task file.")
-    # What is given replaces a task file's entry, but constraints, codes and missing marks add to the file's.
-    spec = spec or TableSpec(source, str(target))
-    given: dict[str, Any] = {
-        "target": target,
-        "problem": problem,
-        "positive": None if positive is None else str(positive),
-    }
-    given |= {"features": _names(features), "ignore": _names(ignore), "categorical": _names(categorical)}
-    given |= {"order": _names(order), "weight": weight, "exposure": exposure, "group": group}
-    given |= {"protected": _names(protected), "favourable": None if favourable is None else str(favourable)}
-    if objective not in (None, spec.objective):  # the file's options were for another
-        spec = dataclasses.replace(spec, objective=objective, tweedie_power=None, quantiles=None, order=())
-    numbers: dict[str, Any] = {"tweedie_power": tweedie_power, "quantiles": quantiles, "threshold": threshold}
-    directions = (*map(Increasing, _names(increasing)), *map(Decreasing, _names(decreasing)))
-    spec = dataclasses.replace(
-        spec,
-        constraints=(*spec.constraints, *directions, *as_constraints(constraints)),
-        special=as_special([*spec.special.items(), *as_special(special).items()]),
-        reading=_reading_options(reading).over(spec.reading),
-        split=_split_rule(spec.split, test_size, time, cutoff, _names(test_values)),
-        **{name: value for name, value in numbers.items() if value is not None},
-        **{name: value for name, value in given.items() if value},
-    )
-    if path:
-        require_output_file(path, source, spec.data, kind=file_kinds.MODEL)
-    if report:
-        require_output_file(report, source, spec.data, kind=file_kinds.PAGE)
-        if path and path.resolve() == report.resolve():
-            raise InputError(f"The report would overwrite the model {path}. Choose another name for one of them.")
+
+    frame, source = frame_and_source(data)
+    spec = table_spec(source, arguments)
+    _require_safe_outputs(model_path, report_path, inputs=[source, spec.data])
     table = read_table(spec, frame)
-    if report and table.roles.protected and table.target.classes and table.favourable is None:
+    if report_path:
+        _require_favourable_class(table)
+
+    chosen = choose_method(table, MethodRequest(method, profile, seed, setting_items(settings)))
+    if chosen.note:
+        listener.say(chosen.note)
+    sources = {"Command": command or provenance.python_call(fit, arguments)}
+    if report_path and frame is None:
+        task_file = source if source != spec.data else None
+        sources |= provenance.file_digests({"Data file": spec.data, "Task file": task_file})
+    notes = summary.show_inferred(table, chosen.estimator, listener)
+
+    fitter = Fitter(
+        table=table,
+        chosen=chosen,
+        notes=notes,
+        listener=listener,
+        model_path=model_path,
+        report_path=report_path,
+        sources=sources,
+    )
+    if track or register:
+        return fitter.run_tracked({"data": spec.data, "profile": profile}, register)
+    return fitter.run()
+
+
+def _require_safe_outputs(model_path: Path | None, report_path: Path | None, inputs: list[Path]) -> None:
+    if model_path:
+        require_output_file(model_path, *inputs, kind=file_kinds.MODEL)
+    if report_path:
+        require_output_file(report_path, *inputs, kind=file_kinds.PAGE)
+    if model_path and report_path and model_path.resolve() == report_path.resolve():
+        raise InputError(f"The report would overwrite the model {model_path}. Choose another name for one of them.")
+
+
+def _require_favourable_class(table: UserTable) -> None:
+    if table.roles.protected and table.target.classes and table.favourable is None:
         classes = ", ".join(map(str, table.target.classes[:10]))
         raise InputError(
             f"The report's fairness table needs the class that a person hopes for. Give --favourable one of: {classes}."
         )
-    chosen = choose_method(table, method, profile, seed, _assignments(settings))
-    if chosen.note:
-        listener.say(chosen.note)
-
-    def choose_again(other: UserTable) -> Chosen:
-        return choose_method(other, method or chosen.choice.label, profile, seed, _assignments(settings))
-
-    files = {"Data file": spec.data, "Task file": source if source != spec.data else None}
-    sources = {"Command": call} | provenance.file_digests(files if report and frame is None else {})
-    notes = summary.show_inferred(table, chosen.estimator, listener)
-    fitting = Fitter(table, chosen, choose_again, seed, notes, listener, report, sources)
-    if track or register:
-        return fitting.tracked({"data": spec.data, "profile": profile}, path, register)
-    return fitting.untracked(path)
-
-
-_DEFAULTS = {
-    name: own.default for name, own in inspect.signature(fit).parameters.items() if name not in ("data", "listener")
-}
-
-
-def _frame_and_source(data: Any) -> tuple[pd.DataFrame | None, Path]:
-    """The table if it is in memory, and the name that messages give it."""
-    if isinstance(data, str | os.PathLike):
-        return None, Path(data)
-    if not has_column_names(data):
-        raise InputError(f"data must be a file's path or a table with column names, not a {type(data).__name__}.")
-    return data if isinstance(data, pd.DataFrame) else as_table(data), Path("table")
-
-
-def _split_rule(
-    rule: SplitRule, test_size: float | None, time: str | None, cutoff: Any, values: tuple[str, ...]
-) -> SplitRule:
-    """A way to choose the test rows replaces the task file's, but keeps its seed and its column of time."""
-    if (test_size, cutoff, values) == (None, None, ()) and time in (None, rule.time):
-        return rule
-    time = time or rule.time
-    return SplitRule(
-        test_size, None if time else rule.seed, None, values or None, time, None if cutoff is None else str(cutoff)
-    )
-
-
-def _names(given: Any) -> tuple[str, ...]:
-    return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
-
-
-def _reading_options(given: ReadingOptions | Mapping[str, Any] | None) -> ReadingOptions:
-    if isinstance(given, ReadingOptions):
-        return given
-    options = dict(given or {})
-    for name in options:
-        require_choice("reading option", name, [field.name for field in dataclasses.fields(ReadingOptions)])
-    return ReadingOptions(**options)
-
-
-def _assignments(settings: Mapping[str, Any] | Sequence[str]) -> list[Any]:
-    return list(settings.items()) if isinstance(settings, Mapping) else list(_names(settings))

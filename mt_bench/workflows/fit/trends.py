@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoding import encode, input_columns
 
-_ROWS = 3000
-_PLAIN_CORRELATION, _PLAIN_T = 0.1, 3.5  # large enough to matter, and too large for chance
+_MOST_ROWS = 3000
+_FEWEST_ROWS = 10
+_CLEAR_CORRELATION = 0.1  # large enough to matter
+_CLEAR_T_STATISTIC = 3.5  # and too large for chance
 
 
 def opposed_directions(
@@ -22,26 +25,40 @@ def opposed_directions(
 
     A constraint holds all else equal, so the other features are first regressed out of the feature and the labels.
     """
-    if not (directed := [constraint for constraint in constraints if isinstance(constraint, Monotonic)]):
+    directions = [constraint for constraint in constraints if isinstance(constraint, Monotonic)]
+    if not directions:
         return {}
-    picked = np.random.default_rng(0).permutation(np.flatnonzero(y.notna()))[:_ROWS]
-    opposed: dict[Constraint, float] = {}
-    rows, labels, sources = schema.to_rows(X.iloc[picked]), y.to_numpy(float)[picked], input_columns(schema)
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(y.notna()))[:_MOST_ROWS]
+    rows = schema.to_rows(X.iloc[sample])
+    labels = y.to_numpy(float)[sample]
     inputs = encode(schema, schema.impute(rows), dtype=float)
-    for constraint in directed:
-        at = schema.position(constraint.feature)
-        inside = (rows[:, at] >= constraint.domain[0]) & (rows[:, at] <= constraint.domain[1])
-        inside &= ~schema.columns[at].is_off_scale(rows[:, at])
-        if (count := int(inside.sum())) < 10:
+    column_of_input = input_columns(schema)
+
+    opposed: dict[Constraint, float] = {}
+    for constraint in directions:
+        position = schema.position(constraint.feature)
+        values = rows[:, position]
+        low, high = constraint.domain
+        applies = (values >= low) & (values <= high) & ~schema.columns[position].is_off_scale(values)
+        if applies.sum() < _FEWEST_ROWS:
             continue
-        others = inputs[inside][:, sources != at][:, : count // 5]
-        controls = np.column_stack([np.ones(count), rankdata(others, axis=0) / count])
-        ranks = rankdata(np.column_stack([rows[inside, at], labels[inside]]), axis=0)
-        residuals = ranks - controls @ np.linalg.lstsq(controls, ranks)[0]
-        if residuals.std(axis=0).min() < 1e-6:
-            continue  # the other features explain all of it
-        correlation = float(np.corrcoef(residuals.T)[0, 1])
-        t = abs(correlation) * np.sqrt((count - controls.shape[1] - 1) / max(1 - correlation**2, 1e-12))
-        if correlation * constraint.sign < -_PLAIN_CORRELATION and t > _PLAIN_T:
+        other_inputs = inputs[applies][:, column_of_input != position]
+        correlation, t_statistic = _partial_rank_correlation(values[applies], labels[applies], other_inputs)
+        if correlation * constraint.sign < -_CLEAR_CORRELATION and t_statistic > _CLEAR_T_STATISTIC:
             opposed[constraint] = correlation
     return opposed
+
+
+def _partial_rank_correlation(values: Array, labels: Array, other_inputs: Array) -> tuple[float, float]:
+    """The correlation and the size of its t statistic. Both are 0 where the other inputs leave nothing to explain."""
+    n_rows = len(values)
+    other_inputs = other_inputs[:, : n_rows // 5]  # five rows for each coefficient
+    controls = np.column_stack([np.ones(n_rows), rankdata(other_inputs, axis=0) / n_rows])
+    ranks = rankdata(np.column_stack([values, labels]), axis=0)
+    residuals = ranks - controls @ np.linalg.lstsq(controls, ranks)[0]
+    if residuals.std(axis=0).min() < 1e-6:
+        return 0.0, 0.0
+    correlation = float(np.corrcoef(residuals.T)[0, 1])
+    degrees_of_freedom = n_rows - controls.shape[1] - 1
+    t_statistic = abs(correlation) * np.sqrt(degrees_of_freedom / max(1 - correlation**2, 1e-12))
+    return correlation, float(t_statistic)

@@ -18,7 +18,8 @@ class Outcome:
 
 @pytest.fixture(scope="session")
 def shared_folder(tmp_path_factory, database_template):
-    shutil.copy(database_template, folder := tmp_path_factory.mktemp("your_data"))
+    folder = tmp_path_factory.mktemp("your_data")
+    shutil.copy(database_template, folder)
     return folder
 
 

@@ -43,7 +43,7 @@ def test_fit_reports_logs_and_saves(cli, loans):
 
 def test_positive_chooses_the_class_that_the_constraint_binds(cli, loans):
     loans.assign(late=loans["late"].map({"yes": "default", "no": "paid"})).to_csv("loans.csv", index=False)
-    command = f"fit loans.csv --target late --increasing debt {TREES} --model m.mtb"
+    command = f"fit loans.csv --target late --increasing debt {TREES} --no-report --model m.mtb"
     assert "Warning: the data run against Increasing(debt)" in cli(command).out
     assert "Warning" not in cli(f"{command} --positive default").out
     assert load_model("m.mtb").predict(loans.iloc[[3, 3]].assign(debt=[0, 1])).tolist() == ["paid", "default"]
@@ -62,7 +62,7 @@ def test_the_warning_holds_other_features_equal():
 def test_three_classes_and_a_settings_file(cli, loans):
     loans.assign(band=(loans["debt"] * 2.99).astype(int) + 1).to_csv("loans.csv", index=False)
     Settings([("loans", "trees", {"max_iter": 7})]).save(Path("best.yaml"))
-    cli("fit loans.csv --target band --problem classification --method trees --set best.yaml --model m.mtb")
+    cli("fit loans.csv --target band --problem classification --method trees --set best.yaml --no-report --model m.mtb")
     out = pd.read_csv(io.StringIO(cli("predict m.mtb loans.csv").out), dtype=str)
     assert list(out.columns[-3:]) == ["probability_1", "probability_2", "probability_3"]
     assert (out["prediction"] == out["band"]).mean() > 0.9

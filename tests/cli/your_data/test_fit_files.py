@@ -14,7 +14,7 @@ import pytest
 
 from mt_bench import load_model
 
-FIT = "--target late --increasing debt --method linear --model"
+FIT = "--target late --increasing debt --method linear --no-report --model"
 
 
 def csv(table, **options):
@@ -177,4 +177,4 @@ def test_ambiguous_dates_need_the_flag_once(cli, loans):
 def test_ambiguous_numbers_need_the_flag(cli):
     Path("t.csv").write_text("x;y\n" + "".join(f"{at}.500;{at * at}\n" for at in range(1, 21)))
     assert "--decimal point or --decimal comma" in cli("fit t.csv --target y --method linear", 2).err
-    assert "1500 to " in cli("fit t.csv --target y --method linear --decimal comma --test-size 0.1").out
+    assert "1500 to " in cli("fit t.csv --target y --method linear --decimal comma --test-size 0.1 --no-report").out

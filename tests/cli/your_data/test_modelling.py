@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import runpy
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from bs4 import BeautifulSoup
 
 import mt_bench
 from mt_bench.datasets.task_file import load_task_file
+from mt_bench.workflows.fit.suggesting import objective_notes
 
 CLAIMS = "fit policies.csv --target claims --ignore cost --increasing malus --method trees"
 POISSON = f"{CLAIMS} --objective poisson --exposure years --group customer"
@@ -73,13 +75,15 @@ def test_the_call_in_a_report_repeats_the_fit(policies):
     assert eval(call).figures["test_deviance"] == first.figures["test_deviance"]
 
 
-@pytest.mark.parametrize(
-    ("flags", "suggested"),
-    [("claims --ignore cost", "poisson"), ("cost --ignore claims", "tweedie"), ("age", None)],
-)
-def test_fit_suggests_an_objective(cli, policies, flags, suggested):
-    out = cli(f"fit policies.csv --method constant --no-report --target {flags}").out
-    assert f"Consider --objective {suggested}" in " ".join(out.split()) if suggested else "Consider" not in out
+@pytest.mark.parametrize(("target", "suggested"), [("claims", ["poisson"]), ("cost", ["tweedie"]), ("age", [])])
+def test_fit_suggests_an_objective(policies, target, suggested):
+    notes = " ".join(objective_notes(policies[target]))
+    assert re.findall(r"Consider --objective (\w+)", notes) == suggested
+
+
+def test_the_suggestion_is_shown(cli, policies):
+    out = cli("fit policies.csv --target claims --features malus --method constant --no-report").out
+    assert "Consider --objective poisson" in " ".join(out.split())
 
 
 def test_no_customer_straddles_the_test_rows_or_a_validation_fold(policies):
@@ -132,7 +136,7 @@ def test_a_task_file_with_all_of_it_is_run_and_tuned(cli, policies):
 
 def test_quantiles_have_their_coverage_shown_and_a_column_each(cli, policies):
     fitted = cli(
-        "fit policies.csv --target age --objective quantile --quantiles 10%,90% --method symmetric-trees --model m.mtb"
+        "fit policies.csv --target age --features malus,power --objective quantile --quantiles 10%,90% --method symmetric-trees --model m.mtb"
     )
     assert "test_coverage" in fitted.out
     assert "coverage from 0.1 to 0.9" in page()[1]
@@ -147,7 +151,9 @@ def test_quantiles_have_their_coverage_shown_and_a_column_each(cli, policies):
 def test_grades_keep_their_order_from_the_fit_to_the_audit(cli, policies):
     grades = pd.cut(policies.malus + np.resize([0, 2, 4], 600), [-1, 3, 8, 99], labels=["low", "mid", "high"])
     policies.assign(grade=grades).to_csv("policies.csv", index=False)
-    command = "fit policies.csv --target grade --increasing malus --method symmetric-trees --model m.mtb"
+    command = (
+        "fit policies.csv --target grade --features malus,age --increasing malus --method symmetric-trees --model m.mtb"
+    )
     assert "--objective ordinal" in cli(command, 2).err
     assert "--order high,low,mid" in cli(f"{command} --objective ordinal", 2).err
     assert (

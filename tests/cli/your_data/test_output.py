@@ -11,8 +11,9 @@ import pytest
 
 @pytest.fixture
 def model(cli, loans, shared_folder):
-    if not (path := shared_folder / "output.mtb").exists():
-        cli(f"fit loans.csv --target late --method linear --model {path}")
+    path = shared_folder / "output.mtb"
+    if not path.exists():
+        cli(f"fit loans.csv --target late --method linear --no-report --model {path}")
     return path
 
 

@@ -13,7 +13,7 @@ from mt_bench.estimators.registry import find_method
 from mt_bench.schema.special import Special
 from mt_bench.workflows.fit.codes import likely_codes
 
-FIT = "fit rows.csv --target y --increasing months --method trees --model m.mtb"
+FIT = "fit rows.csv --target y --increasing months --method trees --no-report --model m.mtb"
 
 
 @pytest.fixture
@@ -22,7 +22,8 @@ def rows():
     rng = np.random.default_rng(0)
     months = rng.choice([*range(21), *[-7, -8, np.nan] * 3], 900)
     y = np.select([months == -8, months == -7, np.isnan(months)], [40, -10, 30], months) + rng.normal(0, 0.5, 900)
-    (table := pd.DataFrame({"months": months, "z": rng.random(900), "y": y})).to_csv("rows.csv", index=False)
+    table = pd.DataFrame({"months": months, "z": rng.random(900), "y": y})
+    table.to_csv("rows.csv", index=False)
     return table
 
 
@@ -30,7 +31,9 @@ def rows():
 def test_codes_are_states_of_their_own_in_the_saved_model(how, rows, cli):
     task = "{data: rows.csv, target: y, special: {months: [-7, -8]}, constraints: [increasing: months]}"
     Path("task.yaml").write_text(task)
-    printed = cli("fit task.yaml --method trees --model m.mtb" if how == "file" else f"{FIT} --special {how}")
+    printed = cli(
+        "fit task.yaml --method trees --no-report --model m.mtb" if how == "file" else f"{FIT} --special {how}"
+    )
     assert "look like codes" not in printed.out + printed.err
     fresh = pd.DataFrame({"months": [-8, -7, np.nan, 2, 18], "z": 0.5})
     assert load_model("m.mtb").predict(fresh) == pytest.approx([40, -10, 30, 2, 18], abs=1.5)
