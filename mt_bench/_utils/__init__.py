@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of models: files, the terminal, interrupts, words, compiling and resampling."""
+"""Plumbing that knows nothing of models: files, databases, the terminal, interrupts, plug-ins and statistics."""

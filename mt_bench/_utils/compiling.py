@@ -1,9 +1,9 @@
-"""Compiling with Numba, and keeping the result on disk for just as long as its source stands."""
+"""Compiling with Numba, and keeping the result on disk until its source changes."""
 
 import functools
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numba
 
 _PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"(?m)^from mt_bench([\w.]*) import (\([^)]*\)|.*)")
 
 
 def kernel(**options: Any) -> Callable[[Any], Any]:
@@ -32,11 +33,21 @@ def kernel(**options: Any) -> Callable[[Any], Any]:
 
 @functools.cache
 def _digest(path: Path) -> str:
-    sources, waiting = dict[Path, str](), [path]
-    while waiting:
-        if (file := waiting.pop()) not in sources and file.is_file():
+    """A digest of this file and of all that it imports from this package, directly or not."""
+    sources: dict[Path, str] = {}
+    to_visit = [path]
+    while to_visit:
+        file = to_visit.pop()
+        if file not in sources and file.is_file():
             sources[file] = file.read_text(encoding="utf-8")
-            for module, names in re.findall(r"(?m)^from mt_bench([\w.]*) import (\([^)]*\)|.*)", sources[file]):
-                home = _PACKAGE.joinpath(*module.split("."))
-                waiting += [home.with_suffix(".py"), *(home / f"{name}.py" for name in re.findall(r"\w+", names))]
+            to_visit += _imported_files(sources[file])
     return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:12]
+
+
+def _imported_files(source: str) -> Iterator[Path]:
+    """The files that the source's imports may refer to. `from a import b` is either of a.py and a/b.py."""
+    for module, names in _IMPORT.findall(source):
+        path = _PACKAGE.joinpath(*module.split("."))
+        yield path.with_suffix(".py")
+        for name in re.findall(r"\w+", names):
+            yield path / f"{name}.py"

@@ -30,12 +30,12 @@ def _console() -> Console:
 
 
 def printable(text: object) -> str:
-    r"""With every character that a terminal would obey spelled out.
+    r"""The text, with every character that a terminal would obey spelled out.
 
     >>> print(printable("debt\x1b[2J"))
     debt\x1b[2J
     """
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def say(text: str = "") -> None:
@@ -54,9 +54,14 @@ def show_table(table: "pd.DataFrame", title: str | None = None) -> None:
 @contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[str], None]]:
     """A bar on a terminal, and a line for each item elsewhere. Call what it yields once for each item."""
-    columns = (TextColumn("{task.fields[title]}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    latest = TextColumn("{task.description}", markup=False)
-    with Progress(*columns, latest, console=_console(), disable=not sys.stdout.isatty()) as bar:
+    columns = (
+        TextColumn("{task.fields[title]}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),  # the latest item
+    )
+    with Progress(*columns, console=_console(), disable=not sys.stdout.isatty()) as bar:
         task = bar.add_task("", total=total, completed=done, title=printable(title))
 
         def advance(text: str) -> None:

@@ -28,13 +28,19 @@ def parse(url: str) -> URL:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
         parsed = None
-    # An @ in a password makes the rest of that password a part of the host, or of what follows the host.
-    if parsed is None or (parsed.password is not None and (url.count("@") > 1 + parsed.username.count("@"))):  # type: ignore[union-attr]
+    if parsed is None or _has_unescaped_at_sign(url, parsed):
         raise InputError(
             f"Cannot read the URL {url.partition(':')[0]}://{HIDDEN}. "
             "Write it as scheme://user:password@host:port/name, with %40 for any other @."
         )
     return parsed
+
+
+def _has_unescaped_at_sign(url: str, parsed: URL) -> bool:
+    """An @ in a password makes the rest of that password a part of the host, or of what follows the host."""
+    if parsed.password is None:
+        return False
+    return url.count("@") > 1 + (parsed.username or "").count("@")
 
 
 def shown_url(url: str) -> str:
@@ -53,7 +59,12 @@ def shown_url(url: str) -> str:
 
 def without_secrets(text: str) -> str:
     """Another library's message, with each URL in it that holds a secret shown as by `shown_url`."""
-    return re.sub(r"[\w+]+://\S+", lambda url: shown if HIDDEN in (shown := shown_url(url[0])) else url[0], text)
+
+    def hide(match: re.Match[str]) -> str:
+        shown = shown_url(match[0])
+        return shown if HIDDEN in shown else match[0]
+
+    return re.sub(r"[\w+]+://\S+", hide, text)
 
 
 def is_database(url: str) -> bool:
@@ -71,15 +82,20 @@ def sqlite_path(url: str) -> Path | None:
     parsed = parse(url)
     if not parsed.database:
         raise InputError(f"{shown_url(url)} names no file. Write it as sqlite:///FILE.")
-    return Path(url2pathname(parsed.database[5:]) if _is_file_uri(parsed) else parsed.database).resolve()
+    if _is_file_uri(parsed):
+        return Path(url2pathname(parsed.database.removeprefix("file:"))).resolve()
+    return Path(parsed.database).resolve()
 
 
 def with_path(url: str, change: Callable[[Path], Path] = lambda path: path) -> str:
     """A SQLite URL with its path made absolute and passed through `change`. Other URLs stay as they are."""
-    if (path := sqlite_path(url)) is None:
+    path = sqlite_path(url)
+    if path is None:
         return url
-    parsed, path = parse(url), change(path)
-    return parsed.set(database=path.as_uri() if _is_file_uri(parsed) else str(path)).render_as_string(False)
+    parsed = parse(url)
+    path = change(path)
+    database = path.as_uri() if _is_file_uri(parsed) else str(path)
+    return parsed.set(database=database).render_as_string(hide_password=False)
 
 
 def _is_file_uri(url: URL) -> bool:
@@ -87,22 +103,27 @@ def _is_file_uri(url: URL) -> bool:
 
 
 def same_database(one: str, other: str) -> bool:
-    """As far as the URLs tell. `owner` finds the rest, such as one host under two names."""
+    """Whether the URLs name one database. `owner` finds the rest, such as one host under two names."""
 
-    def place(url: str) -> object:
+    def address(url: str) -> object:
         parsed = parse(url)
         return sqlite_path(url) or (parsed.username, parsed.host, parsed.port, parsed.database, dict(parsed.query))
 
-    return is_database(one) and is_database(other) and place(one) == place(other)
+    return is_database(one) and is_database(other) and address(one) == address(other)
 
 
 def owner(url: str) -> Owner | None:
     """Whose tables the database holds. This changes nothing, and fails at once where MLflow would retry for minutes."""
-    patience = {"connect_timeout": 15} if url.startswith("postgresql") and "pg8000" not in url else {}
+    takes_timeout = url.startswith("postgresql") and "pg8000" not in url
+    connect_args = {"connect_timeout": 15} if takes_timeout else {}
     with interrupts.held():
-        tables = inspect(create_engine(url, poolclass=NullPool, connect_args=patience)).get_table_names()
+        tables = inspect(create_engine(url, poolclass=NullPool, connect_args=connect_args)).get_table_names()
     # Where both have tried, the second left some tables behind. MLflow makes this one only after its version check.
-    return "MLflow" if "registered_models" in tables else "Optuna" if {"studies", "trials"} <= {*tables} else None
+    if "registered_models" in tables:
+        return "MLflow"
+    if "studies" in tables and "trials" in tables:
+        return "Optuna"
+    return None
 
 
 def create_sqlite(path: Path, create_schema: Callable[[str], object]) -> None:
@@ -111,23 +132,31 @@ def create_sqlite(path: Path, create_schema: Callable[[str], object]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with interrupts.held(), FileLock(f"{path}.lock"):
         if not path.exists():
-            Path(f"{path}-wal").unlink(
-                missing_ok=True
-            )  # of a killed run's store, and SQLite would apply it to this one
+            # A killed run may have left the log of a store since removed, and SQLite would apply it to this one.
+            Path(f"{path}-wal").unlink(missing_ok=True)
             with atomic_path(path) as temporary:
                 create_schema(sqlite_url(temporary))
 
 
-def explain(error: BaseException, otherwise: str) -> str:
-    """A store's error as its cause in brackets, then the fix, which is `otherwise` unless the cause suggests one."""
-    chain = list(causes(error))
-    from_driver = next((link.orig for link in chain if isinstance(link, DBAPIError)), None)
-    telling = from_driver or next((link for link in reversed(chain) if isinstance(link, OSError)), error)
-    cause = without_secrets(" ".join(str(telling).strip().partition("\n")[0].split()))[:300] or type(telling).__name__
+def explain(error: BaseException, default_fix: str) -> str:
+    """A store's error as its cause in brackets, and then the fix that the cause suggests or else `default_fix`."""
+    cause = _cause_in_words(error)
     if is_full_disk(error) or re.search(r"disk is full|No space left|disk I/O error", cause):
-        otherwise = "Its disk is full or failing. Free some space."
+        fix = "Its disk is full or failing. Free some space."
     elif re.search(r"malformed|not a database|no such table", cause):
-        otherwise = "The file is damaged, or is not such a store. Restore a copy, or move it aside to start a new one."
+        fix = "The file is damaged, or is not such a store. Restore a copy, or move it aside to start a new one."
     elif "database is locked" in cause:
-        otherwise = "Another program keeps it locked. Close that program."
-    return f"({cause}). {otherwise}"
+        fix = "Another program keeps it locked. Close that program."
+    else:
+        fix = default_fix
+    return f"({cause}). {fix}"
+
+
+def _cause_in_words(error: BaseException) -> str:
+    """The first line of the driver's error, or else of the system's. Libraries wrap these in longer messages."""
+    chain = list(causes(error))
+    from_driver = next((cause.orig for cause in chain if isinstance(cause, DBAPIError)), None)
+    from_system = next((cause for cause in reversed(chain) if isinstance(cause, OSError)), None)
+    root_cause = from_driver or from_system or error
+    first_line = str(root_cause).strip().partition("\n")[0]
+    return without_secrets(" ".join(first_line.split()))[:300] or type(root_cause).__name__

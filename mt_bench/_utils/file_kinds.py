@@ -1,4 +1,4 @@
-"""Recognising the kinds of file that we write, from any release, so that each replaces only its like."""
+"""Recognising the kinds of file that we write, from any release, so that each replaces only its own kind."""
 
 import re
 import zipfile

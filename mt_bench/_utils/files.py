@@ -33,7 +33,8 @@ def write_text(path: Path, text: str) -> None:
 
 def require_writable_folder(folder: Path) -> None:
     """Refuse, before any long work, a folder that could not be created or written to."""
-    existing = next(parent for parent in (folder.absolute(), *folder.absolute().parents) if parent.exists())
+    absolute = folder.absolute()
+    existing = next(path for path in (absolute, *absolute.parents) if path.exists())
     if not existing.is_dir():
         raise InputError(f"Cannot write to {folder}: {existing} is a file, not a folder. Choose another place.")
     if not os.access(existing, os.W_OK):

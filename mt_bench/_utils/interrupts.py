@@ -22,15 +22,16 @@ class Interrupted(KeyboardInterrupt):
 
 @dataclass
 class _State:
-    handled: bool = False
-    requested: bool = False
-    holds: int = 0
+    handled: bool = False  # whether the signals are ours
+    requested: bool = False  # whether one has come
+    holds: int = 0  # how many enclosing blocks put it off
 
 
 _state = _State()
 
 
 def requested() -> bool:
+    """Whether a signal has asked the program to stop."""
     return _state.requested
 
 
@@ -40,8 +41,10 @@ def handled() -> Iterator[None]:
     if _state.handled or not _in_main_thread():
         yield
         return
-    _state.handled, _state.holds = True, 1
-    previous, ended = {number: signal.signal(number, _on_signal) for number in SIGNALS}, threading.Event()
+    _state.handled = True
+    _state.holds = 1
+    previous_handlers = {number: signal.signal(number, _on_signal) for number in SIGNALS}
+    ended = threading.Event()
     reminder = threading.Thread(target=_remind, args=(ended,), daemon=True)
     reminder.start()
     try:
@@ -49,15 +52,18 @@ def handled() -> Iterator[None]:
     finally:
         ended.set()
         reminder.join()
-        for number, handler in previous.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
-        _state.handled, _state.requested, _state.holds = False, False, 0
+        _state.handled = False
+        _state.requested = False
+        _state.holds = 0
 
 
 @contextmanager
 def allowed() -> Iterator[None]:
     """Let a signal raise `Interrupted` in this block."""
-    holds, _state.holds = _state.holds, 0
+    holds = _state.holds
+    _state.holds = 0
     try:
         check()
         yield
@@ -86,8 +92,8 @@ def _in_main_thread() -> bool:
 def check() -> None:
     """Raise `Interrupted` if a signal has come and nothing holds it back."""
     # `mlflow run` sends both signals at once, and people press twice. Neither may break off the cleaning up.
-    stopping = any(isinstance(error, KeyboardInterrupt) for error in causes(sys.exception()))
-    if _state.requested and not _state.holds and not stopping:
+    is_stopping = any(isinstance(error, KeyboardInterrupt) for error in causes(sys.exception()))
+    if _state.requested and not _state.holds and not is_stopping:
         raise Interrupted
 
 

@@ -18,6 +18,8 @@ class Listener(Protocol):
 
 
 class Silent:
+    """A listener that shows nothing."""
+
     def say(self, text: str) -> None:
         pass
 
@@ -43,8 +45,11 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def current(*, verbose: bool) -> Listener:
     """Whoever is `listening`, or else the terminal if `verbose`."""
-    if (listener := _LISTENING.get()) is not None or not verbose:
-        return listener or Silent()
+    listener = _LISTENING.get()
+    if listener is not None:
+        return listener
+    if not verbose:
+        return Silent()
     from mt_bench._utils import console
 
     return console

@@ -32,8 +32,12 @@ class Estimate:
 
     @classmethod
     def of(cls, value: float, draws: Array) -> "Estimate":
+        """With the interval that holds the middle 95% of the finite `draws`."""
         draws = draws[np.isfinite(draws)]
-        return cls(float(value), *(np.percentile(draws, [2.5, 97.5]).tolist() if len(draws) else ()))
+        if not len(draws):
+            return cls(float(value))
+        low, high = np.percentile(draws, [2.5, 97.5])
+        return cls(float(value), float(low), float(high))
 
     @property
     def has_interval(self) -> bool:
@@ -45,6 +49,7 @@ class Estimate:
         return Estimate(self.value, float(np.fmin(self.low, low)), float(np.fmax(self.high, high)))
 
     def shown(self, form: str) -> str:
+        """Such as "0.52 (0.48 to 0.57)" for the format ".2f"."""
         if np.isnan(self.value):
             return ""
         if not self.has_interval:
@@ -73,12 +78,13 @@ def weighted_auc(chance: Array, is_second: Array, weights: Array) -> Array:
     """The area under the ROC curve for each row of `weights`, or NaN where that row leaves one class."""
     order = np.argsort(chance)
     starts = np.unique(chance[order], return_index=True)[1]
-    seconds, firsts = (
-        np.add.reduceat(weights[:, order] * chosen[order], starts, axis=1) for chosen in (is_second, ~is_second)
-    )
-    beaten = np.cumsum(firsts, axis=1) - firsts / 2
+    # Each class's weight at each distinct chance.
+    seconds = np.add.reduceat(weights[:, order] * is_second[order], starts, axis=1)
+    firsts = np.add.reduceat(weights[:, order] * ~is_second[order], starts, axis=1)
+    firsts_below = np.cumsum(firsts, axis=1) - firsts / 2  # a tie counts half
+    ordered_pairs = (seconds * firsts_below).sum(axis=1, dtype=float)
     with np.errstate(invalid="ignore"):
-        return np.asarray((seconds * beaten).sum(axis=1, dtype=float) / seconds.sum(axis=1) / firsts.sum(axis=1))
+        return np.asarray(ordered_pairs / seconds.sum(axis=1) / firsts.sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -86,7 +92,7 @@ class Resampled:
     """Resamples of one table's rows. The rows of a unit, which is a group or a block, are drawn together."""
 
     cases: Array  # each row's group, or its own number
-    units: Array
+    units: Array  # each row's unit: its case, or a block of cases if there are many
     counts: Array  # (1 + resamples, units). The first is the table as it is
 
     @classmethod
@@ -98,31 +104,37 @@ class Resampled:
 
     def sums(self, values: Array, bins: Array | None = None) -> Array:
         """For each resample, the sum of `values`, or a sum for each bin."""
-        n_bins, n_units = 1 if bins is None else bins.max() + 1, self.counts.shape[1]
-        places = self.units if bins is None else self.units * n_bins + bins
-        found = self.counts @ np.bincount(places, values, n_units * n_bins).reshape(n_units, n_bins)
-        return found[:, 0] if bins is None else found
+        n_bins = 1 if bins is None else bins.max() + 1
+        n_units = self.counts.shape[1]
+        cells = self.units if bins is None else self.units * n_bins + bins
+        unit_sums = np.bincount(cells, values, n_units * n_bins).reshape(n_units, n_bins)
+        sums = self.counts @ unit_sums
+        return sums[:, 0] if bins is None else sums
 
-    def ratios(self, above: Array, below: Array, bins: Array | None = None) -> Array:
+    def ratios(self, numerators: Array, denominators: Array, bins: Array | None = None) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(self.sums(above, bins) / self.sums(below, bins))
+            return np.asarray(self.sums(numerators, bins) / self.sums(denominators, bins))
 
-    def ratio(self, above: Array, below: Array, one_event: Array | None = None) -> Estimate:
+    def ratio(self, numerators: Array, denominators: Array, one_event: Array | None = None) -> Estimate:
         """`ratio_in_bins` for all rows together."""
-        return self.ratio_in_bins(above, below, np.zeros(len(above), np.int64), one_event)[0]
+        return self.ratio_in_bins(numerators, denominators, np.zeros(len(numerators), np.int64), one_event)[0]
 
-    def ratio_in_bins(self, above: Array, below: Array, bins: Array, one_event: Array | None = None) -> list[Estimate]:
-        """For each bin, the sum of `above` over that of `below`. A weighted mean is such a ratio.
+    def ratio_in_bins(
+        self, numerators: Array, denominators: Array, bins: Array, one_event: Array | None = None
+    ) -> list[Estimate]:
+        """For each bin, the sum of `numerators` over that of `denominators`. A weighted mean is such a ratio.
 
-        If `above` counts events, `one_event` is what one would add to each row. A table without any needs it.
+        If `numerators` count events, `one_event` is what one would add to each row. A table without any needs it.
         """
-        event_size = self._event_size(above, one_event)
-        draws = self.ratios(above, below, bins)
-        tops = self._by_case(above, bins)
-        bottoms = self._by_case(below, bins)
-        return [
-            _widened_where_few(estimate(draws[:, at]), tops[at], bottoms[at], event_size) for at in range(len(tops))
-        ]
+        event_size = self._event_size(numerators, one_event)
+        draws = self.ratios(numerators, denominators, bins)
+        case_numerators = self._by_case(numerators, bins)
+        case_denominators = self._by_case(denominators, bins)
+        estimates = []
+        for number in range(len(case_numerators)):
+            ratio = estimate(draws[:, number])
+            estimates.append(_widened_where_few(ratio, case_numerators[number], case_denominators[number], event_size))
+        return estimates
 
     def share_in_bins(self, is_hit: Array, weights: Array, bins: Array) -> list[Estimate]:
         """For each bin, the share of the weight that the hits have, with Wilson's interval."""
@@ -137,43 +149,42 @@ class Resampled:
         ratios = map(estimate, self.ratios(is_hit * weights, chances * weights, bins).T)
         shares = self.share_in_bins(is_hit, weights, bins)
         expected_shares = self.ratios(chances * weights, weights, bins)[0]
-        found = []
-        for ratio, share, expected, count in zip(
-            ratios, shares, expected_shares, self.n_cases(weights, bins), strict=True
-        ):
+        counts = self.n_cases(weights, bins)
+        estimates = []
+        for ratio, share, expected, count in zip(ratios, shares, expected_shares, counts, strict=True):
             if expected > 0 and count * min(share.value, 1 - share.value) < FEW:
-                found.append(ratio.widened(share.low / expected, share.high / expected))
+                estimates.append(ratio.widened(share.low / expected, share.high / expected))
             else:
-                found.append(ratio)
-        return found
+                estimates.append(ratio)
+        return estimates
 
     def n_cases(self, weights: Array, bins: Array) -> Array:
         """Kish's effective count in each bin, for which the rows of a group are taken to be all alike."""
-        return np.array([_effective_count(masses) for masses in self._by_case(weights, bins)])
+        return np.array([_effective_count(case_weights) for case_weights in self._by_case(weights, bins)])
 
     def _by_case(self, values: Array, bins: Array) -> list[Array]:
         """For each bin, the sum of `values` in each case that has rows there."""
         n_cases = self.cases.max() + 1
-        pairs, places = np.unique(bins * n_cases + self.cases, return_inverse=True)
+        pairs, pair_of_row = np.unique(bins * n_cases + self.cases, return_inverse=True)
         starts = np.searchsorted(pairs, np.arange(1, bins.max() + 1) * n_cases)
-        return np.split(np.bincount(places, values), starts)
+        return np.split(np.bincount(pair_of_row, values), starts)
 
-    def _event_size(self, above: Array, one_event: Array | None) -> float:
-        """What one more event would typically add to a sum of `above`. NaN if unknown, or if it can be negative."""
-        if (above < 0).any():
+    def _event_size(self, numerators: Array, one_event: Array | None) -> float:
+        """What one more event would typically add to the numerator. NaN if unknown, or if it can be negative."""
+        if (numerators < 0).any():
             return np.nan
-        totals = np.bincount(self.cases, above)
+        totals = np.bincount(self.cases, numerators)
         if totals.any():
             return float(totals @ (totals / totals.sum()))
         return np.nan if one_event is None else float(one_event.max())
 
 
 def estimate(draws: Array) -> Estimate:
-    """From a figure for each row of `Resampled.counts`."""
+    """An estimate from a figure for each row of `Resampled.counts`."""
     if not np.isfinite(draws[0]):
         return Estimate(np.nan)
-    found = Estimate.of(draws[0], draws[1:])
-    return found if found.has_interval else Estimate(found.value)
+    bootstrapped = Estimate.of(draws[0], draws[1:])
+    return bootstrapped if bootstrapped.has_interval else Estimate(bootstrapped.value)
 
 
 def wilson(share: float, count: float) -> Estimate:
@@ -185,33 +196,34 @@ def wilson(share: float, count: float) -> Estimate:
     if not np.isfinite(share):
         return Estimate(np.nan)
     share = min(float(share), 1.0)
-    pull = Z**2 / count
-    centre = share + pull / 2
-    half_width = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low = 0.0 if share == 0 else (centre - half_width) / (1 + pull)
-    high = 1.0 if share == 1 else (centre + half_width) / (1 + pull)
+    shrinkage = Z**2 / count
+    centre = share + shrinkage / 2
+    half_width = np.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4)
+    low = 0.0 if share == 0 else (centre - half_width) / (1 + shrinkage)
+    high = 1.0 if share == 1 else (centre + half_width) / (1 + shrinkage)
     return Estimate(share, float(low), float(high))
 
 
-def _effective_count(masses: Array) -> float:
-    return float(masses.sum() ** 2 / (masses**2).sum()) if masses.any() else 0.0
+def _effective_count(case_weights: Array) -> float:
+    return float(case_weights.sum() ** 2 / (case_weights**2).sum()) if case_weights.any() else 0.0
 
 
-def _widened_where_few(ratio: Estimate, tops: Array, bottoms: Array, event_size: float) -> Estimate:
-    """`ratio` is the sum of the cases' `tops` over that of their `bottoms`."""
+def _widened_where_few(ratio: Estimate, numerators: Array, denominators: Array, event_size: float) -> Estimate:
+    """`ratio` is the sum of the cases' `numerators` over that of their `denominators`."""
     if np.isnan(ratio.value):
         return ratio
-    is_counted = (tops != 0) | (bottoms != 0)
-    tops, bottoms = tops[is_counted], bottoms[is_counted]
-    n_events = np.count_nonzero(tops)
-    if np.isfinite(event_size) and n_events < FEW and n_events <= len(tops) / 2:
-        low, high = _total_of_rare_events(tops, event_size)
-        return ratio.widened(low / bottoms.sum(), high / bottoms.sum())
-    if ratio.has_interval and len(tops) < FEW:
+    is_counted = (numerators != 0) | (denominators != 0)
+    numerators = numerators[is_counted]
+    denominators = denominators[is_counted]
+    n_events = np.count_nonzero(numerators)
+    if np.isfinite(event_size) and n_events < FEW and n_events <= len(numerators) / 2:
+        low, high = _total_of_rare_events(numerators, event_size)
+        return ratio.widened(low / denominators.sum(), high / denominators.sum())
+    if ratio.has_interval and len(numerators) < FEW:
         # Student's interval, with the standard error of a ratio.
-        residuals = tops - ratio.value * bottoms
-        error = np.sqrt(len(tops)) * residuals.std(ddof=1) / abs(bottoms.sum())
-        half_width = special.stdtrit(len(tops) - 1, 0.975) * error
+        residuals = numerators - ratio.value * denominators
+        error = np.sqrt(len(numerators)) * residuals.std(ddof=1) / abs(denominators.sum())
+        half_width = special.stdtrit(len(numerators) - 1, 0.975) * error
         floor = 0.0 if np.isfinite(event_size) else -np.inf
         return ratio.widened(max(ratio.value - half_width, floor), ratio.value + half_width)
     return ratio
@@ -223,5 +235,6 @@ def _total_of_rare_events(amounts: Array, event_size: float) -> tuple[float, flo
     def quantile(level: float, mean: float, variance: float) -> float:
         return float(special.gammaincinv(mean**2 / variance, level) * variance / mean) if mean else 0.0
 
-    total, variance = float(amounts.sum()), float(amounts @ amounts)
+    total = float(amounts.sum())
+    variance = float(amounts @ amounts)
     return quantile(0.025, total, variance), quantile(0.975, total + event_size, variance + event_size**2)

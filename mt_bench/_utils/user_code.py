@@ -26,6 +26,7 @@ class PlugInError(InputError):
 
 
 def is_reference(value: Any) -> bool:
+    """Whether the value has the form `module:Name`."""
     return isinstance(value, str) and re.fullmatch(r".+:[^\W\d]\w*", value) is not None
 
 
@@ -64,7 +65,8 @@ def _run_file(path: str, source: bytes) -> ModuleType:
 
     digest = hashlib.sha256(path.encode() + source).hexdigest()[:8]
     module = ModuleType(re.sub(r"\W", "_", f"{Path(path).stem}_{digest}"))
-    module.__file__, sys.modules[module.__name__] = path, module
+    module.__file__ = path
+    sys.modules[module.__name__] = module
     _import_from(Path(path).parent)
     with blamed_on(path, "fails to load"):
         exec(compile(source, path, "exec"), vars(module))
@@ -80,8 +82,11 @@ def _import_from(folder: Path) -> None:
 
 
 @contextmanager
-def blamed_on(place: str, doing: str) -> Iterator[None]:
-    """Turn whatever a user's code raises into one message that names the file, the line and the cause."""
+def blamed_on(place: str, failure: str) -> Iterator[None]:
+    """Turn whatever a user's code raises into one message that names the file, the line and the cause.
+
+    `failure` says what went wrong, such as "fails to load".
+    """
     try:
         yield
     except InputError:
@@ -91,13 +96,14 @@ def blamed_on(place: str, doing: str) -> Iterator[None]:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
         fix = "Install it" if isinstance(error, ModuleNotFoundError) else "Mend that"
         where = f" at line {lines[-1]}" if lines else ""
-        raise PlugInError(f"The plug-in {place} {doing}{where} ({cause}). {fix}, and try again.") from error
+        raise PlugInError(f"The plug-in {place} {failure}{where} ({cause}). {fix}, and try again.") from error
 
 
 @functools.cache
 def installed(group: str) -> dict[str, EntryPoint]:
     """What installed packages offer, by name. Nothing is imported yet."""
-    return {point.name: point for point in sorted(entry_points(group=group), key=lambda point: point.name)}
+    points = sorted(entry_points(group=group), key=lambda point: point.name)
+    return {point.name: point for point in points}
 
 
 def load_installed(point: EntryPoint) -> Any:

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import yaml
 
-LOADER, CODE = "mt_bench_loader", "code"
-_NEEDED = (
+LOADER = "mt_bench_loader"  # the module that MLflow imports to load the model
+CODE = "code"  # the folder that holds that module and our source
+_REQUIREMENTS = (
     "beautifulsoup4",
     "cloudpickle",
     "mlflow",
@@ -23,7 +24,7 @@ _NEEDED = (
     "scikit-learn",
     "scipy",
 )
-_LEFT_OUT = ("cli", "workflows", "reporting", "tuning", "tasks", "auditing", "exporting")
+_NOT_NEEDED_TO_PREDICT = ("cli", "workflows", "reporting", "tuning", "tasks", "auditing", "exporting")
 _LOADER_SOURCE = '''"""Loads the model with the installed mt-bench, or else with the copy beside this file."""
 
 import importlib.util
@@ -42,29 +43,42 @@ def _load_pyfunc(path):
 
 @functools.cache
 def _code_archive() -> bytes:
-    """One file, as copying hundreds for each model would take longer than many a fit."""
-    root = Path(__file__).parents[1]
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in sorted(root.rglob("*.py")):
-            if path.relative_to(root).parts[0] not in _LEFT_OUT:
-                archive.writestr(path.relative_to(root.parent).as_posix(), path.read_bytes())
+    """Our source as one ZIP file, since copying hundreds of files for each model would take longer than many a fit."""
+    package = Path(__file__).parents[1]
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(package.rglob("*.py")):
+            if path.relative_to(package).parts[0] not in _NOT_NEEDED_TO_PREDICT:
+                archive.writestr(path.relative_to(package.parent).as_posix(), path.read_bytes())
     return content.getvalue()
+
+
+def _pinned_requirements(packages: frozenset[str]) -> list[str]:
+    """Our own requirements and the distributions that provide `packages`, each at its installed version."""
+    names = set(_REQUIREMENTS)
+    if packages:
+        distributions = packages_distributions()
+        for package in packages:
+            names.update(distributions.get(package, ()))
+    return [f"{name}=={version(name)}" for name in sorted(names)]
 
 
 @functools.cache
 def _environment_files(packages: frozenset[str]) -> dict[str, str]:
-    """Written out once. `pyfunc.save_model` checks them for each model, which takes longer than many a fit."""
-    owners = packages_distributions() if packages else {}
-    names = sorted({*_NEEDED, *(name for package in packages for name in owners.get(package, ()))})
-    pins, python = [f"{name}=={version(name)}" for name in names], platform.python_version()
+    """The text of each file by its name. `pyfunc.save_model` would check them anew for each model, which is slow."""
+    requirements = _pinned_requirements(packages)
+    python = platform.python_version()
     conda = {
         "name": "mlflow-env",
         "channels": ["conda-forge"],
-        "dependencies": [f"python={python}", "pip", {"pip": pins}],
+        "dependencies": [f"python={python}", "pip", {"pip": requirements}],
     }
-    virtual = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
-    files = {"conda.yaml": conda, "python_env.yaml": virtual}
-    return {name: yaml.safe_dump(content) for name, content in files.items()} | {"requirements.txt": "\n".join(pins)}
+    virtualenv = {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]}
+    return {
+        "conda.yaml": yaml.safe_dump(conda),
+        "python_env.yaml": yaml.safe_dump(virtualenv),
+        "requirements.txt": "\n".join(requirements),
+    }
 
 
 def write_bundle(folder: Path, pickled: Iterable[str]) -> None:

@@ -16,34 +16,36 @@ from mt_bench.tracking.store import LONGEST_TAG, Store
 
 DESCRIPTION_TAG = "mlflow.note.content"
 LOCAL_UI = "http://127.0.0.1:5000"
+_LONGEST_NAME = 200
+_SECONDARY_PREFIXES = ("train_", "val_", "fit_", "predict", "unconstrained_", "lightgbm_")  # of metrics
 
 
 def job_name(job: Job) -> str:
     """The method leads, because the list of runs cuts a name short."""
-    return f"{job.label} {job.task} {'all folds' if job.fold is None else f'fold {job.fold}'}"
+    fold = "all folds" if job.fold is None else f"fold {job.fold}"
+    return f"{job.label} {job.task} {fold}"
 
 
 def parent_name(command: str, count: int, parameters: Mapping[str, Any]) -> str:
     """Such as "run 3: mt and sbr on cars". The `count` tells two runs of the same command apart."""
 
-    def few(key: str) -> str:
+    def names_or_count(key: str) -> str:
         names = str(parameters.get(key) or "").split(",")
         return listed(names) if len(names) <= 3 else f"{len(names)} {key}"
 
-    who = parameters.get("name") or parameters.get("method") or few("methods")
-    return f"{command} {count}: {who} on {parameters.get('target') or few('tasks')}"[:200]
+    methods = parameters.get("name") or parameters.get("method") or names_or_count("methods")
+    tasks = parameters.get("target") or names_or_count("tasks")
+    return f"{command} {count}: {methods} on {tasks}"[:_LONGEST_NAME]
 
 
 def model_name(run_name: str) -> str:
-    """Without the signs that MLflow refuses in it."""
-    return re.sub(r"""[\s/:.%"']+""", "-", run_name)[:200]
+    """The run's name without the characters that MLflow refuses in a model's."""
+    return re.sub(r"""[\s/:.%"']+""", "-", run_name)[:_LONGEST_NAME]
 
 
 def is_headline(metric: str) -> bool:
-    """Whether it is a held-out score, or a violation there."""
-    return metric.removeprefix("test_") in SCORES or not (
-        metric.startswith(("train_", "val_", "fit_", "predict", "unconstrained_", "lightgbm_"))
-    )
+    """Whether the metric is a held-out score, or a violation there."""
+    return metric.removeprefix("test_") in SCORES or not metric.startswith(_SECONDARY_PREFIXES)
 
 
 def headlines_first(metrics: Iterable[str]) -> list[str]:
@@ -53,35 +55,50 @@ def headlines_first(metrics: Iterable[str]) -> list[str]:
 
 def description(lead: str, constraints: Sequence[str] = (), metrics: Mapping[str, float] | None = None) -> str:
     """Markdown for the top of a run's page, which shows three lines until it is unfolded."""
-    parts, metrics = [escape_markdown(lead[:1500])], metrics or {}
-    figures = [
-        f"{escape_markdown(name)} **{(percentage if name == 'pct_violation' else number)(metrics[name])}**"
-        for name in filter(is_headline, headlines_first(metrics))
-    ]
-    parts.append(f"Final model, on the test rows: {', '.join(figures)}." * bool(figures))
-    parts.append(escape_markdown(f"Constraints: {listed(constraints, 20)}."[:1000]) * bool(constraints))
-    return "\n\n".join(filter(None, parts))[:LONGEST_TAG]
+    paragraphs = [escape_markdown(lead[:1500])]
+    figures = _headline_figures(metrics or {})
+    if figures:
+        paragraphs.append(f"Final model, on the test rows: {', '.join(figures)}.")
+    if constraints:
+        paragraphs.append(escape_markdown(f"Constraints: {listed(constraints, 20)}."[:1000]))
+    return "\n\n".join(filter(None, paragraphs))[:LONGEST_TAG]
+
+
+def _headline_figures(metrics: Mapping[str, float]) -> list[str]:
+    figures = []
+    for name in headlines_first(metrics):
+        if is_headline(name):
+            shown = percentage(metrics[name]) if name == "pct_violation" else number(metrics[name])
+            figures.append(f"{escape_markdown(name)} **{shown}**")
+    return figures
 
 
 def table_description(table: pd.DataFrame) -> str:
-    """As many of its rows as a description can hold."""
+    """Markdown with as many of the table's rows as a description can hold."""
     closing = "\n\nThe whole report is report.html, under Artifacts."
-    return f"{markdown_table(table)}\n"[: LONGEST_TAG - len(closing)].rpartition("\n")[0] + closing
+    shortened = f"{markdown_table(table)}\n"[: LONGEST_TAG - len(closing)]
+    whole_rows = shortened.rpartition("\n")[0]
+    return whole_rows + closing
 
 
 def link(store: Store, run_id: str | None = None) -> str:
-    """To a run's page, or to the experiment's training runs: the UI's own first page is about traces."""
-    address = os.environ.get("MT_BENCH_MLFLOW_UI") or (store.uri if is_server(store.uri) else LOCAL_UI)
-    parts = urlsplit(address)
-    root = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl().rstrip("/")
-    return (
-        f"{root}/#/experiments/{store.experiment_id}/runs"
-        + f"/{run_id}" * bool(run_id)
-        + "?workflowType=machine_learning"
-    )
+    """The address of a run's page, or of the experiment's training runs: the UI's own first page is about traces."""
+    page = f"experiments/{store.experiment_id}/runs"
+    if run_id:
+        page += f"/{run_id}"
+    return f"{_ui_address(store)}/#/{page}?workflowType=machine_learning"
+
+
+def _ui_address(store: Store) -> str:
+    """Without the user's name, the password and the query, any of which may be secret."""
+    default = store.uri if is_server(store.uri) else LOCAL_UI
+    address = urlsplit(os.environ.get("MT_BENCH_MLFLOW_UI") or default)
+    host = address.netloc.rpartition("@")[2]
+    return address._replace(netloc=host, query="", fragment="").geturl().rstrip("/")
 
 
 def invitation(store: Store, run_id: str | None = None) -> str:
-    """A line that says where to look."""
-    is_up = is_server(store.uri) or "MT_BENCH_MLFLOW_UI" in os.environ
-    return f"In MLflow{'' if is_up else ', once `make ui` or `mlflow ui` is running'}: {link(store, run_id)}"
+    """A line that says where to see the results in MLflow."""
+    if is_server(store.uri) or "MT_BENCH_MLFLOW_UI" in os.environ:
+        return f"In MLflow: {link(store, run_id)}"
+    return f"In MLflow, once `make ui` or `mlflow ui` is running: {link(store, run_id)}"

@@ -1,7 +1,6 @@
-"""MLflow's calls, made whole, bounded in time, and with one clear error when the store fails."""
+"""Calling MLflow so that Ctrl-C cuts no call short, no call hangs, and a store that fails gives one clear error."""
 
 import functools
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,22 +14,23 @@ from sqlalchemy.exc import SQLAlchemyError
 from mt_bench._utils import interrupts
 from mt_bench._utils.databases import explain, shown_url
 from mt_bench.errors import ServiceError, UnavailableError, causes, is_full_disk
+from mt_bench.tracking import internals
 
 _REFUSALS = ("RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS", "INVALID_PARAMETER_VALUE")
 # MLflow's own defaults wait four minutes for a dead server and twenty for one that hangs.
-_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+_HTTP_LIMITS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
 
 
 class GuardedClient:
     """An `MlflowClient` whose every call runs within `guarded`."""
 
     def __init__(self, uri: str) -> None:
-        for name, value in _PATIENCE.items():
+        for name, value in _HTTP_LIMITS.items():
             os.environ.setdefault(name, value)
-        # It logs a traceback for each error that it then raises.
-        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+        internals.silence_database_errors()
+        self._uri = uri
         with interrupts.held():
-            self._uri, self._client = uri, MlflowClient(uri)
+            self._client = MlflowClient(uri)
 
     def __getattr__(self, name: str) -> Any:
         return guarded(self._uri)(getattr(self._client, name))
@@ -57,11 +57,13 @@ def guarded(uri: str) -> Iterator[None]:
 
 def is_outage(error: BaseException) -> bool:
     """Whether a database, the network or the disk is behind this error."""
-    return is_full_disk(error) or any(isinstance(e, SQLAlchemyError | requests.RequestException) for e in causes(error))
+    if is_full_disk(error):
+        return True
+    return any(isinstance(cause, SQLAlchemyError | requests.RequestException) for cause in causes(error))
 
 
 def store_fault(uri: str, error: BaseException) -> ServiceError:
-    fix = "Check that its server is running." if not uri.startswith("sqlite") else "Check its file and its folder."
+    fix = "Check its file and its folder." if uri.startswith("sqlite") else "Check that its server is running."
     return ServiceError(f"The MLflow store {shown_url(uri)} failed {explain(error, fix)}")
 
 
@@ -71,9 +73,10 @@ def is_server(uri: str) -> bool:
 
 def require_server(uri: str) -> None:
     """Fail without retrying if this is a server, and it does not answer."""
+    if not is_server(uri):
+        return
     try:
-        if is_server(uri):
-            requests.get(f"{uri.rstrip('/')}/health", timeout=10)
+        requests.get(f"{uri.rstrip('/')}/health", timeout=10)
     except requests.exceptions.SSLError:
         pass  # it answers, and MLflow's own TLS settings decide whether to trust it
     except requests.RequestException:

@@ -7,27 +7,30 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mlflow.entities import Run
+
 from mt_bench._utils import interrupts
 from mt_bench.bench.evaluation import evaluate
-from mt_bench.bench.executor import DaskExecutor, Executor, Lost
+from mt_bench.bench.executor import Executor, Lost
 from mt_bench.bench.job import Job, Result
 from mt_bench.errors import InputError, ServiceError, SolverError, is_full_disk
-from mt_bench.estimators.registry import find_method
-from mt_bench.tracking.code import CODE_TAG, code_digest, reuse_note
+from mt_bench.tracking.code import CODE_TAG, reuse_note
 from mt_bench.tracking.describing import DESCRIPTION_TAG, description, job_name
-from mt_bench.tracking.faults import is_server, require_server
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
-from mt_bench.tracking.store import LONGEST_TAG, PARENT_TAG, Store
+from mt_bench.tracking.store import LONGEST_TAG, PARENT_TAG, REASON_TAG, STATUS_TAG, Store
 
-_KEY_TAG, _JOB_TAG, _RESULT_TAG = "mt_bench.job_key", "mt_bench.job", "mt_bench.result"
+_KEY_TAG = "mt_bench.job_key"
+_JOB_TAG = "mt_bench.job"
+_RESULT_TAG = "mt_bench.result"
 _PLUGIN_TAG = "mt_bench.plugin_digest"
 _IN_ARTIFACT = "in the artifact of this name"
 
 
 def run_job(parent: Parent, job: Job) -> Result:
     """Evaluate `job` in a new child run. This is what a worker calls."""
-    started, store = time.perf_counter(), parent.store
+    started = time.perf_counter()
+    store = parent.store
     run_id = _start(parent, job)
     recorder = _recorder(store, run_id, job)
     recorder.seconds = time.perf_counter() - started
@@ -42,8 +45,9 @@ def guarded_evaluate(job: Job, recorder: RunRecorder) -> Result:
         if isinstance(error, ServiceError) or is_full_disk(error) or interrupts.requested():
             raise
         recorder.note("traceback", traceback.format_exc()[-5000:])
-        expected = isinstance(error, InputError | SolverError | FloatingPointError)
-        return Result(job, "failed", (str(error) if expected else f"{type(error).__name__}: {error}")[:1000])
+        is_expected = isinstance(error, InputError | SolverError | FloatingPointError)
+        reason = str(error) if is_expected else f"{type(error).__name__}: {error}"
+        return Result(job, "failed", reason[:1000])
 
 
 def _start(parent: Parent, job: Job) -> str:
@@ -52,9 +56,9 @@ def _start(parent: Parent, job: Job) -> str:
     digest = job.plugin_digest()
     if digest:
         tags[_PLUGIN_TAG] = digest
-    described = json.dumps(job.to_dict())
-    if len(described) <= LONGEST_TAG:
-        return store.start(job_name(job), parent.run_id, tags | {_JOB_TAG: described})
+    job_json = json.dumps(job.to_dict())
+    if len(job_json) <= LONGEST_TAG:
+        return store.start(job_name(job), parent.run_id, tags | {_JOB_TAG: job_json})
     run_id = store.start(job_name(job), parent.run_id, tags)
     store.log(run_id, tags=_as_tag(store, run_id, _JOB_TAG, job.to_dict()))
     return run_id
@@ -69,7 +73,7 @@ def _as_tag(store: Store, run_id: str, tag: str, content: dict[str, Any]) -> dic
     return {tag: _IN_ARTIFACT}
 
 
-def _from_tag(store: Store, run: Any, tag: str) -> dict[str, Any] | None:
+def _from_tag(store: Store, run: Run, tag: str) -> dict[str, Any] | None:
     """What `_as_tag` stored. It is None if that is absent, or if an earlier release let MLflow cut it short."""
     text = run.data.tags.get(tag)
     if text is None:
@@ -90,9 +94,9 @@ def _finish(store: Store, run_id: str, recorder: RunRecorder, result: Result) ->
     # The result is one tag, written in one transaction: a job has either finished or it has not.
     outcome = {"status": result.status, "reason": result.reason, "metrics": dict(result.metrics)}
     lead = result.reason if result.status == "ok" else f"{result.status.capitalize()}: {result.reason}"
-    tags = {DESCRIPTION_TAG: description(lead, recorder.constraints, result.metrics), "mt_bench.status": result.status}
+    tags = {DESCRIPTION_TAG: description(lead, recorder.constraints, result.metrics), STATUS_TAG: result.status}
     if result.reason:
-        tags["mt_bench.reason"] = result.reason
+        tags[REASON_TAG] = result.reason
     with recorder.timed():
         tags |= _as_tag(store, run_id, _RESULT_TAG, outcome)
     recorder.finish(result.metrics, tags)
@@ -114,96 +118,86 @@ def logged_results(parent: Parent) -> dict[str, Result]:
 
 def finished_jobs(parent: Parent, jobs: Sequence[Job]) -> list[Job]:
     """Those of `jobs` that need not run again. A file's path is no part of a job's identity, as it may move."""
-    done = {_placeless_key(result.job) for result in logged_results(parent).values() if result.status != "failed"}
-    return [job for job in jobs if _placeless_key(job) in done]
+    results = logged_results(parent).values()
+    done = {_key_without_paths(result.job) for result in results if result.status != "failed"}
+    return [job for job in jobs if _key_without_paths(job) in done]
 
 
-def _placeless_key(job: Job) -> str:
+def _key_without_paths(job: Job) -> str:
     return dataclasses.replace(job, source="", method=job.method.rpartition(":")[2]).key
 
 
 def job_digests(store: Store, parent_ids: Sequence[str]) -> list[str | None]:
     """The digest of the code that made each finished job of these runs."""
-    stores = {run_id: Store(store.uri, store.get(run_id).info.experiment_id) for run_id in parent_ids}
-    tags = [run.data.tags for run_id, own in stores.items() for run in own.children(run_id)]
-    return [each.get(CODE_TAG) for each in tags if _RESULT_TAG in each and each["mt_bench.status"] != "failed"]
+    digests = []
+    for parent_id in dict.fromkeys(parent_ids):
+        for run in store.in_experiment_of(parent_id).children(parent_id):
+            tags = run.data.tags
+            if _RESULT_TAG in tags and tags[STATUS_TAG] != "failed":
+                digests.append(tags.get(CODE_TAG))
+    return digests
 
 
 def reuse_notes(parent: Parent, jobs: Sequence[Job]) -> list[str]:
     """What a resumed run should say about finished jobs that other code made."""
-    afresh = "To start afresh, run the first command again without --resume."
-    notes = [reuse_note(job_digests(parent.store, [parent.run_id]), "finished jobs", afresh)]
-    now = {_placeless_key(job): job.plugin_digest() for job in jobs}
+    advice = "To start afresh, run the first command again without --resume."
+    notes = [reuse_note(job_digests(parent.store, [parent.run_id]), "finished jobs", advice)]
+    n_edited = _count_jobs_of_edited_plugins(parent, jobs)
+    if n_edited:
+        notes.append(f"Note: {n_edited} finished job(s) come from another version of a plug-in. {advice}")
+    return [note for note in notes if note]
+
+
+def _count_jobs_of_edited_plugins(parent: Parent, jobs: Sequence[Job]) -> int:
+    current_digests = {_key_without_paths(job): job.plugin_digest() for job in jobs}
     n_edited = 0
     for run in parent.store.children(parent.run_id):
         tags = run.data.tags
-        if _PLUGIN_TAG in tags and tags.get("mt_bench.status") == "ok":
-            job = _from_tag(parent.store, run, _JOB_TAG)
-            if job and tags[_PLUGIN_TAG] != now.get(_placeless_key(Job(**job))):
+        if _PLUGIN_TAG in tags and tags.get(STATUS_TAG) == "ok":
+            fields = _from_tag(parent.store, run, _JOB_TAG)
+            if fields and tags[_PLUGIN_TAG] != current_digests.get(_key_without_paths(Job(**fields))):
                 n_edited += 1
-    if n_edited:
-        notes.append(f"Note: {n_edited} finished job(s) come from another version of a plug-in. {afresh}")
-    return list(filter(None, notes))
+    return n_edited
 
 
 def run_jobs(parent: Parent, jobs: Sequence[Job], executor: Executor, on_result: Callable[[Result], None]) -> None:
     """Run the jobs. One that fails, or whose worker dies, does not stop the others."""
-    waiting, running, job = list(jobs), list[Job](), None
+    waiting = list(jobs)
+    running: list[Job] = []
+    finished = None
     while waiting or running:
         while waiting and len(running) < executor.slots:
-            running.append(waiting.pop(_next_position(waiting, running, job)))
-            executor.submit(running[-1], run_job, parent, running[-1])
-        job, result = executor.next_done()
-        running.remove(job)
-        on_result(_record_loss(parent, job, result.reason) if isinstance(result, Lost) else result)
+            job = waiting.pop(_next_position(waiting, running, finished))
+            running.append(job)
+            executor.submit(job, run_job, parent, job)
+        finished, result = executor.next_done()
+        running.remove(finished)
+        if isinstance(result, Lost):
+            result = _record_lost_job(parent, finished, result.reason)
+        on_result(result)
 
 
 def _next_position(waiting: list[Job], running: list[Job], finished: Job | None) -> int:
     """Keep a method with one worker where possible, so that the others need not compile its loops as well."""
-    elsewhere = {job.method for job in running}
-    own = (at for at, job in enumerate(waiting) if finished and job.method == finished.method)
-    free = (at for at, job in enumerate(waiting) if job.method not in elsewhere)
-    return next(own, next(free, 0)) if running else 0
+    if not running:
+        return 0
+    methods = [job.method for job in waiting]
+    if finished is not None and finished.method in methods:
+        return methods.index(finished.method)
+    running_methods = {job.method for job in running}
+    for position, method in enumerate(methods):
+        if method not in running_methods:
+            return position
+    return 0
 
 
-def _record_loss(parent: Parent, job: Job, reason: str) -> Result:
+def _record_lost_job(parent: Parent, job: Job, reason: str) -> Result:
+    """Log as failed a job whose worker died."""
     store = parent.store
     runs = store.search(f"tags.`{PARENT_TAG}` = '{parent.run_id}' and tags.`{_KEY_TAG}` = '{job.key}'")
     earlier = logged_results(parent).get(job.key)
     if earlier is not None and earlier.status != "failed":
         return earlier  # the worker died just after its work was done
-    run_id = runs[-1].info.run_id if runs and runs[-1].info.status == "RUNNING" else _start(parent, job)
+    has_open_run = runs and runs[-1].info.status == "RUNNING"
+    run_id = runs[-1].info.run_id if has_open_run else _start(parent, job)
     return _finish(store, run_id, _recorder(store, run_id, job), Result(job, "failed", reason))
-
-
-def require_reachable(store: Store, executor: Executor, jobs: Sequence[Job]) -> None:
-    """Give a cluster's workers the plug-ins' files. Refuse, before any work, what they still cannot reach."""
-    if not isinstance(executor, DaskExecutor):
-        return
-    if not is_server(store.uri):
-        raise InputError(
-            f"A cluster's workers cannot log to {store.shown_uri}. Start `mlflow server` on an address that they "
-            "reach, and set MLFLOW_TRACKING_URI to it."
-        )
-    executor.plugin_files = {path: source for job in jobs for path, source in job.plugin_files().items()}
-    sources, methods = {job.source: job.digest for job in jobs if job.digest}, {job.method for job in jobs}
-    for worker, answer in executor.on_every_worker(_probe, store, sources, methods, code_digest()).items():
-        if isinstance(answer, Lost):
-            raise InputError(
-                f"The worker {worker} is not ready. {answer.reason.partition('Error: ')[2] or answer.reason}"
-            )
-
-
-def _probe(store: Store, sources: dict[str, str], methods: set[str], code: str) -> Any:
-    from mt_bench.datasets import catalogue
-
-    if code_digest() != code:
-        raise InputError("It runs another version of mt-bench. Install the same one everywhere, and restart it.")
-    require_server(store.uri)
-    store.client.get_experiment(store.experiment_id)
-    for method in methods:
-        find_method(method)
-    catalogue.load.cache_clear()
-    for source, digest in sources.items():
-        if catalogue.load(source)[1].digest() != digest:
-            raise InputError(f"Its copy of the data of {source} differs. Give every worker the same files.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from mt_bench.bench.job import Job
 
@@ -16,56 +16,83 @@ class Origin:
     settings: str
 
     def settings_of(self, job: Job) -> str:
-        """Those that can bear on the job: its method's own, and any settings file."""
-        own = (f"{job.label}.", f"{job.label.partition('@')[0]}.", f"{job.method.rpartition(':')[2]}.")
-        return " ".join(word for word in self.settings.split() if "=" not in word or word.startswith(own))
+        """The settings that can bear on the job: its method's own, and any settings file."""
+        method_names = (job.label, job.label.partition("@")[0], job.method.rpartition(":")[2])
+        prefixes = tuple(f"{name}." for name in method_names)
+        return " ".join(word for word in self.settings.split() if "=" not in word or word.startswith(prefixes))
 
 
-Run = tuple[Origin, Sequence[Job]]
+class _Run(NamedTuple):
+    origin: Origin
+    jobs: Sequence[Job]
 
 
-def distinct_names(runs: Sequence[Run]) -> list[list[Job]]:
+_Agreement = Callable[[_Run, _Run], bool]  # whether two runs mean the same by one task's or one method's name
+
+
+def distinct_names(runs: Sequence[tuple[Origin, Sequence[Job]]]) -> list[list[Job]]:
     """The runs' jobs. A task or a method that differs between the runs gets the name of its run added to its own."""
-    tasks = _names(runs, lambda job: job.task, _same_data)
-    runs = [
-        (origin, [replace(job, task=own[job.task]) for job in jobs])
-        for (origin, jobs), own in zip(runs, tasks, strict=True)
-    ]
-    labels = _names(runs, lambda job: job.label, _same_settings)
-    return [[replace(job, label=own[job.label]) for job in jobs] for (_, jobs), own in zip(runs, labels, strict=True)]
+    renamed = [_Run(origin, jobs) for origin, jobs in runs]
+    renamed = _rename(renamed, "task", _same_data)
+    renamed = _rename(renamed, "label", _same_settings)
+    return [list(run.jobs) for run in renamed]
 
 
-def _names(
-    runs: Sequence[Run], name_of: Callable[[Job], str], agree: Callable[[Run, Run], bool]
-) -> list[dict[str, str]]:
-    """For each run, its new names by the old ones. A run joins the first group with all of whose runs it agrees."""
-    names: list[dict[str, str]] = [{} for _ in runs]
-    for name in {name_of(job) for _, jobs in runs for job in jobs}:
-        groups: list[dict[int, Run]] = []
-        for at, (origin, jobs) in enumerate(runs):
-            if own := [job for job in jobs if name_of(job) == name]:
-                fitting = (group for group in groups if all(agree((origin, own), other) for other in group.values()))
-                if (group := next(fitting, None)) is None:
-                    groups.append(group := {})
-                group[at] = (origin, own)
+def _rename(runs: Sequence[_Run], field: str, agree: _Agreement) -> list[_Run]:
+    """The runs, with this field of their jobs changed wherever they do not all agree on what it names."""
+    new_names = {}  # by the run's position and the old name
+    for name in {getattr(job, field) for run in runs for job in run.jobs}:
+        narrowed = [_Run(run.origin, [job for job in run.jobs if getattr(job, field) == name]) for run in runs]
+        groups = _agreeing_groups(narrowed, agree)
         for group in groups:
-            for at in group:
-                names[at][name] = name if len(groups) == 1 else f"{name} ({runs[min(group)][0].name})"
-    return names
+            first_run = runs[group[0]]
+            for position in group:
+                new_names[position, name] = name if len(groups) == 1 else f"{name} ({first_run.origin.name})"
+    renamed = []
+    for position, run in enumerate(runs):
+        jobs = []
+        for job in run.jobs:
+            change: dict[str, Any] = {field: new_names[position, getattr(job, field)]}
+            jobs.append(replace(job, **change))
+        renamed.append(_Run(run.origin, jobs))
+    return renamed
 
 
-def _same_data(one: Run, other: Run) -> bool:
+def _agreeing_groups(runs: Sequence[_Run], agree: _Agreement) -> list[list[int]]:
+    """Groups of the positions of the runs that have jobs. Each joins the first group with all of which it agrees."""
+    groups: list[list[int]] = []
+    for position, run in enumerate(runs):
+        if not run.jobs:
+            continue
+        for group in groups:
+            if all(agree(run, runs[member]) for member in group):
+                group.append(position)
+                break
+        else:
+            groups.append([position])
+    return groups
+
+
+def _same_data(one: _Run, other: _Run) -> bool:
     """A job whose data was not at hand has no digest."""
-    return len({(job.digest, job.metric) for job in (*one[1], *other[1]) if job.digest}) <= 1
+    versions = {(job.digest, job.metric) for job in (*one.jobs, *other.jobs) if job.digest}
+    return len(versions) <= 1
 
 
-def _same_settings(one: Run, other: Run) -> bool:
+def _same_settings(one: _Run, other: _Run) -> bool:
     """A profile gives each task parameters of its own, so without a task in common it is the requests that count."""
-    first, second = ({job.task: _setting(job) for job in jobs} for _, jobs in (one, other))
-    if shared := first.keys() & second.keys():
-        return all(first[task] == second[task] for task in shared)
-    return len({(origin.profile, origin.settings_of(jobs[0]), jobs[0].method) for origin, jobs in (one, other)}) == 1
+    first = _settings_by_task(one)
+    second = _settings_by_task(other)
+    shared_tasks = first.keys() & second.keys()
+    if shared_tasks:
+        return all(first[task] == second[task] for task in shared_tasks)
+    return _request(one) == _request(other)
 
 
-def _setting(job: Job) -> tuple[str, Any]:
-    return job.method, dict(job.parameters)
+def _settings_by_task(run: _Run) -> dict[str, tuple[str, dict[str, Any]]]:
+    return {job.task: (job.method, dict(job.parameters)) for job in run.jobs}
+
+
+def _request(run: _Run) -> tuple[str, str, str]:
+    job = run.jobs[0]
+    return run.origin.profile, run.origin.settings_of(job), job.method

@@ -9,29 +9,29 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-
 from mt_bench._utils import databases, interrupts
+from mt_bench.tracking import internals
 
 
 @contextmanager
 def write_ahead(uri: str) -> Iterator[None]:
-    """Any other kind of store is left as it is."""
-    if (path := databases.sqlite_path(uri)) is None:
+    """Give a SQLite store a write-ahead log for this block. Any other kind of store is left as it is."""
+    path = databases.sqlite_path(uri)
+    if path is None:
         yield
         return
-    _try(path, "journal_mode = WAL")
+    _try_pragmas(path, "journal_mode = WAL")
     try:
         yield
     finally:
         with interrupts.held():
-            if engine := SqlAlchemyStore._engine_map.get(uri):
-                engine.dispose()  # its idle connections would hold the log open
-            _try(path, "wal_checkpoint(TRUNCATE)", "journal_mode = DELETE")
+            internals.close_idle_connections(uri)  # they would hold the log open
+            _try_pragmas(path, "wal_checkpoint(TRUNCATE)", "journal_mode = DELETE")
 
 
-def _try(path: Path, *pragmas: str) -> None:
+def _try_pragmas(path: Path, *pragmas: str) -> None:
     """While another program has the store open, such as MLflow's UI, its mode cannot change. Either mode works."""
-    with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", 0.2, uri=True)) as connection:
+    existing_file = f"{path.as_uri()}?mode=rw"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(existing_file, timeout=0.2, uri=True)) as connection:
         for pragma in pragmas:
             connection.execute(f"PRAGMA {pragma}")

@@ -18,14 +18,18 @@ def kept_on_disk(model: Any, wanted: Path | None, run_id: str) -> Iterator[Path 
     Without a `wanted` path, or if that fails, a spare file is written in the working or else the temporary folder.
     The failure of `wanted` is raised after the block, so that MLflow has its chance too.
     """
-    name, saved, failure = f"mt-bench-{run_id}.mtb", None, None
+    spare_name = f"mt-bench-{run_id}.mtb"
+    saved = None
+    failure = None
     try:
         with interrupts.held():
-            for path in filter(None, (wanted, Path(name).absolute(), Path(tempfile.gettempdir(), name))):
+            spares = [Path(spare_name).absolute(), Path(tempfile.gettempdir(), spare_name)]
+            for path in [wanted, *spares] if wanted else spares:
                 try:
                     save_model(model, path)
                 except (OSError, InputError) as error:
-                    failure = error if path is wanted else failure
+                    if path is wanted:
+                        failure = error
                 else:
                     saved = path
                     break
@@ -34,7 +38,8 @@ def kept_on_disk(model: Any, wanted: Path | None, run_id: str) -> Iterator[Path 
         error.add_note(f"The trained model is in {saved}" if saved else "The trained model could not be saved.")
         raise
     if failure:
-        failure.add_note(f"The trained model is in MLflow, under run {run_id}" + f", and in {saved}" * bool(saved))
+        note = f"The trained model is in MLflow, under run {run_id}"
+        failure.add_note(f"{note}, and in {saved}" if saved else note)
         raise failure
     if saved and saved is not wanted:
         saved.unlink()

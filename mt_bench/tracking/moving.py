@@ -2,88 +2,99 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from mlflow.utils.file_utils import get_local_path_or_none
-from sqlalchemy import Connection, NullPool, create_engine, text
+from mlflow.entities import Run
+from sqlalchemy import Connection, NullPool, create_engine
 
 from mt_bench._utils.databases import sqlite_url
+from mt_bench.tracking import internals
 
 ARTIFACTS = "mlruns"
 _FIRST_FOLDER_TAG = "mt_bench.first_folder"
-_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "storage_location"),
-    ("model_versions", "source"),
-)
 
 
 @dataclass(frozen=True)
-class _Location:
-    table: str
-    column: str
-    row: int
-    inside: str  # the path from the project's folder, which starts with mlruns
+class _Artifacts:
+    """The artifacts of one experiment, run or model."""
+
+    stored: internals.StoredLocation
+    relative_path: str  # from the project's folder, so it starts with mlruns
+
+    def are_in(self, project_folder: Path) -> bool:
+        return (project_folder / self.relative_path).exists()
 
 
 def follow_move(database: Path) -> None:
     """Point a SQLite store at the artifacts that came along with it, in one transaction."""
     if not os.access(database, os.W_OK):
         return
-    with create_engine(sqlite_url(database), poolclass=NullPool, connect_args={"timeout": 20}).begin() as connection:
-        for old, locations in _locations_elsewhere(connection, database.parent).items():
-            new = _new_folder(database, old, locations)
-            if new is None and old.exists() and not (old / database.name).exists():
-                continue  # the store has always been apart from its artifacts
-            for location in locations:
-                # New runs go to the new place in any case. Files that were left behind are read where they are.
-                left_behind = (old / location.inside).exists() and not (new and (new / location.inside).exists())
-                if location.table == "experiments" or (new and not left_behind):
-                    _repoint(connection, location, old, new or database.parent)
+    engine = create_engine(sqlite_url(database), poolclass=NullPool, connect_args={"timeout": 20})
+    with engine.begin() as connection:
+        for old_folder, all_artifacts in _artifacts_elsewhere(connection, database.parent).items():
+            _follow_from(old_folder, all_artifacts, database, connection)
 
 
-def _new_folder(database: Path, old: Path, locations: list[_Location]) -> Path | None:
+def _artifacts_elsewhere(connection: Connection, here: Path) -> dict[Path, list[_Artifacts]]:
+    """The artifacts that the store places in another project folder than `here`, by that folder."""
+    by_folder = defaultdict(list)
+    for stored in internals.stored_locations(connection):
+        folder, relative_path = _split_at_project_folder(stored.uri)
+        if folder is not None and folder != here:
+            by_folder[folder].append(_Artifacts(stored, relative_path))
+    return by_folder
+
+
+def _split_at_project_folder(location: str) -> tuple[Path | None, str]:
+    """The folder that holds mlruns, and the path from there. The folder is None for any other kind of location."""
+    path = internals.local_path(location) or ""
+    folder, separator, rest = path.rpartition(f"/{ARTIFACTS}/")
+    if not separator:
+        return None, ""
+    return Path(folder or "/"), f"{ARTIFACTS}/{rest}"
+
+
+def _follow_from(old_folder: Path, all_artifacts: list[_Artifacts], database: Path, connection: Connection) -> None:
+    new_folder = _find_new_folder(database, old_folder, all_artifacts)
+    if new_folder is None and old_folder.exists() and not (old_folder / database.name).exists():
+        return  # the store has always been apart from its artifacts
+    for artifacts in all_artifacts:
+        if artifacts.stored.is_of_experiment:
+            # New runs go to the new place in any case.
+            _repoint(connection, artifacts, old_folder, new_folder or database.parent)
+        elif new_folder is not None:
+            # Files that were left behind are read where they are.
+            were_left_behind = artifacts.are_in(old_folder) and not artifacts.are_in(new_folder)
+            if not were_left_behind:
+                _repoint(connection, artifacts, old_folder, new_folder)
+
+
+def _find_new_folder(database: Path, old_folder: Path, all_artifacts: list[_Artifacts]) -> Path | None:
     """The ids of runs and models are unique, so the folder of any one of them shows where the artifacts are."""
-    owned = [location.inside for location in locations if location.table != "experiments"]
+    with_unique_id = [artifacts for artifacts in all_artifacts if not artifacts.stored.is_of_experiment]
+    candidates = list(database.parents)
     # Several copies of a project may share one store, so the working folder counts only if the old one is gone.
-    for folder in [*database.parents, *([] if old.exists() else [Path.cwd()])]:
-        if folder == old:
+    if not old_folder.exists():
+        candidates.append(Path.cwd())
+    for folder in candidates:
+        if folder == old_folder:
             break
-        if (folder / ARTIFACTS).is_dir() and any((folder / path).exists() for path in owned):
+        if (folder / ARTIFACTS).is_dir() and any(artifacts.are_in(folder) for artifacts in with_unique_id):
             return folder
     return None
 
 
-def _locations_elsewhere(connection: Connection, here: Path) -> dict[Path, list[_Location]]:
-    found = defaultdict(list)
-    for table, column in _COLUMNS:
-        for row, stored in connection.execute(text(f"SELECT rowid, {column} FROM {table} WHERE {column} IS NOT NULL")):
-            folder, inside = _split(stored)
-            if folder is not None and folder != here:
-                found[folder].append(_Location(table, column, row, inside))
-    return found
+def _repoint(connection: Connection, artifacts: _Artifacts, old_folder: Path, new_folder: Path) -> None:
+    if artifacts.stored.is_of_run:
+        internals.tag_run_once(connection, artifacts.stored, _FIRST_FOLDER_TAG, str(old_folder))
+    internals.set_location(connection, artifacts.stored, (new_folder / artifacts.relative_path).as_uri())
 
 
-def _split(location: str) -> tuple[Path | None, str]:
-    folder, found, rest = (get_local_path_or_none(location) or "").rpartition(f"/{ARTIFACTS}/")
-    return (Path(folder or "/"), f"{ARTIFACTS}/{rest}") if found else (None, "")
-
-
-def _repoint(connection: Connection, location: _Location, old: Path, new: Path) -> None:
-    values = {"row": location.row, "new": (new / location.inside).as_uri(), "old": str(old)}
-    table, column = location.table, location.column
-    if table == "runs":
-        tag = f"SELECT '{_FIRST_FOLDER_TAG}', :old, run_uuid FROM runs WHERE rowid = :row"
-        connection.execute(text(f"INSERT OR IGNORE INTO tags (key, value, run_uuid) {tag}"), values)
-    connection.execute(text(f"UPDATE {table} SET {column} = :new WHERE rowid = :row"), values)
-
-
-def present_place(run: Any) -> Callable[[Path], Path]:
-    """Gives where a path is now that was in the project's folder when `run` began."""
-    first, now = run.data.tags.get(_FIRST_FOLDER_TAG), _split(run.info.artifact_uri)[0]
-    return lambda path: now / path.relative_to(first) if first and now and path.is_relative_to(first) else path
+def current_path(run: Run, path: Path) -> Path:
+    """Where a path is now, if it led into the project's folder when `run` began. Any other path stays as it is."""
+    first_folder = run.data.tags.get(_FIRST_FOLDER_TAG)
+    current_folder, _ = _split_at_project_folder(run.info.artifact_uri)
+    if first_folder and current_folder and path.is_relative_to(first_folder):
+        return current_folder / path.relative_to(first_folder)
+    return path

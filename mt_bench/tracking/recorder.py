@@ -18,7 +18,7 @@ from mt_bench.tracking.store import Step, Store
 DETAILS = "details.json"
 ROWS = "test-rows.parquet"
 MODEL_TAG = "mt_bench.model_uri"
-_FLUSH_SECONDS = 5.0  # one call costs as much as eighty metrics, so steps wait for company
+_FLUSH_SECONDS = 5.0  # one call costs as much as eighty metrics, so steps are sent in batches
 _THINNING = 1.2  # from the tenth on, a chart needs only every epoch that is this factor further; DETAILS has all
 
 
@@ -32,61 +32,75 @@ class RunRecorder:
     def __init__(
         self, store: Store, run_id: str, name: str, parameters: Mapping[str, Any] | None = None, prefix: str = ""
     ) -> None:
-        self._store, self._run_id, self._name, self._prefix = store, run_id, name, prefix
-        self._parameters, self._is_described = dict(parameters or {}), False
-        self._waiting: list[Step] = []
-        self._passed_over: Step | None = None
-        self._flushed = time.monotonic()
+        self._store = store
+        self._run_id = run_id
+        self._name = name
+        self._prefix = prefix
+        self._parameters = dict(parameters or {})
+        self._has_sent_parameters = False
         self._tags: dict[str, str] = {}
         self._details: dict[str, list[Any]] = {"history": []}
-        self._ends: dict[str, int] = {}  # the step after each metric's last
-        self._kept: Mapping[str, float] = {}
-        self._n_checkpoints, self._due = 0, 0
+        self._kept_metrics: Mapping[str, float] = {}
         self._model_id: str | None = None
+
+        self._unsent_steps: list[Step] = []
+        self._last_sent_time = time.monotonic()
+        self._thinned_step: Step | None = None  # the latest step, if it was left out; the last one is always logged
+        self._next_step_due = 0
+        self._n_checkpoints = 0
+        self._step_after_last: dict[str, int] = {}  # for each metric
+
         self.constraints: list[str] = []
-        self.seconds = 0.0
+        self.seconds = 0.0  # spent on logging
 
     @contextmanager
     def timed(self) -> Iterator[None]:
+        """Count this block's time as spent on logging."""
         started = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - started
 
     def setup(self, setup: Setup) -> None:
         self.constraints = [constraint.stated() for constraint in setup.constraints]
-        known = {"constraints": "; ".join(self.constraints), "training_rows": setup.n_rows}
-        self._parameters = {**setup.parameters, **known, **self._parameters}
+        from_setup = {"constraints": "; ".join(self.constraints), "training_rows": setup.n_rows}
+        self._parameters = {**setup.parameters, **from_setup, **self._parameters}
         with self.timed():
             self._store.log_datasets(self._run_id, {setup.dataset: setup.digest})
 
     def step(self, step: int, metrics: Mapping[str, float], scores: Mapping[str, float]) -> None:
-        entry = {"step": step, **{name: float(value) for name, value in {**metrics, **scores}.items()}}
-        self._details["history"].append(entry)
+        figures = {name: float(value) for name, value in {**metrics, **scores}.items()}
+        self._details["history"].append({"step": step, **figures})
         if scores:
-            self._waiting.append(self._step(self._n_checkpoints, scores))
+            self._unsent_steps.append(self._new_step(self._n_checkpoints, scores))
             self._n_checkpoints += 1
-        self._passed_over = own = self._step(step, metrics)
-        if scores or step >= self._due:
-            self._waiting.append(own)
-            self._passed_over, self._due = None, max(int(step * _THINNING), self._due)
-        if time.monotonic() - self._flushed > _FLUSH_SECONDS:
+        method_step = self._new_step(step, metrics)
+        if scores or step >= self._next_step_due:
+            self._unsent_steps.append(method_step)
+            self._thinned_step = None
+            self._next_step_due = max(int(step * _THINNING), self._next_step_due)
+        else:
+            self._thinned_step = method_step
+        if time.monotonic() - self._last_sent_time > _FLUSH_SECONDS:
             self._flush()
 
-    def _step(self, number: int, metrics: Mapping[str, float], model_id: str | None = None) -> Step:
-        self._ends |= dict.fromkeys(metrics, number + 1)
-        named = {self._prefix + name: metrics[name] for name in headlines_first(metrics)}
-        return Step(number, named, time.time(), model_id)
+    def _new_step(self, number: int, metrics: Mapping[str, float], model_id: str | None = None) -> Step:
+        self._step_after_last |= dict.fromkeys(metrics, number + 1)
+        prefixed = {self._prefix + name: metrics[name] for name in headlines_first(metrics)}
+        return Step(number, prefixed, time.time(), model_id)
 
     def _flush(self) -> None:
         self._send({})
 
     def _send(self, tags: Mapping[str, str]) -> None:
+        parameters = None if self._has_sent_parameters else self._parameters
         with self.timed():
-            self._store.log(self._run_id, self._waiting, None if self._is_described else self._parameters, tags)
-        self._waiting, self._flushed, self._is_described = [], time.monotonic(), True
+            self._store.log(self._run_id, self._unsent_steps, parameters, tags)
+        self._unsent_steps = []
+        self._last_sent_time = time.monotonic()
+        self._has_sent_parameters = True
 
     def kept(self, metrics: Mapping[str, float]) -> None:
-        self._kept = metrics
+        self._kept_metrics = metrics
 
     def note(self, name: str, text: str) -> None:
         self._tags[f"mt_bench.{self._prefix}{name}"] = text
@@ -108,30 +122,33 @@ class RunRecorder:
         return f"models:/{self._model_id}"
 
     def finish(self, metrics: Mapping[str, float], tags: Mapping[str, str] | None = None) -> None:
-        """Log what is waiting. Each final figure goes one step after its history, so that it is the latest."""
+        """Log all that is unsent. Each final figure goes one step after its history, so that it is the latest."""
         with self.timed():
             self._store.save_json(self._run_id, self._prefix + DETAILS, self._details)
-        self._waiting += filter(None, [self._passed_over])
-        final = {**self._kept, **metrics}
+        if self._thinned_step is not None:
+            self._unsent_steps.append(self._thinned_step)
+        final = {**self._kept_metrics, **metrics}
         for name in headlines_first(final):
             model_id = self._model_id if name in metrics and is_headline(name) else None
-            self._waiting.append(self._step(self._ends.get(name, self._n_checkpoints), {name: final[name]}, model_id))
+            number = self._step_after_last.get(name, self._n_checkpoints)
+            self._unsent_steps.append(self._new_step(number, {name: final[name]}, model_id))
         self._send({**self._tags, **(tags or {})})
 
 
 class PatientRecorder(RunRecorder):
     """Lets training go on when the store fails. The steps then wait for `finish`."""
 
-    _failed = False
+    _store_has_failed = False
 
     def _flush(self) -> None:
+        if self._store_has_failed:
+            return
         try:
-            if not self._failed:
-                super()._flush()
+            super()._flush()
         except ServiceError:
-            self._failed = True
+            self._store_has_failed = True
 
     def require_store(self) -> None:
         """Raise at once if a server that failed is still away."""
-        if self._failed:
+        if self._store_has_failed:
             require_server(self._store.uri)

@@ -14,25 +14,32 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from mlflow.entities import Dataset, DatasetInput, ExperimentTag, InputTag, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, Experiment, InputTag, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from mt_bench._utils import databases, interrupts
 from mt_bench.errors import InputError, ServiceError, UnavailableError
+from mt_bench.tracking import internals
 from mt_bench.tracking.code import CODE_TAG, code_digest
 from mt_bench.tracking.faults import client_of, guarded, is_outage, require_server
 from mt_bench.tracking.moving import ARTIFACTS, follow_move
 
 RUN_FORMAT = 1
+FORMAT_TAG = "mt_bench.format"
+STATUS_TAG = "mt_bench.status"
+REASON_TAG = "mt_bench.reason"
 PARENT_TAG = "mlflow.parentRunId"
 # What every MLflow store takes. Longer text is cut here, so no result may be read back from it.
 LONGEST_TAG = 5000
 _LONGEST_PARAMETER = 6000
 _LONGEST_NAME = 250
-_MOST_METRICS, _MOST_PARAMETERS = 850, 100  # one call takes 100 parameters, and 1000 items in all
-_locations: dict[str, str] = {}  # of the files of each run that this process has open
+# One call takes 100 parameters, and 1000 items in all.
+_MOST_PARAMETERS = 100
+_MOST_METRICS = 850
+# This makes the UI open on training runs rather than on its GenAI pages.
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+
+_artifact_locations: dict[str, str] = {}  # of each run that this process has open, by its id
 
 
 class Step(NamedTuple):
@@ -56,19 +63,18 @@ class Store:
         return client_of(self.uri)
 
     def start(self, name: str, parent_id: str | None = None, tags: Mapping[str, str] | None = None) -> str:
-        all_tags = {
-            "mt_bench.format": str(RUN_FORMAT),
-            CODE_TAG: code_digest(),
-            **({PARENT_TAG: parent_id} if parent_id else {}),
-            **(tags or {}),
-        }
-        run = self.client.create_run(self.experiment_id, tags=_shortened(all_tags), run_name=name[:_LONGEST_NAME]).info
-        _locations[run.run_id] = run.artifact_uri
-        return str(run.run_id)
+        """Start a run, and return its id."""
+        all_tags = {FORMAT_TAG: str(RUN_FORMAT), CODE_TAG: code_digest()}
+        if parent_id:
+            all_tags[PARENT_TAG] = parent_id
+        all_tags.update(tags or {})
+        run = self.client.create_run(self.experiment_id, tags=_shortened(all_tags), run_name=name[:_LONGEST_NAME])
+        _artifact_locations[run.info.run_id] = run.info.artifact_uri
+        return str(run.info.run_id)
 
     def end(self, run_id: str, status: str = "FINISHED") -> None:
         self.client.set_terminated(run_id, status)
-        _locations.pop(run_id, None)
+        _artifact_locations.pop(run_id, None)
 
     def log(
         self,
@@ -85,12 +91,13 @@ class Store:
             for step in steps
             for name, value in step.metrics.items()
         ]
-        given = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in (parameters or {}).items()]
-        while len(metrics) > _MOST_METRICS or len(given) > _MOST_PARAMETERS:
-            self.client.log_batch(run_id, metrics[:_MOST_METRICS], given[:_MOST_PARAMETERS])
-            del metrics[:_MOST_METRICS], given[:_MOST_PARAMETERS]
+        params = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in (parameters or {}).items()]
+        while len(metrics) > _MOST_METRICS or len(params) > _MOST_PARAMETERS:
+            self.client.log_batch(run_id, metrics[:_MOST_METRICS], params[:_MOST_PARAMETERS])
+            metrics = metrics[_MOST_METRICS:]
+            params = params[_MOST_PARAMETERS:]
         run_tags = [RunTag(name, value) for name, value in _shortened(tags or {}).items()]
-        self.client.log_batch(run_id, metrics, given, run_tags)
+        self.client.log_batch(run_id, metrics, params, run_tags)
 
     def log_datasets(self, run_id: str, digests: Mapping[str, str]) -> None:
         """Name the tables that a run trains on."""
@@ -101,30 +108,39 @@ class Store:
         context = [InputTag("mlflow.data.context", "training")]
         self.client.log_inputs(run_id, [DatasetInput(dataset, context) for dataset in datasets])
 
-    def get(self, run_id: str) -> Any:
+    def get(self, run_id: str) -> Run:
         try:
             run = self.client.get_run(run_id) if re.fullmatch(r"\w+", run_id) else None
         except MlflowException:
             run = None
         if run is None:
             raise InputError(f"There is no run {run_id!r} in {self.shown_uri}. Check the id and MLFLOW_TRACKING_URI.")
-        if int(run.data.tags.get("mt_bench.format", RUN_FORMAT)) > RUN_FORMAT:
+        if int(run.data.tags.get(FORMAT_TAG, RUN_FORMAT)) > RUN_FORMAT:
             raise InputError(f"Run {run_id} was logged by a newer release. Upgrade mt-bench.")
         return run
 
-    def search(self, condition: str, experiment_ids: list[str] | None = None) -> list[Any]:
+    def in_experiment_of(self, run_id: str) -> "Store":
+        """The same store, in the experiment that this run belongs to."""
+        return Store(self.uri, self.get(run_id).info.experiment_id)
+
+    def search(self, condition: str) -> list[Run]:
         """All runs that match, oldest first. `condition` must not hold users' text."""
-        runs, token = [], None
+        runs = []
+        token = None
         while True:
             page = self.client.search_runs(
-                experiment_ids or [self.experiment_id], condition, order_by=["start_time ASC"], page_token=token
+                [self.experiment_id], condition, order_by=["start_time ASC"], page_token=token
             )
             runs += page
-            if not (token := page.token):
+            token = page.token
+            if not token:
                 return runs
 
-    def children(self, parent_id: str, *, running: bool = False) -> list[Any]:
-        return self.search(f"tags.`{PARENT_TAG}` = '{parent_id}'" + " and attributes.status = 'RUNNING'" * running)
+    def children(self, parent_id: str, *, running: bool = False) -> list[Run]:
+        condition = f"tags.`{PARENT_TAG}` = '{parent_id}'"
+        if running:
+            condition += " and attributes.status = 'RUNNING'"
+        return self.search(condition)
 
     def save_json(self, run_id: str, name: str, content: Any) -> None:
         self._save(run_id, name, json.dumps(content, default=str).encode())
@@ -133,17 +149,18 @@ class Store:
         self._save(run_id, name, table.to_parquet(index=False))
 
     def _save(self, run_id: str, name: str, content: bytes) -> None:
-        location = _locations.get(run_id) or self.client.get_run(run_id).info.artifact_uri
+        location = _artifact_locations.get(run_id) or self.client.get_run(run_id).info.artifact_uri
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / posixpath.basename(name)).write_bytes(content)
+            path = Path(folder) / posixpath.basename(name)
+            path.write_bytes(content)
             with self.files_at(location) as files:
                 files.log_artifact(str(path), posixpath.dirname(name) or None)
 
     @contextmanager
     def files_at(self, location: str) -> Iterator[Any]:
-        """The client's own calls first read the whole run or model back, only to learn its location."""
+        """Yield MLflow's repository of the artifacts at `location`, with its faults guarded."""
         with guarded(self.uri):
-            yield get_artifact_repository(location, tracking_uri=self.uri)
+            yield internals.artifact_repository(location, self.uri)
 
     def load_json(self, run_id: str, name: str) -> Any:
         """An artifact's content, or None if the run has no such artifact."""
@@ -184,13 +201,14 @@ def tracking_uri() -> str:
 def open_store(*, create: bool = True) -> Store:
     """Open the store, in the experiment that MLflow's variables name or else in "mt-bench"."""
     uri = connect(create=create)
-    return Store(uri, _experiment(uri))
+    return Store(uri, _chosen_experiment_id(uri))
 
 
 def connect(*, create: bool = True) -> str:
     """Make sure that the store can be used, and return its URI."""
     uri = tracking_uri()
-    shown, path = databases.shown_url(uri), databases.sqlite_path(uri)
+    shown = databases.shown_url(uri)
+    path = databases.sqlite_path(uri)
     if path and not create and not path.exists():
         raise InputError(f"There is no MLflow store at {path}. Run a benchmark first, or set MLFLOW_TRACKING_URI.")
     require_server(uri)
@@ -208,29 +226,30 @@ def connect(*, create: bool = True) -> str:
     except InputError:
         raise
     except Exception as error:  # MLflow passes on each database driver's own errors
-        kind: type[InputError]
         if is_outage(error):
-            kind, fix = UnavailableError, "Check MLFLOW_TRACKING_URI, and that the database is running."
-        else:
-            kind, fix = InputError, "Set MLFLOW_TRACKING_URI to a server or a database, such as sqlite:///mlflow.db."
-        raise kind(f"Cannot open the MLflow store {shown} {databases.explain(error, fix)}") from error
+            explanation = databases.explain(error, "Check MLFLOW_TRACKING_URI, and that the database is running.")
+            raise UnavailableError(f"Cannot open the MLflow store {shown} {explanation}") from error
+        fix = "Set MLFLOW_TRACKING_URI to a server or a database, such as sqlite:///mlflow.db."
+        raise InputError(f"Cannot open the MLflow store {shown} {databases.explain(error, fix)}") from error
     return uri
 
 
 def _create_database(path: Path) -> None:
-    artifacts = (path.parent / ARTIFACTS).as_uri()
-    databases.create_sqlite(path, lambda url: SqlAlchemyStore(url, artifacts).engine.dispose())
+    databases.create_sqlite(path, lambda url: internals.create_schema(url, path.parent / ARTIFACTS))
 
 
-def _experiment(uri: str) -> str:
-    client, adopted, given = client_of(uri), os.environ.get("MLFLOW_RUN_ID"), os.environ.get("MLFLOW_EXPERIMENT_ID")
-    if adopted:
-        given = Store(uri, "").get(adopted).info.experiment_id
-    if not given:
+def _chosen_experiment_id(uri: str) -> str:
+    """That of the run which `mlflow run` opened, else the one given by its id, else the one given by its name."""
+    experiment_id = os.environ.get("MLFLOW_EXPERIMENT_ID")
+    adopted_run_id = os.environ.get("MLFLOW_RUN_ID")
+    if adopted_run_id:
+        experiment_id = Store(uri, "").get(adopted_run_id).info.experiment_id
+    if not experiment_id:
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "mt-bench"
-        given = (client.get_experiment_by_name(name) or _create_experiment(uri, name)).experiment_id
-    require_experiment(uri, given)
-    return str(given)
+        experiment = client_of(uri).get_experiment_by_name(name) or _create_experiment(uri, name)
+        experiment_id = experiment.experiment_id
+    require_experiment(uri, experiment_id)
+    return str(experiment_id)
 
 
 def require_experiment(uri: str, experiment_id: str) -> None:
@@ -247,18 +266,16 @@ def require_experiment(uri: str, experiment_id: str) -> None:
         )
 
 
-def _create_experiment(uri: str, name: str) -> Any:
-    # The tag makes the UI open on training runs rather than on its GenAI pages.
-    client, key, value = client_of(uri), "mlflow.experimentKind", "custom_model_development"
+def _create_experiment(uri: str, name: str) -> Experiment:
+    client = client_of(uri)
     try:
         if databases.is_database(uri):
-            # The client would store a plain path, which MLflow later reads as a URI, so that %20 becomes a space.
-            folder = path.parent if (path := databases.sqlite_path(uri)) else Path.cwd()
+            path = databases.sqlite_path(uri)
+            folder = path.parent if path else Path.cwd()
             with guarded(uri):
-                backend = SqlAlchemyStore(uri, (folder / ARTIFACTS).as_uri())
-                backend.create_experiment(name, tags=[ExperimentTag(key, value)])
+                internals.create_experiment(uri, name, folder / ARTIFACTS, _EXPERIMENT_TAGS)
         else:
-            client.create_experiment(name, tags={key: value})
+            client.create_experiment(name, tags=_EXPERIMENT_TAGS)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":  # else another process was just ahead
             raise InputError(f"MLflow refuses the experiment ({error}). Change MLFLOW_EXPERIMENT_NAME.") from None

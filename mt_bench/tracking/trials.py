@@ -17,9 +17,10 @@ from mt_bench.tracking.describing import DESCRIPTION_TAG, description, job_name
 from mt_bench.tracking.jobs import guarded_evaluate
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
-from mt_bench.tracking.store import Step, Store
+from mt_bench.tracking.store import REASON_TAG, STATUS_TAG, Step, Store
 
-STUDY_TAG, NUMBER_TAG = "optuna.study", "optuna.trial"
+STUDY_TAG = "optuna.study"
+NUMBER_TAG = "optuna.trial"
 _MOST_BLOCKS = 20
 
 
@@ -35,12 +36,14 @@ class FoldResult:
 class _FoldRecorder(RunRecorder):
     """Keeps some curves for the caller, and stops a fit that has used up its CPU time."""
 
-    def __init__(self, store: Store, run_id: str, job: Job, curves: Sequence[str], limit: float | None) -> None:
-        super().__init__(store, run_id, job_name(job), None if job.fold else _parameters(job), f"fold{job.fold}/")
+    def __init__(self, store: Store, run_id: str, job: Job, curves: Sequence[str], max_seconds: float | None) -> None:
+        parameters = None if job.fold else _parameters(job)
+        super().__init__(store, run_id, job_name(job), parameters, prefix=f"fold{job.fold}/")
         self.curves: dict[str, list[float]] = {name: [] for name in curves}
         self.blocks: list[float] = []
-        self._job, self._limit = job, limit
-        self._first_step: float | None = None
+        self._job = job
+        self._max_seconds = max_seconds
+        self._first_step_time: float | None = None
 
     def setup(self, setup: Setup) -> None:
         if not self._job.fold:  # the folds differ in their seed, and a run's parameters cannot change
@@ -51,13 +54,17 @@ class _FoldRecorder(RunRecorder):
         for name, values in self.curves.items():
             values.append(float(scores[name]))
         # The clock starts after the first step, so that a cold worker's imports and compilation cost nothing.
-        self._first_step = self._first_step or time.process_time()
-        if self._limit is not None and time.process_time() - self._first_step > self._limit:
-            raise UnsupportedError(f"A fold took more than {self._limit:g} CPU seconds (--max-seconds).")
+        if self._first_step_time is None:
+            self._first_step_time = time.process_time()
+        if self._max_seconds is not None and time.process_time() - self._first_step_time > self._max_seconds:
+            raise UnsupportedError(f"A fold took more than {self._max_seconds:g} CPU seconds (--max-seconds).")
 
     def rows(self, columns: Mapping[str, Array]) -> None:
-        losses = columns.get("wrong", columns["loss"]) if self._job.metric == "accuracy" else columns["loss"]
-        self.blocks = np.bincount(np.arange(len(losses)) % _MOST_BLOCKS, losses / len(losses)).tolist()
+        losses = columns["loss"]
+        if self._job.metric == "accuracy":
+            losses = columns.get("wrong", losses)
+        block_of_row = np.arange(len(losses)) % _MOST_BLOCKS
+        self.blocks = np.bincount(block_of_row, losses / len(losses)).tolist()
 
 
 def run_fold(store: Store, run_id: str, job: Job, curves: Sequence[str], max_seconds: float | None) -> FoldResult:
@@ -81,9 +88,11 @@ def start_trial(parent: Parent, job: Job, study: str, number: int) -> str:
 
 
 def end_trial(store: Store, run_id: str, status: Status, reason: str, figures: Mapping[str, float]) -> None:
-    tags = {"mt_bench.status": status}
-    said = {"mt_bench.reason": reason, DESCRIPTION_TAG: description(f"{status.capitalize()}: {reason}")}
-    store.log(run_id, [Step(0, figures)], tags=tags | said if reason else tags)
+    tags: dict[str, str] = {STATUS_TAG: status}
+    if reason:
+        tags[REASON_TAG] = reason
+        tags[DESCRIPTION_TAG] = description(f"{status.capitalize()}: {reason}")
+    store.log(run_id, [Step(0, figures)], tags=tags)
     store.end(run_id, "FAILED" if status == "failed" else "FINISHED")
 
 

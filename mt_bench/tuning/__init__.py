@@ -1,1 +1,1 @@
-"""The only code that imports Optuna."""
+"""Running searches on Optuna: tuning a method, and the thesis's factorial studies."""

@@ -10,22 +10,24 @@ from mt_bench.estimators.space import Dimension, label
 
 
 def _suggest(dimension: Dimension, trial: optuna.trial.BaseTrial) -> Any:
-    name, low, high = dimension.name, dimension.low, dimension.high
     if dimension.switch and not trial.suggest_categorical(dimension.switch, (False, True)):
         return dimension.off
     if dimension.choices:
-        labelled = {label(choice): choice for choice in dimension.choices}
-        return labelled[trial.suggest_categorical(name, list(labelled))]
-    if isinstance(low, int):
-        return trial.suggest_int(name, low, int(high), log=low > 0)
-    return trial.suggest_float(name, low, high, log=low > 0)
+        by_label = {label(choice): choice for choice in dimension.choices}
+        return by_label[trial.suggest_categorical(dimension.name, list(by_label))]
+    is_log = dimension.low > 0
+    if isinstance(dimension.low, int):
+        return trial.suggest_int(dimension.name, dimension.low, int(dimension.high), log=is_log)
+    return trial.suggest_float(dimension.name, dimension.low, dimension.high, log=is_log)
 
 
 def _point(dimension: Dimension, value: Any) -> dict[str, Any]:
     """The Optuna parameters from which `_suggest` returns `value`."""
-    if dimension.switch and value == dimension.off:
+    if not dimension.switch:
+        return {dimension.name: label(value)}
+    if value == dimension.off:
         return {dimension.switch: False}
-    return {dimension.name: label(value)} | ({dimension.switch: True} if dimension.switch else {})
+    return {dimension.name: label(value), dimension.switch: True}
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,24 @@ class Space:
         return parameters
 
     def default_point(self) -> dict[str, Any]:
-        points = (_point(d, self.default[d.name]) for d in self.dimensions if d.applies(self.default))
-        return {name: value for point in points for name, value in point.items()}
+        """The Optuna parameters from which `suggest` returns the default."""
+        point: dict[str, Any] = {}
+        for dimension in self.dimensions:
+            if dimension.applies(self.default):
+                point |= _point(dimension, self.default[dimension.name])
+        return point
 
     def as_begun(self, described: Mapping[str, str], default: Mapping[str, Any]) -> "Space":
         """The part of this space that a study can go on with, if a release with another space began it.
 
         Optuna lets the range of a number change within a study, but not a list of choices.
         """
-        known = [d for d in self.dimensions if d.name in described]
-        kept = [d.holding(default[d.name]) for d in known if not d.choices or str(d) == described[d.name]]
+        kept = []
+        for dimension in self.dimensions:
+            if dimension.name not in described:
+                continue
+            if not dimension.choices or str(dimension) == described[dimension.name]:
+                kept.append(dimension.holding(default[dimension.name]))
         return Space({**self.default, **default}, kept)
 
     def describe(self) -> dict[str, str]:

@@ -10,11 +10,12 @@ from mt_bench.tracking.store import Store
 _END = "*mt-bench rewrites the text above this line.*"
 
 
-def write_note(subject: optuna.Study | optuna.Trial, lines: list[str], store: Store, run_id: str) -> None:
-    """The first line is set in bold. What people have added to the note stays."""
-    before = get_note(subject)
+def write_note(target: optuna.Study | optuna.Trial, lines: list[str], store: Store, run_id: str) -> None:
+    """The first line is set in bold, and empty ones are left out. What people have added to the note stays."""
+    old_note = get_note(target)
+    users_text = old_note.partition(_END)[2] if _END in old_note else f"\n\n{old_note}".rstrip()
     first, *rest = (escape_markdown(line) for line in lines if line)
-    theirs = before.partition(_END)[2] if _END in before else f"\n\n{before}".rstrip()
-    body = "\n\n".join([f"**{first}**", *rest, f"[Open its run in MLflow](<{link(store, run_id)}>)", _END]) + theirs
-    if body != before:
-        save_note(subject, body)
+    paragraphs = [f"**{first}**", *rest, f"[Open its run in MLflow](<{link(store, run_id)}>)", _END]
+    new_note = "\n\n".join(paragraphs) + users_text
+    if new_note != old_note:
+        save_note(target, new_note)

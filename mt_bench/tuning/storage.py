@@ -27,6 +27,7 @@ def storage_url(given: str | None) -> str:
     """A database URL, from a URL or the path of a SQLite file. The default is optuna.db in the working folder."""
     given = given or "optuna.db"
     if "://" not in given:
+        # A path may end in a query, as in optuna.db?timeout=30.
         path, *query = re.split(r"(?=\?\w+=[^/]*$)", given, maxsplit=1)
         given = databases.sqlite_url(Path(path)) + "".join(query)
     databases.parse(given)
@@ -41,12 +42,12 @@ class Storage:
     lock: AbstractContextManager[Any]
 
     def identity_of(self, name: str) -> dict[str, Any]:
-        """That which `study` stored under this very name, or nothing."""
+        """The identity that `study` stored under exactly this name, or an empty one."""
         with interrupts.held():
-            known = name in optuna.get_all_study_names(self.backend)
-            return (
-                optuna.load_study(study_name=name, storage=self.backend).user_attrs.get("identity", {}) if known else {}
-            )
+            if name not in optuna.get_all_study_names(self.backend):
+                return {}
+            study = optuna.load_study(study_name=name, storage=self.backend)
+            return dict(study.user_attrs.get("identity", {}))
 
     def study(self, name: str, objectives: Sequence[str], identity: Mapping[str, Any]) -> tuple[optuna.Study, str]:
         """The study of this name whose trials mean the same as ours would, and a note if it had to be a new one.
@@ -55,46 +56,58 @@ class Storage:
         """
         identity = json.loads(json.dumps({"format": STUDY_FORMAT, **identity}, default=repr))
         with interrupts.held(), self.lock:
-            taken, note = optuna.get_all_study_names(self.backend), ""
+            taken_names = optuna.get_all_study_names(self.backend)
+            note = ""
             for number in itertools.count(1):
                 candidate = name if number == 1 else f"{name} #{number}"
-                if candidate not in taken:
+                if candidate not in taken_names:
                     break
                 study = optuna.load_study(study_name=candidate, storage=self.backend)
-                stored = study.user_attrs.get("identity")
-                if stored and stored.get("format", 0) < STUDY_FORMAT:
-                    stored = stored | {"format": STUDY_FORMAT}  # `ledger.recall` reads both
+                stored = _stored_identity(study)
                 if stored == identity:
                     return study, ""
                 if stored is None and not study.trials and len(study.directions) == len(objectives):
                     break  # its creator was stopped, or is a moment ahead
-                changes = "; ".join(differences(stored, identity)) if stored else "mt-bench did not make it"
+                changes = "; ".join(_differences(stored, identity)) if stored else "mt-bench did not make it"
                 note = f"The trials of the study {candidate!r} cannot be compared with new ones ({changes})."
-            study = optuna.create_study(
-                storage=self.backend,
-                study_name=candidate,
-                directions=["minimize"] * len(objectives),
-                load_if_exists=True,
-            )
-            with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-                study.set_metric_names(list(objectives))  # for the dashboard's axes
-            study.set_user_attr("objectives", list(objectives))
-            study.set_user_attr("identity", identity)
-        return study, note and f"{note} They are kept, and the new trials go to {candidate!r}."
+            study = self._create_study(candidate, objectives, identity)
+        if note:
+            note += f" They are kept, and the new trials go to {candidate!r}."
+        return study, note
+
+    def _create_study(self, name: str, objectives: Sequence[str], identity: Mapping[str, Any]) -> optuna.Study:
+        directions = [optuna.study.StudyDirection.MINIMIZE] * len(objectives)
+        study = optuna.create_study(storage=self.backend, study_name=name, directions=directions, load_if_exists=True)
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            study.set_metric_names(list(objectives))  # for the dashboard's axes
+        study.set_user_attr("objectives", list(objectives))
+        study.set_user_attr("identity", identity)
+        return study
 
 
-def differences(old: Any, new: Any, path: str = "") -> list[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        absent = "absent"
-        names = dict.fromkeys([*old, *new])
-        return [d for n in names for d in differences(old.get(n, absent), new.get(n, absent), f"{path} {n}".strip())]
-    return [] if old == new else [f"{path}: was {old}, now {new}"]
+def _stored_identity(study: optuna.Study) -> dict[str, Any] | None:
+    """An earlier format counts as this one, since `internals.get_attribute` reads both."""
+    identity: dict[str, Any] | None = study.user_attrs.get("identity")
+    if identity and identity.get("format", 0) < STUDY_FORMAT:
+        return identity | {"format": STUDY_FORMAT}
+    return identity
+
+
+def _differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """A phrase for each entry in which two nested dictionaries differ."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [f"{path}: was {old}, now {new}"]
+    phrases = []
+    for name in old | new:
+        phrases += _differences(old.get(name, "absent"), new.get(name, "absent"), f"{path} {name}".strip())
+    return phrases
 
 
 def open_storage(url: str, *, create: bool = True) -> Storage:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     logging.getLogger(RDBStorage.__module__).setLevel(logging.ERROR)  # it prints the SQL of a query that failed
-    shown, path = databases.shown_url(url), databases.sqlite_path(url)
+    shown = databases.shown_url(url)
+    path = databases.sqlite_path(url)
     if path and not create and not path.exists():
         raise InputError(f"There is no Optuna storage at {path}. Give its new place with --storage.")
     try:
@@ -105,16 +118,16 @@ def open_storage(url: str, *, create: bool = True) -> Storage:
             raise InputError(f"{shown} is an MLflow store. {databases.SHARED} Give --storage another.")
         options = {"connect_args": {"timeout": 60}} if path else {"pool_pre_ping": True}
         with interrupts.held():
-            return Storage(RDBStorage(url, engine_kwargs=options), FileLock(f"{path}.lock") if path else nullcontext())
+            backend = RDBStorage(url, engine_kwargs=options)
+            return Storage(backend, FileLock(f"{path}.lock") if path else nullcontext())
     except InputError:
         raise
     except Exception as error:  # each database driver has its own errors
-        kind: type[InputError]
-        if is_full_disk(error) or any(isinstance(link, DBAPIError) for link in causes(error)):
-            kind, fix = UnavailableError, "Check the address, and that the database is running."
-        else:
-            kind, fix = InputError, "Give --storage a SQLite file, or a database URL whose driver is installed."
-        raise kind(f"Cannot open the Optuna storage {shown} {databases.explain(error, fix)}") from error
+        if is_full_disk(error) or any(isinstance(cause, DBAPIError) for cause in causes(error)):
+            explanation = databases.explain(error, "Check the address, and that the database is running.")
+            raise UnavailableError(f"Cannot open the Optuna storage {shown} {explanation}") from error
+        fix = "Give --storage a SQLite file, or a database URL whose driver is installed."
+        raise InputError(f"Cannot open the Optuna storage {shown} {databases.explain(error, fix)}") from error
 
 
 @contextmanager

@@ -8,24 +8,22 @@ from typing import Any
 import numpy as np
 import optuna
 import pandas as pd
-from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 from optuna.trial import FrozenTrial, TrialState
-from scipy.stats import rankdata
 
 from mt_bench._utils.words import number
 from mt_bench.bench.job import Job
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import OuterFolds
 from mt_bench.errors import InputError
-from mt_bench.tuning.coordinator import Fold, Search
 from mt_bench.tuning.dimensions import Space
 from mt_bench.tuning.goal import LEVEL, NEARLY_CONSTANT, OVER_BUDGET, Goal, Standing, task_identity
-from mt_bench.tuning.ledger import recall, remember, set_constraints
+from mt_bench.tuning.importances import parameter_importances
+from mt_bench.tuning.internals import get_attribute, set_attribute, set_constraints
+from mt_bench.tuning.search import ENDED, Fold, Search, finished_folds, is_default, state_name
 from mt_bench.tuning.spaces import search_space
 from mt_bench.tuning.storage import Storage
 
 _RANDOM_TRIALS = 5  # before the sampler starts to learn
-_LEAST_FOR_IMPORTANCES = 8
 _WORST = 1e6  # the constraint value of a trial with no figures
 _TIE_BREAK = 1e-12  # for each trial's number, so that the dashboard too takes the first of equals
 _FALLBACKS = {
@@ -61,13 +59,19 @@ class Tuned:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return dict(self.space.default if self.best is None else self.trials.loc[self.best, "parameters"])
+        """The best trial's setting, or the default if there is none."""
+        if self.best is None:
+            return dict(self.space.default)
+        return dict(self.trials.loc[self.best, "parameters"])
 
     @property
     def is_of_outer_fold(self) -> bool:
         """Whether the task has other folds, which test rows that these trials saw."""
-        split = catalogue.load(self.job.source)[1]
-        return isinstance(split, OuterFolds) and any(np.isin(test, split.folds[0][0]).any() for _, test in split.folds)
+        _, split = catalogue.load(self.job.source)
+        if not isinstance(split, OuterFolds):
+            return False
+        rows_seen, _ = split.folds[0]
+        return any(np.isin(test, rows_seen).any() for _, test in split.folds)
 
     def refit(self, *, tuned: bool) -> Job:
         """The job that trains on all training rows and is scored on test. If the default won, there is only one."""
@@ -78,16 +82,18 @@ class Tuned:
 
 
 class Tuner(Search):
-    """The first trial is the default setting, and is never cut short. The parameters in `held` are not searched."""
+    """The first trial is the default setting, and is never cut short. The parameters in `fixed` are not searched."""
 
     def __init__(
-        self, storage: Storage, job: Job, options: Options, held: Collection[str] = (), resumed: str | None = None
+        self, storage: Storage, job: Job, options: Options, fixed: Collection[str] = (), resumed: str | None = None
     ) -> None:
         """A `resumed` study keeps the default and the search space that it began with."""
         super().__init__(storage, job, options.folds)
         task, split = catalogue.load(job.source)
-        self._options, self._max_seconds = options, options.max_seconds or max(15.0, len(split.X_train) / 100)
-        self._space = search_space(task, split, job.method, job.parameters, [*held, *task.settings.get(job.method, ())])
+        self._options = options
+        self._max_seconds = options.max_seconds or max(15.0, len(split.X_train) / 100)
+        fixed = [*fixed, *task.settings.get(job.method, ())]
+        self._space = search_space(task, split, job.method, job.parameters, fixed)
         if not self._space.dimensions:
             raise InputError(f"--set holds every parameter of {job.label}, so none is left to tune. Set fewer.")
         self._goal = Goal.of(task, split, options.folds, options.max_violation)
@@ -101,149 +107,190 @@ class Tuner(Search):
             "folds": options.folds,
             "seed": job.seed,
         }
-        if resumed and (begun := storage.identity_of(resumed)):
-            self._space = self._space.as_begun(begun["search space"], begun["default"])
-            identity |= {name: begun[name] for name in ("search space", "default")}
-        if digest := job.plugin_digest():
-            identity["plug-in code"] = digest
-        name, objectives = f"{job.task}/{job.label}", ["loss", "violation"] if options.pareto else ["loss"]
-        self.study, self.note = storage.study(name + "/pareto" * options.pareto, objectives, identity)
+        self.study, self.note = self._open_study(identity, resumed)
+
+    def _open_study(self, identity: dict[str, Any], resumed: str | None) -> tuple[optuna.Study, str]:
+        original = self.storage.identity_of(resumed) if resumed else {}
+        if original:
+            self._space = self._space.as_begun(original["search space"], original["default"])
+            identity |= {"search space": original["search space"], "default": original["default"]}
+        plugin_digest = self.job.plugin_digest()
+        if plugin_digest:
+            identity["plug-in code"] = plugin_digest
+        name = f"{self.job.task}/{self.job.label}"
+        if self._options.pareto:
+            return self.storage.study(f"{name}/pareto", ["loss", "violation"], identity)
+        return self.storage.study(name, ["loss"], identity)
 
     def remaining(self, parent_id: str) -> int:
-        return self._options.trials - sum(t.user_attrs.get("parent_run_id") == parent_id for t in self.trials())
+        n_started = sum(trial.user_attrs.get("parent_run_id") == parent_id for trial in self.trials())
+        return self._options.trials - n_started
 
     def ask(self, parent_id: str) -> tuple[optuna.Trial, dict[str, Any]]:
         trials = self.trials()
-        defaults = [trial for trial in trials if trial.user_attrs.get("default")]
-        if all(t.state == TrialState.FAIL and t.user_attrs.get("parent_run_id") != parent_id for t in defaults):
+        # The default comes first. If it failed, each later run tries it once more.
+        if all(_failed_in_another_run(trial, parent_id) for trial in trials if is_default(trial)):
             self.study.enqueue_trial(self._space.default_point(), {"default": True})
         # A seed for each trial: added trials are new ones, and a resumed study goes on as it would have.
-        started = sum(trial.state != TrialState.WAITING for trial in trials)
-        seed = int(np.random.SeedSequence([self.job.seed, started]).generate_state(1)[0])
+        n_started = sum(trial.state != TrialState.WAITING for trial in trials)
+        seed = int(np.random.SeedSequence([self.job.seed, n_started]).generate_state(1)[0])
         self.study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
         trial = self.study.ask()
         return trial, self._space.suggest(trial)
 
     def max_seconds(self, trial: optuna.Trial) -> float | None:
-        return None if trial.user_attrs.get("default") else self._max_seconds
-
-    def _complete(self) -> dict[int, list[Fold]]:
-        return {trial.number: recall(trial, "folds") for trial in self.trials(TrialState.COMPLETE)}
+        return None if is_default(trial) else self._max_seconds
 
     def reason_to_prune(self, trial: optuna.Trial, folds: list[Fold]) -> str:
         if self._options.pareto:
             return ""  # a poor loss may yet lie on the front
-        goal, reported = self._goal, self.study.get_trials(deepcopy=False)[trial.number].intermediate_values
-        for step in set(range(len(folds))) - reported.keys():
-            trial.report(goal.loss(folds[: step + 1]), step)
-        return "" if trial.user_attrs.get("default") else goal.reason_to_prune(folds, list(self._complete().values()))
-
-    def _default(self) -> int | None:
-        return next((t.number for t in self.trials(TrialState.COMPLETE) if t.user_attrs.get("default")), None)
+        reported = self.study.get_trials(deepcopy=False)[trial.number].intermediate_values
+        for step in range(len(folds)):
+            if step not in reported:
+                trial.report(self._goal.loss(folds[: step + 1]), step)
+        if is_default(trial):
+            return ""
+        return self._goal.reason_to_prune(folds, list(self._folds_of_complete_trials().values()))
 
     def conclude(self, trial: optuna.Trial, folds: list[Fold]) -> tuple[dict[str, float], list[float]]:
-        goal, complete = self._goal, self._complete()
-        loss, excess = (goal.loss(folds), goal.excess(folds)) if folds else (np.nan, np.nan)
+        goal = self._goal
+        complete = self._folds_of_complete_trials()
+        loss = goal.loss(folds) if folds else np.nan
+        excess = goal.excess(folds) if folds else np.nan
         if not np.isfinite(loss + excess):
             set_constraints(trial, {"finished": _WORST})
             return {}, []
-        is_constant = loss >= goal.loss_ceiling([loss, *map(goal.loss, complete.values())])
+
         # The sampler ranks by the summed constraints, and must not be drawn toward the constant model.
-        limits = {"budget": excess} if not self._options.pareto else {}
-        set_constraints(trial, limits | {"nearly_constant": _WORST * loss if is_constant else 0.0})
-        figures = {"loss": loss, "violation": goal.violation(folds)}
-        seconds = {"fit_cpu_seconds": sum(fold["fit_cpu_seconds"] for fold in folds)}
+        is_nearly_constant = loss >= goal.loss_ceiling([loss, *map(goal.loss, complete.values())])
+        constraints = {} if self._options.pareto else {"budget": excess}
+        constraints["nearly_constant"] = _WORST * loss if is_nearly_constant else 0.0
+        set_constraints(trial, constraints)
+
+        violation = goal.violation(folds)
+        seconds = _cpu_seconds(folds)
         if len(folds) < self.n_folds:  # other folds are easier or harder, so these compare with nothing
             trial.set_user_attr("partial_loss", loss)
-            return {f"partial_{name}": value for name, value in figures.items()} | seconds, []
-        default = folds if trial.user_attrs.get("default") else complete.get(self._default())  # type: ignore[arg-type]
+            return {"partial_loss": loss, "partial_violation": violation, "fit_cpu_seconds": seconds}, []
+
+        default = folds if is_default(trial) else self._folds_of_default(complete)
         standing = goal.standing(folds, default, list(complete.values()))
-        remember(trial, "value", value := standing.value + _TIE_BREAK * trial.number)
-        for name, attribute in (figures | {"within_budget": excess == 0, "standing": standing.name}).items():
-            trial.set_user_attr(name, attribute)
-        return figures | seconds, list(figures.values()) if self._options.pareto else [value]
+        value = standing.value + _TIE_BREAK * trial.number
+        set_attribute(trial, "value", value)
+        trial.set_user_attr("loss", loss)
+        trial.set_user_attr("violation", violation)
+        trial.set_user_attr("within_budget", excess == 0)
+        trial.set_user_attr("standing", standing.name)
+        objectives = [loss, violation] if self._options.pareto else [value]
+        return {"loss": loss, "violation": violation, "fit_cpu_seconds": seconds}, objectives
+
+    def _folds_of_complete_trials(self) -> dict[int, list[Fold]]:
+        """By each trial's number."""
+        return {trial.number: finished_folds(trial) for trial in self.trials(TrialState.COMPLETE)}
+
+    def _default_number(self) -> int | None:
+        """That of the complete trial with the default setting, if there is one."""
+        return next((trial.number for trial in self.trials(TrialState.COMPLETE) if is_default(trial)), None)
+
+    def _folds_of_default(self, complete: dict[int, list[Fold]]) -> list[Fold] | None:
+        """The very list that `complete` has, since `Goal.standing` knows the default by its identity."""
+        default = self._default_number()
+        return None if default is None else complete.get(default)
 
     def _standings(self) -> dict[int, Standing]:
         """Of the complete trials, as each was given when it ended. Those of format 1 have none, and get it now."""
-        complete, found = self._complete(), {}
-        default = complete.get(self._default())  # type: ignore[arg-type]
+        complete = self._folds_of_complete_trials()
+        default = self._folds_of_default(complete)
+        standings = {}
         for trial in self.trials(TrialState.COMPLETE):
             if "standing" in trial.user_attrs:
-                found[trial.number] = Standing(trial.user_attrs["standing"], recall(trial, "value"))
+                standings[trial.number] = Standing(trial.user_attrs["standing"], get_attribute(trial, "value"))
             else:
-                found[trial.number] = self._goal.standing(complete[trial.number], default, list(complete.values()))
-        return found
+                standings[trial.number] = self._goal.standing(complete[trial.number], default, list(complete.values()))
+        return standings
 
     def _choice(self) -> tuple[int | None, str]:
         """The trial to use, and a warning if it is only a fallback."""
-        if not (standings := self._standings()):
+        standings = self._standings()
+        if not standings:
             return None, "No trial was completed."
         best = min(standings, key=lambda number: standings[number].value)
         return best, _FALLBACKS.get(standings[best].name, "")
 
-    def explanation(self) -> list[str]:
+    def study_note(self) -> list[str]:
         best, warning = self._choice()
-        lead = "No trial is complete yet." if best is None else f"mt-bench chose trial {best}."
-        if best is not None and best == self._default():
+        if best is None:
+            lines = ["No trial is complete yet."]
+        elif best == self._default_number():
             lead = f"mt-bench chose trial {best}, the default setting: no other beat it beyond the validation noise."
-        rule = (
-            "The two values are the loss and the violation. The chosen trial need not be on their front."
-            if self._options.pareto
-            else "A trial's value is its loss, unless its standing rules it out: then the value is raised."
-        )
-        if any("standing" not in trial.user_attrs for trial in self.trials(TrialState.COMPLETE)):
-            rule = "An earlier release made some of these trials, so the dashboard's best trial may be over budget."
+            lines = [lead, warning]
+        else:
+            lines = [f"mt-bench chose trial {best}.", warning]
         loss = f"The loss is the validation {self._goal.metric} as a share of a constant model's."
-        return [lead, warning * (best is not None), f"Budget: {self._goal.budget_in_words}.", f"{loss} {rule}"]
+        return [*lines, f"Budget: {self._goal.budget_in_words}.", f"{loss} {self._meaning_of_values()}"]
 
-    def lines_about(self, trial: FrozenTrial) -> list[str]:
+    def _meaning_of_values(self) -> str:
+        if any("standing" not in trial.user_attrs for trial in self.trials(TrialState.COMPLETE)):
+            return "An earlier release made some of these trials, so the dashboard's best trial may be over budget."
+        if self._options.pareto:
+            return "The two values are the loss and the violation. The chosen trial need not be on their front."
+        return "A trial's value is its loss, unless its standing rules it out: then the value is raised."
+
+    def trial_note(self, trial: FrozenTrial) -> list[str]:
         if trial.state != TrialState.COMPLETE:
-            return super().lines_about(trial)
-        best, standing, folds = self._choice()[0], self._standings()[trial.number].name, recall(trial, "folds")
-        measured = "".join(f", {name} {number(value, 3)}" for name, value in self._goal.measures(folds).items())
-        return [
-            f"Trial {trial.number} is {standing}{', and is the chosen one' * (best == trial.number)}.",
-            "Its lead over the default is within the validation noise." * (standing == LEVEL),
-            f"Loss {number(self._goal.loss(folds), 3)}{measured}. Budget: {self._goal.budget_in_words}.",
-        ]
+            return super().trial_note(trial)
+        best, _ = self._choice()
+        standing = self._standings()[trial.number].name
+        chosen = ", and is the chosen one" if trial.number == best else ""
+        lines = [f"Trial {trial.number} is {standing}{chosen}."]
+        if standing == LEVEL:
+            lines.append("Its lead over the default is within the validation noise.")
+        folds = finished_folds(trial)
+        figures = {"Loss": self._goal.loss(folds), **self._goal.measures(folds)}
+        shown = ", ".join(f"{name} {number(value, 3)}" for name, value in figures.items())
+        lines.append(f"{shown}. Budget: {self._goal.budget_in_words}.")
+        return lines
 
     def result(self) -> Tuned:
-        standings, rows = self._standings(), {}
-        for trial in self.trials(TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL):
-            attributes, folds = trial.user_attrs, recall(trial, "folds", [])
-            standing = standings[trial.number].name if trial.number in standings else ""
-            rows[trial.number] = {
-                "state": {"FAIL": "failed"}.get(trial.state.name, trial.state.name.lower()),
-                **{name: attributes[name] if standing else np.nan for name in ("loss", "violation")},
-                "within_budget": bool(standing and attributes["within_budget"]),
-                "nearly_constant": standing == NEARLY_CONSTANT,
-                "fit_cpu_seconds": sum(fold["fit_cpu_seconds"] for fold in folds),
-                **{name: recall(trial, name, "") for name in ("reason", "run_id", "default", "parameters")},
-                "standing": standing,
-                "folds_done": len(folds),
-                "partial_loss": self._goal.loss(folds) if folds and not standing else np.nan,
-            }
-        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("trial")
-        (best, warning), name = self._choice(), self.study.study_name
+        standings = self._standings()
+        rows = {trial.number: self._row(trial, standings.get(trial.number)) for trial in self.trials(*ENDED)}
+        best, warning = self._choice()
         return Tuned(
-            name, self.job, self._goal, self._space, table, best, self._default(), warning, self._importances()
+            name=self.study.study_name,
+            job=self.job,
+            goal=self._goal,
+            space=self._space,
+            trials=pd.DataFrame.from_dict(rows, orient="index").rename_axis("trial"),
+            best=best,
+            default=self._default_number(),
+            warning=warning,
+            importances=parameter_importances(self.trials(TrialState.COMPLETE, TrialState.PRUNED), self._goal),
         )
 
-    def _importances(self) -> pd.DataFrame:
-        """For the ranks on the first fold, which the pruned trials have too: they are the ones that show what harms.
+    def _row(self, trial: FrozenTrial, standing: Standing | None) -> dict[str, Any]:
+        """Only a complete trial has a standing."""
+        attributes = trial.user_attrs
+        folds = finished_folds(trial)
+        return {
+            "state": state_name(trial),
+            "loss": attributes["loss"] if standing else np.nan,
+            "violation": attributes["violation"] if standing else np.nan,
+            "within_budget": bool(standing and attributes["within_budget"]),
+            "nearly_constant": standing is not None and standing.name == NEARLY_CONSTANT,
+            "fit_cpu_seconds": _cpu_seconds(folds),
+            "reason": attributes.get("reason", ""),
+            "run_id": attributes.get("run_id", ""),
+            "default": attributes.get("default", ""),
+            "parameters": get_attribute(trial, "parameters", ""),
+            "standing": standing.name if standing else "",
+            "folds_done": len(folds),
+            "partial_loss": self._goal.loss(folds) if folds and not standing else np.nan,
+        }
 
-        A conditional parameter is represented by its switch, since its few trials would give it a chance importance.
-        """
-        ended = self.trials(TrialState.COMPLETE, TrialState.PRUNED)
-        ended = [trial for trial in ended if {"loss", "partial_loss"} & trial.user_attrs.keys()]
-        if len(ended) < _LEAST_FOR_IMPORTANCES:
-            return pd.DataFrame()
-        shared, found = [name for name in ended[0].params if all(name in trial.params for trial in ended)], {}
-        for name, figure in (("loss", self._goal.loss), ("violation", self._goal.violation)):
-            ranks = rankdata([figure(recall(trial, "folds")[:1]) for trial in ended])
-            if np.ptp(ranks):
-                study = optuna.create_study()
-                for t, rank in zip(ended, ranks, strict=True):
-                    study.add_trial(optuna.create_trial(params=t.params, distributions=t.distributions, value=rank))
-                found[name] = get_param_importances(study, evaluator=FanovaImportanceEvaluator(seed=0), params=shared)
-        return pd.DataFrame(found).sort_index()
+
+def _failed_in_another_run(trial: FrozenTrial, parent_id: str) -> bool:
+    return trial.state == TrialState.FAIL and trial.user_attrs.get("parent_run_id") != parent_id
+
+
+def _cpu_seconds(folds: list[Fold]) -> float:
+    return sum(fold["fit_cpu_seconds"] for fold in folds)

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from mt_bench._utils.files import require_writable_folder
 from mt_bench._utils.listener import Listener
-from mt_bench.bench.executor import make_executor
+from mt_bench.bench.executor import Executor, make_executor
 from mt_bench.workflows.options import Execution, Request
 from mt_bench.workflows.outputs import input_files, require_report_folder
 
 if TYPE_CHECKING:
     from mt_bench.bench.job import Job, Result
+    from mt_bench.tracking.parent import Parent
     from mt_bench.tracking.reading import Logged
     from mt_bench.tracking.store import Store
 
@@ -38,35 +39,24 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
     with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
         request = None if execution.resume else _plan(benchmark, execution, listener)
         from mt_bench.bench.job import Job
-        from mt_bench.tracking.jobs import finished_jobs, require_reachable, reuse_notes, run_jobs
+        from mt_bench.tracking.cluster import require_reachable
         from mt_bench.tracking.journal import write_ahead
         from mt_bench.tracking.parent import parent_run, reopen
         from mt_bench.tracking.reading import read_runs
-        from mt_bench.tracking.store import Step, open_store
+        from mt_bench.tracking.store import open_store
 
-        store, resumed = open_store(create=not execution.resume), None
+        store = open_store(create=not execution.resume)
+        resumed = None
         if request is None:
             resumed, request = reopen(store, str(execution.resume), "run")
         output = execution.output or Path(request["output"])
         jobs = [Job(**fields) for fields in request["jobs"]]
         against = execution.against or request.get("against")
-        published = _published(against, jobs)
+        published = _read_published(against, jobs)
         require_report_folder("run", output, input_files(jobs, benchmark.set, against))
         require_reachable(store, executor, jobs)
         with write_ahead(store.uri), parent_run(store, "run", request["parameters"], request, resumed) as parent:
-            done = {job.key for job in finished_jobs(parent, jobs)}
-            listener.say(f"Run {parent.run_id} in {store.shown_uri}")
-            for note in reuse_notes(parent, jobs) if resumed else ():
-                listener.say(note)
-            log_seconds = []
-            with closing(executor), listener.progress("Jobs", len(jobs), len(done)) as advance:
-
-                def on_result(result: "Result") -> None:
-                    log_seconds.append(result.log_seconds)
-                    advance(f"{result.job.name}: {result.status}")
-
-                run_jobs(parent, [job for job in jobs if job.key not in done], executor, on_result)
-            parent.store.log(parent.run_id, [Step(0, {"logging_seconds": sum(log_seconds)})])
+            _run_unfinished_jobs(parent, jobs, executor, listener, is_resumed=resumed is not None)
             logged = read_runs(parent.store, [parent.run_id])
             failures = _publish(parent.store, logged, published, output, listener, log_to=parent.run_id)
     if failures:
@@ -75,12 +65,37 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
     return failures
 
 
+def _run_unfinished_jobs(
+    parent: "Parent", jobs: Sequence["Job"], executor: Executor, listener: Listener, *, is_resumed: bool
+) -> None:
+    """This closes the executor, so that no worker is left when the parent run ends its children."""
+    from mt_bench.tracking.jobs import finished_jobs, reuse_notes, run_jobs
+    from mt_bench.tracking.store import Step
+
+    done = {job.key for job in finished_jobs(parent, jobs)}
+    listener.say(f"Run {parent.run_id} in {parent.store.shown_uri}")
+    if is_resumed:
+        for note in reuse_notes(parent, jobs):
+            listener.say(note)
+    log_seconds = []
+    with closing(executor), listener.progress("Jobs", len(jobs), len(done)) as advance:
+
+        def on_result(result: "Result") -> None:
+            log_seconds.append(result.log_seconds)
+            advance(f"{result.job.name}: {result.status}")
+
+        run_jobs(parent, [job for job in jobs if job.key not in done], executor, on_result)
+    parent.store.log(parent.run_id, [Step(0, {"logging_seconds": sum(log_seconds)})])
+
+
 def _plan(benchmark: Benchmark, execution: Execution, listener: Listener) -> Request:
     from mt_bench.bench.plan import make_plan
     from mt_bench.bench.settings import Settings
 
-    require_writable_folder(output := execution.output or Path("results"))
-    profile, seed = benchmark.profile or "quick", benchmark.seed or 0
+    output = execution.output or Path("results")
+    require_writable_folder(output)
+    profile = benchmark.profile or "quick"
+    seed = benchmark.seed or 0
     settings = Settings.parse(benchmark.set, benchmark.methods or ())
     plan = make_plan(benchmark.tasks, benchmark.methods, profile, benchmark.folds, seed, settings)
     for task, reason in plan.unavailable.items():
@@ -93,16 +108,21 @@ def _plan(benchmark: Benchmark, execution: Execution, listener: Listener) -> Req
         "seed": seed,
         "set": " ".join(benchmark.set),
     }
-    places = {"output": str(output), "against": execution.against and str(execution.against)}
-    return {"parameters": parameters, **places, "jobs": [job.to_dict() for job in plan.jobs]}
+    return {
+        "parameters": parameters,
+        "output": str(output),
+        "against": str(execution.against) if execution.against else None,
+        "jobs": [job.to_dict() for job in plan.jobs],
+    }
 
 
-def _published(place: Path | str | None, jobs: Sequence["Job"]) -> "Logged | None":
+def _read_published(place: Path | str | None, jobs: Sequence["Job"]) -> "Logged | None":
     if place is None:
         return None
     from mt_bench.reporting.published import read_scores, require_comparable
 
-    require_comparable(published := read_scores(Path(place)), jobs, Path(place))
+    published = read_scores(Path(place))
+    require_comparable(published, jobs, Path(place))
     return published
 
 
@@ -120,12 +140,13 @@ def report_runs(run_ids: Sequence[str], output: Path, listener: Listener, agains
     require_writable_folder(output)
     store = open_store(create=False)
     run_ids = run_ids or [latest_run(store)]
-    if note := reuse_note(job_digests(store, run_ids), "jobs", "For this version's results, run them again."):
+    note = reuse_note(job_digests(store, run_ids), "jobs", "For this version's results, run them again.")
+    if note:
         listener.say(note)
     logged = read_runs(store, run_ids)
-    published = _published(against, logged.jobs)
+    published = _read_published(against, logged.jobs)
     require_report_folder("run", output, input_files(logged.jobs, against=against))
-    _publish(store, logged, published, output, listener, os.environ.get("MLFLOW_RUN_ID"))
+    _publish(store, logged, published, output, listener, log_to=os.environ.get("MLFLOW_RUN_ID"))
 
 
 def _publish(
@@ -137,13 +158,14 @@ def _publish(
 
     paths, ranking = benchmark.write_report(logged, output, published)
     scores = tables.closing_table(logged.results)
+    short_ranking = ranking.table().iloc[:, :5] if ranking else None
     if log_to:
         store.save_files(log_to, paths)
-        store.log(log_to, tags={DESCRIPTION_TAG: table_description(ranking.table().iloc[:, :5] if ranking else scores)})
+        store.log(log_to, tags={DESCRIPTION_TAG: table_description(scores if short_ranking is None else short_ranking)})
     if len(scores):
         listener.show_table(scores)
-    if ranking:
-        listener.show_table(ranking.table().iloc[:, :5])
+    if short_ranking is not None:
+        listener.show_table(short_ranking)
     for line in [*tables.problems(logged.results), *tables.absences(logged)]:
         listener.say(line)
     listener.say(invitation(store))

@@ -14,43 +14,55 @@ from mt_bench.reporting.tables import support_table
 
 def show_inventory(listener: Listener) -> None:
     problems: list[str] = []
-    offers = _loadable(catalogue.installed_names(), catalogue.outside_tasks, problems)
-    tasks = [task for own in (catalogue.built_in_tasks(), *offers) for task in own.values()]
-    rows = [
-        (task.name + " *" * (task.name in catalogue.DEFAULT_TASKS), task.problem, task.description) for task in tasks
-    ]
-    listener.show_table(pd.DataFrame(rows, columns=["task", "problem", "description"]), "Tasks (* in the default run)")
-    for name, members in catalogue.SUITES.items():
-        listener.say(f"--tasks {name} means: {', '.join(members)}.")
-    installed = _loadable(registry.installed_names(), registry.find_method, problems)
-    methods = [*registry.all_methods().values(), *installed]
-    described = [(method.name, method.description) for method in methods]
-    listener.show_table(pd.DataFrame(described, columns=["method", "description"]), "Methods")
-    claims = [
-        {"method": name, **{claim: ", ".join(own.index[own == claim]) for claim in ("guaranteed", "encouraged")}}
-        for name, own in support_table(installed).set_index("constraint").items()
-    ]
-    listener.show_table(pd.DataFrame(claims), "What each method does with each constraint; it refuses any other")
-    baselines = [method.name for method in methods if not (method.constrained or method.density)]
-    listener.say(f"{', '.join(baselines)} are baselines: they are given no constraint, and are audited all the same.")
+    _show_tasks(listener, problems)
+    _show_methods(listener, problems)
     for problem in problems:
         listener.say(f"Left out: {problem}")
 
 
+def _show_tasks(listener: Listener, problems: list[str]) -> None:
+    tasks = list(catalogue.built_in_tasks().values())
+    for installed in _loadable(catalogue.installed_names(), catalogue.outside_tasks, problems):
+        tasks += installed.values()
+    rows = []
+    for task in tasks:
+        name = f"{task.name} *" if task.name in catalogue.DEFAULT_TASKS else task.name
+        rows.append((name, task.problem, task.description))
+    listener.show_table(pd.DataFrame(rows, columns=["task", "problem", "description"]), "Tasks (* in the default run)")
+    for name, members in catalogue.SUITES.items():
+        listener.say(f"--tasks {name} means: {', '.join(members)}.")
+
+
+def _show_methods(listener: Listener, problems: list[str]) -> None:
+    installed = _loadable(registry.installed_names(), registry.find_method, problems)
+    methods = [*registry.all_methods().values(), *installed]
+    descriptions = [(method.name, method.description) for method in methods]
+    listener.show_table(pd.DataFrame(descriptions, columns=["method", "description"]), "Methods")
+    claims = []
+    for name, support in support_table(installed).set_index("constraint").items():
+        guaranteed = ", ".join(support.index[support == "guaranteed"])
+        encouraged = ", ".join(support.index[support == "encouraged"])
+        claims.append({"method": name, "guaranteed": guaranteed, "encouraged": encouraged})
+    listener.show_table(pd.DataFrame(claims), "What each method does with each constraint; it refuses any other")
+    baselines = [method.name for method in methods if not (method.constrained or method.density)]
+    listener.say(f"{', '.join(baselines)} are baselines: they are given no constraint, and are audited all the same.")
+
+
 def _loadable(names: Iterable[str], load: Callable[[str], Any], problems: list[str]) -> list[Any]:
-    """One package's broken entry point must not hide everything else."""
-    found = []
+    """What loads under these names. A broken entry point adds to `problems`, so that it does not hide the rest."""
+    loaded = []
     for name in names:
         try:
-            found.append(load(name))
+            loaded.append(load(name))
         except InputError as error:
             problems.append(str(error))
-    return found
+    return loaded
 
 
 def fetch_data(tasks: Sequence[str] | None, listener: Listener) -> None:
     sources = catalogue.expand(tasks or catalogue.built_in_tasks())
-    files, missing = dict.fromkeys(file for source in sources for file in catalogue.find_task(source).files), []
+    files = dict.fromkeys(file for source in sources for file in catalogue.find_task(source).files)
+    missing = []
     for file in files:
         try:
             listener.say(f"{file.name}: {file.fetch()}")

@@ -23,26 +23,34 @@ class Execution:
     against: Path | None = None  # published scores, among which the report ranks these
 
     def require_no_plan_with_resume(self, plan: Any) -> None:
-        if self.resume and (flags := list(given_flags(plan))):
+        if not self.resume:
+            return
+        flags = list(_given_flags(plan))
+        if flags:
             raise InputError(
                 f"--resume finishes the run as it was planned, so it cannot take {flags[0]}. Drop that flag."
             )
 
 
-def given_flags(plan: Any) -> dict[str, Any]:
+def _given_flags(plan: Any) -> dict[str, Any]:
     """The fields of a dataclass that were given, under the names of their flags. Its `name` is no flag."""
-    given = {
-        name: value for name, value in dataclasses.asdict(plan).items() if value not in (None, []) and name != "name"
-    }
-    return {f"--{name.replace('_', '-')}": value for name, value in given.items()}
+    flags = {}
+    for name, value in dataclasses.asdict(plan).items():
+        if name != "name" and value not in (None, []):
+            flags[f"--{name.replace('_', '-')}"] = value
+    return flags
 
 
 def command_line(words: list[str], plan: Any) -> str:
     """The command again, with only the flags that decide its results."""
     words = ["mt-bench", *words]
-    for flag, value in given_flags(plan).items():
-        if isinstance(value, list):
-            words += [flag, *(value if flag == "--set" else [",".join(value)])]
+    for flag, value in _given_flags(plan).items():
+        if flag == "--set":
+            words += [flag, *value]
+        elif isinstance(value, list):
+            words += [flag, ",".join(value)]
+        elif value is True:
+            words.append(flag)
         elif value is not False:
-            words += [flag] if value is True else [flag, str(value)]
+            words += [flag, str(value)]
     return shlex.join(words)

@@ -16,6 +16,7 @@ from mt_bench.workflows.outputs import input_files, require_report_folder
 
 if TYPE_CHECKING:
     from mt_bench.tracking.parent import Parent
+    from mt_bench.tuning.search import Search
     from mt_bench.tuning.storage import Storage
 
 
@@ -36,23 +37,23 @@ def run_searches(
     command: str,
     execution: Execution,
     plan: Callable[[], Request],
-    build: Callable[["Storage", Request], Sequence[Any]],
+    build: Callable[["Storage", Request], Sequence["Search"]],
     listener: Listener,
     settings: Sequence[str],
 ) -> Iterator[Finished]:
-    """`plan` gives the request that --resume finds again, with its `jobs`, `parameters` and `output`.
+    """Run all trials, and yield their results while the parent run is still open.
 
-    `settings` are the values of --set.
+    `plan` gives the request that --resume finds again, with its `jobs`, `parameters` and `output`.
+    `build` makes the searches of a request. `settings` are the values of --set.
     """
     with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
         request = None if execution.resume else plan()
         from mt_bench._utils.databases import shown_url
         from mt_bench.bench.job import Job
-        from mt_bench.tracking.jobs import require_reachable
+        from mt_bench.tracking.cluster import require_reachable
         from mt_bench.tracking.journal import write_ahead
         from mt_bench.tracking.parent import parent_run, reopen
         from mt_bench.tracking.store import open_store
-        from mt_bench.tuning.coordinator import Coordinator
         from mt_bench.tuning.storage import open_storage, storage_faults
 
         resumed = None
@@ -79,18 +80,26 @@ def run_searches(
                 closing(executor),
             ):
                 listener.say(f"Run {parent.run_id} in {store.shown_uri}, with its studies in {shown_url(url)}")
-                coordinator = Coordinator(parent, searches, executor)
-                with interrupts.held():
-                    coordinator.requeue_stale()
-                    _say_what_is_reused(searches, listener)
-                    remaining = sum(search.remaining(parent.run_id) for search in searches)
-                with listener.progress("Trials", remaining) as advance:
-                    coordinator.run(advance)
-                with interrupts.held():
-                    finished = Finished(parent, executor, [search.result() for search in searches], request, output)
+                results = _run_trials(parent, searches, executor, listener)
+                finished = Finished(parent, executor, results, request, output)
                 yield finished
     if finished.failures:
         parent.store.end(parent.run_id, "FAILED")
+
+
+def _run_trials(parent: "Parent", searches: Sequence["Search"], executor: Executor, listener: Listener) -> list[Any]:
+    """Run the trials that remain, and return each search's result."""
+    from mt_bench.tuning.coordinator import Coordinator
+
+    coordinator = Coordinator(parent, searches, executor)
+    with interrupts.held():
+        coordinator.requeue_stale()
+        _say_what_is_reused(searches, listener)
+        n_remaining = sum(search.remaining(parent.run_id) for search in searches)
+    with listener.progress("Trials", n_remaining) as advance:
+        coordinator.run(advance)
+    with interrupts.held():
+        return [search.result() for search in searches]
 
 
 def _storage_url(given: str | None, logged: str | None) -> str:
@@ -105,20 +114,22 @@ def _storage_url(given: str | None, logged: str | None) -> str:
     if not given and logged:
         raise InputError(f"The password of {logged} was not logged. Set MT_BENCH_STORAGE, or give --storage again.")
     # `mlflow run` works in the project's folder, which may be a temporary clone, so stay beside its database.
-    if not given and "MLFLOW_RUN_ID" in os.environ and (beside := databases.sqlite_path(tracking_uri())):
-        given = str(beside.with_name("optuna.db"))
+    if not given and "MLFLOW_RUN_ID" in os.environ:
+        mlflow_database = databases.sqlite_path(tracking_uri())
+        if mlflow_database:
+            given = str(mlflow_database.with_name("optuna.db"))
     url = storage_url(given)
     if databases.same_database(url, tracking_uri()):
         raise InputError(f"{databases.shown_url(url)} is the MLflow store. {databases.SHARED} Give --storage another.")
     return url
 
 
-def _say_what_is_reused(searches: Sequence[Any], listener: Listener) -> None:
+def _say_what_is_reused(searches: Sequence["Search"], listener: Listener) -> None:
     from mt_bench.tracking.code import reuse_note
 
-    afresh = "To start afresh, run the command without --resume and give --storage a new file."
+    advice = "To start afresh, run the command without --resume and give --storage a new file."
     for search in searches:
-        stale = reuse_note(search.code_digests(), f"trials of {search.study.study_name}", afresh)
+        stale = reuse_note(search.code_digests(), f"trials of {search.study.study_name}", advice)
         for note in filter(None, (search.note, stale)):
             listener.say(note)
 

@@ -19,7 +19,7 @@ from sklearn.metrics import r2_score
 from mt_bench.datasets import catalogue
 from mt_bench.reporting.tuning import front
 from mt_bench.tracking.models import load_logged
-from mt_bench.tuning.ledger import recall
+from mt_bench.tuning.internals import get_attribute
 
 TREES = "tune --methods trees --set trees.max_iter=15 --folds 2"
 MT = "tune --methods mt --folds 1 --set mt.n_iter=1 mt.master_loss=mse mt.n_copies=2"
@@ -33,7 +33,7 @@ def ended(study):
 def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
     assert command(f"{TREES} --trials 9") == 0
     trials = load_study("synthetic/trees").trials
-    assert recall(trials[0], "parameters")["max_leaf_nodes"] == 15
+    assert get_attribute(trials[0], "parameters")["max_leaf_nodes"] == 15
     for trial in trials:
         run = store.get(trial.user_attrs["run_id"])
         assert (run.data.tags["optuna.study"], run.data.tags["optuna.trial"]) == ("synthetic/trees", str(trial.number))
@@ -48,7 +48,7 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
 
     best = min((trial for trial in trials if trial.state == TrialState.COMPLETE), key=lambda trial: trial.value)
     saved = yaml.safe_load(Path("results/tuning/best-settings.yaml").read_text())["settings"][0]
-    assert saved["parameters"] == recall(best, "parameters")
+    assert saved["parameters"] == get_attribute(best, "parameters")
     refit = pd.read_csv("results/tuning/results.csv").iloc[-1]
     model, split = (
         load_logged(store.get(refit.run_id).data.tags["mt_bench.model_uri"]),
@@ -57,7 +57,7 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
     assert r2_score(split.y_test, model.predict(split.X_test)) == pytest.approx(refit.test_r2)
 
     assert command("run --tasks synthetic --methods trees --set results/tuning/best-settings.yaml") == 0
-    assert pd.read_csv("results/results.csv").val_mse[0] == pytest.approx(recall(best, "folds")[0]["val_mse"])
+    assert pd.read_csv("results/results.csv").val_mse[0] == pytest.approx(get_attribute(best, "folds")[0]["val_mse"])
 
 
 def test_a_trial_survives_a_commit_between_its_start_and_its_folds(command, store, load_study, monkeypatch):

@@ -8,11 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from mt_bench._utils.arrays import Array
 from mt_bench.bench.scores import LOWER_IS_BETTER
 from mt_bench.tuning.studies.experiments import Expectation, Factor
 from mt_bench.tuning.studies.grid import GridResult
 
-HELD, FAILED, UNTOLD = "held", "did not hold", "could not be told"
+# The verdicts on a claim.
+HELD = "held"
+FAILED = "did not hold"
+UNTOLD = "could not be told"
 RULE = (
     "All figures are from validation rows. The score and the violation of a run are means over the last third of "
     "its iterations, and its early score over the first third. Its fluctuation is the mean absolute change of the "
@@ -38,7 +42,11 @@ class Effect:
 
 def margin(outcome: str, metric: str) -> float:
     """The largest effect that counts as none."""
-    return {"violation": math.log10(2), "fluctuation": 0.002}.get(outcome, 0.02 if metric == "r2" else 0.01)
+    if outcome == "violation":
+        return math.log10(2)
+    if outcome == "fluctuation":
+        return 0.002
+    return 0.02 if metric == "r2" else 0.01
 
 
 def outcomes(result: GridResult) -> pd.DataFrame:
@@ -47,17 +55,20 @@ def outcomes(result: GridResult) -> pd.DataFrame:
     floor = 1e-5 * result.spread if result.measure == "avg_violation" else 1e-3
 
     def summarise(run: pd.DataFrame) -> pd.Series:
-        third, score = math.ceil(len(run) / 3), sign * run["score"].to_numpy()
+        score = sign * run["score"].to_numpy()
+        third = math.ceil(len(run) / 3)
+        second_half = score[(len(run) - 1) // 2 :]
         return pd.Series(
             {
                 "score": score[-third:].mean(),
                 "early score": score[:third].mean(),
                 "violation": -math.log10(run["violation"].to_numpy()[-third:].mean() + floor),
-                "fluctuation": -np.abs(np.diff(score[(len(run) - 1) // 2 :])).mean(),
+                "fluctuation": -np.abs(np.diff(second_half)).mean(),
             }
         )
 
-    return result.curves.groupby([*(factor.name for factor in result.factors), "fold"]).apply(summarise).reset_index()
+    names = [factor.name for factor in result.factors]
+    return result.curves.groupby([*names, "fold"]).apply(summarise).reset_index()
 
 
 def effect(
@@ -67,27 +78,50 @@ def effect(
     values = runs.pivot(index=[factor.name for factor in factors], columns="fold", values=outcome)
     levels = [(factor.name, level) for factor in factors for level in factor.levels]
     design = np.column_stack([values.index.get_level_values(factor) == level for factor, level in levels]).astype(float)
-    contrast = np.array([(f == name) * ((v in these) / len(these) - (v in those) / len(those)) for f, v in levels])
+    contrast = np.zeros(len(levels))
+    for position, (factor, level) in enumerate(levels):
+        if factor == name:
+            contrast[position] = (level in these) / len(these) - (level in those) / len(those)
+    # The least-squares estimate of the contrast is this weighted sum of the settings' outcomes.
     weights = contrast @ np.linalg.pinv(design, rcond=1e-9)
     if not np.allclose(weights @ design, contrast):
         return Effect(math.nan, math.inf)  # these settings cannot separate the factor from the others
-    by_fold, means = weights @ values.to_numpy(), values.to_numpy().mean(axis=1)
-    if len(by_fold) > 1 and len(values) == math.prod(len(factor.levels) for factor in factors):
-        freedom, error = len(by_fold) - 1, stats.sem(by_fold)
+    by_fold = weights @ values.to_numpy()
+    is_full_grid = len(values) == math.prod(len(factor.levels) for factor in factors)
+    if is_full_grid and len(by_fold) > 1:
+        noise = _half_width(stats.sem(by_fold), len(by_fold) - 1)
     else:
-        freedom = len(values) - np.linalg.matrix_rank(design)
-        residuals = means - design @ np.linalg.lstsq(design, means)[0]
-        error = np.linalg.norm(weights) * np.linalg.norm(residuals) / math.sqrt(max(freedom, 1))
-    return Effect(float(by_fold.mean()), float(stats.t.ppf(0.975, freedom) * error) if freedom else math.inf)
+        noise = _noise_from_residuals(design, weights, values.to_numpy().mean(axis=1))
+    return Effect(float(by_fold.mean()), noise)
 
 
-def verdict(found: Effect, expected: Expectation, margin: float) -> str:
-    size = abs(found.size) if expected in ("same", "different") else found.size
-    low, high = size - found.noise, size + found.noise
-    held, failed = {
-        "better": (low > 0, high < margin),
-        "different": (low > 0, high < margin),
-        "same": (high < margin, low > 0 and size > margin),
-        "no worse": (low > -margin, high < 0 and size < -margin),
-    }[expected]
-    return HELD if held else FAILED if failed else UNTOLD
+def _noise_from_residuals(design: Array, weights: Array, means: Array) -> float:
+    degrees_of_freedom = len(means) - int(np.linalg.matrix_rank(design))
+    if not degrees_of_freedom:
+        return math.inf
+    residuals = means - design @ np.linalg.lstsq(design, means)[0]
+    standard_error = np.linalg.norm(weights) * np.linalg.norm(residuals) / math.sqrt(degrees_of_freedom)
+    return _half_width(float(standard_error), degrees_of_freedom)
+
+
+def _half_width(standard_error: float, degrees_of_freedom: int) -> float:
+    return float(stats.t.ppf(0.975, degrees_of_freedom) * standard_error)
+
+
+def verdict(measured: Effect, expected: Expectation, margin: float) -> str:
+    """Whether an effect bears out a claim, as `RULE` describes."""
+    size = abs(measured.size) if expected in ("same", "different") else measured.size
+    low = size - measured.noise
+    high = size + measured.noise
+    if expected == "same":
+        is_confirmed = high < margin
+        is_refuted = low > 0 and size > margin
+    elif expected == "no worse":
+        is_confirmed = low > -margin
+        is_refuted = high < 0 and size < -margin
+    else:
+        is_confirmed = low > 0
+        is_refuted = high < margin
+    if is_confirmed:
+        return HELD
+    return FAILED if is_refuted else UNTOLD

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 Expectation = Literal["better", "no worse", "same", "different"]
 
-SUBJECT = "mt"  # the method whose options the factors are
+STUDIED_METHOD = "mt"  # the method whose options the factors are
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,14 @@ class Experiment:
 
 
 def _on_both(text: str, factor: str, these: list[str], those: list[str], expected: Expectation) -> list[Claim]:
+    """The same claim about the score and about the violation."""
     return [Claim(text, factor, these, those, outcome, expected) for outcome in ("score", "violation")]
 
 
 _ALPHA = Factor.of("alpha", 0.01, 0.1, 1.0)
 _START = Factor.of("initial_step", "pretraining", "projection")
 _MASTER_LOSS = Factor.of("master_loss", "mse", "mae")
+# Comparisons that several claims make: a factor, and the levels on either side.
 _STARTS = ("initial_step", ["pretraining"], ["projection"])
 _LOSSES = ("master_loss", ["mse"], ["mae"])
 _OUTPUTS = ("outputs", ["probabilities"], ["classes"])
@@ -142,13 +144,17 @@ _SHORT = {
     "mse": "mse",
     "mae": "mae",
 }
+_LOSS_PAIRS = [(master, "cross_entropy") for master in _SHORT] + [("mse", "mse"), ("mae", "mse")]
 _PAIRINGS = {
     f"{_SHORT[master]} / {_SHORT[learner]}": {"master_loss": master, "learner_loss": learner}
-    for master, learner in [*((loss, "cross_entropy") for loss in _SHORT), ("mse", "mse"), ("mae", "mse")]
+    for master, learner in _LOSS_PAIRS
 }
-_REVERSED, _MIXED, _MATCHED = ["reversed ce / ce"], ["mse / ce", "mae / ce"], ["mse / mse", "mae / mse"]
+_REVERSED = ["reversed ce / ce"]
 _NOT_REVERSED = [name for name in _PAIRINGS if name not in _REVERSED]
-_WITH_MSE, _WITH_MAE = ["mse / ce", "mse / mse"], ["mae / ce", "mae / mse"]
+_MIXED = ["mse / ce", "mae / ce"]
+_MATCHED = ["mse / mse", "mae / mse"]
+_WITH_MSE = ["mse / ce", "mse / mse"]
+_WITH_MAE = ["mae / ce", "mae / mse"]
 
 _CLASSIFICATION_LOSSES = Experiment(
     "classification-losses",
@@ -165,4 +171,6 @@ _CLASSIFICATION_LOSSES = Experiment(
     remark="A level of losses reads master / learner, and ce is cross-entropy.",
 )
 
-EXPERIMENTS = {e.name: e for e in (_PRELIMINARY, _ORIGINAL, _SEMI_SUPERVISED, _CLASSIFICATION_LOSSES)}
+EXPERIMENTS = {
+    experiment.name: experiment for experiment in (_PRELIMINARY, _ORIGINAL, _SEMI_SUPERVISED, _CLASSIFICATION_LOSSES)
+}

@@ -1,0 +1,85 @@
+"""What decides the trials of one study. The coordinator runs any such search."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from mt_bench.bench.job import Job
+from mt_bench.tuning.internals import get_attribute
+from mt_bench.tuning.storage import Storage
+
+Fold = dict[str, Any]  # the validation figures of a finished fold, and its "blocks" or its "curves"
+ENDED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+
+
+def state_name(trial: FrozenTrial) -> str:
+    return "failed" if trial.state == TrialState.FAIL else trial.state.name.lower()
+
+
+def is_default(trial: FrozenTrial | optuna.Trial) -> bool:
+    """Whether the trial has the default setting, against which the others are measured."""
+    return bool(trial.user_attrs.get("default"))
+
+
+def finished_folds(trial: FrozenTrial | optuna.Trial) -> list[Fold]:
+    return list(get_attribute(trial, "folds", []))
+
+
+class Search(ABC):
+    """`job` has the task, the method and the parameters to start from."""
+
+    study: optuna.Study
+    curves: Sequence[str] = ()  # the scores to keep from every iteration
+
+    def __init__(self, storage: Storage, job: Job, n_folds: int) -> None:
+        self.storage = storage
+        self.job = dataclasses.replace(job, blind=True, details=False)
+        self.n_folds = n_folds
+        self.note = ""  # why an earlier study of the same name could not be continued
+
+    @abstractmethod
+    def remaining(self, parent_id: str) -> int:
+        """How many more trials this parent run has to start."""
+
+    @abstractmethod
+    def ask(self, parent_id: str) -> tuple[optuna.Trial, dict[str, Any]]:
+        """The next trial, and the estimator's parameters for it."""
+
+    @abstractmethod
+    def conclude(self, trial: optuna.Trial, folds: list[Fold]) -> tuple[dict[str, float], list[float]]:
+        """The figures of a trial that has ended and, if it finished all its folds, the study's objectives."""
+
+    @abstractmethod
+    def study_note(self) -> list[str]:
+        """The lines that the dashboard shows on the study."""
+
+    @abstractmethod
+    def result(self) -> Any:
+        """The study as it stands, in the form that its report takes."""
+
+    def trial_note(self, trial: FrozenTrial) -> list[str]:
+        """The lines that the dashboard shows on a trial that has ended."""
+        progress = f"{len(finished_folds(trial))} of {self.n_folds} fold(s)"
+        return [f"Trial {trial.number}: {state_name(trial)}, after {progress}.", trial.user_attrs.get("reason", "")]
+
+    def max_seconds(self, trial: optuna.Trial) -> float | None:
+        """The CPU time that one fold of the trial may take."""
+        return None
+
+    def reason_to_prune(self, trial: optuna.Trial, folds: list[Fold]) -> str:
+        """Why the trial should stop after these folds, or "" if it should go on."""
+        return ""
+
+    def trials(self, *states: TrialState) -> list[FrozenTrial]:
+        """The study's trials, without those that were interrupted and so have a successor."""
+        trials = self.study.get_trials(deepcopy=False, states=states or None)
+        return [trial for trial in trials if not trial.user_attrs.get("interrupted")]
+
+    def code_digests(self) -> list[str | None]:
+        """The digest of the code that made each trial whose folds will be used."""
+        used = [trial for trial in self.trials() if trial.state != TrialState.FAIL and finished_folds(trial)]
+        return [trial.user_attrs.get("code_digest") for trial in used]
