@@ -45,9 +45,9 @@ def test_a_run_logs_reports_repeats_and_serves(capfd):
     training_mean = np.delete(split.y_train, catalogue.find_task("synthetic").fold(split, 0)[1]).mean()
     assert table.test_mse[0] == pytest.approx(((split.y_test - training_mean) ** 2).mean())
 
-    sbr, mt = (client().get_run(table.run_id[at]) for at in (1, 2))
+    sbr, mt = (client().get_run(table.run_id[row]) for row in (1, 2))
     assert {"seed", "dataset_digest", "code_version", "n_iter", "alpha", "constraints"} <= set(mt.data.params)
-    assert [each.dataset.name for each in mt.inputs.dataset_inputs] == ["synthetic"]
+    assert [logged.dataset.name for logged in mt.inputs.dataset_inputs] == ["synthetic"]
     assert mt.data.metrics["test_r2"] == pytest.approx(table.test_r2[2])
     for run, names, count in [
         (mt, ("target_shift", "master_seconds"), 2),
@@ -103,7 +103,8 @@ def test_a_failing_job_does_not_stop_the_others_and_can_be_retried(monkeypatch, 
 def test_the_latest_figures_are_those_of_the_iterate_that_was_kept():
     keep = ["mt.n_iter=6", "mt.keep=best", "mt.max_epochs=2", "mt.warm_start=false", "mt.cosine_decay=false"]
     assert main(["run", "--tasks", "synthetic", "--methods", "mt", "--set", *keep]) == 0
-    run = client().get_run(run_id := results().run_id[0])
+    run_id = results().run_id[0]
+    run = client().get_run(run_id)
     history = sorted(client().get_metric_history(run_id, "train_avg_violation"), key=lambda metric: metric.step)
     *iterations, latest = (metric.value for metric in history)
     kept = int(run.data.metrics["kept_iteration"])
@@ -147,7 +148,8 @@ def test_bad_input_gets_one_message_before_any_run_is_logged(flags, message, cap
     assert main(["run", "--tasks", "synthetic", *flags.split()]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
-    assert client().search_runs([each.experiment_id for each in client().search_experiments()]) == []
+    experiment_ids = [experiment.experiment_id for experiment in client().search_experiments()]
+    assert client().search_runs(experiment_ids) == []
 
 
 @pytest.mark.parametrize("command", ["", "run", "tune", "study", "fit", "predict", "audit"])

@@ -53,7 +53,8 @@ def folds_run(monkeypatch):
     class Calls(list):
         interrupt_at = None
 
-    calls, run_fold = Calls(), coordinator.run_fold
+    calls = Calls()
+    run_fold = coordinator.run_fold
 
     def counted(store, run_id, job, *rest):
         if len(calls) == calls.interrupt_at:

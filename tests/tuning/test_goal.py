@@ -18,7 +18,8 @@ GOAL = Goal("mse", {"avg_violation": 0.01}, 2.0, folds(1, 0))
 def choice(goal, *trials):
     """The number and the standing of the trial with the lowest value. The first is the default."""
     standings = [goal.standing(trial, trials[0], trials) for trial in trials]
-    return (best := int(np.argmin([standing.value for standing in standings]))), standings[best].name
+    best = int(np.argmin([standing.value for standing in standings]))
+    return best, standings[best].name
 
 
 def test_the_lowest_loss_within_budget_wins():
@@ -45,13 +46,14 @@ def test_a_trial_replaces_the_default_only_beyond_the_noise(gain, least, most):
 
     def noisy(share):
         blocks = rng.gamma(20, share / 400, (2, 20))
-        return [{"val_mse": own.sum(), "val_avg_violation": 0, "blocks": list(own)} for own in blocks]
+        return [{"val_mse": fold.sum(), "val_avg_violation": 0, "blocks": list(fold)} for fold in blocks]
 
     assert least <= np.mean([choice(GOAL, noisy(1), noisy(1 - gain))[0] for _ in range(400)]) <= most
 
 
 def test_only_trials_that_could_win_prune_others():
-    cheats, fair = [folds(0.1, 0.5)] * 3, [folds(0.2, 0), folds(0.4, 0)]
+    cheats = [folds(0.1, 0.5)] * 3
+    fair = [folds(0.2, 0), folds(0.4, 0)]
     assert not GOAL.reason_to_prune(folds(0.25, 0, 1), cheats + fair)
     assert "median" in GOAL.reason_to_prune(folds(0.35, 0, 1), cheats + fair)
     assert not GOAL.reason_to_prune(folds(0.1, 0.019, 1), fair)  # a clean second fold would save it
@@ -61,7 +63,7 @@ def test_only_trials_that_could_win_prune_others():
 
 def test_loss_and_violation_have_no_unit():
     task, split = catalogue.load("synthetic")
-    train, validation = (split.y_train.to_numpy()[at] for at in task.fold(split, 0))
+    train, validation = (split.y_train.to_numpy()[rows] for rows in task.fold(split, 0))
     for unit in (1, 1000):
         goal = Goal.of(task, dataclasses.replace(split, y_train=split.y_train * unit), 1, None)
         figures = [{"val_mse": 0.01 * unit**2, "val_avg_violation": 0.1 * unit}]

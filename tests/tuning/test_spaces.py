@@ -22,11 +22,11 @@ NOT_SEARCHED = {
 }
 
 
-def space_of(name, method, constraints=None, **held):
+def space_of(name, method, constraints=None, **fixed):
     task, split = catalogue.load(name)
     task = dataclasses.replace(task, constraints=constraints or task.constraints)
-    parameters = profiles.parameters_for(task, len(split.X_train), method, "standard", held)
-    return task, split, search_space(task, split, method, parameters, held)
+    parameters = profiles.parameters_for(task, len(split.X_train), method, "standard", fixed)
+    return task, split, search_space(task, split, method, parameters, fixed)
 
 
 def test_every_option_of_moving_targets_is_searched_or_excused():
@@ -48,7 +48,8 @@ def test_options_with_no_effect_are_left_out():
 @pytest.mark.parametrize("name", ["synthetic", "restaurants"])
 def test_a_space_holds_its_default_and_only_valid_settings(name, method):
     task, split, space = space_of(name, method)
-    if reason := check(task, split, method, space.default):
+    reason = check(task, split, method, space.default)
+    if reason:
         pytest.skip(reason)
     assert space.suggest(optuna.trial.FixedTrial(space.default_point())) == space.default
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
@@ -57,7 +58,8 @@ def test_a_space_holds_its_default_and_only_valid_settings(name, method):
 
 
 def test_the_dual_rate_is_searched_only_without_a_fixed_penalty():
-    space, study = space_of("synthetic", "sbr")[2], optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    space = space_of("synthetic", "sbr")[2]
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     for _ in range(10):
         space.suggest(study.ask())
     assert {("penalty" in t.params, "dual_rate" in t.params) for t in study.trials} == {(True, False), (False, True)}

@@ -50,10 +50,8 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
     saved = yaml.safe_load(Path("results/tuning/best-settings.yaml").read_text())["settings"][0]
     assert saved["parameters"] == get_attribute(best, "parameters")
     refit = pd.read_csv("results/tuning/results.csv").iloc[-1]
-    model, split = (
-        load_logged(store.get(refit.run_id).data.tags["mt_bench.model_uri"]),
-        catalogue.load("synthetic")[1],
-    )
+    model = load_logged(store.get(refit.run_id).data.tags["mt_bench.model_uri"])
+    _, split = catalogue.load("synthetic")
     assert r2_score(split.y_test, model.predict(split.X_test)) == pytest.approx(refit.test_r2)
 
     assert command("run --tasks synthetic --methods trees --set results/tuning/best-settings.yaml") == 0
@@ -159,10 +157,11 @@ def test_a_slow_trial_is_pruned_but_never_the_default(command, load_study, capsy
 
 
 def test_under_mlflow_run_the_studies_outlive_the_project_folder(command, store, load_study, monkeypatch):
-    monkeypatch.setenv("MLFLOW_RUN_ID", adopted := store.start("project"))
+    adopted = store.start("project")
+    monkeypatch.setenv("MLFLOW_RUN_ID", adopted)
     assert command(f"{TREES} --trials 1 --pareto=false") == 0
-    beside = Path(store.uri.removeprefix("sqlite:///")).with_name("optuna.db")
-    assert load_study("synthetic/trees", beside).trials[0].user_attrs["parent_run_id"] == adopted
+    storage = Path(store.uri.removeprefix("sqlite:///")).with_name("optuna.db")
+    assert load_study("synthetic/trees", storage).trials[0].user_attrs["parent_run_id"] == adopted
 
 
 def test_failed_trials_are_reported(command, monkeypatch, capsys):

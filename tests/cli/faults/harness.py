@@ -54,10 +54,13 @@ def started(*command, log="log.txt", **environment):
 
 def wait_for(pattern, log="log.txt", every=0.02):
     deadline = time.monotonic() + 240
-    while not (found := re.search(pattern, text := Path(log).read_text())):
+    while True:
+        text = Path(log).read_text()
+        match = re.search(pattern, text)
+        if match:
+            return match
         assert time.monotonic() < deadline, text
         time.sleep(every)
-    return found
 
 
 def assert_all_end(processes):

@@ -23,7 +23,8 @@ SHORT = ["mt.n_iter=4", "mt.max_epochs=3", "sbr.max_epochs=60"]
 def browser():
     from playwright.sync_api import sync_playwright
 
-    if not (chromium := shutil.which("chromium")):
+    chromium = shutil.which("chromium")
+    if not chromium:
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
@@ -46,7 +47,9 @@ def show(page, file):
 
 
 def test_mlflow_draws_mt_and_sbr_on_one_axis_and_the_report_fits_a_phone(page, empty_store, monkeypatch, capsys):
-    monkeypatch.setenv("MT_BENCH_MLFLOW_UI", address := f"http://127.0.0.1:{(port := free_port())}")
+    port = free_port()
+    address = f"http://127.0.0.1:{port}"
+    monkeypatch.setenv("MT_BENCH_MLFLOW_UI", address)
     with mlflow_server(port):
         assert main(["run", "--tasks=synthetic", "--methods=mt,sbr", "--set", *SHORT]) == 0
         link = re.search(r"In MLflow: (\S+)", capsys.readouterr().out)[1]
@@ -78,7 +81,8 @@ def test_the_dashboard_and_the_report_choose_the_same_trial_though_another_has_l
     assert not trials.within_budget[trials.loss.idxmin()]
     chosen = re.search(r"[Tt]rial (\d+)", show(page, "results/tuning/report.html"))[1]
     assert trials.within_budget[int(chosen)]
-    with started("optuna-dashboard", "sqlite:///optuna.db", "--host=127.0.0.1", f"--port={(port := free_port())}"):
+    port = free_port()
+    with started("optuna-dashboard", "sqlite:///optuna.db", "--host=127.0.0.1", f"--port={port}"):
         wait_for("Listening")
         page.goto(f"http://127.0.0.1:{port}/dashboard/studies/1")
         assert page.get_by_text("Best Trial (number=").inner_text() == f"Best Trial (number={chosen})"

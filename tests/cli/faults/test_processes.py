@@ -33,13 +33,15 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[pytest.mark.thorough] * (seed not in (0, 3))) for seed in range(20)]
+    "seed", [seed if seed in (0, 3) else pytest.param(seed, marks=pytest.mark.thorough) for seed in range(20)]
 )
 def test_ctrl_c_at_a_random_moment(seed, uninterrupted, empty_store):
     """The database is busiest just after a line is printed, so most delays are short."""
-    rng, tuning = random.Random(seed), seed % 4 == 3
+    rng = random.Random(seed)
+    tuning = seed % 4 == 3
     command = [*TUNE, "--trials=10"] if tuning else [*RUN, f"--jobs={2 if seed % 10 == 0 else 1}"]
-    after, delay = rng.randrange(5 if tuning else N_JOBS - 2), 0.2 * rng.random() ** 3
+    after = rng.randrange(5 if tuning else N_JOBS - 2)
+    delay = 0.2 * rng.random() ** 3
     with started("mt-bench", *command) as process:
         wait_for(rf"\[{after}/" if after else "Run ", every=0.001)
         time.sleep(delay)

@@ -42,7 +42,8 @@ PATIENCE = 150  # seconds; with MLflow's own settings, the first call alone take
 
 @pytest.fixture
 def port(empty_store, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{(port := free_port())}")
+    port = free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
     return port
 
 
@@ -54,7 +55,8 @@ def test_the_mlflow_server_dies_during_fit_run_and_tune(port, table, uninterrupt
         "tune": ([*TUNE, "--trials=6"], r"\[1/"),
     }
     with ExitStack() as stack:
-        server, processes = stack.enter_context(mlflow_server(port)), {}
+        server = stack.enter_context(mlflow_server(port))
+        processes = {}
         # Each is frozen in mid-work, so that one death of the server meets all three.
         for name, (command, under_way) in commands.items():
             processes[name] = stack.enter_context(started("mt-bench", *command, log=name))
@@ -91,7 +93,9 @@ def cluster():
 def test_a_run_that_loses_its_dask_scheduler_ends_on_another_with_the_serial_results(
     port, uninterrupted, monkeypatch, capsys
 ):
-    uri, address = os.environ["MLFLOW_TRACKING_URI"], f"tcp://127.0.0.1:{(dask_port := free_port())}"
+    uri = os.environ["MLFLOW_TRACKING_URI"]
+    dask_port = free_port()
+    address = f"tcp://127.0.0.1:{dask_port}"
     local = ("--host=127.0.0.1", "--dashboard-address=127.0.0.1:0", "--no-dashboard")
     with mlflow_server(port):
         with (
@@ -108,7 +112,8 @@ def test_a_run_that_loses_its_dask_scheduler_ends_on_another_with_the_serial_res
                 scheduler.kill()
                 assert process.wait(PATIENCE) == 3, Path("log.txt").read_text()
         assert f"The Dask scheduler at {address} was lost" in last_words()
-        assert 2 <= len(kept := set(finished_jobs(uri))) < N_JOBS
+        kept = set(finished_jobs(uri))
+        assert 2 <= len(kept) < N_JOBS
         with cluster() as another:
             assert main([*resume_command(last_words()), "--scheduler", another]) == 0
         assert kept < set(finished_jobs(uri))
@@ -139,7 +144,8 @@ def postgres():
     found = [*Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), *filter(None, [shutil.which("pg_ctl")])]
     if not found:
         pytest.skip("PostgreSQL is not installed")
-    user, port = "nobody" if os.geteuid() == 0 else None, free_port()  # PostgreSQL refuses to run as root
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)

@@ -24,11 +24,18 @@ def upgrade(monkeypatch, empty_store):
     """Call it to make the source read differently from then on."""
 
     def forget():
-        if code := sys.modules.get("mt_bench.tracking.code"):
+        code = sys.modules.get("mt_bench.tracking.code")
+        if code:
             code.code_digest.cache_clear()
 
-    def change(read=Path.read_text):
-        monkeypatch.setattr(Path, "read_text", lambda path, *a, **k: read(path, *a, **k) + "#" * (path.suffix == ".py"))
+    read_text = Path.read_text
+
+    def read_with_edit(path, *arguments, **options):
+        text = read_text(path, *arguments, **options)
+        return f"{text}#" if path.suffix == ".py" else text
+
+    def change():
+        monkeypatch.setattr(Path, "read_text", read_with_edit)
         forget()
 
     yield change
@@ -59,7 +66,8 @@ def test_resume_and_report_say_when_they_reuse_jobs_of_other_code(upgrade, capsy
 def test_the_leaderboard_repeats_what_other_code_made(upgrade, root, monkeypatch, capsys):
     monkeypatch.syspath_prepend(root)
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "leaderboard")  # so that it is unset afterwards
-    reference, reported = importlib.import_module("benchmarks.reference"), []
+    reference = importlib.import_module("benchmarks.reference")
+    reported = []
     small = SimpleNamespace(COMMANDS=[" ".join(ONE_JOB[1:])], write=lambda logged, *_: reported.append(logged))
     monkeypatch.setitem(reference.REPORTS, "leaderboard", small)
 

@@ -49,7 +49,8 @@ def scramble(path):
 def optuna_template(tmp_path_factory):
     from optuna.storages import RDBStorage
 
-    RDBStorage(f"sqlite:///{(path := tmp_path_factory.mktemp('template') / 'optuna.db')}").engine.dispose()
+    path = tmp_path_factory.mktemp("template") / "optuna.db"
+    RDBStorage(f"sqlite:///{path}").engine.dispose()
     return path
 
 
@@ -68,7 +69,8 @@ def test_a_damaged_database_is_named_and_left_alone(name, damage, empty_store, o
 
 def test_an_experiment_named_by_id_must_exist_and_be_active(empty_store, monkeypatch, capfd):
     client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
-    client.delete_experiment(deleted := client.create_experiment("old"))
+    deleted = client.create_experiment("old")
+    client.delete_experiment(deleted)
     for given, expected in {deleted: f"mlflow experiments restore -x {deleted}", "77": "no experiment '77'"}.items():
         monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", given)
         assert main(ONE_JOB) == 2
@@ -110,7 +112,8 @@ def test_ctrl_c_inside_a_transaction_waits_for_its_end(nth, empty_store, capfd):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["My%20Project", "50% of a #1? é"])
 def test_a_folder_with_an_odd_name_holds_all_that_is_written(name, table, tmp_path, monkeypatch):
-    (folder := tmp_path / name).mkdir()
+    folder = tmp_path / name
+    folder.mkdir()
     shutil.move("table.csv", folder)
     monkeypatch.chdir(folder)
     assert main([*FIT, "--method=trees", "--register=m"]) == 0
@@ -136,12 +139,14 @@ def files_in(folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("transfer", [shutil.move, pytest.param(shutil.copytree, marks=pytest.mark.thorough)])
 def test_a_moved_or_copied_project_goes_on_in_its_new_place(transfer, table, tmp_path, monkeypatch, capfd):
-    old, new = tmp_path / "old", tmp_path / "new%20place"
+    old = tmp_path / "old"
+    new = tmp_path / "new%20place"
     old.mkdir()
     shutil.move("table.csv", old)
     (old / "task.yaml").write_text("version: 1\nname: own\ndata: table.csv\ntarget: y\nconstraints: [increasing: x]\n")
     monkeypatch.chdir(old)
-    predict, resumes = ["predict", "models:/m/latest", "table.csv"], []
+    predict = ["predict", "models:/m/latest", "table.csv"]
+    resumes = []
     assert main([*FIT, "--method=trees", "--register=m"]) == main([*predict, "--output=before.csv"]) == 0
 
     def stop_after_one(text, **options):
@@ -173,10 +178,14 @@ def test_a_moved_or_copied_project_goes_on_in_its_new_place(transfer, table, tmp
 def test_a_store_has_a_write_ahead_log_only_while_jobs_are_logged(empty_store, monkeypatch):
     from mt_bench.tracking.store import Store
 
-    modes, end = [], Store.end
-    monkeypatch.setattr(
-        Store, "end", lambda *given: (modes.extend(query("mlflow.db", "PRAGMA journal_mode")), end(*given))
-    )
+    modes = []
+    end = Store.end
+
+    def note_mode_and_end(*arguments):
+        modes.extend(query("mlflow.db", "PRAGMA journal_mode"))
+        end(*arguments)
+
+    monkeypatch.setattr(Store, "end", note_mode_and_end)
     assert main(ONE_JOB) == 0
     assert set(modes) == {"wal"}
     assert query("mlflow.db", "PRAGMA journal_mode") == ["delete"]

@@ -34,8 +34,8 @@ def test_a_share_uses_levels_and_their_pairs_evenly(name, share):
     assert len(set(cells)) == share * math.prod(len(factor.levels) for factor in factors)
     for size, allowed in ((1, 0), (2, 1)):
         for columns in itertools.combinations(range(len(factors)), size):
-            counts = Counter(tuple(cell[at] for at in columns) for cell in cells)
-            assert len(counts) == math.prod(len(factors[at].levels) for at in columns)
+            counts = Counter(tuple(cell[column] for column in columns) for cell in cells)
+            assert len(counts) == math.prod(len(factors[column].levels) for column in columns)
             assert max(counts.values()) - min(counts.values()) <= allowed
 
 
@@ -43,18 +43,20 @@ def test_on_a_full_grid_the_interval_is_that_of_a_paired_t_test():
     runs = pd.DataFrame([(*cell, fold) for cell in balanced_cells(FACTORS, 1) for fold in range(4)])
     runs = runs.set_axis([*NAMES, "fold"], axis=1).assign(score=np.random.default_rng(0).normal(size=len(runs)))
     means = runs.groupby(["master_loss", "fold"]).score.mean()
-    found = effect(runs, FACTORS, "score", "master_loss", ["mse"], ["mae"])
+    measured = effect(runs, FACTORS, "score", "master_loss", ["mse"], ["mae"])
     expected = stats.ttest_rel(means["mse"], means["mae"]).confidence_interval()
-    assert (found.size - found.noise, found.size + found.noise) == pytest.approx(tuple(expected))
+    assert (measured.size - measured.noise, measured.size + measured.noise) == pytest.approx(tuple(expected))
 
 
 def test_on_a_share_the_interval_covers_a_planted_effect_at_its_stated_rate():
-    runs, rng = pd.DataFrame(balanced_cells(FACTORS, 0.12), columns=NAMES).assign(fold=0), np.random.default_rng(0)
-    truth, covered = 2.0 * (runs.pairs == "all") + 5.0 * (runs.alpha == "1.0"), []
+    runs = pd.DataFrame(balanced_cells(FACTORS, 0.12), columns=NAMES).assign(fold=0)
+    rng = np.random.default_rng(0)
+    truth = 2.0 * (runs.pairs == "all") + 5.0 * (runs.alpha == "1.0")
+    covered = []
     for _ in range(200):
         noisy = runs.assign(score=truth + rng.normal(size=len(runs)))
-        found = effect(noisy, FACTORS, "score", "pairs", ["all"], ["ground", "group"])
-        covered.append(abs(found.size - 2) < found.noise)
+        measured = effect(noisy, FACTORS, "score", "pairs", ["all"], ["ground", "group"])
+        covered.append(abs(measured.size - 2) < measured.noise)
     assert 0.9 < np.mean(covered) < 0.99
 
 
