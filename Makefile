@@ -7,7 +7,7 @@ STORE = $${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}
 export MLFLOW_DISABLE_TELEMETRY := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test test-slow test-all lint ui dashboard speed field leaderboard population reproduction setup
+.PHONY: run test test-slow test-all lint docs ui dashboard speed field leaderboard population reproduction setup
 
 run: $(READY)
 	@# mlflow run would create the database itself, but not safely against a second run or a kill.
@@ -30,6 +30,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A broken link or anchor is a warning, and any warning fails the build.
+docs: $(READY)
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/docs/doctrees . build/docs/html $(ARGS)
+	@echo "The site is in build/docs/html/index.html"
 
 ui: $(READY)
 	@$(BIN)/python -c "from mt_bench.tracking import describing, store; print('The training runs:', describing.link(store.open_store()))"

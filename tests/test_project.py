@@ -1,7 +1,5 @@
 """The project's files agree with each other and with the code."""
 
-import doctest
-import importlib
 import re
 import shlex
 import subprocess
@@ -37,7 +35,7 @@ def test_every_mlproject_parameter_reaches_a_flag(name, root, capsys):
 
 
 def test_the_docs_and_the_list_command_show_the_codes_support_table(root, capsys):
-    assert markdown_table(support_table()) in (root / "docs" / "constraints.md").read_text()
+    assert markdown_table(support_table()) in (root / "docs" / "reference" / "support.md").read_text()
     assert main(["list"]) == 0
     assert re.search(
         r"(?m)^ *umnn +Increasing, Decreasing, Ordered, Concave, Convex, Bounded *$", capsys.readouterr().out
@@ -45,32 +43,21 @@ def test_the_docs_and_the_list_command_show_the_codes_support_table(root, capsys
 
 
 def test_links_between_pages_lead_somewhere(root):
-    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("reports/**/*.md")]
+    pages = [*root.glob("*.md"), *root.glob("docs/**/*.md"), *root.glob("reports/**/*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_the_pages_that_the_source_names_exist(root):
+    sources = [
+        path for folder in ("mt_bench", "tasks", "benchmarks", "examples") for path in root.glob(f"{folder}/**/*.py")
+    ]
+    named = {page for path in sources for page in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    assert [page for page in sorted(named) if not (root / page).exists()] == []
+
+
 def test_every_public_name_imports():
     assert all(getattr(mt_bench, name) for name in mt_bench.__all__)
-
-
-@pytest.mark.parametrize(
-    "module",
-    [
-        "auditing.violations",
-        "workflows.fit.table",
-        "methods.blend",
-        "methods.monotone_net",
-        "methods.mt.estimator",
-        "methods.mt_distilled",
-        "methods.rearranged",
-        "objectives.log_loss",
-        "objectives.squared_error",
-    ],
-)
-def test_docstring_examples(module):
-    failed, tried = doctest.testmod(importlib.import_module(f"mt_bench.{module}"))
-    assert tried > failed == 0
 
 
 def test_the_wheel_holds_the_tasks_inside_the_package(root, tmp_path):

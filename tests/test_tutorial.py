@@ -1,4 +1,4 @@
-"""Runs the commands of docs/tutorial.md as a reader would, each in a new process."""
+"""Runs the commands of the tutorials as a reader would, each in a new process."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from mt_bench import load_model
 def test_the_example_files_are_the_documented_ones(root):
     generated = runpy.run_path(str(root / "examples/make_loans.py"))["make_loans"]()
     assert generated.to_csv(index=False, lineterminator="\n") == (root / "examples/loans.csv").read_text()
-    assert (root / "examples/loans.yaml").read_text() in (root / "docs/tutorial.md").read_text()
+    assert (root / "examples/loans.yaml").read_text() in (root / "docs/tutorials/first-model.md").read_text()
 
 
 @pytest.mark.slow
@@ -33,7 +33,7 @@ def test_the_tutorial_runs_through_to_a_served_answer(root, monkeypatch):
         shutil.copy(root / "examples" / name, name)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    page = (root / "docs/tutorial.md").read_text()
+    page = (root / "docs/tutorials/first-model.md").read_text()
     *commands, serve, request = (block.replace("5001", str(port)) for block in re.findall(r"(?s)```sh\n(.*?)```", page))
     for command in commands:
         done = subprocess.run(command, shell=True, capture_output=True, text=True)
@@ -65,7 +65,7 @@ def test_the_tutorial_runs_through_to_a_served_answer(root, monkeypatch):
 def test_the_modelling_tutorials_run_and_print_what_they_quote(name, root, monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])
     shutil.copytree(root / "examples", ".", dirs_exist_ok=True)
-    page, printed = (root / f"docs/tutorial-{name}.md").read_text(), ""
+    page, printed = (root / f"docs/tutorials/{name}.md").read_text(), ""
     for command in re.findall(r"(?s)```sh\n(.*?)```", page):
         done = subprocess.run(f"set -e\n{command}", shell=True, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
