@@ -19,7 +19,8 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 
-_BATCH, _CHECKS = 256, 30
+_BATCH_SIZE = 256
+_N_CHECKS = 30  # how often training looks at the held-out loss, and lowers its rate
 
 
 class _Network(torch.nn.Module):
@@ -53,35 +54,44 @@ class _Lipschitz(BaseEstimator):
         n_epochs: int = 30,
         random_state: int | None = None,
     ) -> None:
-        self.monotonic_cst, self.random_state = monotonic_cst, random_state
-        self.width, self.learning_rate, self.n_epochs = width, learning_rate, n_epochs
+        self.monotonic_cst = monotonic_cst
+        self.width = width
+        self.learning_rate = learning_rate
+        self.n_epochs = n_epochs
+        self.random_state = random_state
 
     def _train(self, X: Any, labels: Any, loss: Any) -> Self:
         torch.set_num_threads(1)
         torch.manual_seed(self.random_state or 0)
         ranks = QuantileTransformer(n_quantiles=min(len(X), 200), subsample=None)
         self.scaler_ = make_pipeline(ranks, StandardScaler()).fit(np.asarray(X))
-        inputs, targets = self._inputs(X).float(), torch.tensor(labels, dtype=torch.float32)
-        folds = KFold(5, shuffle=True, random_state=self.random_state).split(inputs)
-        self.members_ = [self._member(inputs, targets, loss, *map(torch.tensor, fold)) for fold in folds]
+        inputs = self._inputs(X).float()
+        targets = torch.tensor(labels, dtype=torch.float32)
+        self.members_ = []
+        for train, held_out in KFold(5, shuffle=True, random_state=self.random_state).split(inputs):
+            self.members_.append(self._fit_fold(inputs, targets, loss, torch.tensor(train), torch.tensor(held_out)))
         return self
 
-    def _member(self, inputs: Any, targets: Any, loss: Any, train: Any, held: Any) -> dict[str, Any]:
+    def _fit_fold(self, inputs: Any, targets: Any, loss: Any, train: Any, held_out: Any) -> dict[str, Any]:
+        """Return the best weights, and not the network, because the package's layers do not pickle."""
         network = self._network()
-        steps = max(self.n_epochs * len(train) // _BATCH // _CHECKS, 10)
+        steps_per_check = max(self.n_epochs * len(train) // _BATCH_SIZE // _N_CHECKS, 10)
         optimiser = torch.optim.Adam(network.parameters(), self.learning_rate, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _CHECKS)
-        lowest, kept = np.inf, network.state_dict()
-        for _ in range(_CHECKS):
-            for batch in train[torch.randint(len(train), (steps, _BATCH))]:
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _N_CHECKS)
+        lowest_loss = np.inf
+        best_weights = network.state_dict()
+        for _ in range(_N_CHECKS):
+            for batch in train[torch.randint(len(train), (steps_per_check, _BATCH_SIZE))]:
                 optimiser.zero_grad()
                 loss(network(inputs[batch]), targets[batch]).backward()
                 optimiser.step()
             schedule.step()
             with torch.no_grad():
-                if (found := float(loss(network(inputs[held]), targets[held]))) < lowest:
-                    lowest, kept = found, copy.deepcopy(network.state_dict())
-        return kept  # the package's layers do not pickle, and their weights do
+                held_out_loss = float(loss(network(inputs[held_out]), targets[held_out]))
+            if held_out_loss < lowest_loss:
+                lowest_loss = held_out_loss
+                best_weights = copy.deepcopy(network.state_dict())
+        return best_weights
 
     def _network(self) -> _Network:
         signs = [0] * self.scaler_.n_features_in_ if self.monotonic_cst is None else self.monotonic_cst
@@ -91,7 +101,9 @@ class _Lipschitz(BaseEstimator):
         return torch.tensor(self.scaler_.transform(np.asarray(X, float)))
 
     def _scores(self, X: Any) -> Any:
-        network, inputs, scores = self._network().double(), self._inputs(X), []
+        network = self._network().double()
+        inputs = self._inputs(X)
+        scores = []
         with torch.no_grad():
             for weights in self.members_:
                 network.load_state_dict(weights)
@@ -103,7 +115,8 @@ class LipschitzRegressor(RegressorMixin, _Lipschitz):
     """A Lipschitz monotonic network."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        self.mean_, self.spread_ = np.mean(y), np.std(y) or 1.0
+        self.mean_ = np.mean(y)
+        self.spread_ = np.std(y) or 1.0
         return self._train(X, (np.asarray(y) - self.mean_) / self.spread_, torch.nn.functional.mse_loss)
 
     def predict(self, X: Any) -> Any:
@@ -120,8 +133,8 @@ class LipschitzClassifier(ClassifierMixin, _Lipschitz):
         return self._train(X, codes, torch.nn.functional.binary_cross_entropy_with_logits)
 
     def predict_proba(self, X: Any) -> Any:
-        chance = expit(self._scores(X))
-        return np.column_stack([1 - chance, chance])
+        probability = expit(self._scores(X))
+        return np.column_stack([1 - probability, probability])
 
     def predict(self, X: Any) -> Any:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]

@@ -13,6 +13,10 @@ def check_training(estimator: Any, automatic: Collection[str] = ()) -> None:
     require_number("learning_rate", estimator.learning_rate, 0, above=True)
     require_number("validation_fraction", estimator.validation_fraction, 0, 0.9)
     for name in dict.fromkeys(["weight_decay", "batch_size", "max_epochs", "patience", *automatic]):
-        if name not in automatic or getattr(estimator, name) is not None:
-            is_count = name != "weight_decay"
-            require_number(name, getattr(estimator, name), int(is_count), whole=is_count)
+        value = getattr(estimator, name)
+        if value is None and name in automatic:
+            continue
+        if name == "weight_decay":
+            require_number(name, value, 0)
+        else:
+            require_number(name, value, 1, whole=True)

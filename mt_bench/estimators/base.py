@@ -1,4 +1,4 @@
-"""What all constrained estimators share: the course of `fit`, and prediction.
+"""What all constrained estimators share: the steps of `fit`, and prediction.
 
 `fit` checks and converts the input, hands it to the method's `_fit`, and then checks the bounds.
 """
@@ -60,6 +60,16 @@ class ConstrainedEstimator(TableEstimator):
         The loss and the link, with the labels' scale.
     missed_bounds_ : list of str
         A sentence for each population constraint, such as DIDI, that the model misses on its training rows.
+
+    Examples
+    --------
+    >>> from mt_bench import TreesRegressor
+    >>> from mt_bench.constraints import Concave, Increasing
+    >>> from mt_bench.methods import ConstrainedEstimator
+    >>> issubclass(TreesRegressor, ConstrainedEstimator)
+    True
+    >>> TreesRegressor.support_for(Increasing), TreesRegressor.support_for(Concave)
+    ('guaranteed', 'unsupported')
     """
 
     support: ClassVar[SupportTable] = {}

@@ -40,6 +40,21 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
     classes_ : ndarray
         The classes, as the columns of `predict_proba` have them. They are sorted, or ordered ones from the lowest.
         A model from `mt_bench.fit` has its positive class last.
+
+    Examples
+    --------
+    A method that predicts the share of the positive class. Its targets are 0 and 1, and its scores are log-odds.
+
+    >>> import numpy as np
+    >>> from mt_bench.methods import Classifier
+    >>> class Share(Classifier):
+    ...     def _fit(self, data, rng, report):
+    ...         self.share_ = data.labelled().targets.mean()
+    ...     def _scores(self, rows):
+    ...         return np.full((len(rows), 1), np.log(self.share_ / (1 - self.share_)))
+    >>> model = Share().fit([[0], [1], [2], [3]], ["no", "no", "no", "yes"])
+    >>> model.predict_proba([[5]]).round(2).tolist(), model.predict([[5]]).tolist()
+    ([[0.75, 0.25]], ['no'])
     """
 
     meaning_options = (*ConstrainedEstimator.meaning_options, "positive", "threshold", "favourable", "order")

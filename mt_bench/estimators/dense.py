@@ -16,6 +16,37 @@ from mt_bench.training.initial_weights import initial_weights
 
 
 class DenseEstimator(ConstrainedEstimator):
+    """The base of the MLP, SBR and Moving Targets. Each declares these options itself, with its own defaults.
+
+    Parameters
+    ----------
+    hidden : list of int, default=(128, 128)
+        The width of each hidden layer.
+    activation : {"relu", "silu", "tanh"}, default="relu"
+        The activation of the hidden layers.
+    learning_rate : float, default=1e-3
+        Adam's rate.
+    weight_decay : float, default=0.0
+        Adam's decoupled weight decay.
+    batch_size : int, default=32
+        The number of rows in one step.
+    max_epochs : int, default=1000
+        The most passes over the training rows.
+    patience : int, default=50
+        Training stops after this many epochs without a gain on the held-out rows, and the best epoch is kept.
+    validation_fraction : float, default=0.2
+        The share of the rows that is held out, up to 0.9. With 0, the training rows choose the epoch.
+    inputs : {"robust", "curves", "plain"}, default="robust"
+        What the network sees. "robust" squeezes outliers, and gives each gap or code a flag. "curves" adds each
+        number's rank, and ramps between the grades of a monotone column. "plain" is as in Giuliani's thesis:
+        standardised values, with medians for gaps.
+
+    Attributes
+    ----------
+    weights_ : list of ndarray
+        The network's weight matrices and biases, layer by layer.
+    """
+
     hidden: Sequence[int]
     activation: dense.Activation
     learning_rate: float
@@ -38,8 +69,8 @@ class DenseEstimator(ConstrainedEstimator):
     def learns_states(self) -> bool:  # type: ignore[override]
         return self.inputs != "plain"
 
-    def _seen(self, data: TrainingData) -> Array:
-        """The rows as this estimator takes them."""
+    def _input_rows(self, data: TrainingData) -> Array:
+        """The rows with their gaps and codes, if the network learns those, and else filled."""
         return data.unfilled if self.learns_states else data.rows
 
     def _new_encoder(self, data: TrainingData) -> Encoder:
@@ -48,12 +79,13 @@ class DenseEstimator(ConstrainedEstimator):
     def _initial_weights(self, encoder: Encoder, data: TrainingData, rng: np.random.Generator) -> list[Array]:
         return initial_weights([len(encoder.sources), *self.hidden, data.objective.n_outputs], rng)
 
-    def _keep(self, encoder: Encoder, weights: list[Array]) -> None:
-        self.model_ = Encoded(encoder, dense.Networks(((self.activation, weights),)))
+    def _network_model(self, encoder: Encoder, weights: list[Array]) -> Encoded:
+        return Encoded(encoder, dense.Networks(((self.activation, weights),)))
 
     @property
     def weights_(self) -> list[Array]:
-        return list(self.model_.function.members[0][1])
+        _, weights = self.model_.function.members[0]
+        return list(weights)
 
 
 def check_layers(hidden: Sequence[int]) -> None:

@@ -18,8 +18,10 @@ def stopped_network(situation: Situation, *, max_epochs: int, patience: int) -> 
     if situation.is_large:
         epochs = 6 if situation.profile == "quick" else max_epochs
         return {**SMOOTH, "learning_rate": 5e-3, "batch_size": 128, "max_epochs": epochs, "patience": patience}
-    network = {"hidden": [64, 64], "learning_rate": 5e-3, "weight_decay": 0.3, "batch_size": 64}
-    return network | ({"max_epochs": 150} if situation.profile == "quick" else {})
+    parameters = {"hidden": [64, 64], "learning_rate": 5e-3, "weight_decay": 0.3, "batch_size": 64}
+    if situation.profile == "quick":
+        parameters["max_epochs"] = 150
+    return parameters
 
 
 def augmentation(situation: Situation) -> Parameters:
@@ -32,7 +34,8 @@ def network_space(default: Mapping[str, Any]) -> Iterator[Dimension]:
     yield Dimension("inputs", ("robust", "curves"))
     yield Dimension("learning_rate", low=3e-4, high=2e-2)
     yield Dimension("weight_decay", low=1e-4, high=0.3)
-    if size := default["batch_size"]:
+    size = default["batch_size"]
+    if size:
         yield Dimension("batch_size", (size, 2 * size, 4 * size))
 
 

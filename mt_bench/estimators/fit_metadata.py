@@ -31,44 +31,61 @@ class FitMetadata:
     special: Any = None
 
     def ties(self, is_labelled: Array) -> Ties | None:
+        """The groups or the times that the inner folds must follow."""
         if self.groups is not None and self.times is not None:
             raise InputError("The folds can follow groups or times, but not both. Give one.")
-        name, given = ("times", self.times) if self.groups is None else ("groups", self.groups)
+        is_time = self.groups is None
+        name = "times" if is_time else "groups"
+        given = self.times if is_time else self.groups
         if given is None:
             return None
         _require_length(name, np.shape(given), len(is_labelled))
-        if ((ties := Ties.of(given, is_time=name == "times")).keys < 0).any():
+        ties = Ties.of(given, is_time=is_time)
+        if (ties.keys < 0).any():
             raise InputError(f"{name} has a gap at position {ties.keys.argmin()}. Give a value for each row.")
-        if not ties.is_time and (count := ties.take(is_labelled).count) < LEAST_GROUPS:
-            raise InputError(
-                f"The labelled rows have {count} group(s), and the folds need {LEAST_GROUPS}. Supply more."
-            )
+        if not is_time:
+            n_groups = ties.take(is_labelled).count
+            if n_groups < LEAST_GROUPS:
+                raise InputError(
+                    f"The labelled rows have {n_groups} group(s), and the folds need {LEAST_GROUPS}. Supply more."
+                )
         return ties
 
     def protected_rows(
         self, inputs: Schema, constraints: Sequence[Constraint], n_rows: int
     ) -> tuple[Array, Schema] | tuple[None, None]:
-        """Of the protected columns that are no inputs."""
+        """The rows and the schema of the protected columns that a constraint names, and that are no inputs."""
         if self.protected is None:
             return None, None
-        named = list(dict.fromkeys(f for c in population_constraints(constraints) for f in c.features))
-        table = as_protected(self.protected, [name for name in named if name not in inputs.names], n_rows)
+        named = [feature for constraint in population_constraints(constraints) for feature in constraint.features]
+        wanted = [name for name in dict.fromkeys(named) if name not in inputs.names]
+        table = as_protected(self.protected, wanted, n_rows)
         if not set(named) & set(table.columns):
             raise InputError(f"No constraint names a column of protected, which has {list(table.columns)}. Add a DIDI.")
-        table = table[[name for name in table.columns if name in named and name not in inputs.names]]
-        return (schema := Schema.infer(table, table.columns)).to_rows(table), schema
+        table = table[[name for name in table.columns if name in wanted]]
+        schema = Schema.infer(table, table.columns)
+        return schema.to_rows(table), schema
 
 
 def as_protected(given: Any, wanted: Sequence[Any], n_rows: int) -> pd.DataFrame:
     """A table, a mapping or one column. A column with no name is the one that is `wanted`."""
-    if has_column_names(given):
-        given = as_table(given)
-    elif isinstance(series := nw.from_native(given, pass_through=True, series_only=True), nw.Series):
-        given = given if isinstance(given, pd.Series) else series.to_pandas().rename(series.name or None)
+    given = _in_pandas(given)
     table = pd.DataFrame(given)
     _require_length("protected", (len(table),), n_rows)
     is_unnamed = not isinstance(given, pd.DataFrame | dict) and getattr(given, "name", None) is None
-    return table.set_axis(list(wanted), axis=1) if is_unnamed and table.shape[1] == len(wanted) == 1 else table
+    if is_unnamed and table.shape[1] == len(wanted) == 1:
+        return table.set_axis(list(wanted), axis=1)
+    return table
+
+
+def _in_pandas(given: Any) -> Any:
+    """Convert a table or a column of polars or Arrow, and leave anything else as it is."""
+    if has_column_names(given):
+        return as_table(given)
+    series = nw.from_native(given, pass_through=True, series_only=True)
+    if isinstance(series, nw.Series) and not isinstance(given, pd.Series):
+        return series.to_pandas().rename(series.name or None)
+    return given
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Array:

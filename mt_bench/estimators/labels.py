@@ -54,7 +54,8 @@ def ordered_classes(labels: pd.Series, order: Sequence[Any] | None) -> tuple[Arr
     if order is not None:
         labels = _in_order(labels, order)
     if not (isinstance(labels.dtype, pd.CategoricalDtype) and labels.dtype.ordered):
-        if (labels := labels.astype(object).infer_objects()).dtype.kind not in "biuf":
+        labels = labels.astype(object).infer_objects()
+        if labels.dtype.kind not in "biuf":
             raise InputError(
                 "Text has no order of its own. Give order=lowest_first, or pass y as "
                 "pd.Categorical(y, lowest_first, ordered=True)."

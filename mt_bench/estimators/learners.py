@@ -1,4 +1,4 @@
-"""Teaching real-valued or soft targets to any scikit-learn estimator."""
+"""Fitting any scikit-learn estimator to real-valued or soft targets."""
 
 import re
 from typing import Any
@@ -39,7 +39,8 @@ _POWER_OPTIONS = ("power", "tweedie_power", "tweedie_variance_power")
 
 def named_learner(name: str, *, classifies: bool) -> Any:
     require_choice("estimator", name, _NAMED)
-    return clone(_NAMED[name][classifies])
+    regressor, classifier = _NAMED[name]
+    return clone(classifier if classifies else regressor)
 
 
 def boosting_loss(objective: Tweedie) -> Any:
@@ -50,36 +51,53 @@ def boosting_loss(objective: Tweedie) -> Any:
 def _with_log_link(name: str, learner: Any, objective: Tweedie) -> Any:
     if name == "linear":  # the faint penalty settles the weights that one-hot columns leave free
         return TweedieRegressor(power=objective.power, link="log", alpha=1e-8, solver="newton-cholesky", tol=1e-8)
-    return learner.set_params(**{"loss": boosting_loss(objective)} if name == "boosting" else {"criterion": "poisson"})
+    if name == "boosting":
+        return learner.set_params(loss=boosting_loss(objective))
+    return learner.set_params(criterion="poisson")
 
 
-def objective_for(whole: Any) -> ObjectiveChoice:
+def objective_for(owner: Any) -> ObjectiveChoice:
     """That of an estimator with a learner. If it names none, a learner that takes no negative label sets it."""
-    if (given := ObjectiveChoice.of(whole)).objective or is_classifier(whole) or not hasattr(whole.estimator, "fit"):
-        return given
-    if isinstance(whole.estimator, FrozenEstimator) or not hasattr(whole.estimator, "get_params"):
-        return given
-    inner = [whole.estimator, *(part for part in whole.estimator.get_params().values() if hasattr(part, "fit"))]
-    for part in (part for part in inner if hasattr(part, "get_params") and not isinstance(part, type)):
-        options = part.get_params(deep=False)
-        powers = [own for name, own in options.items() if name in _POWER_OPTIONS and own is not None]
-        words = [type(part).__name__, *(own for name, own in options.items() if name in _LOSS_OPTIONS)]
-        if found := re.search("poisson|gamma|tweedie", " ".join(w for w in words if isinstance(w, str)).lower()):
-            if found[0] != "tweedie":
-                return ObjectiveChoice(found[0])
-            if (power := powers[0] if powers else 1.5) >= 1:
-                return ObjectiveChoice("tweedie", min(power, 2))
-    return given
+    chosen = ObjectiveChoice.of(owner)
+    learner = owner.estimator
+    if chosen.objective or is_classifier(owner) or isinstance(learner, FrozenEstimator) or not _is_estimator(learner):
+        return chosen
+    for step in filter(_is_estimator, [learner, *learner.get_params().values()]):
+        implied = _log_link_objective(step)
+        if implied is not None:
+            return implied
+    return chosen
 
 
-def as_taught(targets: Array, estimator: Any, objective: Objective) -> Array:
+def _is_estimator(value: Any) -> bool:
+    return hasattr(value, "fit") and hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def _log_link_objective(learner: Any) -> ObjectiveChoice | None:
+    """The objective for counts or amounts that the learner's class or loss is named after, if there is one."""
+    options = learner.get_params(deep=False)
+    losses = [value for name, value in options.items() if name in _LOSS_OPTIONS and isinstance(value, str)]
+    match = re.search("poisson|gamma|tweedie", " ".join([type(learner).__name__, *losses]).lower())
+    if match is None:
+        return None
+    if match[0] != "tweedie":
+        return ObjectiveChoice(match[0])
+    powers = [value for name, value in options.items() if name in _POWER_OPTIONS and value is not None]
+    power = powers[0] if powers else 1.5
+    return ObjectiveChoice("tweedie", min(power, 2)) if power >= 1 else None
+
+
+def in_learners_units(targets: Array, estimator: Any, objective: Objective) -> Array:
     """A user's own learner of counts or amounts gets them in the user's units, for which its penalties are set."""
-    return objective.labels(targets)[:, None] if objective.has_log_link and not isinstance(estimator, str) else targets
+    if objective.has_log_link and not isinstance(estimator, str):
+        return objective.labels(targets)[:, None]
+    return targets
 
 
 def new_learner(estimator: Any, objective: Objective, rng: np.random.Generator, *, has_ties: bool = False) -> Any:
     """An unfitted copy of an estimator, or of a named one, with every open random_state set."""
-    if isinstance(name := estimator, str):
+    if isinstance(estimator, str):
+        name = estimator
         estimator = named_learner(name, classifies=objective.classifies)
         if isinstance(objective, Tweedie):
             estimator = _with_log_link(name, estimator, objective)
@@ -98,7 +116,7 @@ def new_learner(estimator: Any, objective: Objective, rng: np.random.Generator, 
     return learner.set_params(**{name: int(rng.integers(2**31)) for name in unseeded})
 
 
-def keep_warm(learner: Any) -> None:
+def enable_warm_start(learner: Any) -> None:
     final = learner[-1] if isinstance(learner, Pipeline) else learner
     # For an ensemble, warm_start adds members and would never see the new targets.
     if "warm_start" not in final.get_params() or type(final).__module__.startswith("sklearn.ensemble"):
@@ -112,16 +130,20 @@ def fit_weighted(
     """Fit with sample weights or, if the learner takes none, on rows resampled in proportion to them."""
     if np.ptp(weights) == 0:
         return learner.fit(inputs, labels, **options)
-    name, final = learner.steps[-1] if isinstance(learner, Pipeline) else ("", learner)
+    final = learner
+    keyword = "sample_weight"
+    if isinstance(learner, Pipeline):
+        step_name, final = learner.steps[-1]
+        keyword = f"{step_name}__sample_weight"
     if has_fit_parameter(final, "sample_weight"):
-        options[f"{name}__sample_weight" if name else "sample_weight"] = weights
-        return learner.fit(inputs, labels, **options)
-    marks = (np.arange(len(weights)) + rng.random()) * weights.mean()
-    picked = np.minimum(np.searchsorted(weights.cumsum(), marks), len(weights) - 1)
+        return learner.fit(inputs, labels, **options, **{keyword: weights})
+    # Systematic resampling: evenly spaced points along the summed weights each pick the row that they fall in.
+    points = (np.arange(len(weights)) + rng.random()) * weights.mean()
+    picked = np.minimum(np.searchsorted(weights.cumsum(), points), len(weights) - 1)
     return learner.fit(inputs.take(picked, axis=0), labels[picked], **options)
 
 
-def teach(learner: Any, inputs: Any, targets: Array, weights: Array, rng: np.random.Generator) -> Any:
+def fit_to_targets(learner: Any, inputs: Any, targets: Array, weights: Array, rng: np.random.Generator) -> Any:
     """Fit on (n, outputs) targets. A classifier gets each row once for each class, weighted by its target."""
     if not is_classifier(learner):
         return fit_weighted(learner, inputs, targets[:, 0] if targets.shape[1] == 1 else targets, weights, rng)
@@ -133,10 +155,12 @@ def teach(learner: Any, inputs: Any, targets: Array, weights: Array, rng: np.ran
 
 
 def as_model(learner: Any, objective: Objective, *, named: bool) -> Model:
-    """A learner that `teach` has fitted, as a model. A `named` one, or an estimator of ours, becomes plain data."""
+    """What `fit_to_targets` returned, as a model. A `named` learner, or an estimator of ours, becomes plain data."""
     classes = learner.classes_.astype(int) if is_classifier(learner) else None
     if isinstance(learner, ConstrainedEstimator):
         learner = learner.frozen() or learner
     if named and objective.has_log_link and not hasattr(learner, "estimators_"):
         return copy_of(learner)  # type: ignore[return-value]  # it stops short of the link, and so gives the scores
-    return Learner(copy_of(learner) if named else learner, objective, classes, objective.has_log_link and not named)
+    if named:
+        return Learner(copy_of(learner), objective, classes)
+    return Learner(learner, objective, classes, in_labels=objective.has_log_link)

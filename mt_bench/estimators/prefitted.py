@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.fit_metadata import FitMetadata
@@ -28,16 +29,26 @@ class TakesFittedModel(ConstrainedEstimator):
 
     def _frozen_model(self, fitted: Any, family: str) -> Encoded:
         """`family` is how the names of this estimator's regressor and classifier start."""
-        classes = None
         if is_classifier(fitted) != self.objective_.classifies:
             kind = "Classifier" if is_classifier(fitted) else "Regressor"
             raise InputError(f"The frozen {type(fitted).__name__} is a {kind.lower()}. Use {family}{kind}.")
-        if self.objective_.classifies:
-            ours, theirs = with_positive_last(self).classes_.tolist(), np.asarray(fitted.classes_).tolist()
-            ours = list(self.class_names) if set(self.class_names) == set(theirs) else ours
-            if set(ours) != set(theirs):
-                raise InputError(f"The frozen model has the classes {theirs}, but y has {ours}. Pass its own labels.")
-            classes = np.array([ours.index(label) for label in theirs])
-        plain = tuple(c.name for c in self.schema_.columns if c.categories and c.name not in self._categoricals)
-        decoder = Decoder(self.schema_, plain, as_array=not self._by_name)
+        classes = self._positions_of_classes(fitted) if self.objective_.classifies else None
+        # The model gets each column in the type that the user's table had.
+        text_columns = tuple(
+            column.name
+            for column in self.schema_.columns
+            if column.categories and column.name not in self._categoricals
+        )
+        decoder = Decoder(self.schema_, text_columns, as_array=not self._by_name)
         return Encoded(decoder, Learner(fitted, self.objective_, classes, in_labels=True))
+
+    def _positions_of_classes(self, fitted: Any) -> Array:
+        """Where each of the fitted model's classes stands among ours."""
+        theirs = np.asarray(fitted.classes_).tolist()
+        if set(self.class_names) == set(theirs):
+            ours = list(self.class_names)
+        else:
+            ours = with_positive_last(self).classes_.tolist()
+        if set(ours) != set(theirs):
+            raise InputError(f"The frozen model has the classes {theirs}, but y has {ours}. Pass its own labels.")
+        return np.array([ours.index(label) for label in theirs])

@@ -20,7 +20,7 @@ from mt_bench.schema.native import LEAST_ROWS
 def forget_unused_categories(estimator: Any, rows: Array) -> None:
     """`rows` are the unfilled training rows. No prediction for one of them changes."""
     schema: Schema = estimator.schema_
-    if any(isinstance(part, Decoder) for part in _parts(estimator.model_)):
+    if any(isinstance(component, Decoder) for component in _components(estimator.model_)):
         return  # a learner of the user's reads the names itself
     columns = list(schema.columns)
     for position, column in enumerate(schema.columns):
@@ -84,25 +84,24 @@ def _children(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
 
 
-def _parts(value: Any) -> Iterator[Any]:
+def _components(value: Any) -> Iterator[Any]:
     """A model, and all that it is made of."""
     yield value
     if type(value) is tuple:
         for item in value:
-            yield from _parts(item)
+            yield from _components(item)
     elif _is_frozen_data(value) and not isinstance(value, Schema):
         for child in _children(value).values():
-            yield from _parts(child)
+            yield from _components(child)
 
 
 def _with_schema(value: Any, old: Schema, new: Schema) -> Any:
     """A model with `new` wherever it has `old`."""
     if value is old:
         return new
-    if not any(part is old for part in _parts(value)):
+    if not any(component is old for component in _components(value)):
         return value
     if type(value) is tuple:
         return tuple(_with_schema(item, old, new) for item in value)
-    return dataclasses.replace(
-        value, **{name: _with_schema(child, old, new) for name, child in _children(value).items()}
-    )
+    children = {name: _with_schema(child, old, new) for name, child in _children(value).items()}
+    return dataclasses.replace(value, **children)

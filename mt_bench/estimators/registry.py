@@ -26,8 +26,9 @@ def _method_of(module: str) -> Method | None:
 
 def all_methods() -> dict[str, Method]:
     """The built-in ones."""
-    found = filter(None, map(_method_of, _modules()))
-    return {method.name: method for method in sorted(found, key=lambda method: (method.position, method.name))}
+    methods = [method for method in map(_method_of, _modules()) if method is not None]
+    methods.sort(key=lambda method: (method.position, method.name))
+    return {method.name: method for method in methods}
 
 
 def installed_names() -> list[str]:
@@ -48,19 +49,29 @@ def fit_defaults() -> list[str]:
 
 def built_in(name: str) -> Method | None:
     """The method of this name, or the one that has it as a variant. It runs no code but ours."""
-    if (module := name.replace("-", "_")) in _modules() and (method := _method_of(module)) and method.name == name:
-        return method
+    module = name.replace("-", "_")
+    if module in _modules():  # then the other methods need not be imported
+        method = _method_of(module)
+        if method is not None and method.name == name:
+            return method
     return next((method for method in all_methods().values() if name in method.variants), None)
 
 
 def find_method(name: str) -> Method:
+    """A plug-in that is named as `place:Class`, a built-in method, or one of an installed package."""
     if user_code.is_reference(name):
-        return plugin_method(name.rpartition(":")[2], load_offer(name), name)
-    if method := built_in(name):
+        _, _, class_name = name.rpartition(":")
+        return plugin_method(class_name, load_offer(name), name)
+    method = built_in(name)
+    if method is not None:
         return method
-    if point := user_code.installed(ENTRY_POINTS).get(name):
-        offered = load_offer(point.value) if user_code.is_reference(point.value) else [user_code.load_installed(point)]
-        return plugin_method(name, offered, point.value)
+    entry_point = user_code.installed(ENTRY_POINTS).get(name)
+    if entry_point is not None:
+        reference = entry_point.value
+        offered = (
+            load_offer(reference) if user_code.is_reference(reference) else [user_code.load_installed(entry_point)]
+        )
+        return plugin_method(name, offered, reference)
     if user_code.is_file(name):
         raise user_code.PlugInError(f"Name the class in {name} as well, such as {name}:Mine.")
     raise unknown("method", name, [*all_methods(), *installed_names()])

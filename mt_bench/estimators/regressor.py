@@ -24,6 +24,20 @@ class Regressor(RegressorMixin, ConstrainedEstimator):
         The label that a target of 0 stands for.
     label_spread_ : float
         What one unit of the targets is in the labels' units.
+
+    Examples
+    --------
+    A method that predicts the median label. It sees standardised targets, and the base class converts its scores back.
+
+    >>> import numpy as np
+    >>> from mt_bench.methods import Regressor
+    >>> class Median(Regressor):
+    ...     def _fit(self, data, rng, report):
+    ...         self.median_ = np.median(data.labelled().targets)
+    ...     def _scores(self, rows):
+    ...         return np.full((len(rows), 1), self.median_)
+    >>> Median().fit([[0], [1], [2]], [10.0, 20.0, 90.0]).predict([[5]]).round(6).tolist()
+    [20.0]
     """
 
     objective_kind: ClassVar[type[Objective]] = SquaredError  # where the option `objective` names none

@@ -51,12 +51,25 @@ def support_table(kind: type) -> SupportTable:
 
 
 def blamed_on(kind: type, doing: str) -> AbstractContextManager[None]:
-    return user_code.blamed_on(getattr(sys.modules.get(kind.__module__), "__file__", None) or kind.__module__, doing)
+    """Report an exception as a fault of the file that defines the class."""
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return user_code.blamed_on(file or kind.__module__, doing)
 
 
 @estimator_dataclass
 class _Outside(ConstrainedEstimator):
-    """`estimator` gets a table of numbers in the user's units, and the labels, with a class as its number."""
+    """`estimator` gets a table of numbers in the user's units, and the labels, with a class as its number.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The other library's estimator, unfitted.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        Its fitted copy.
+    """
 
     support: ClassVar[SupportTable] = {Constraint: "encouraged"}
     learns_states = True
@@ -75,18 +88,22 @@ class _Outside(ConstrainedEstimator):
         return look_up(support_table(type(self.estimator)), type(constraint))
 
     def _check(self, data: TrainingData) -> None:
-        if hidden := [
-            f for c in self._populations for f in c.features if isinstance(f, str) and f not in self.schema_.names
-        ]:
-            raise UnsupportedError(f"{self._name} is given the inputs alone, and so not {hidden[0]!r}. Use mt or sbr.")
+        for constraint in self._populations:
+            for feature in constraint.features:
+                if isinstance(feature, str) and feature not in self.schema_.names:
+                    raise UnsupportedError(
+                        f"{self._name} is given the inputs alone, and so not {feature!r}. Use mt or sbr."
+                    )
         if constraint_argument(type(self.estimator)) == "monotonic_cst":
             require_whole_ranges(self.constraints_, f"{self._name} is")
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        data, objective = data.labelled(), data.objective
-        numbers, told = self._inputs(data)
+        data = data.labelled()
+        objective = data.objective
+        numbers, constraint_parameters = self._inputs(data)
         labels = objective.labels(data.targets).astype(int if objective.classifies else float)
-        inputs, stops = numbers(data.unfilled), list[BaseException]()
+        inputs = numbers(data.unfilled)
+        callback_errors: list[BaseException] = []
 
         def keep(fitted: Any) -> None:
             classes = np.asarray(getattr(fitted, "classes_", np.unique(labels)), int) if objective.classifies else None
@@ -97,35 +114,41 @@ class _Outside(ConstrainedEstimator):
             keep(current)
             try:
                 report(record)
-            except BaseException as stop:
-                stops.append(stop)
+            except BaseException as error:
+                callback_errors.append(error)
                 raise
 
+        offered: dict[str, Any] = {"callback": relay}
+        if data.ties:
+            offered |= data.ties.options
         try:
             with blamed_on(type(self.estimator), f"fails to fit {self._name}"):
-                learner = clone(self.estimator).set_params(**told)
-                offered = {"callback": relay, **(data.ties.options if data.ties else {})}
-                extra = {name: value for name, value in offered.items() if has_fit_parameter(learner, name)}
-                fit_weighted(learner, inputs, labels, data.weights, rng, **extra)
+                learner = clone(self.estimator).set_params(**constraint_parameters)
+                accepted = {name: value for name, value in offered.items() if has_fit_parameter(learner, name)}
+                fit_weighted(learner, inputs, labels, data.weights, rng, **accepted)
         except user_code.PlugInError:
-            if stops:  # the caller's callback ended the fit, which is no fault of the plug-in
-                raise stops[0] from None
+            if callback_errors:  # the caller's callback ended the fit, which is no fault of the plug-in
+                raise callback_errors[0] from None
             raise
         keep(learner)
 
     def _inputs(self, data: TrainingData) -> tuple[Numbers, dict[str, Any]]:
         """What the estimator sees of the rows, and the parameter that tells it the constraints in those terms."""
-        schema, constraints = self.schema_, self.constraints_
+        schema = self.schema_
+        constraints = self.constraints_
         takes_gaps = hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.allow_nan
         encoder = Encoder(schema, scaling="raw", states=states_in(schema, data.unfilled), keeps_gaps=takes_gaps)
-        if constraints and constraint_argument(type(self.estimator)) == "monotonic_cst":
-            numbers = Numbers(encoder := dataclasses.replace(encoder, flags=order_flags(schema, constraints)))
+        if not constraints:
+            return Numbers(encoder), {}
+        if constraint_argument(type(self.estimator)) == "monotonic_cst":
+            encoder = dataclasses.replace(encoder, flags=order_flags(schema, constraints))
+            numbers = Numbers(encoder)
             return numbers, {"monotonic_cst": input_directions(encoder, constraints)[numbers.picked].tolist()}
-        named = tuple(sorted({schema.position(feature) for c in constraints for feature in c.features}))
-        told = {"constraints": [self._on_codes(c) for c in constraints]} if constraints else {}
-        return Numbers(encoder, named), told
+        constrained = {schema.position(feature) for constraint in constraints for feature in constraint.features}
+        return Numbers(encoder, tuple(sorted(constrained))), {"constraints": list(map(self._on_codes, constraints))}
 
     def _on_codes(self, constraint: Constraint) -> Constraint:
+        """The estimator sees an ordered column's categories as their codes."""
         if not isinstance(constraint, Ordered):
             return constraint
         code = self.schema_[constraint.feature].code
@@ -152,11 +175,24 @@ class OutsideClassifier(Classifier, _Outside):
     """An outside classifier, behind our reading of tables."""
 
 
+@estimator_dataclass
 class OutsideDensity(DensityMixin, TableEstimator):
-    """An outside density estimator, behind our reading of tables."""
+    """An outside density estimator, behind our reading of tables.
 
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
+    Parameters
+    ----------
+    estimator : estimator
+        The other library's estimator, unfitted.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        Its fitted copy.
+    numbers_ : Numbers
+        What turns our rows into the table that it gets.
+    """
+
+    estimator: Any = field(kw_only=False)
 
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         unfilled = self._learn_columns(X, [])
@@ -174,8 +210,10 @@ class OutsideDensity(DensityMixin, TableEstimator):
 def problem_of(kind: type) -> str:
     """The kind of task that a class does, from what it offers. Its constructor may need arguments."""
     bases = {base.__name__ for base in kind.__mro__}
-    if "ClassifierMixin" in bases or "RegressorMixin" in bases:
-        return "classification" if "ClassifierMixin" in bases else "regression"
+    if "ClassifierMixin" in bases:
+        return "classification"
+    if "RegressorMixin" in bases:
+        return "regression"
     if hasattr(kind, "score_samples"):
         return "density"
     return "classification" if hasattr(kind, "predict_proba") else "regression"

@@ -39,7 +39,9 @@ def look_up(table: SupportTable, kind: type[Constraint]) -> Support:
     if base is None:
         return "unsupported"
     added = [cls for cls in kind.__mro__ if cls not in base.__mro__ and cls not in _OUR_CLASSES]
-    return "unsupported" if table[base] == "guaranteed" and any(map(_has_behaviour, added)) else table[base]
+    if table[base] == "guaranteed" and any(map(_has_behaviour, added)):
+        return "unsupported"
+    return table[base]
 
 
 def is_built_in(kind: type[Constraint]) -> bool:
@@ -59,5 +61,5 @@ def require_meaningful(constraint: Constraint, objective: Objective) -> None:
 
 
 def _has_behaviour(cls: type) -> bool:
-    own = vars(cls).keys() - _BOOKKEEPING
-    return "__post_init__" in own or any(not name.startswith("__") for name in own)
+    defined = vars(cls).keys() - _BOOKKEEPING
+    return "__post_init__" in defined or any(not name.startswith("__") for name in defined)

@@ -11,6 +11,7 @@ from mt_bench.estimators.sklearn_adapter import blamed_on, problem_of
 from mt_bench.estimators.stored_names import is_registered
 
 LEARNER = "estimator"  # the parameter that may name a class, and whose own parameters are `estimator__name`
+_STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def load_offer(reference: str) -> list[Any]:
@@ -19,8 +20,9 @@ def load_offer(reference: str) -> list[Any]:
     module = user_code.load_module(place)
     with user_code.blamed_on(place, f"fails to give {name}"):
         names = [name] if hasattr(module, name) else [f"{name}Regressor", f"{name}Classifier"]
-        if found := [getattr(module, each) for each in names if hasattr(module, each)]:
-            return found
+        offered = [getattr(module, candidate) for candidate in names if hasattr(module, candidate)]
+    if offered:
+        return offered
     classes = [key for key, value in vars(module).items() if inspect.isclass(value) and hasattr(value, "fit")]
     if not classes:
         raise user_code.PlugInError(f"The plug-in {place} has no {name}, nor any other estimator. Define it there.")
@@ -28,24 +30,32 @@ def load_offer(reference: str) -> list[Any]:
 
 
 def by_problem(offered: list[Any], reference: str) -> dict[str, type]:
+    """The classes by the kind of task that each does."""
     for kind in offered:
-        needed = ("fit", "get_params", "score_samples" if hasattr(kind, "score_samples") else "predict")
-        if (lacking := [name for name in needed if not hasattr(kind, name)]) or not inspect.isclass(kind):
-            cause = f"has no {lacking[0]} method" if inspect.isclass(kind) else "is not a class"
-            raise user_code.PlugInError(
-                f"The plug-in {reference} {cause}. Name a scikit-learn estimator: a subclass of BaseEstimator "
-                "with fit and predict."
-            )
+        _require_estimator_class(kind, reference)
     return {problem_of(kind): kind for kind in offered}
+
+
+def _require_estimator_class(kind: Any, reference: str) -> None:
+    needed = ("fit", "get_params", "score_samples" if hasattr(kind, "score_samples") else "predict")
+    missing = [name for name in needed if not hasattr(kind, name)]
+    if missing or not inspect.isclass(kind):
+        cause = f"has no {missing[0]} method" if inspect.isclass(kind) else "is not a class"
+        raise user_code.PlugInError(
+            f"The plug-in {reference} {cause}. Name a scikit-learn estimator: a subclass of BaseEstimator "
+            "with fit and predict."
+        )
 
 
 def parameter_names(kind: type) -> list[str]:
     """Those of the constructor, and of the constructors that it passes its further keywords on to."""
-    names: list[str] = []
-    for base in (base for base in kind.__mro__[:-1] if "__init__" in vars(base)):
-        own = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
-        names += [p.name for p in own if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-        if not any(p.kind == p.VAR_KEYWORD for p in own):
+    names = []
+    for base in kind.__mro__[:-1]:
+        if "__init__" not in vars(base):
+            continue
+        parameters = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]  # without self
+        names += [parameter.name for parameter in parameters if parameter.kind not in _STARRED]
+        if not any(parameter.kind == inspect.Parameter.VAR_KEYWORD for parameter in parameters):
             break
     return list(dict.fromkeys(names))
 
@@ -53,14 +63,14 @@ def parameter_names(kind: type) -> list[str]:
 def construct(kind: type, parameters: Mapping[str, Any], problem: str) -> Any:
     """An instance of `kind`. Its learner may be given as `place:Class`, and that learner's parameters beside it."""
     prefix = f"{LEARNER}__"
-    own = {name: value for name, value in parameters.items() if not name.startswith(prefix)}
-    inner = {name.removeprefix(prefix): value for name, value in parameters.items() if name.startswith(prefix)}
-    if inner or user_code.is_reference(own.get(LEARNER)):
-        own[LEARNER] = _learner(own.get(LEARNER), inner, problem)
+    arguments = {name: value for name, value in parameters.items() if not name.startswith(prefix)}
+    for_learner = {name.removeprefix(prefix): value for name, value in parameters.items() if name.startswith(prefix)}
+    if for_learner or user_code.is_reference(arguments.get(LEARNER)):
+        arguments[LEARNER] = _learner(arguments.get(LEARNER), for_learner, problem)
     if is_registered(kind):
-        return kind(**own)
+        return kind(**arguments)
     with blamed_on(kind, f"cannot make a {kind.__name__}"):
-        return kind(**own)
+        return kind(**arguments)
 
 
 def _learner(given: Any, parameters: Mapping[str, Any], problem: str) -> Any:
@@ -71,14 +81,17 @@ def _learner(given: Any, parameters: Mapping[str, Any], problem: str) -> Any:
         )
     if user_code.is_reference(given):
         classes = by_problem(load_offer(given), given)
-        # A regressor can be taught probabilities, but a classifier cannot be taught numbers.
-        if (kind := classes.get(problem) or classes.get("regression")) is None:
+        # A regressor can be fitted to probabilities, but a classifier cannot be fitted to numbers.
+        kind = classes.get(problem) or classes.get("regression")
+        if kind is None:
             raise UnsupportedError(f"{given} cannot be the learner of a {problem} task. Name a regressor.")
         preset = {}
     else:
         named = named_learner(given, classifies=problem == "classification")
-        kind, preset = type(named), named.get_params(deep=False)
+        kind = type(named)
+        preset = named.get_params(deep=False)
+    known = parameter_names(kind)
     for name in parameters:
-        if name not in (known := parameter_names(kind)):
+        if name not in known:
             raise unknown(f"parameter of {kind.__name__}:", name, known)
     return construct(kind, preset | dict(parameters), problem)

@@ -145,11 +145,13 @@ def _as_fold_learner(member: ConstrainedEstimator, rng: np.random.Generator | No
 
 def _member_options(name: str, n_rows: int) -> Parameters:
     if name == "lightgbm":  # on a large table it is the slowest member by far, so it takes fewer and longer steps
-        haste = max(n_rows / 20_000, 1) ** 0.3
-        return {"learning_rate": min(0.05 * haste, 0.3), "max_trees": round(1500 / haste)}
+        speed_up = max(n_rows / 20_000, 1) ** 0.3
+        return {"learning_rate": min(0.05 * speed_up, 0.3), "max_trees": round(1500 / speed_up)}
     if name == "monotone-net":  # the boosters already supply what its sharp recipe would
         return {"recipes": ["smooth", "fine", "plain"]}
-    return {"n_networks": 1} if name == "umnn" else {}  # the folds are its bag
+    if name == "umnn":  # the folds already give it several networks to average
+        return {"n_networks": 1}
+    return {}
 
 
 @estimator_dataclass
@@ -161,6 +163,7 @@ class BlendRegressor(Regressor, _Blend):
     Examples
     --------
     >>> import numpy as np
+    >>> from mt_bench import BlendRegressor
     >>> from mt_bench.constraints import Increasing
     >>> X = np.linspace(0, 9, 200)[:, None]
     >>> model = BlendRegressor(constraints=[Increasing(0)], random_state=0).fit(X, np.sqrt(X[:, 0]))
@@ -171,7 +174,20 @@ class BlendRegressor(Regressor, _Blend):
 
 @estimator_dataclass
 class BlendClassifier(Classifier, _Blend):
-    """The classifier that matches `BlendRegressor`. It mixes the log-odds."""
+    """A weighted mean of the log-odds of classifiers that each guarantee the constraints, and so one that does.
+
+    All members train on the same inner folds, and the rows that those hold out choose the weights.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench import BlendClassifier
+    >>> from mt_bench.constraints import Increasing
+    >>> X = np.linspace(0, 10, 200)[:, None]
+    >>> model = BlendClassifier(constraints=[Increasing(0)], n_folds=2, random_state=0).fit(X, X[:, 0] > 6)
+    >>> model.predict([[5.0], [7.0]]).tolist()
+    [False, True]
+    """
 
 
 def _settings(situation: Situation) -> Parameters:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench._utils.arrays import Array
 from mt_bench._utils.libraries import library
 from mt_bench.errors import require_number
 from mt_bench.estimators.classifier import Classifier
@@ -24,6 +25,20 @@ from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
 @estimator_dataclass
 class _CatBoost(FoldEstimator):
+    """A CatBoost booster on each inner fold.
+
+    Parameters
+    ----------
+    learning_rate : float, default=0.1
+        The factor on each tree's values, up to 1.
+    max_trees : int, default=600
+        The most trees of one fold's booster.
+    patience : int, default=40
+        It stops after this many trees with no lower loss on the held-out rows.
+    depth : int, default=6
+        The depth of a tree, up to 12.
+    """
+
     objectives = ("poisson", "tweedie")
     support = MONOTONE_ENCOURAGED
 
@@ -43,20 +58,15 @@ class _CatBoost(FoldEstimator):
         library("catboost")
 
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
-        return bag(problem.with_table_inputs(), self._member, on_step)
+        return bag(problem.with_table_inputs(), self._fit_fold, on_step)
 
-    def _member(self, problem: FoldProblem, fold: int) -> Model:
-        catboost, data = library("catboost"), problem.data
-        # With monotone constraints it needs centred labels, as the targets of a regression are.
-        labels = data.learner_labels.astype(int if data.objective.classifies else float)
-        train, held = (
-            catboost.Pool(
-                problem.inputs.iloc[rows], labels[rows], problem.encoder.categorical, weight=data.weights[rows]
-            )
-            for rows in problem.folds[fold]
-        )
+    def _fit_fold(self, problem: FoldProblem, fold: int) -> Model:
+        catboost = library("catboost")
+        data = problem.data
+        train_rows, held_out_rows = problem.folds[fold]
         signs = {name: int(sign) for name, sign in zip(problem.inputs, problem.signs, strict=True) if sign}
-        booster = (catboost.CatBoostClassifier if data.objective.classifies else catboost.CatBoostRegressor)(
+        kind = catboost.CatBoostClassifier if data.objective.classifies else catboost.CatBoostRegressor
+        booster = kind(
             loss_function=_log_link_loss(data.objective),
             iterations=self.max_trees,
             learning_rate=self.learning_rate,
@@ -68,9 +78,18 @@ class _CatBoost(FoldEstimator):
             allow_writing_files=False,
             allow_const_label=True,
             logging_level="Silent",
-        ).fit(train, eval_set=held)
+        )
+        booster.fit(_pool(problem, train_rows), eval_set=_pool(problem, held_out_rows))
         classes = np.asarray(booster.classes_, int) if data.objective.classifies else None
         return Learner(booster, data.objective, classes)
+
+
+def _pool(problem: FoldProblem, rows: Array) -> Any:
+    data = problem.data
+    # With monotone constraints CatBoost needs centred labels, as the targets of a regression are.
+    labels = data.learner_labels[rows].astype(int if data.objective.classifies else float)
+    inputs = problem.inputs.iloc[rows]
+    return library("catboost").Pool(inputs, labels, problem.encoder.categorical, weight=data.weights[rows])
 
 
 def _log_link_loss(objective: Objective) -> str | None:

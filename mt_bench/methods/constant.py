@@ -1,6 +1,6 @@
 """The model that ignores its input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Method
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
-from mt_bench.estimators.support import Support
+from mt_bench.estimators.support import Support, SupportTable
 from mt_bench.estimators.table import Report
 from mt_bench.models.base import Constant
 from mt_bench.objectives.choice import FURTHER_OBJECTIVES
@@ -22,8 +22,16 @@ from mt_bench.training.data import TrainingData
 
 @estimator_dataclass
 class _Constant(ConstrainedEstimator):
+    """The best constant under the objective.
+
+    Attributes
+    ----------
+    score_ : ndarray
+        That constant on the model's own scale: standardised, or before the link.
+    """
+
     objectives = FURTHER_OBJECTIVES
-    support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "guaranteed", DIDI: "guaranteed"}
+    support: ClassVar[SupportTable] = {ShapeConstraint: "guaranteed", DIDI: "guaranteed"}
 
     constraints: Sequence[Constraint] | None = None
     objective: str | None = None
@@ -45,7 +53,16 @@ class _Constant(ConstrainedEstimator):
 
 @estimator_dataclass
 class ConstantRegressor(Regressor, _Constant):
-    """Predict the mean label. It violates nothing and explains nothing, so it marks the floor."""
+    """Predict the mean label. It violates nothing and explains nothing, so it marks the floor.
+
+    Under the objective "quantile" it predicts the labels' quantiles.
+
+    Examples
+    --------
+    >>> from mt_bench import ConstantRegressor
+    >>> ConstantRegressor().fit([[0], [1]], [2.0, 4.0]).predict([[7]]).tolist()
+    [3.0]
+    """
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -55,7 +72,15 @@ class ConstantRegressor(Regressor, _Constant):
 
 @estimator_dataclass
 class ConstantClassifier(Classifier, _Constant):
-    """Predict the class frequencies."""
+    """Predict the class frequencies, whatever the row.
+
+    Examples
+    --------
+    >>> from mt_bench import ConstantClassifier
+    >>> model = ConstantClassifier().fit([[0], [1], [2], [3]], ["no", "no", "no", "yes"])
+    >>> model.predict_proba([[7]]).round(2).tolist()
+    [[0.75, 0.25]]
+    """
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -22,9 +22,20 @@ from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
 @estimator_dataclass
 class _EBM(FoldEstimator):
+    """One machine with InterpretML's defaults, whose outer bags are the inner folds.
+
+    Parameters
+    ----------
+    n_interactions : int, default=20
+        The most terms for pairs of features. It leaves the constrained ones out of them, and a target of more than
+        two classes gets none.
+    max_rounds : int, default=50000
+        The most rounds of boosting. The held-out rows usually stop it earlier.
+    """
+
     support = MONOTONE_ENCOURAGED
 
-    n_interactions: int = 20  # pairs of free features: it leaves the constrained ones out of them
+    n_interactions: int = 20
     max_rounds: int = 50_000
 
     def _check(self, data: TrainingData) -> None:
@@ -36,34 +47,37 @@ class _EBM(FoldEstimator):
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
         """It bags by itself, so it gets all the folds at once, and has no scores of held-out rows."""
         problem = problem.with_table_inputs()
-        glassbox, data = library("interpret.glassbox"), problem.data
+        data = problem.data
         bags = np.zeros((len(data), len(problem.folds)), np.int8)
-        for bag, (train, held) in zip(bags.T, problem.folds, strict=True):
-            bag[held], bag[train] = -1, 1
-        kind = (
-            glassbox.ExplainableBoostingClassifier
-            if data.objective.classifies
-            else glassbox.ExplainableBoostingRegressor
-        )
-        machine = kind(
-            feature_types=[
-                "nominal" if at in problem.encoder.categorical else "continuous" for at in range(len(problem.signs))
-            ],
+        for number, fold in enumerate(problem.folds):
+            bags[fold.held_out, number] = -1
+            bags[fold.train, number] = 1
+        labels = data.learner_labels.astype(int if data.objective.classifies else float)
+        weights = data.weights if np.ptp(data.weights) > 0 else None
+
+        machine = self._new_machine(problem)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="Missing values detected")  # which its plots do not show
+            machine.fit(problem.inputs, labels, weights, bags=bags)
+        classes = machine.classes_.astype(int) if data.objective.classifies else None
+        model = Learner(machine, data.objective, classes)
+        on_step(problem.as_fit(model), {"n_terms": len(machine.term_features_)})
+        return problem.as_result(model, np.full_like(problem.validation.targets, np.nan))
+
+    def _new_machine(self, problem: FoldProblem) -> Any:
+        glassbox = library("interpret.glassbox")
+        objective = problem.data.objective
+        kind = glassbox.ExplainableBoostingClassifier if objective.classifies else glassbox.ExplainableBoostingRegressor
+        is_categorical = np.isin(np.arange(len(problem.signs)), problem.encoder.categorical)
+        return kind(
+            feature_types=np.where(is_categorical, "nominal", "continuous").tolist(),
             monotone_constraints=problem.signs.tolist() if problem.signs.any() else None,
-            interactions=self.n_interactions if data.objective.n_outputs == 1 else 0,
+            interactions=self.n_interactions if objective.n_outputs == 1 else 0,
             max_rounds=self.max_rounds,
             outer_bags=len(problem.folds),
             n_jobs=1,
             random_state=problem.seed,
         )
-        labels = data.learner_labels.astype(int if data.objective.classifies else float)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message="Missing values detected")  # which its plots do not show
-            machine.fit(problem.inputs, labels, data.weights if np.ptp(data.weights) > 0 else None, bags=bags)
-        classes = machine.classes_.astype(int) if data.objective.classifies else None
-        model = Learner(machine, data.objective, classes)
-        on_step(problem.as_fit(model), {"n_terms": len(machine.term_features_)})
-        return problem.as_result(model, np.full_like(problem.validation.targets, np.nan))
 
 
 @estimator_dataclass

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench._utils.arrays import Array
 from mt_bench._utils.libraries import library
 from mt_bench.errors import SolverError, require_number
 from mt_bench.estimators.boosters import SMALL_TABLE, BoosterEstimator
@@ -28,19 +29,40 @@ _BINNING = threading.Lock()  # a blend trains the folds in threads
 
 @estimator_dataclass
 class LightGBM(BoosterEstimator):
+    """A LightGBM booster on each inner fold.
+
+    Parameters
+    ----------
+    n_leaves : int, optional
+        The most leaves of a tree. The default is 31, or 8 under 3,000 rows.
+    least_leaf_rows : int, optional
+        The fewest rows in a leaf. The default is 20, or 5 under 3,000 rows.
+    l2 : float, default=0.0
+        The L2 penalty on the leaves' values.
+    """
+
     package = "lightgbm"
 
-    n_leaves: int | None = None  # 31, or 8 for a small table
-    least_leaf_rows: int | None = None  # 20, or 5
+    n_leaves: int | None = None
+    least_leaf_rows: int | None = None
     l2: float = 0.0
 
     def _check(self, data: TrainingData) -> None:
-        require_number("n_leaves", 2 if self.n_leaves is None else self.n_leaves, 2, 4096, whole=True)
-        require_number("least_leaf_rows", 1 if self.least_leaf_rows is None else self.least_leaf_rows, 1, whole=True)
+        if self.n_leaves is not None:
+            require_number("n_leaves", self.n_leaves, 2, 4096, whole=True)
+        if self.least_leaf_rows is not None:
+            require_number("least_leaf_rows", self.least_leaf_rows, 1, whole=True)
         require_number("l2", self.l2, 0)
         super()._check(data)
 
-    def _options(self, problem: FoldProblem) -> dict[str, Any]:
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        return bag(problem, self._fit_fold, on_step)
+
+    def _fit_fold(self, problem: FoldProblem, fold: int) -> Trees:
+        return self._boost(problem, fold, self._tunable_options(problem))
+
+    def _tunable_options(self, problem: FoldProblem) -> dict[str, Any]:
+        """Under LightGBM's names."""
         is_small = len(problem.data) < SMALL_TABLE
         return {
             "learning_rate": self.learning_rate,
@@ -51,41 +73,13 @@ class LightGBM(BoosterEstimator):
             "bagging_fraction": self.row_share,
         }
 
-    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
-        return bag(problem, self._member, on_step)
-
-    def _member(self, problem: FoldProblem, fold: int) -> Trees:
-        return self._boost(problem, fold, self._options(problem))
-
-    def _binned(self, problem: FoldProblem) -> Any:
-        """Made once for all folds and trials."""
-        if "binned" not in problem.cache:
-            data, binning = problem.data, {"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads}
-            weights = data.weights if np.ptp(data.weights) > 0 else None
-            binned = library(self.package).Dataset(
-                problem.inputs,
-                data.learner_labels,
-                weight=weights,
-                categorical_feature=problem.encoder.categorical,
-                params=binning,
-            )
-            problem.cache["binned"] = binned.construct()
-        return problem.cache["binned"]
-
-    def _boost(self, problem: FoldProblem, fold: int, options: Mapping[str, Any]) -> Trees:
-        lightgbm, data, n_outputs = library(self.package), problem.data, problem.data.objective.n_outputs
-        with _BINNING:
-            train, held = (self._binned(problem).subset(rows.tolist()).construct() for rows in problem.folds[fold])
-        budget = problem.budget_for(fold)
-
-        def watch_time(state: Any) -> None:
-            if budget.is_spent():
-                raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
-
-        fixed = {
-            **(named := _named_objective(data.objective)),
-            "num_class": n_outputs,
-            "bagging_freq": int(len(problem.folds[fold][0]) * options["bagging_fraction"] >= 2),
+    def _all_options(self, problem: FoldProblem, fold: int, tunable: Mapping[str, Any]) -> dict[str, Any]:
+        n_sampled_rows = len(problem.folds[fold].train) * tunable["bagging_fraction"]
+        options = {
+            **tunable,
+            **_objective_options(problem.data.objective),
+            "num_class": problem.data.objective.n_outputs,
+            "bagging_freq": int(n_sampled_rows >= 2),
             "early_stopping_round": self.patience,
             "seed": problem.seed + fold,
             "num_threads": self.n_threads,
@@ -93,18 +87,51 @@ class LightGBM(BoosterEstimator):
             "force_col_wise": True,
             "verbosity": -1,
         }
-        start, judging = np.zeros(1), {}
-        if not named:
-            newton = Newton.of(*(data.take(rows) for rows in problem.folds[fold]))
-            fixed |= {"objective": lambda raw, _: newton.pulls(raw), "metric": "none"}
-            start, judging = newton.start, {"feval": lambda raw, _: ("loss", newton.held_loss(raw), False)}
         if problem.signs.any():
-            fixed["monotone_constraints"] = problem.signs.tolist()
+            options["monotone_constraints"] = problem.signs.tolist()
+        return options
+
+    def _binned_rows(self, problem: FoldProblem, rows: Array) -> Any:
+        """Some rows as a LightGBM dataset. The table is binned once, for all folds and trials."""
+        with _BINNING:
+            if "binned" not in problem.cache:
+                data = problem.data
+                dataset = library(self.package).Dataset(
+                    problem.inputs,
+                    data.learner_labels,
+                    weight=data.weights if np.ptp(data.weights) > 0 else None,
+                    categorical_feature=problem.encoder.categorical,
+                    params={"verbosity": -1, "feature_pre_filter": False, "num_threads": self.n_threads},
+                )
+                problem.cache["binned"] = dataset.construct()
+            return problem.cache["binned"].subset(rows.tolist()).construct()
+
+    def _boost(self, problem: FoldProblem, fold: int, tunable: Mapping[str, Any]) -> Trees:
+        """One fold's trees, checked to be monotone."""
+        lightgbm = library(self.package)
+        train_rows, held_out_rows = problem.folds[fold]
+        train = self._binned_rows(problem, train_rows)
+        held_out = self._binned_rows(problem, held_out_rows)
+        budget = problem.budget_for(fold)
+
+        def watch_time(state: Any) -> None:
+            if budget.is_spent():
+                raise lightgbm.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
+
+        options = self._all_options(problem, fold, tunable)
+        arguments: dict[str, Any] = {"callbacks": [watch_time]}
+        start = np.zeros(1)
+        if "objective" not in options:  # LightGBM is handed our own gradients and loss
+            newton = Newton.of(problem.data.take(train_rows), problem.data.take(held_out_rows))
+            options |= {"objective": lambda raw, _: newton.pulls(raw), "metric": "none"}
+            arguments["feval"] = lambda raw, _: ("loss", newton.held_loss(raw), False)
+            start = newton.start
+
         # With gaps, "advanced" often breaks a constraint, and "intermediate" now and then. "basic" is about 1% worse.
-        for way in ("intermediate", "basic"):
-            given = {**options, **fixed, "monotone_constraints_method": way}
-            booster = lightgbm.train(given, train, self.max_trees, [held], callbacks=[watch_time], **judging)
-            trees = replace(trees := lightgbm_trees(booster), baseline=trees.baseline + start)
+        for method in ("intermediate", "basic"):
+            options["monotone_constraints_method"] = method
+            trees = lightgbm_trees(lightgbm.train(dict(options), train, self.max_trees, [held_out], **arguments))
+            trees = replace(trees, baseline=trees.baseline + start)
             if not (problem.signs.any() and trees.breaks(problem.signs).any()):
                 return trees
         # Where the labels part cleanly, leaves that should be equal differ in their last digit.
@@ -114,14 +141,17 @@ class LightGBM(BoosterEstimator):
         return trees
 
 
-def _named_objective(objective: Objective) -> dict[str, Any]:
+def _objective_options(objective: Objective) -> dict[str, Any]:
     """Nothing for ordered classes, which LightGBM lacks, or for a quantile, which it refuses to keep monotone."""
     if isinstance(objective, Tweedie):
-        return {"objective": objective.name} | (
-            {"tweedie_variance_power": objective.power} if 1 < objective.power < 2 else {}
-        )
-    plain = "multiclass" if objective.n_outputs > 1 else "binary" if objective.classifies else "regression"
-    return {} if objective.name else {"objective": plain}
+        if 1 < objective.power < 2:
+            return {"objective": objective.name, "tweedie_variance_power": objective.power}
+        return {"objective": objective.name}
+    if objective.name:
+        return {}
+    if objective.n_outputs > 1:
+        return {"objective": "multiclass"}
+    return {"objective": "binary" if objective.classifies else "regression"}
 
 
 @estimator_dataclass

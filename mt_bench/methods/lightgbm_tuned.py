@@ -11,6 +11,7 @@ from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.methods import lightgbm
 from mt_bench.models.base import Mean
+from mt_bench.models.trees import Trees
 from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
@@ -20,6 +21,20 @@ _LEAST_L2 = 1e-3
 
 @estimator_dataclass
 class _Tuned(lightgbm.LightGBM):
+    """A search over LightGBM's learning rate, leaves, L2 penalty and shares of columns and rows.
+
+    Parameters
+    ----------
+    n_trials : int, default=20
+        The number of settings that are tried. The first is that of the other options. A trial stops once it is worse
+        than the median of the finished ones on the same folds.
+
+    Attributes
+    ----------
+    best_options_ : dict
+        The best trial's setting, under LightGBM's names.
+    """
+
     n_trials: int = 20
 
     def _check(self, data: TrainingData) -> None:
@@ -27,35 +42,51 @@ class _Tuned(lightgbm.LightGBM):
         super()._check(data)
 
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
-        import optuna
-
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        study = optuna.create_study(
-            sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=problem.seed)
-        )
-        default, finished = self._options(problem), list[Any]()
-        study.enqueue_trial(default | {"lambda_l2": default["lambda_l2"] or _LEAST_L2})
+        default = self._tunable_options(problem)
+        study = _new_study(default, problem.seed)
+        finished: list[list[float]] = []  # the folds' losses of each trial that ran on all of them
         for number in range(self.n_trials):
-            options = _suggest(trial := study.ask(), default)
-            members, losses = [], []
-            for fold, (_, held) in enumerate(problem.folds):
-                members.append(self._boost(problem, fold, options if number else default))
-                losses.append(problem.data.take(held).loss(members[-1].predict(problem.inputs[held])))
-                # A trial goes on while it is no worse than the median of the finished ones, on the same folds.
-                if finished and sum(losses) > np.median([sum(other[: fold + 1]) for other in finished]):
-                    break
-            best = min(finished, key=sum, default=losses)
-            # One that stopped early is judged as if it stayed that far behind the best.
-            study.tell(trial, loss := float(np.mean(best) * sum(losses) / (sum(best[: len(losses)]) or 1)))
+            trial = study.ask()
+            suggested = _suggest(trial, default)
+            options = suggested if number else default  # the study's log scale cannot hold an L2 penalty of 0
+            members, losses = self._run_trial(problem, options, finished)
+
+            best_losses = min(finished, key=sum, default=losses)
+            # A trial that stopped early is judged as if it stayed that far behind the best.
+            trial_loss = float(np.mean(best_losses) * sum(losses) / (sum(best_losses[: len(losses)]) or 1))
+            study.tell(trial, trial_loss)
             if len(losses) == len(problem.folds):
-                if not finished or sum(losses) < sum(best):
-                    self.best_options_ = options if number else default
-                    kept = Mean(tuple(members))
+                if not finished or sum(losses) < sum(best_losses):
+                    self.best_options_ = options
+                    best = Mean(tuple(members))
                 finished.append(losses)
-            on_step(problem.as_fit(kept), {"trial_loss": loss, "held_out_loss": float(min(map(np.mean, finished)))})
-        return problem.as_result(
-            kept, np.concatenate([problem.validation_scores(m, fold) for fold, m in enumerate(kept.members)])
-        )
+            lowest_loss = float(min(map(np.mean, finished)))
+            on_step(problem.as_fit(best), {"trial_loss": trial_loss, "held_out_loss": lowest_loss})
+        scores = [problem.validation_scores(member, fold) for fold, member in enumerate(best.members)]
+        return problem.as_result(best, np.concatenate(scores))
+
+    def _run_trial(
+        self, problem: FoldProblem, options: dict[str, Any], finished: list[list[float]]
+    ) -> tuple[list[Trees], list[float]]:
+        """A booster and its held-out loss for each fold, until the trial is worse than the median `finished` one."""
+        members = []
+        losses = []
+        for fold, (_, held_out) in enumerate(problem.folds):
+            member = self._boost(problem, fold, options)
+            members.append(member)
+            losses.append(problem.data.take(held_out).loss(member.predict(problem.inputs[held_out])))
+            if finished and sum(losses) > np.median([sum(other[: fold + 1]) for other in finished]):
+                break
+        return members, losses
+
+
+def _new_study(default: dict[str, Any], seed: int) -> Any:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed))
+    study.enqueue_trial(default | {"lambda_l2": default["lambda_l2"] or _LEAST_L2})
+    return study
 
 
 def _suggest(trial: Any, default: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The unconstrained linear learner, as the baseline of the tasks where Moving Targets teaches one."""
+"""The unconstrained linear learner, as the baseline of the tasks where Moving Targets trains one."""
 
 from typing import Literal
 
@@ -20,6 +20,19 @@ from mt_bench.training.data import TrainingData
 
 @estimator_dataclass
 class _Linear(ConstrainedEstimator):
+    """The learner that Moving Targets calls "linear", fitted once to the labels.
+
+    Parameters
+    ----------
+    scaling : {"standard", "minmax"}, default="standard"
+        How numbers are scaled. Categories are one-hot.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        scikit-learn's model of the encoded rows. A model file leaves it out, and holds its coefficients.
+    """
+
     objectives = LOG_LINK
 
     scaling: Literal["standard", "minmax"] = "standard"
@@ -30,9 +43,10 @@ class _Linear(ConstrainedEstimator):
         require_choice("scaling", self.scaling, ("standard", "minmax"))
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        data, encoder = data.labelled(), Encoder(self.schema_, scaling=self.scaling)
+        data = data.labelled()
+        encoder = Encoder(self.schema_, scaling=self.scaling)
         learner = learners.new_learner("linear", data.objective, rng)
-        self.estimator_ = learners.teach(learner, encoder(data.rows, float), data.targets, data.weights, rng)
+        self.estimator_ = learners.fit_to_targets(learner, encoder(data.rows, float), data.targets, data.weights, rng)
         self.model_ = Encoded(encoder, learners.as_model(self.estimator_, data.objective, named=True))
 
 

@@ -8,39 +8,54 @@ from sklearn.mixture import GaussianMixture
 
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import require_number
-from mt_bench.estimators.base import Callback, TableEstimator
 from mt_bench.estimators.method import Method
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.table import Callback, TableEstimator
 from mt_bench.models.mixture import Gaussians
 
 
+@estimator_dataclass
 class Mixture(DensityMixin, TableEstimator):
-    """The mixture of up to `max_components` Gaussians that has the lowest BIC on the training rows."""
+    """The mixture of Gaussians that has the lowest BIC on the training rows.
 
-    def __init__(self, *, max_components: int = 20, random_state: int | None = None) -> None:
-        self.max_components = max_components
-        self.random_state = random_state
+    Parameters
+    ----------
+    max_components : int, default=20
+        Each number of Gaussians from one to this is tried.
+
+    Attributes
+    ----------
+    mixture_ : GaussianMixture
+        scikit-learn's model. A model file leaves it out, and holds its arrays.
+    """
+
+    max_components: int = 20
+    random_state: int | None = None
 
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         require_number("max_components", self.max_components, 1, whole=True)
         unfilled = self._learn_columns(X, [])
-        rows, report, lowest = self.schema_.impute(unfilled), self._start_history(callback), np.inf
-        for count in range(1, min(self.max_components, len(rows)) + 1):
-            mixture = GaussianMixture(count, n_init=2, random_state=self.random_state).fit(rows)
-            if (bic := float(mixture.bic(rows))) < lowest:
-                self.mixture_, self.model_, lowest = mixture, _as_model(mixture), bic
-            report({"components": count, "bic": bic})
+        rows = self.schema_.impute(unfilled)
+        report = self._start_history(callback)
+        lowest_bic = np.inf
+        for n_components in range(1, min(self.max_components, len(rows)) + 1):
+            mixture = GaussianMixture(n_components, n_init=2, random_state=self.random_state).fit(rows)
+            bic = float(mixture.bic(rows))
+            if bic < lowest_bic:
+                lowest_bic = bic
+                self.mixture_ = mixture
+                self.model_ = Gaussians(mixture.weights_, mixture.means_, mixture.precisions_cholesky_)
+            report({"components": n_components, "bic": bic})
         return self
 
     def score_samples(self, X: Any) -> Array:
+        """Each row's log density."""
         rows = self._filled_rows(X)
         return np.asarray(self.model_.log_density(rows))
 
     def score(self, X: Any, y: Any = None) -> float:
+        """The mean log density."""
         return float(self.score_samples(X).mean())
-
-
-def _as_model(mixture: GaussianMixture) -> Gaussians:
-    return Gaussians(mixture.weights_, mixture.means_, mixture.precisions_cholesky_)
 
 
 METHOD = Method(

@@ -8,10 +8,7 @@ import numpy as np
 from mt_bench.errors import require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import DenseEstimator
-from mt_bench.estimators.dense_profiles import (
-    network_space,
-    stopped_network,
-)
+from mt_bench.estimators.dense_profiles import network_space, stopped_network
 from mt_bench.estimators.method import Method, Parameters, Situation
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
@@ -26,6 +23,8 @@ from mt_bench.training.stopping import EarlyStopping
 
 @estimator_dataclass
 class _MLP(DenseEstimator):
+    """Its options are described in `DenseEstimator`."""
+
     hidden: Sequence[int] = (128, 128)
     activation: dense.Activation = "relu"
     learning_rate: float = 1e-3
@@ -42,7 +41,7 @@ class _MLP(DenseEstimator):
         require_number("validation_fraction", self.validation_fraction, 0, 0.9)
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        train, held = data.labelled().hold_out(self.validation_fraction, rng)
+        train, held_out = data.labelled().hold_out(self.validation_fraction, rng)
         encoder = self._new_encoder(data)
         trainer = DenseTrainer(
             self._initial_weights(encoder, data, rng),
@@ -53,26 +52,49 @@ class _MLP(DenseEstimator):
             rate=self.learning_rate,
             decays=self.weight_decay,
         )
-        inputs, held_inputs = encoder(self._seen(train)), encoder(self._seen(held))
+        inputs = encoder(self._input_rows(train))
+        held_out_inputs = encoder(self._input_rows(held_out))
         stopping = EarlyStopping(trainer.parameters, self.patience)
         for _ in range(self.max_epochs):
             loss = trainer.epoch(inputs, train.targets, train.weights)
-            self._keep(encoder, trainer.parameters)
-            held_loss = held.loss(dense.predict(self.weights_, held_inputs, self.activation))
-            report({"loss": loss, "holdout_loss": held_loss})
-            if stopping.should_stop(held_loss, self.weights_):
+            network = trainer.parameters
+            self.model_ = self._network_model(encoder, network)
+            held_out_loss = held_out.loss(dense.predict(network, held_out_inputs, self.activation))
+            report({"loss": loss, "holdout_loss": held_out_loss})
+            if stopping.should_stop(held_out_loss, network):
                 break
-        self._keep(encoder, stopping.best)
+        self.model_ = self._network_model(encoder, stopping.best)
 
 
 @estimator_dataclass
 class MLPRegressor(Regressor, _MLP):
-    """A dense network with no constraint, stopped early on held-out rows. It is the baseline to measure against."""
+    """A dense network with no constraint, stopped early on held-out rows. It is the baseline to measure against.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench import MLPRegressor
+    >>> X = np.linspace(0, 4, 200)[:, None]
+    >>> model = MLPRegressor(hidden=[16], learning_rate=0.01, random_state=0).fit(X, np.abs(X[:, 0] - 2))
+    >>> model.predict([[0.5], [3.0]]).round(1).tolist()
+    [1.5, 1.0]
+    """
 
 
 @estimator_dataclass
 class MLPClassifier(Classifier, _MLP):
-    """The classifier that matches `MLPRegressor`."""
+    """A dense network for any number of classes, with no constraint, stopped early on held-out rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench import MLPClassifier
+    >>> X = np.linspace(0, 4, 200)[:, None]
+    >>> y = np.where(np.abs(X[:, 0] - 2) < 1, "inside", "outside")
+    >>> model = MLPClassifier(hidden=[16], learning_rate=0.01, max_epochs=50, random_state=0).fit(X, y)
+    >>> model.predict([[0.5], [2.0], [3.5]]).tolist()
+    ['outside', 'inside', 'outside']
+    """
 
 
 def _settings(situation: Situation) -> Parameters:

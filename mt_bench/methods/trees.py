@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.errors import require_number
 from mt_bench.estimators.base import ConstrainedEstimator
@@ -32,6 +33,33 @@ from mt_bench.training.wrappers.slope_limits import SlopeLimits, check_slopes
 
 @estimator_dataclass
 class _Trees(ConstrainedEstimator):
+    """The options and the training of scikit-learn's booster.
+
+    Parameters
+    ----------
+    learning_rate : float, default=0.1
+        The factor on each tree's values.
+    max_iter : int, default=500
+        The most rounds of boosting.
+    max_leaf_nodes : int, default=15
+        The most leaves of a tree.
+    min_samples_leaf : int, default=10
+        The fewest rows in a leaf. On a tiny table it is lowered to a quarter of the training rows.
+    l2_regularization : float, default=1.0
+        The L2 penalty on the leaves' values.
+    validation_fraction : float, default=0.2
+        The share of the rows that is held out, up to 0.9. If a class is too rare to be split, none are.
+    patience : int, default=20
+        Boosting stops after this many rounds with no lower loss on the held-out rows.
+
+    Attributes
+    ----------
+    booster_ : HistGradientBoostingRegressor or HistGradientBoostingClassifier
+        scikit-learn's model of the encoded rows. A model file leaves it out, and holds its trees as arrays.
+    n_iter_ : int
+        The number of rounds that were run.
+    """
+
     support = MONOTONE_GUARANTEES
     learns_states = True
     objectives = LOG_LINK
@@ -53,20 +81,38 @@ class _Trees(ConstrainedEstimator):
         require_number("learning_rate", self.learning_rate, 0, above=True)
         require_number("l2_regularization", self.l2_regularization, 0)
         require_number("validation_fraction", self.validation_fraction, 0, 0.9)
-        for name, least in (("max_iter", 1), ("max_leaf_nodes", 2), ("min_samples_leaf", 1), ("patience", 1)):
-            require_number(name, getattr(self, name), least, whole=True)
+        require_number("max_iter", self.max_iter, 1, whole=True)
+        require_number("max_leaf_nodes", self.max_leaf_nodes, 2, whole=True)
+        require_number("min_samples_leaf", self.min_samples_leaf, 1, whole=True)
+        require_number("patience", self.patience, 1, whole=True)
         require_whole_ranges(self.constraints_, "Trees are")
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        states = states_in(self.schema_, data.labelled().unfilled)
+        data = data.labelled()
+        states = states_in(self.schema_, data.unfilled)
         encoder = replace(directed_encoder(self.schema_, self.constraints_), states=states, keeps_gaps=True)
-        train, held = data.labelled().hold_out(self.validation_fraction, rng)
-        if not held.targets.any(axis=0).all() or (train.targets.sum(axis=0) == 0).any():
-            train = held = data.labelled()  # a class is too rare to be split
-        signs = input_directions(encoder, self.constraints_)
-        kind = HistGradientBoostingClassifier if data.objective.classifies else HistGradientBoostingRegressor
-        self.booster_ = kind(
-            **({"loss": boosting_loss(data.objective)} if isinstance(data.objective, Tweedie) else {}),
+        train, held_out = data.hold_out(self.validation_fraction, rng)
+        is_class_missing = not held_out.targets.any(axis=0).all() or (train.targets.sum(axis=0) == 0).any()
+        if is_class_missing:
+            train = held_out = data
+
+        inputs = encoder(train.unfilled, float)
+        inputs[:, np.isnan(inputs).all(axis=0)] = 0  # boosting cannot bin a column that is all gaps
+        self.booster_ = self._new_booster(train, input_directions(encoder, self.constraints_), rng)
+        self.booster_.fit(
+            inputs,
+            train.learner_labels,
+            train.weights if np.ptp(train.weights) > 0 else None,  # it bins weighted rows far more slowly
+            X_val=encoder(held_out.unfilled, float),
+            y_val=held_out.learner_labels,
+            sample_weight_val=held_out.weights,
+        )
+        self.n_iter_ = self.booster_.n_iter_
+        self.model_ = Encoded(encoder, boosted_trees(self.booster_))
+
+    def _new_booster(self, train: TrainingData, signs: Array, rng: np.random.Generator) -> Any:
+        kind = HistGradientBoostingClassifier if train.objective.classifies else HistGradientBoostingRegressor
+        booster = kind(
             monotonic_cst=signs if signs.any() else None,
             learning_rate=self.learning_rate,
             max_iter=self.max_iter,
@@ -77,14 +123,9 @@ class _Trees(ConstrainedEstimator):
             n_iter_no_change=self.patience,
             random_state=int(rng.integers(2**31)),
         )
-        # Boosting bins weighted rows far more slowly, so equal weights are not passed on.
-        weights = train.weights if np.ptp(train.weights) > 0 else None
-        inputs, held_inputs = encoder(train.unfilled, float), encoder(held.unfilled, float)
-        inputs[:, np.isnan(inputs).all(axis=0)] = 0  # boosting cannot bin a column that is all gaps
-        validation = {"X_val": held_inputs, "y_val": held.learner_labels, "sample_weight_val": held.weights}
-        self.booster_.fit(inputs, train.learner_labels, weights, **validation)
-        self.n_iter_ = self.booster_.n_iter_
-        self.model_ = Encoded(encoder, boosted_trees(self.booster_))
+        if isinstance(train.objective, Tweedie):
+            booster.set_params(loss=boosting_loss(train.objective))
+        return booster
 
     def _finish(self, data: TrainingData) -> None:
         fit = balanced(Fit(self.model_, self.objective_), self.schema_, data)
@@ -94,12 +135,38 @@ class _Trees(ConstrainedEstimator):
 
 @estimator_dataclass
 class TreesRegressor(Regressor, _Trees):
-    """Histogram gradient boosting that is monotone by construction, stopped early on held-out rows."""
+    """Histogram gradient boosting that is monotone by construction, stopped early on held-out rows.
+
+    It is scikit-learn's booster, with `Ordered` and `Slope` added to the constraints that it guarantees.
+
+    Examples
+    --------
+    The labels dip from 4 to 2. The rising model pools that stretch.
+
+    >>> import numpy as np
+    >>> from mt_bench import TreesRegressor
+    >>> from mt_bench.constraints import Increasing
+    >>> X, y = np.repeat([0, 1, 2], 50)[:, None], np.repeat([0.0, 4.0, 2.0], 50)
+    >>> model = TreesRegressor(constraints=[Increasing(0)], validation_fraction=0, random_state=0).fit(X, y)
+    >>> model.predict([[0], [1], [2]]).round(1).tolist()
+    [0.0, 3.0, 3.0]
+    """
 
 
 @estimator_dataclass
 class TreesClassifier(Classifier, _Trees):
-    """The classifier that matches `TreesRegressor`."""
+    """Histogram gradient boosting for classes, whose probability is monotone by construction.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench import TreesClassifier
+    >>> from mt_bench.constraints import Increasing
+    >>> X = np.linspace(0, 10, 200)[:, None]
+    >>> model = TreesClassifier(constraints=[Increasing(0)], max_iter=20, random_state=0).fit(X, X[:, 0] > 6)
+    >>> model.predict([[5.0], [7.0]]).tolist()
+    [False, True]
+    """
 
 
 def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:

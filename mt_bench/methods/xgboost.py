@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench._utils.arrays import Array
 from mt_bench._utils.libraries import library
 from mt_bench.errors import SolverError, require_number
 from mt_bench.estimators.boosters import SMALL_TABLE, BoosterEstimator
@@ -14,7 +15,7 @@ from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
 from mt_bench.models.trees import Trees
-from mt_bench.objectives import Tweedie
+from mt_bench.objectives import Objective, Tweedie
 from mt_bench.training.bagging import bag
 from mt_bench.training.booster_import import xgboost_trees
 from mt_bench.training.data import TrainingData
@@ -24,64 +25,91 @@ from mt_bench.training.newton import Newton
 
 @estimator_dataclass
 class _XGBoost(BoosterEstimator):
+    """An XGBoost booster on each inner fold.
+
+    Parameters
+    ----------
+    depth : int, optional
+        The greatest depth of a tree. The default is 6, or 3 under 3,000 rows.
+    """
+
     package = "xgboost"
 
-    depth: int | None = None  # 6, or 3 for a small table
+    depth: int | None = None
 
     def _check(self, data: TrainingData) -> None:
-        require_number("depth", 1 if self.depth is None else self.depth, 1, 12, whole=True)
+        if self.depth is not None:
+            require_number("depth", self.depth, 1, 12, whole=True)
         super()._check(data)
 
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
-        return bag(problem, self._member, on_step)
+        return bag(problem, self._fit_fold, on_step)
 
-    def _member(self, problem: FoldProblem, fold: int) -> Trees:
-        xgboost, data, n_outputs = library(self.package), problem.data, problem.data.objective.n_outputs
-        baseline = data.objective.intercept(*(part[problem.folds[fold][0]] for part in (data.targets, data.weights)))
-        is_named = data.objective.name is None or data.objective.has_log_link
-        train, held = (
-            xgboost.DMatrix(
-                problem.inputs[rows],
-                data.learner_labels[rows],
-                weight=data.weights[rows],
-                base_margin=np.tile(baseline * is_named, (len(rows), 1)),
-                feature_types=["c" if at in problem.encoder.categorical else "q" for at in range(len(problem.signs))],
-                enable_categorical=True,
-                nthread=self.n_threads,
-            )
-            for rows in problem.folds[fold]
+    def _fit_fold(self, problem: FoldProblem, fold: int) -> Trees:
+        data = problem.data
+        train_rows, held_out_rows = problem.folds[fold]
+        baseline = data.objective.intercept(data.targets[train_rows], data.weights[train_rows])
+        options = self._options(problem, fold)
+        arguments: dict[str, Any] = {}
+        start = baseline
+        # XGBoost lacks ordered classes, and its own quantile objective sets the leaves anew, which breaks their order.
+        if data.objective.name is not None and not data.objective.has_log_link:
+            newton = Newton.of(data.take(train_rows), data.take(held_out_rows))
+            start = np.zeros_like(baseline)  # `newton` adds the baseline itself
+            options["disable_default_eval_metric"] = True
+            arguments = {
+                "obj": lambda raw, _: newton.pulls(raw),
+                "custom_metric": lambda raw, _: ("loss", newton.held_loss(raw)),
+                "maximize": False,
+            }
+        booster = library(self.package).train(
+            options,
+            self._matrix(problem, train_rows, start),
+            self.max_trees,
+            evals=[(self._matrix(problem, held_out_rows, start), "held")],
+            early_stopping_rounds=self.patience,
+            verbose_eval=False,
+            **arguments,
         )
-        options = {
-            "objective": "binary:logistic" if data.objective.classifies else "reg:squarederror",
+        trees = xgboost_trees(booster[: booster.best_iteration + 1], baseline)
+        if problem.signs.any() and trees.breaks(problem.signs).any():
+            raise SolverError("XGBoost grew a tree that is not monotone. Use the method lightgbm or trees.")
+        return trees
+
+    def _options(self, problem: FoldProblem, fold: int) -> dict[str, Any]:
+        return {
+            **_objective_options(problem.data.objective),
             "monotone_constraints": tuple(problem.signs.tolist()),
-            "max_depth": self.depth or (3 if len(data) < SMALL_TABLE else 6),
+            "max_depth": self.depth or (3 if len(problem.data) < SMALL_TABLE else 6),
             "learning_rate": self.learning_rate,
             "colsample_bytree": self.column_share,
             "subsample": self.row_share,
             "seed": problem.seed + fold,
             "nthread": self.n_threads,
         }
-        if n_outputs > 1:
-            options |= {"objective": "multi:softprob", "num_class": n_outputs}
-        if isinstance(data.objective, Tweedie):
-            options |= _log_link_options(data.objective)
-        stopping = {"evals": [(held, "held")], "early_stopping_rounds": self.patience, "verbose_eval": False}
-        if not is_named:  # its own quantile objective sets the leaves anew, which breaks their order
-            newton = Newton.of(*(data.take(rows) for rows in problem.folds[fold]))
-            options |= {"disable_default_eval_metric": True}
-            stopping |= {"obj": lambda raw, _: newton.pulls(raw), "maximize": False}
-            stopping["custom_metric"] = lambda raw, _: ("loss", newton.held_loss(raw))
-        booster = xgboost.train(options, train, self.max_trees, **stopping)
-        trees = xgboost_trees(booster[: booster.best_iteration + 1], baseline)
-        if problem.signs.any() and trees.breaks(problem.signs).any():
-            raise SolverError("XGBoost grew a tree that is not monotone. Use the method lightgbm or trees.")
-        return trees
+
+    def _matrix(self, problem: FoldProblem, rows: Array, start: Array) -> Any:
+        """Some rows as XGBoost takes them, with the scores that boosting starts from."""
+        categorical = problem.encoder.categorical
+        return library(self.package).DMatrix(
+            problem.inputs[rows],
+            problem.data.learner_labels[rows],
+            weight=problem.data.weights[rows],
+            base_margin=np.tile(start, (len(rows), 1)),
+            feature_types=["c" if position in categorical else "q" for position in range(len(problem.signs))],
+            enable_categorical=True,
+            nthread=self.n_threads,
+        )
 
 
-def _log_link_options(objective: Tweedie) -> dict[str, Any]:
-    if objective.name == "tweedie":
-        return {"objective": "reg:tweedie", "tweedie_variance_power": objective.power}
-    return {"objective": "count:poisson" if objective.name == "poisson" else "reg:gamma"}
+def _objective_options(objective: Objective) -> dict[str, Any]:
+    if isinstance(objective, Tweedie):
+        if objective.name == "tweedie":
+            return {"objective": "reg:tweedie", "tweedie_variance_power": objective.power}
+        return {"objective": "count:poisson" if objective.name == "poisson" else "reg:gamma"}
+    if objective.n_outputs > 1:
+        return {"objective": "multi:softprob", "num_class": objective.n_outputs}
+    return {"objective": "binary:logistic" if objective.classifies else "reg:squarederror"}
 
 
 @estimator_dataclass

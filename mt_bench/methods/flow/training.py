@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,19 +14,23 @@ from mt_bench.training.tensorflow.backend import tensorflow
 from mt_bench.training.tensorflow.loop import TensorLoss
 
 N_KNOTS = 64
-_UNITS = 32
+_UNITS = 32  # of each integrand
 
 
 def initial_flow(spans: Sequence[Span], hidden: Sequence[int], rng: np.random.Generator) -> Flow:
     """A map near the identity. Its parameters are the dense network's weights, then the integrands' units."""
-    width = len(spans)
-    # A unit of degree k sees the first k columns.
-    degrees = [np.arange(1, width + 1), *(1 + np.arange(size) * (width - 1) // size for size in hidden)]
-    degrees.append(np.concatenate([np.arange(width), np.repeat(np.arange(width), _UNITS)]))
-    shared = {f"mask{at}": degrees[at][:, None] <= degrees[at + 1] for at in range(len(degrees) - 1)}
-    shared["places"] = np.arcsinh([span.knots for span in spans])
+    n_columns = len(spans)
+    # A unit of degree k sees the first k columns. So a column's offset and integrand see only the columns before it.
+    input_degrees = np.arange(1, n_columns + 1)
+    hidden_degrees = [1 + np.arange(size) * (n_columns - 1) // size for size in hidden]
+    output_degrees = np.concatenate([np.arange(n_columns), np.repeat(np.arange(n_columns), _UNITS)])
+    degrees = [input_degrees, *hidden_degrees, output_degrees]
+    constants = {f"mask{layer}": below[:, None] <= above for layer, (below, above) in enumerate(pairwise(degrees))}
+    constants["places"] = np.arcsinh([span.knots for span in spans])
+
     units = integrand.initial_units(spans, _UNITS, level=1.0, sharpness=1.0)
-    return Flow(FlowLayout(spans, shared), [*integrand.initial_dense([len(layer) for layer in degrees], rng), units])
+    weights = integrand.initial_dense([len(layer) for layer in degrees], rng)
+    return Flow(FlowLayout(spans, constants), [*weights, units])
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,11 +45,29 @@ class LatticeLoss(TensorLoss):
     objective: Any  # `Objective.for_graphs`
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
-        tf, tfl = tensorflow(), tensorflow_lattice()
+        tf = tensorflow()
+        *calibrators, kernel, _, _ = parameters
+        calibrated, roughness = self._calibrate(calibrators, batch["positions"])
+        inputs = (calibrated * (1 - 2 * _INSET) + _INSET) @ batch["select"]
+        n_lattices = kernel.shape[1]
+        if n_lattices > 1:
+            inputs = tf.reshape(inputs, (-1, n_lattices, len(self.sizes)))
+        outputs = tensorflow_lattice().lattice_lib.evaluate_with_hypercube_interpolation(
+            inputs, kernel, n_lattices, list(self.sizes), clip_inputs=True
+        )
+        scores = tf.reduce_mean(outputs, axis=1, keepdims=True)
+        supervised = tf.reduce_sum(batch["weight"] * self.objective.tensor_losses(tf, scores, batch["targets"]))
+        return supervised + batch["wrinkle"] * roughness, [supervised]
+
+    def _calibrate(self, calibrators: Sequence[Tensor], positions: Tensor) -> tuple[Tensor, Tensor]:
+        """The calibrated features, and the wrinkle penalty of the numeric calibrators."""
+        tf = tensorflow()
+        tfl = tensorflow_lattice()
         wrinkle = tfl.pwl_calibration_layer.WrinkleRegularizer(l2=1.0)
-        calibrated, roughness = [], tf.constant(0.0)
-        positions = tf.split(batch["positions"], [count for _, count in self.groups], axis=1)
-        for (rule, _), position, kernel in zip(self.groups, positions, parameters, strict=False):
+        positions_by_group = tf.split(positions, [count for _, count in self.groups], axis=1)
+        calibrated = []
+        roughness = tf.constant(0.0)
+        for (rule, _), position, kernel in zip(self.groups, positions_by_group, calibrators, strict=True):
             if rule.categorical:
                 shares = tf.one_hot(tf.cast(position, tf.int32), rule.n_values)
             else:
@@ -57,18 +75,7 @@ class LatticeLoss(TensorLoss):
                 shares = tfl.pwl_calibration_lib.compute_interpolation_weights(position[..., None], starts, 1.0)
                 roughness += wrinkle(kernel)
             calibrated.append(tf.reduce_sum(shares * tf.transpose(kernel), axis=2))
-        kernel, units = parameters[-3], parameters[-3].shape[1]
-        inputs = (tf.concat(calibrated, axis=1) * (1 - 2 * _INSET) + _INSET) @ batch["select"]
-        outputs = tfl.lattice_lib.evaluate_with_hypercube_interpolation(
-            tf.reshape(inputs, (-1, units, len(self.sizes))) if units > 1 else inputs,
-            kernel,
-            units,
-            list(self.sizes),
-            clip_inputs=True,
-        )
-        losses = self.objective.tensor_losses(tf, tf.reduce_mean(outputs, axis=1, keepdims=True), batch["targets"])
-        fit = tf.reduce_sum(batch["weight"] * losses)
-        return fit + batch["wrinkle"] * roughness, [fit]
+        return tf.concat(calibrated, axis=1), roughness
 
     def project(self, parameters: list[Tensor]) -> list[Tensor]:
         *calibrators, kernel, spacings, rising = parameters
@@ -79,12 +86,14 @@ class LatticeLoss(TensorLoss):
         return [*projected, self._project_lattices(kernel, rising), spacings, rising]
 
     def _project_lattices(self, kernel: Tensor, rising: Tensor) -> Tensor:
-        tf, library, sizes = tensorflow(), tensorflow_lattice().lattice_lib, list(self.sizes)
+        library = tensorflow_lattice().lattice_lib
+        sizes = list(self.sizes)
         if self.pairs:
+            n_free_axes = len(sizes) - len(self.pinned_rising)
             kernel = library.project_by_dykstra(
                 kernel,
                 sizes,
-                monotonicities=[*map(int, self.pinned_rising), *[0] * (len(sizes) - len(self.pinned_rising))],
+                monotonicities=[int(rises) for rises in self.pinned_rising] + [0] * n_free_axes,
                 edgeworth_trusts=self._axes_of(Edgeworth, signed=True),
                 trapezoid_trusts=self._axes_of(Trapezoid, signed=True),
                 monotonic_dominances=self._axes_of(MonotonicDominance),
@@ -93,12 +102,16 @@ class LatticeLoss(TensorLoss):
                 num_iterations=_ITERATIONS,
             )
         # The library gives all units the same monotone axes, so each axis is projected alone and kept where wanted.
-        for axis, only in enumerate(np.eye(len(sizes), dtype=int).tolist()):
-            kernel = tf.where(rising[axis] > 0, library.finalize_constraints(kernel, sizes, only), kernel)
+        for axis, only_this_axis in enumerate(np.eye(len(sizes), dtype=int).tolist()):
+            projected = library.finalize_constraints(kernel, sizes, only_this_axis)
+            kernel = tensorflow().where(rising[axis] > 0, projected, kernel)
         return kernel
 
     def _axes_of(self, kind: type, *, signed: bool = False) -> list[tuple[int, ...]]:
-        return [(p.first, p.second, p.sign)[: 2 + signed] for p in self.pairs if issubclass(p.kind, kind)]
+        pairs = [pair for pair in self.pairs if issubclass(pair.kind, kind)]
+        if signed:
+            return [(pair.first, pair.second, pair.sign) for pair in pairs]
+        return [(pair.first, pair.second) for pair in pairs]
 
 
 def _project_calibrator(rule: Rule, kernel: Tensor, spacings: Tensor) -> Tensor:
@@ -115,6 +128,22 @@ def _project_calibrator(rule: Rule, kernel: Tensor, spacings: Tensor) -> Tensor:
     )
 
 
+class _Group(NamedTuple):
+    """Features that are the units of one calibrator."""
+
+    rule: Rule
+    features: list[int]
+
+
+def _group_features(rules: Sequence[Rule]) -> list[_Group]:
+    groups: dict[tuple[Rule, int | None], _Group] = {}
+    for feature, rule in enumerate(rules):
+        # Convexity depends on the keypoints' spacing, which the units of a calibrator would have to share.
+        key = (rule, feature if rule.convexity else None)
+        groups.setdefault(key, _Group(rule, [])).features.append(feature)
+    return list(groups.values())
+
+
 class LatticeTrainer:
     """Moves a `CalibratedLattice` into the compiled loop and back."""
 
@@ -129,35 +158,42 @@ class LatticeTrainer:
         wrinkle: float,
     ) -> None:
         layout = start.layout
-        groups: dict[tuple[Rule, int], list[int]] = {}
-        for at, rule in enumerate(layout.rules):
-            # Convexity depends on the keypoints' spacing, which the units of a calibrator would have to share.
-            groups.setdefault((rule, at if rule.convexity else -1), []).append(at)
-        self._start, self._groups = start, [(rule, features) for (rule, _), features in groups.items()]
-        self._order = np.concatenate(list(groups.values()))
-        kernels, spacings = [], np.ones((max(rule.n_values for rule in layout.rules) - 1, len(groups)))
-        for number, (rule, features) in enumerate(self._groups):
-            values = np.column_stack([start.values[at] for at in features])
-            kernels.append(values if rule.categorical else np.diff(values, axis=0, prepend=0))
-            lengths = np.diff(start.keypoints[features[0]])
-            spacings[: len(lengths), number] = np.maximum(lengths / lengths.sum(), 1e-12)
+        self._start = start
+        self._groups = _group_features(layout.rules)
+        self._order = np.concatenate([group.features for group in self._groups])
         loss = LatticeLoss(
-            tuple((rule, len(features)) for rule, features in self._groups),
-            layout.sizes,
-            tuple(layout.rising[at] for at in layout.pinned),
-            layout.pairs,
-            objective.for_graphs,
+            groups=tuple((rule, len(features)) for rule, features in self._groups),
+            sizes=layout.sizes,
+            pinned_rising=tuple(layout.rising[feature] for feature in layout.pinned),
+            pairs=layout.pairs,
+            objective=objective.for_graphs,
         )
+        calibrators = [self._calibrator_kernel(group) for group in self._groups]
+        calibrator_rates = [0.0 if group.rule.straight else learning_rate for group in self._groups]
+        is_rising = np.array(layout.rising)[start.members.T]
+        # It takes each calibrated feature to the axes that it is on, and stretches it to their length.
         select = (self._order[:, None, None] == start.members) * (np.array(layout.sizes) - 1)
-        rates = [*(float(not rule.straight) for rule, _ in self._groups), _VERTEX_RATE, 0.0, 0.0]
         self._trainer = Trainer(
             loss,
-            [*kernels, start.kernel, spacings, np.array(layout.rising)[start.members.T]],
+            [*calibrators, start.kernel, self._spacings(), is_rising],
             rng,
             batch_size=batch_size,
-            rates=[learning_rate * rate for rate in rates],
+            rates=[*calibrator_rates, learning_rate * _VERTEX_RATE, 0.0, 0.0],
             constants={"select": select.reshape(len(select), -1), "wrinkle": np.array(wrinkle)},
         )
+
+    def _calibrator_kernel(self, group: _Group) -> Array:
+        """TensorFlow Lattice holds a numeric calibrator as its first value, and then its steps."""
+        values = np.column_stack([self._start.values[feature] for feature in group.features])
+        return values if group.rule.categorical else np.diff(values, axis=0, prepend=0)
+
+    def _spacings(self) -> Array:
+        most_keypoints = max(group.rule.n_values for group in self._groups)
+        spacings = np.ones((most_keypoints - 1, len(self._groups)))
+        for number, group in enumerate(self._groups):
+            lengths = np.diff(self._start.keypoints[group.features[0]])
+            spacings[: len(lengths), number] = np.maximum(lengths / lengths.sum(), 1e-12)
+        return spacings
 
     def arrays(self, rows: Array, targets: Array, weights: Array) -> dict[str, Array]:
         positions = np.ascontiguousarray(self._start.positions(rows)[:, self._order], np.float32)
@@ -169,6 +205,6 @@ class LatticeTrainer:
         *calibrators, kernel, _, _ = (parameter.astype(float) for parameter in self._trainer.parameters)
         values = list(self._start.values)
         for (rule, features), columns in zip(self._groups, calibrators, strict=True):
-            for at, column in zip(features, columns.T, strict=True):
-                values[at] = column if rule.categorical else column.cumsum()
+            for feature, column in zip(features, columns.T, strict=True):
+                values[feature] = column if rule.categorical else column.cumsum()
         return float(loss), dataclasses.replace(self._start, values=values, kernel=kernel)

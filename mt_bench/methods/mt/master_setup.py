@@ -13,17 +13,15 @@ from mt_bench.schema.columns import Schema
 from mt_bench.training.data import TrainingData
 from mt_bench.training.master.problem import FeasibleSet, Term
 
-FEASIBLE = 1e-6  # in standardised labels or probabilities
-
 
 @dataclass(frozen=True)
 class AugmentedData:
-    """The real rows, then the random ones, then the probes of both."""
+    """The real rows, then the random ones, then the probes of both. A probe's anchor is the row that it copies."""
 
     data: TrainingData
     augmented: Augmented
     populations: list[tuple[PopulationConstraint, Totals]]  # in the user's units
-    names: tuple[str, ...]
+    names: tuple[str, ...]  # of all constraints, for messages
 
     @classmethod
     def build(
@@ -36,16 +34,21 @@ class AugmentedData:
         n_copies: int,
         n_random_rows: int,
         pairs: str,
-        apart: bool = False,
+        keeps_states: bool = False,
     ) -> "AugmentedData":
-        """With `apart`, gaps and codes stay in the rows, as states of their own."""
-        shapes, rows = shape_constraints(constraints), data.unfilled if apart else data.rows
-        anchors = np.concatenate([rows, random_rows(rows, schema, shapes, n_random_rows * bool(shapes), rng)])
+        """With `keeps_states`, gaps and codes stay in the rows. Otherwise they are filled."""
+        shapes = shape_constraints(constraints)
+        real_rows = data.unfilled if keeps_states else data.rows
+        extra_rows = random_rows(real_rows, schema, shapes, n_random_rows if shapes else 0, rng)
+        anchors = np.concatenate([real_rows, extra_rows])
         sampling = Sampling(n_copies, "ground" if pairs == "ground" else "neighbours", rng, units=data.units)
-        augmented = augment(anchors, schema, shapes, sampling, apart=apart)
+        augmented = augment(anchors, schema, shapes, sampling, apart=keeps_states)
         if pairs == "all":
             augmented = link_all_pairs(augmented, schema, shapes)
-        populations = [(c, data.totals_in_users_units(c, schema)) for c in population_constraints(constraints)]
+        populations = [
+            (constraint, data.totals_in_users_units(constraint, schema))
+            for constraint in population_constraints(constraints)
+        ]
         return cls(data, augmented, populations, tuple(map(str, constraints)))
 
     @property
@@ -55,41 +58,45 @@ class AugmentedData:
 
     @property
     def is_labelled(self) -> Array:
-        return np.pad(self.data.is_labelled, (0, len(self.augmented.rows) - len(self.data)))
+        return np.pad(self.data.is_labelled, (0, self._n_added))
+
+    @property
+    def _n_added(self) -> int:
+        return len(self.augmented.rows) - len(self.data)
 
     def row_weights(self, unlabelled_factor: float = 1.0) -> Array:
         """Sample weights, which probes inherit from their anchor, with unlabelled rows scaled."""
-        own = np.pad(self.data.weights, (0, len(self.augmented.rows) - len(self.data)), constant_values=1.0)
-        return np.asarray(own[self.augmented.anchor] * np.where(self.is_labelled, 1.0, unlabelled_factor))
+        anchor_weights = np.pad(self.data.weights, (0, self._n_added), constant_values=1.0)
+        factors = np.where(self.is_labelled, 1.0, unlabelled_factor)
+        return np.asarray(anchor_weights[self.augmented.anchor] * factors)
 
     def labels(self) -> Term:
         """L(z, y): the mean over labelled rows. Other rows show their anchor's label, or the mean label."""
-        weights, labelled = self.row_weights(0.0), self.data.labelled()
-        known = np.pad(self.data.targets, [(0, len(weights) - len(self.data)), (0, 0)], constant_values=np.nan)
-        mean = np.average(labelled.targets, axis=0, weights=labelled.weights)
-        return Term(np.where(np.isnan(known), mean, known)[self.augmented.anchor], weights / weights.sum())
+        labelled = self.data.labelled()
+        mean_label = np.average(labelled.targets, axis=0, weights=labelled.weights)
+        labels = np.pad(self.data.targets, [(0, self._n_added), (0, 0)], constant_values=np.nan)
+        labels = np.where(np.isnan(labels), mean_label, labels)
+        weights = self.row_weights(unlabelled_factor=0.0)
+        return Term(labels[self.augmented.anchor], weights / weights.sum())
 
     def prediction_weights(self, omega: float, weighting: str) -> Array:
         """The weights of L(z, p): one pooled mean, or the labelled mean plus ω times the unlabelled mean."""
-        weights, labelled = self.row_weights(omega), self.is_labelled
-        if weighting == "pooled" or labelled.all():
+        weights = self.row_weights(omega)
+        is_labelled = self.is_labelled
+        if weighting == "pooled" or is_labelled.all():
             return np.asarray(weights / weights.sum())
-        return np.where(labelled, weights / weights[labelled].sum(), omega * weights / weights[~labelled].sum())
+        if_labelled = weights / weights[is_labelled].sum()
+        if_unlabelled = omega * weights / weights[~is_labelled].sum()
+        return np.where(is_labelled, if_labelled, if_unlabelled)
 
     def learner_bias(self, outputs: Array, targets: Array) -> list[Array]:
-        """For each population constraint, how far the learner's group means lie from those that it was taught."""
-        data, biases = self.data, []
+        """For each population constraint, how far the learner's group means lie from those of its targets."""
+        data = self.data
+        biases = []
         for constraint, totals in self.populations:
-            counted = data.per_class(outputs[: len(data)], rounded=constraint.on_classes)
-            bias = totals.means(counted - data.per_class(targets[: len(data)]))
-            # Class shares cannot make up for more than this, and the master step would become infeasible.
-            biases.append(bias / max(1.0, 2 * data.n_classes * float(np.abs(bias).max())))
+            predicted = data.per_class(outputs[: len(data)], rounded=constraint.on_classes)
+            bias = totals.means(predicted - data.per_class(targets[: len(data)]))
+            # Class shares cannot make up for a larger bias, and the master step would become infeasible.
+            shrinkage = max(1.0, 2 * data.n_classes * float(np.abs(bias).max()))
+            biases.append(bias / shrinkage)
         return biases
-
-    def population_excess(self, outputs: Array) -> dict[str, float]:
-        """The population constraints' figures on the real rows, with their summed `excess`."""
-        figures = {"excess": 0.0}
-        for constraint, totals in self.populations:
-            name, value, excess = self.data.measure(constraint, totals, outputs[: len(self.data)])
-            figures |= {name: max(value, figures.get(name, 0.0)), "excess": figures["excess"] + excess}
-        return figures

@@ -4,12 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mt_bench.constraints.checks import shape_constraints
-from mt_bench.estimators.dense_profiles import (
-    augmentation,
-    augmentation_space,
-    network_space,
-    stopped_network,
-)
+from mt_bench.estimators.dense_profiles import augmentation, augmentation_space, network_space, stopped_network
 from mt_bench.estimators.method import Method, Parameters, Situation
 from mt_bench.estimators.space import BOTH, Dimension, around
 from mt_bench.methods.sbr.estimator import SBRClassifier, SBRRegressor
@@ -20,7 +15,9 @@ __all__ = ["METHOD", "SBRClassifier", "SBRRegressor"]
 
 def _settings(situation: Situation) -> Parameters:
     parameters = stopped_network(situation, max_epochs=60, patience=5) | augmentation(situation)
-    return parameters | ({"n_settling": 0} if situation.profile == "thesis" else {})
+    if situation.profile == "thesis":
+        parameters["n_settling"] = 0
+    return parameters
 
 
 def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:

@@ -1,21 +1,37 @@
-"""Measuring violations during training, for choosing among epochs and iterates."""
+"""Measuring violations during training, for choosing among epochs."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import Constraint, Sampling
+from mt_bench.constraints import Constraint, Sampling, Stencil
 from mt_bench.constraints.augmentation import compile_stencils
 from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.schema.columns import Schema
 from mt_bench.training.data import TrainingData
 
-_COPIES = 8
+_N_ANCHORS = 200
+_N_COPIES = 8
+
+Scorer = Callable[[Array], Array]  # from rows to scores
+
+
+class Violations(NamedTuple):
+    shape: float  # the average violation of the shape constraints, in the targets' units
+    excess: float  # of the population constraints over their bounds
+    counted: list[Array]  # the rows' outputs as each population constraint counts them
+
+
+class _Probes(NamedTuple):
+    stencil: Stencil
+    rows: Array
+    on_logit: bool
 
 
 class ViolationMonitor:
-    """A fixed set of probes that no model is trained on, around at most `n_anchors` of the rows."""
+    """A fixed set of probes that the network is not trained on, around some of the rows."""
 
     def __init__(
         self,
@@ -23,38 +39,43 @@ class ViolationMonitor:
         schema: Schema,
         constraints: Sequence[Constraint],
         rng: np.random.Generator,
-        n_anchors: int = 200,
         *,
-        apart: bool = False,
+        keeps_states: bool,
     ) -> None:
-        """With `apart`, the model takes gaps and codes as they came."""
-        self._rows, sampling = data.unfilled if apart else data.rows, Sampling(_COPIES, "every", rng, units=data.units)
+        """With `keeps_states`, the model takes gaps and codes as they came."""
         self._data = data
-        shapes, anchors = shape_constraints(constraints), self._rows[rng.permutation(len(data))[:n_anchors]]
-        self._stencils = [
-            (
-                shapes[number].on_logit and data.objective.classifies,
-                stencil,
-                stencil.rows(anchors).reshape(-1, anchors.shape[1]),
-            )
-            for number, stencil in compile_stencils(anchors, schema, shapes, sampling, apart=apart)
+        self._rows = data.unfilled if keeps_states else data.rows
+        shapes = shape_constraints(constraints)
+        anchors = self._rows[rng.permutation(len(data))[:_N_ANCHORS]]
+        sampling = Sampling(_N_COPIES, "every", rng, units=data.units)
+        self._probes = []
+        for number, stencil in compile_stencils(anchors, schema, shapes, sampling, apart=keeps_states):
+            rows = stencil.rows(anchors).reshape(-1, anchors.shape[1])
+            self._probes.append(_Probes(stencil, rows, shapes[number].on_logit and data.objective.classifies))
+        self._populations = [
+            (constraint, data.totals_in_users_units(constraint, schema))
+            for constraint in population_constraints(constraints)
         ]
-        self._populations = population_constraints(constraints)
-        self._users_totals = [data.totals_in_users_units(constraint, schema) for constraint in self._populations]
-        self.totals = [totals.on_targets(data.units) for totals in self._users_totals]
-        self.counted: list[Array] = []  # the outputs as each population constraint saw them when last measured
+        self.totals = [totals.on_targets(data.units) for _, totals in self._populations]
 
-    def measure(self, scores_of: Callable[[Array], Array]) -> tuple[float, float]:
-        """The shape constraints' average violation, in target units, and the population constraints' excess."""
-        total, count, excess = 0.0, 0, 0.0
-        for on_logit, stencil, rows in self._stencils:
+    def measure(self, scores_of: Scorer) -> Violations:
+        shape_violation = self._shape_violation(scores_of)
+        excess = 0.0
+        counted = []
+        if self._populations:
+            outputs = self._data.outputs(scores_of(self._rows))
+            for constraint, totals in self._populations:
+                _, _, constraint_excess = self._data.measure(constraint, totals, outputs)
+                excess += constraint_excess
+                counted.append(self._data.per_class(outputs, rounded=constraint.on_classes))
+        return Violations(shape_violation, excess, counted)
+
+    def _shape_violation(self, scores_of: Scorer) -> float:
+        total = 0.0
+        n_inequalities = 0
+        for stencil, rows, on_logit in self._probes:
             scores = scores_of(rows)
             outputs = scores if on_logit else self._data.outputs(scores)
             total += np.maximum(stencil.excess(outputs.reshape(-1, stencil.n_slots)), 0).sum()
-            count += stencil.active.sum()
-        if self.totals:
-            outputs = self._data.outputs(scores_of(self._rows))
-            self.counted = [self._data.per_class(outputs, rounded=c.on_classes) for c in self._populations]
-            for constraint, totals in zip(self._populations, self._users_totals, strict=True):
-                excess += self._data.measure(constraint, totals, outputs)[2]
-        return float(total / max(count, 1)), excess
+            n_inequalities += stencil.active.sum()
+        return float(total / max(n_inequalities, 1))

@@ -2,13 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mt_bench._utils.arrays import Tensor
 from mt_bench.models.dense import Activation
 from mt_bench.training.tensorflow import dense
 from mt_bench.training.tensorflow.backend import tensorflow
 from mt_bench.training.tensorflow.loop import TensorLoss
+
+
+class Variables(NamedTuple):
+    """The trainer's flat list of parameters, by name. Their rates and their decays have the same layout."""
+
+    network: list[Any]
+    lambdas: Any  # the multipliers of the shape constraints
+    multipliers: list[Any]  # a matrix for each population constraint
+    cap: Any  # on the size of those
+
+    @classmethod
+    def of(cls, flat: Sequence[Any], n_populations: int) -> "Variables":
+        n_network = len(flat) - n_populations - 2
+        return cls(list(flat[:n_network]), flat[n_network], list(flat[n_network + 1 : -1]), flat[-1])
+
+    def flat(self) -> list[Any]:
+        return [*self.network, self.lambdas, *self.multipliers, self.cap]
 
 
 @dataclass(frozen=True)
@@ -20,14 +37,7 @@ class PopulationTerm:
 
 @dataclass(frozen=True)
 class Penalised(TensorLoss):
-    """The parameters are the network's, then λ, then a multiplier matrix for each population term, then their cap.
-
-    The batch holds, besides `inputs`, `targets`, `labelled` and `weight`:
-    `probes` (rows, slots, inputs), `coefficients` (rows, inequalities, terms) and any `limits`, with the constants
-    `select` (slots, inequalities · terms), `owner` (inequalities, multipliers) and `on_logit` (slots);
-    and for population term i, `membership{i}` (rows, groups), with the constants `contrast{i}`, `bound{i}`
-    and any `offset{i}`.
-    """
+    """Its parameters are `Variables`, and `batches.TrainingArrays` describes what a batch holds."""
 
     activation: Activation
     objective: Any  # `Objective.for_graphs`
@@ -37,43 +47,48 @@ class Penalised(TensorLoss):
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
         tf = tensorflow()
-        n_network = len(parameters) - len(self.populations) - 2
-        inputs, size = batch["inputs"], batch["inputs"].shape[0]
+        variables = Variables.of(parameters, len(self.populations))
+        inputs = batch["inputs"]
+        n_rows = inputs.shape[0]
         if "probes" in batch:
             inputs = tf.concat([inputs, tf.reshape(batch["probes"], (-1, inputs.shape[1]))], axis=0)
-        scores = dense.forward(parameters[:n_network], inputs, self.activation)
-        losses = self.objective.tensor_losses(tf, scores[:size], batch["targets"])
-        fit = tf.reduce_sum(batch["weight"] * batch["labelled"] * losses)
-        present = tf.sign(batch["weight"])
-        total, penalty = fit, tf.constant(0.0)
+        scores = dense.forward(variables.network, inputs, self.activation)
+        row_losses = self.objective.tensor_losses(tf, scores[:n_rows], batch["targets"])
+        supervised = tf.reduce_sum(batch["weight"] * batch["labelled"] * row_losses)
+        is_present = tf.sign(batch["weight"])  # rows that only pad the batch have no weight
+
+        total = supervised
+        mean_violation = tf.constant(0.0)
         if "probes" in batch:
-            hinges = self._hinges(tf.reshape(scores[size:], (size, -1)), present, batch)
-            total, penalty = total + tf.reduce_sum(parameters[n_network] * hinges), tf.reduce_mean(hinges)
-        for number, term in enumerate(self.populations):
-            gaps = self._gaps(term, number, scores[:size], present, batch)
-            multipliers, bound = parameters[n_network + 1 + number], batch[f"bound{number}"]
+            violations = self._violations(tf.reshape(scores[n_rows:], (n_rows, -1)), is_present, batch)
+            total += tf.reduce_sum(variables.lambdas * violations)
+            mean_violation = tf.reduce_mean(violations)
+        for number, (term, multipliers) in enumerate(zip(self.populations, variables.multipliers, strict=True)):
+            gaps = self._gaps(term, number, scores[:n_rows], is_present, batch)
             # The dual form of the hinge is linear in the gaps, so a mini-batch estimates it without bias.
             norm = tf.reduce_max(tf.abs(multipliers)) if term.summed else tf.reduce_sum(multipliers)
-            total += tf.reduce_sum(multipliers * gaps) - bound * norm
-        return total, [fit, penalty]
+            total += tf.reduce_sum(multipliers * gaps) - batch[f"bound{number}"] * norm
+        return total, [supervised, mean_violation]
 
-    def _hinges(self, scores: Tensor, present: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
-        """The mean violation for each multiplier."""
+    def _violations(self, probe_scores: Tensor, is_present: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
+        """The mean violation for each λ."""
         tf = tensorflow()
-        outputs = self.objective.tensor_outputs(tf, scores)
+        outputs = self.objective.tensor_outputs(tf, probe_scores)
         if self.objective.classifies:
-            outputs = tf.where(batch["on_logit"] > 0, scores, outputs)
+            outputs = tf.where(batch["on_logit"] > 0, probe_scores, outputs)
         coefficients = batch["coefficients"]
         # A product with a 0/1 matrix gathers the terms; XLA's scatter, a gather's gradient, is far slower.
-        excess = tf.reduce_sum(tf.reshape(outputs @ batch["select"], coefficients.shape) * coefficients, axis=2)
-        excess -= batch.get("limits", 0.0)
-        active = tf.sign(tf.reduce_max(tf.abs(coefficients), axis=2))
-        sums, counts = (present[None] @ values @ batch["owner"] for values in (tf.nn.relu(excess), active))
+        terms = tf.reshape(outputs @ batch["select"], coefficients.shape)
+        excess = tf.reduce_sum(terms * coefficients, axis=2) - batch.get("limits", 0.0)
+        is_active = tf.sign(tf.reduce_max(tf.abs(coefficients), axis=2))
+        sums = is_present[None] @ tf.nn.relu(excess) @ batch["owner"]
+        counts = is_present[None] @ is_active @ batch["owner"]
         return (sums / tf.maximum(counts, 1.0))[0]
 
     def _gaps(
-        self, term: PopulationTerm, number: int, scores: Tensor, present: Tensor, batch: Mapping[str, Tensor]
+        self, term: PopulationTerm, number: int, scores: Tensor, is_present: Tensor, batch: Mapping[str, Tensor]
     ) -> Tensor:
+        """The batch's estimate of the contrasts between group means that a population constraint bounds."""
         tf = tensorflow()
         outputs = self.objective.tensor_per_class(tf, scores)
         if self.objective.classifies and term.on_classes:
@@ -83,15 +98,15 @@ class Penalised(TensorLoss):
             else:
                 predicted = tf.cast(outputs[:, 1] >= term.threshold, tf.int64)
             outputs += tf.stop_gradient(tf.one_hot(predicted, outputs.shape[1]) - outputs)
-        share = (present / tf.reduce_sum(present))[:, None]
-        centre = tf.reduce_sum(share * outputs, axis=0, keepdims=True)  # centring removes most of the batch noise
-        means = centre + tf.matmul(batch[f"membership{number}"], share * (outputs - centre), transpose_a=True)
+        shares = (is_present / tf.reduce_sum(is_present))[:, None]
+        centre = tf.reduce_sum(shares * outputs, axis=0, keepdims=True)  # centring removes most of the batch noise
+        means = centre + tf.matmul(batch[f"membership{number}"], shares * (outputs - centre), transpose_a=True)
         return batch[f"contrast{number}"] @ (means + batch.get(f"offset{number}", 0.0))
 
     def project(self, parameters: list[Tensor]) -> list[Tensor]:
-        tf, cap, first = tensorflow(), parameters[-1], len(parameters) - len(self.populations) - 1
+        variables = Variables.of(parameters, len(self.populations))
         clipped = [
-            tf.clip_by_value(parameters[first + number], -cap if term.summed else 0.0, cap)
-            for number, term in enumerate(self.populations)
+            tensorflow().clip_by_value(multipliers, -variables.cap if term.summed else 0.0, variables.cap)
+            for term, multipliers in zip(self.populations, variables.multipliers, strict=True)
         ]
-        return [*parameters[:first], *clipped, cap]
+        return variables._replace(multipliers=clipped).flat()

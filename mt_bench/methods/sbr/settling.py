@@ -1,48 +1,84 @@
-"""The multipliers that bring a trained network inside its population bounds.
+"""Bringing a trained network inside its population bounds.
 
-Those learnt from mini-batches circle their optimum, and whole classes flip in crowds, so that hardly any epoch ends
-inside a bound. These are an augmented Lagrangian's, and are set from the gaps of all rows.
+Multipliers that are learnt from mini-batches circle their optimum, and whole classes flip in crowds, so that hardly any
+epoch ends inside a bound. Here they are an augmented Lagrangian's, and are set from the gaps of all rows.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import Totals
+from mt_bench.methods.sbr.penalised import Variables
+from mt_bench.training.tensorflow.loop import Trainer
 
-BATCHES = 8  # between two settings of the multipliers
-_FIRST_RATE, _FIRST_STRENGTH, _TIGHTENING = 0.2, 3.0, 1.02
-_DUAL_STEP, _MEMORY = 0.05, 0.9
+_BATCHES_PER_ROUND = 8
+_FIRST_RATE = 0.2  # relative to the learning rate
+_FIRST_STRENGTH = 3.0  # of the quadratic penalty
+_TIGHTENING = 1.02  # each round divides the rate by this, and multiplies the strength
+_DUAL_STEP = 0.05
+_MEMORY = 0.9
+# Aiming at a bound itself would only ever approach it.
 _MARGIN = 0.02  # on the scale of the targets
-_AIM = 0.95  # of the bound: aiming at the bound itself would only ever approach it
+_SHARE_OF_BOUND = 0.95
 
 
-def rate_factor(round_number: int) -> float:
-    return _FIRST_RATE / _TIGHTENING**round_number
+class Settling:
+    """Short rounds of ever smaller steps. The `trainer` moves the network alone, and the multipliers are set here."""
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        arrays: Mapping[str, Array],
+        totals: Sequence[Totals],
+        batch_size: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._trainer = trainer
+        self._arrays = arrays
+        self._n_rows = _BATCHES_PER_ROUND * batch_size
+        self._rng = rng
+        learnt = Variables.of(trainer.parameters, len(totals)).multipliers
+        self._duals = list(map(_Dual, totals, learnt))
+
+    def run_round(self, number: int, counted: Sequence[Array]) -> Array:
+        """Set the multipliers from the `counted` outputs, train a little, and return the trainer's statistics."""
+        strength = _FIRST_STRENGTH * _TIGHTENING**number
+        multipliers = [dual.update(outputs, strength) for dual, outputs in zip(self._duals, counted, strict=True)]
+        variables = Variables.of(self._trainer.parameters, len(multipliers))
+        self._trainer.assign(variables._replace(multipliers=multipliers).flat())
+
+        rows = self._rng.permutation(len(self._arrays["weight"]))[: self._n_rows]
+        sample = {name: array[rows] for name, array in self._arrays.items()}
+        return self._trainer.epoch(sample, _FIRST_RATE / _TIGHTENING**number)
 
 
-def _aim_under(totals: Totals, gaps: Array) -> float:
+@dataclass
+class _Dual:
+    """A running estimate of one population constraint's multipliers."""
+
+    totals: Totals
+    estimate: Array
+
+    def update(self, outputs: Array, strength: float) -> Array:
+        """Return the multipliers for the next round: the new estimate, plus the quadratic penalty's gradient."""
+        totals = self.totals
+        gaps = totals.gaps(outputs)
+        if totals.summed:
+            share_to_remove = max(1 - _SHARE_OF_BOUND * totals.bound / max(totals.value(outputs), 1e-12), 0)
+            gradient = strength * gaps / 2 * share_to_remove
+            self.estimate = _MEMORY * self.estimate + _DUAL_STEP * gradient
+            return self.estimate + gradient
+        gradient = strength * (gaps - _goal_under_bound(totals, gaps))
+        self.estimate = np.maximum(self.estimate + _DUAL_STEP * gradient, 0)
+        return np.maximum(self.estimate + gradient, 0)
+
+
+def _goal_under_bound(totals: Totals, gaps: Array) -> float:
     """Where to steer gaps that must each stay under the bound."""
     are_class_shares = len(totals.sizes) == 1 and gaps.size > 1 and np.isclose(gaps.sum(), 1)
     if are_class_shares:
         return (totals.bound + 1 / gaps.size) / 2  # halfway from an even share to the bound
     return totals.bound - _MARGIN
-
-
-@dataclass
-class Dual:
-    totals: Totals
-    estimate: Array
-
-    def multipliers(self, outputs: Array, round_number: int) -> Array:
-        """Update the estimate from the counted `outputs`, and add a pull that grows with the rounds."""
-        totals, strength = self.totals, _FIRST_STRENGTH * _TIGHTENING**round_number
-        gaps = totals.gaps(outputs)
-        if totals.summed:
-            pull = strength * gaps / 2 * max(1 - _AIM * totals.bound / max(totals.value(outputs), 1e-12), 0)
-            self.estimate = _MEMORY * self.estimate + _DUAL_STEP * pull
-            return self.estimate + pull
-        pull = strength * (gaps - _aim_under(totals, gaps))
-        self.estimate = np.maximum(self.estimate + _DUAL_STEP * pull, 0)
-        return np.maximum(self.estimate + pull, 0)

@@ -12,7 +12,9 @@ __all__ = ["METHOD", "UMNNClassifier", "UMNNRegressor"]
 
 
 def _settings(situation: Situation) -> Parameters:
-    return {"n_networks": 1, "max_epochs": 10 if situation.is_large else 40} if situation.profile == "quick" else {}
+    if situation.profile != "quick":
+        return {}
+    return {"n_networks": 1, "max_epochs": 10 if situation.is_large else 40}
 
 
 def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:

@@ -1,6 +1,6 @@
 """Networks that integrate a positive network (Wehenkel and Louppe, 2019), and their concave forms (Zijing Ou)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import field
 from typing import ClassVar
 
@@ -17,7 +17,7 @@ from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
-from mt_bench.estimators.support import Support
+from mt_bench.estimators.support import Support, SupportTable
 from mt_bench.estimators.table import Report
 from mt_bench.methods.umnn import training
 from mt_bench.models.integral import network as integral
@@ -31,12 +31,47 @@ from mt_bench.training.tensorflow.annealing import anneal
 from mt_bench.training.tensorflow.loop import Trainer
 
 _SMALL = 2000  # labelled rows
-_ROWS_SEEN, _EPOCHS = 1_300_000, (10, 300)  # the default length of training
+_LARGE = 10_000
+_ROWS_SEEN = 1_300_000  # over all epochs, by default
 
 
 @estimator_dataclass
 class _UMNN(ConstrainedEstimator):
-    support: ClassVar[Mapping[type[Constraint], Support]] = {
+    """The options and the training of integral networks.
+
+    Parameters
+    ----------
+    quadrature : {"trapezoid", "clenshaw-curtis"}, default="trapezoid"
+        With "trapezoid" the integrand is linear between fixed knots and is integrated exactly, so the shapes are
+        guaranteed for all inputs. "clenshaw-curtis" moves its nodes with the input. It is slower, and **keeps shapes
+        only up to quadrature error**.
+    hidden : list of int, default=(64, 64)
+        The width of each hidden layer in the network of the unconstrained features.
+    n_networks : int, optional
+        How many networks are averaged, each with its own held-out rows. `history_` lists their epochs in turn. The
+        default is 5 below 2,000 labelled rows, and else 1.
+    learning_rate : float, default=0.01
+        Adam's first rate. It falls to 0 at `max_epochs`, and halves when progress stalls.
+    weight_decay : float, optional
+        The decoupled decay of the `hidden` network. The default is 1 for a classifier, and 0 for a regressor.
+    batch_size : int, optional
+        The number of rows in one step. The default is 32, 128 from 2,000 training rows, and 256 from 10,000.
+    max_epochs : int, optional
+        The most passes over the training rows. The default makes about 1.3 million rows in all, in 10 to 300 epochs.
+    patience : int, default=30
+        A network stops after this many epochs with no lower loss on its held-out rows, and its best epoch is kept.
+    validation_fraction : float, default=0.2
+        The share of the rows that each network holds out, up to 0.9.
+
+    Attributes
+    ----------
+    terms_ : Terms
+        The integrals that the constraints call for, with their ranges, and the encoding of the free features.
+    networks_ : list of list of ndarray
+        The parameters of each network.
+    """
+
+    support: ClassVar[SupportTable] = {
         Monotonic: "guaranteed",
         Curved: "guaranteed",
         Ordered: "guaranteed",
@@ -59,8 +94,9 @@ class _UMNN(ConstrainedEstimator):
 
     def support_of(self, constraint: Constraint) -> Support:
         """Nodes that move with the input keep a shape only up to quadrature error. An order has no nodes."""
-        support, exact = super().support_of(constraint), self.quadrature == "trapezoid"
-        return "encouraged" if support == "guaranteed" and not (exact or isinstance(constraint, Ordered)) else support
+        support = super().support_of(constraint)
+        is_exact = self.quadrature == "trapezoid" or isinstance(constraint, Ordered)
+        return "encouraged" if support == "guaranteed" and not is_exact else support
 
     def _check(self, data: TrainingData) -> None:
         require_choice("quadrature", self.quadrature, QUADRATURES)
@@ -82,40 +118,46 @@ class _UMNN(ConstrainedEstimator):
         data = data.labelled()
         encoder = dense_encoder(self.schema_, data.unfilled, self._shapes, "robust")
         self.model_ = IntegralNetworks(Terms.of(self._shapes, self.schema_, self.quadrature, encoder), ())
-        for _ in range(self.n_networks or (5 if len(data) < _SMALL else 1)):
-            self._add_network(*data.hold_out(self.validation_fraction, rng), rng, report)
+        n_networks = self.n_networks or (5 if len(data) < _SMALL else 1)
+        for _ in range(n_networks):
+            train, held_out = data.hold_out(self.validation_fraction, rng)
+            self._add_network(train, held_out, rng, report)
 
-    def _add_network(self, train: TrainingData, held: TrainingData, rng: np.random.Generator, report: Report) -> None:
+    def _add_network(
+        self, train: TrainingData, held_out: TrainingData, rng: np.random.Generator, report: Report
+    ) -> None:
         offset = train.objective.intercept(train.targets, train.weights)
-        per_row, shared = self.terms_.arrays(train.unfilled, np.float32)
+        per_row, constants = self.terms_.arrays(train.unfilled, np.float32)
         levels = training.starting_levels(per_row, train.targets)
         initial = training.initial_parameters(self.terms_, self.hidden, float(offset[0]), levels, rng)
-        batch_size = self.batch_size or (32 if len(train) < _SMALL else 128 if len(train) < 5 * _SMALL else 256)
-        # Class labels are noisy by nature, while decay would keep a regressor from fitting precise labels.
-        decay = (1.0 if train.objective.classifies else 0.0) if self.weight_decay is None else self.weight_decay
         trainer = Trainer(
             training.SupervisedIntegral(train.objective.for_graphs),
             initial,
             rng,
-            batch_size=batch_size,
+            batch_size=self.batch_size or _default_batch_size(len(train)),
             rates=self.learning_rate,
-            decays=integrand.decays(initial, len(self.hidden), decay),
-            constants=shared,
+            decays=integrand.decays(initial, len(self.hidden), self._chosen_weight_decay()),
+            constants=constants,
         )
-        held_arrays = self.terms_.arrays(held.unfilled)
-        earlier = self.networks_
+        held_out_arrays = self.terms_.arrays(held_out.unfilled)
+        earlier_networks = self.networks_
 
-        def assess(parameters: list[Array], loss: float) -> float:
-            self.model_ = IntegralNetworks(self.terms_, (*earlier, parameters))
-            held_loss = held.loss(integral.predict(parameters, *held_arrays))
-            report({"network": len(earlier), "loss": loss, "holdout_loss": held_loss})
-            return held_loss
+        def end_epoch(network: list[Array], loss: float) -> float:
+            self.model_ = IntegralNetworks(self.terms_, (*earlier_networks, network))
+            held_out_loss = held_out.loss(integral.predict(network, *held_out_arrays))
+            report({"network": len(earlier_networks), "loss": loss, "holdout_loss": held_out_loss})
+            return held_out_loss
 
-        max_epochs = self.max_epochs or int(np.clip(_ROWS_SEEN // len(train), *_EPOCHS))
+        max_epochs = self.max_epochs or int(np.clip(_ROWS_SEEN // len(train), 10, 300))
         arrays = {**per_row, "targets": train.targets, "weight": train.weights}
-        self.model_ = IntegralNetworks(
-            self.terms_, (*earlier, anneal(trainer, arrays, assess, max_epochs, self.patience))
-        )
+        best = anneal(trainer, arrays, end_epoch, max_epochs, self.patience)
+        self.model_ = IntegralNetworks(self.terms_, (*earlier_networks, best))
+
+    def _chosen_weight_decay(self) -> float:
+        if self.weight_decay is not None:
+            return self.weight_decay
+        # Class labels are noisy by nature, while decay would keep a regressor from fitting precise labels.
+        return 1.0 if self.objective_.classifies else 0.0
 
     @property
     def terms_(self) -> Terms:
@@ -126,27 +168,48 @@ class _UMNN(ConstrainedEstimator):
         return list(self.model_.networks)
 
 
+def _default_batch_size(n_rows: int) -> int:
+    if n_rows < _SMALL:
+        return 32
+    return 128 if n_rows < _LARGE else 256
+
+
 @estimator_dataclass
 class UMNNRegressor(Regressor, _UMNN):
     """A network whose slope or curvature in each constrained feature is a positive network, integrated.
 
-    With `quadrature="trapezoid"` the integrand is linear between fixed knots and is integrated exactly, so every
-    shape holds for all inputs. "clenshaw-curtis" moves its nodes with the input, and keeps shapes only up to
-    quadrature error. The model is the mean of `n_networks` networks, each stopped on its own held-out rows.
-    Options left as None are chosen from the number of rows and the kind of target.
+    Directions, orders and curvature then hold for all inputs, by construction. It refuses `within`, and constraints on
+    two features or on a population. Unlabelled rows are not trained on. Training needs TensorFlow, and prediction
+    does not.
 
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench import UMNNRegressor
     >>> from mt_bench.constraints import Concave, Increasing
-    >>> X = np.linspace(1, 9, 50)[:, None]
-    >>> model = UMNNRegressor(constraints=[Increasing(0), Concave(0)], random_state=0).fit(X, np.log(X[:, 0]))
-    >>> first, second = np.diff(model.predict([[-50], [0], [50]]))
-    >>> bool(first >= second >= 0)
-    True
+    >>> X = np.linspace(1, 9, 100)[:, None]
+    >>> model = UMNNRegressor(constraints=[Increasing(0), Concave(0)], hidden=[4], n_networks=1, random_state=0)
+    >>> model.fit(X, np.log(X[:, 0])).predict([[2.0], [4.0], [8.0]]).round(1).tolist()
+    [0.7, 1.4, 2.1]
     """
 
 
 @estimator_dataclass
 class UMNNClassifier(Classifier, _UMNN):
-    """The binary classifier that matches `UMNNRegressor`. Curvature needs `scale="logit"`."""
+    """An integral network for two classes, whose output is the log-odds.
+
+    It works as `UMNNRegressor` does. Curvature does not survive the sigmoid, and so needs `scale="logit"`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench import UMNNClassifier
+    >>> from mt_bench.constraints import Increasing
+    >>> X = np.linspace(0, 10, 100)[:, None]
+    >>> model = UMNNClassifier(constraints=[Increasing(0)], hidden=[4], n_networks=1, max_epochs=30, random_state=0)
+    >>> model.fit(X, X[:, 0] > 6).predict([[4.0], [8.0]]).tolist()
+    [False, True]
+    """
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

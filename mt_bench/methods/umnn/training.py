@@ -14,7 +14,8 @@ from mt_bench.training.tensorflow import integrand
 from mt_bench.training.tensorflow.backend import tensorflow
 from mt_bench.training.tensorflow.loop import TensorLoss
 
-_UNITS, _MIXERS = 12, 8
+_UNITS = 12  # of each integrand
+_MIXERS = 8  # the units of the layer through which monotone terms interact
 
 
 def starting_levels(per_row: Mapping[str, Array], targets: Array) -> Array:
@@ -26,7 +27,8 @@ def starting_levels(per_row: Mapping[str, Array], targets: Array) -> Array:
         return np.zeros(0)
     terms = per_row["quadrature"].sum(axis=2)
     design = np.hstack([terms, per_row["inputs"]], dtype=float)
-    slopes = Ridge().fit(design, targets[:, 0] / (targets.std() or 1.0)).coef_[: terms.shape[1]]
+    standardised = targets[:, 0] / (targets.std() or 1.0)
+    slopes = Ridge().fit(design, standardised).coef_[: terms.shape[1]]
     # With few rows, a slope near 0 may be chance. So the floor shrinks as a standard error does.
     return np.asarray(np.clip(slopes, 0.3 / np.sqrt(len(design)), 1.0))
 
@@ -34,9 +36,12 @@ def starting_levels(per_row: Mapping[str, Array], targets: Array) -> Array:
 def initial_parameters(
     terms: Terms, hidden: Sequence[int], offset: float, levels: Array | float, rng: np.random.Generator
 ) -> list[Array]:
-    """The dense network's weights, the integrands' units, the nodeless slots' biases, and a and v before softplus."""
-    n_terms, n_mixed = len(terms.terms), sum(not term.curved for term in terms.terms)
-    n_mixed = n_mixed if n_mixed > 1 else 0
+    """The dense network's weights, the integrands' units, the biases of the slots that have no node, and the weights
+    of the mixing layer before softplus.
+    """
+    n_terms = len(terms.terms)
+    n_monotone = sum(not term.curved for term in terms.terms)
+    n_mixed = n_monotone if n_monotone > 1 else 0  # one term has nothing to interact with
     n_outputs = 1 + n_terms * _UNITS + (_MIXERS if n_mixed else 0)
     weights = integrand.initial_dense([len(terms.free_encoder.sources), *hidden, n_outputs], rng)
     weights[-1][0] = offset
@@ -52,6 +57,7 @@ class SupervisedIntegral(TensorLoss):
     objective: Any  # `Objective.for_graphs`
 
     def loss(self, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
-        tf, predicted = tensorflow(), scores(integrand.tensorflow_ops(), parameters, batch)
+        tf = tensorflow()
+        predicted = scores(integrand.tensorflow_ops(), parameters, batch)
         loss = tf.reduce_sum(batch["weight"] * self.objective.tensor_losses(tf, predicted, batch["targets"]))
         return loss, [loss]

@@ -1,0 +1,280 @@
+"""The options of Moving Targets: what they mean, which values are refused, and what "auto" stands for."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import field
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from mt_bench.constraints import Constraint
+from mt_bench.constraints.monotonic import Monotonic, Ordered
+from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
+from mt_bench.estimators import learners
+from mt_bench.estimators.dense import DenseEstimator
+from mt_bench.estimators.options import estimator_dataclass
+from mt_bench.estimators.support import SupportTable
+from mt_bench.models.dense import Activation
+from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
+from mt_bench.training.data import TrainingData
+from mt_bench.training.dense_inputs import Inputs
+from mt_bench.training.master.general import SOLVERS, require_capable
+from mt_bench.training.master.problem import LOSSES, Loss
+
+NETWORK_OPTIONS = (
+    "learner_loss",
+    "hidden",
+    "activation",
+    "learning_rate",
+    "weight_decay",
+    "batch_size",
+    "max_epochs",
+    "patience",
+    "min_delta",
+    "min_delta_units",
+    "inputs",
+    "validation_fraction",
+    "cosine_decay",
+)
+_CHOICES = {
+    "initial_step": ("pretraining", "projection"),
+    "weighting": ("pooled", "split"),
+    "learner_weights": ("all", "infeasible"),
+    "warm_start": (False, True),
+    "pairs": ("ground", "group", "all"),
+    "master_loss": ("auto", *LOSSES),
+    "learner_loss": ("auto", "mse", "mae", "cross_entropy"),
+    "cosine_decay": (False, True),
+    "use_probabilities": (False, True),
+    "solver": SOLVERS,
+    "keep": ("auto", "last", "best"),
+    "scaling": ("standard", "minmax", None),
+    "min_delta_units": ("standardised", "labels"),
+}
+_DEFAULT_FEEDBACK = 0.5
+_DEFAULT_TIME_LIMIT = 60.0  # seconds
+
+
+@estimator_dataclass
+class MovingTargetsOptions(DenseEstimator):
+    """In these descriptions, y stands for the labels, p for the learner's predictions and z for the targets.
+
+    Parameters
+    ----------
+    estimator : estimator or {"linear", "forest", "boosting"}, optional
+        The learner, which may be any scikit-learn estimator. The default is a dense network. The network's options,
+        which are `learner_loss` and those from `hidden` to `cosine_decay`, are refused beside any other learner.
+        A classifier gets each row once for each class, weighted by z. A learner that takes no `sample_weight` gets
+        rows resampled in proportion to their weights.
+    alpha : float, default=1.0
+        The α step minimises L(z, y) + L(z, p) / α. A small α keeps the targets near what the learner can fit.
+    beta : float, optional
+        With it, the β step minimises L(z, y) subject to L(z, p) ≤ β, on standardised labels. It replaces the α step
+        whenever p is feasible and such a z exists. Feasible means that no row or probe breaks a constraint by more
+        than 1e-6, in standardised labels or probability. "beta_step" in `history_` says which step ran.
+    n_iter : int, default=10
+        The number of iterations after the initial step.
+    initial_step : {"pretraining", "projection"}, default="pretraining"
+        What the first fit learns: the labels as they are, or their projection on the constraints. In a projection, a
+        probe leans towards its row's label.
+    omega_learner : float, default=1.0
+        The learner weighs unlabelled rows and probes by 1 / ω.
+    omega_master : float, default=1.0
+        L(z, p) weighs unlabelled rows and probes by ω.
+    weighting : {"pooled", "split"}, default="pooled"
+        With "pooled", L(z, p) is one mean over all rows, as in the tables of Giuliani's thesis. "split" adds the means
+        of the labelled and of the unlabelled rows, as in its text.
+    learner_weights : {"all", "infeasible"}, default="all"
+        With "infeasible", the learner leaves out the unlabelled rows that were never in a violated inequality.
+    warm_start : bool, default=False
+        Whether the learner continues from its last fit.
+    pairs : {"ground", "group", "all"}, default="group"
+        What a probe is compared with: its own row, that row's other probes too, or all rows that differ from it in
+        the constrained feature alone. "all" widens monotonicity and `Ordered`, and ties identical rows together.
+    n_copies : int, default=5
+        The number of probes for each row and shape constraint. A probe is an unlabelled copy of the row with other
+        values in the constrained features.
+    n_random_rows : int, default=0
+        The number of further unlabelled rows, which are drawn from the constraints' bounds and get probes too.
+    master_loss : str, default="auto"
+        The loss L: "mse", "mae", "hamming", "cross_entropy", "reversed_cross_entropy" or "symmetric_cross_entropy".
+        "hamming" and "cross_entropy" give whole classes. Logarithms are clipped at 1e-3. "auto" is "cross_entropy"
+        where the constraints only count classes and the rows have no weights, and otherwise "mse".
+    learner_loss : {"auto", "mse", "mae", "cross_entropy"}, default="auto"
+        The network's loss. "auto" is that of the objective.
+    use_probabilities : bool, default=True
+        If False, p is rounded to classes before the master step sees it.
+    feedback : float or "auto", default="auto"
+        From 0 to 1, for DIDI and `ClassBalance`. A learner's group means differ from those of its targets. The master
+        step offsets its bounds by a running average of that difference, which is updated at this rate. "auto" is 0.5
+        under one of those constraints. The thesis, and so the "thesis" profile, has 0.
+    solver : {"auto", "gurobi", "highs", "clarabel", "osqp"}, default="auto"
+        A name forces one solver on the whole master problem, and "auto" picks the fastest exact way. The two
+        continuous cross-entropies need Clarabel, and whole classes need HiGHS or Gurobi.
+    time_limit : float or "auto", default="auto"
+        The seconds that all solver calls of one master step share. "auto" sets no limit, so that the result does not
+        depend on the machine. But a `solver` or a `master_loss` of your choice may search without end, and gets 60.
+    keep : {"auto", "last", "best"}, default="auto"
+        Which iterate becomes the model. The "best" exceeds the population constraints least and, among equals, has
+        the lowest training loss plus 10 times the average violation. "auto" is "best" under feedback, else "last".
+    scaling : {"standard", "minmax"} or None, default="standard"
+        How numbers are scaled for the learner. None hands your own pipeline the DataFrame.
+    max_epochs : int, default=200
+        The most epochs of one fit of the network.
+    patience : int, default=10
+        A fit of the network stops once its training loss has not fallen by `min_delta` for this many epochs.
+    min_delta : float, default=1e-4
+        The least fall of the training loss that counts as progress.
+    min_delta_units : {"standardised", "labels"}, default="standardised"
+        The scale of `min_delta`. The thesis counts it in the labels' units.
+    validation_fraction : float, default=0.0
+        The network's first fit holds out this share of the rows, and trains for as long as their loss falls,
+        whatever `max_epochs` says.
+    cosine_decay : bool, default=False
+        Whether the learning rate falls from iteration to iteration.
+    """
+
+    support: ClassVar[SupportTable] = {Constraint: "encouraged"}
+    objectives = LOG_LINK
+
+    estimator: Any = field(default=None, kw_only=False)
+    constraints: Sequence[Constraint] | None = None
+    alpha: float = 1.0
+    beta: float | None = None
+    n_iter: int = 10
+    initial_step: Literal["pretraining", "projection"] = "pretraining"
+    omega_learner: float = 1.0
+    omega_master: float = 1.0
+    weighting: Literal["pooled", "split"] = "pooled"
+    learner_weights: Literal["all", "infeasible"] = "all"
+    warm_start: bool = False
+    pairs: Literal["ground", "group", "all"] = "group"
+    n_copies: int = 5
+    n_random_rows: int = 0
+    master_loss: Loss | Literal["auto"] = "auto"
+    learner_loss: Literal["auto", "mse", "mae", "cross_entropy"] = "auto"
+    use_probabilities: bool = True
+    feedback: float | Literal["auto"] = "auto"
+    solver: str = "auto"
+    time_limit: float | Literal["auto"] = "auto"
+    keep: Literal["auto", "last", "best"] = "auto"
+    scaling: Literal["standard", "minmax"] | None = "standard"
+    hidden: Sequence[int] = (128, 128)
+    activation: Activation = "relu"
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    batch_size: int = 32
+    max_epochs: int = 200
+    patience: int = 10
+    min_delta: float = 1e-4
+    min_delta_units: Literal["standardised", "labels"] = "standardised"
+    inputs: Inputs = "robust"
+    validation_fraction: float = 0.0
+    cosine_decay: bool = False
+    objective: str | None = None
+    tweedie_power: float | None = None
+    random_state: int | None = None
+
+    # What follows from the options.
+
+    @property
+    def learns_states(self) -> bool:  # type: ignore[override]
+        return self.estimator is None and self.inputs != "plain"
+
+    def _chosen_objective(self) -> ObjectiveChoice:
+        return learners.objective_for(self)
+
+    @property
+    def _feedback_rate(self) -> float:
+        if self.feedback != "auto":
+            return self.feedback
+        return _DEFAULT_FEEDBACK if self._populations else 0.0
+
+    @property
+    def _seconds_for_a_step(self) -> float:
+        if self.time_limit != "auto":
+            return self.time_limit
+        return math.inf if self.master_loss == self.solver == "auto" else _DEFAULT_TIME_LIMIT
+
+    @property
+    def _keeps_best(self) -> bool:
+        """Under feedback the iterates swing around a bound, so the last is as likely to lie outside it as inside."""
+        return self._feedback_rate > 0 if self.keep == "auto" else self.keep == "best"
+
+    def _is_on_logit(self, data: TrainingData) -> bool:
+        return data.objective.classifies and any(shape.on_logit for shape in self._shapes)
+
+    def _chosen_master_loss(self, data: TrainingData) -> Loss:
+        if self.master_loss != "auto":
+            return self.master_loss
+        counts_classes = any(constraint.on_classes for constraint in self._populations)
+        if not data.objective.classifies or self._shapes or not counts_classes:
+            return "mse"
+        # Whole classes can be assigned fast only where every row counts the same.
+        is_weighted = any(data.totals(constraint, self.schema_).weights is not None for constraint in self._populations)
+        return "mse" if is_weighted else "cross_entropy"
+
+    # The checks before training.
+
+    def _check(self, data: TrainingData) -> None:
+        super()._check(data)
+        for name, choices in _CHOICES.items():
+            require_choice(name, getattr(self, name), choices)
+        self._check_numbers()
+        if self._feedback_rate and not self._populations:
+            raise InputError("feedback acts on DIDI and ClassBalance, and there is neither. Leave it at 0.")
+        only_orders = all(isinstance(shape, Monotonic | Ordered) for shape in self._shapes)
+        if self.n_copies == 0 and self._shapes and not (self.pairs == "all" and only_orders):
+            raise InputError(
+                "n_copies=0 leaves nothing to compare, except for monotonicity with pairs='all'. Raise it."
+            )
+        self._check_losses(data)
+        self._check_learner(data)
+
+    def _check_numbers(self) -> None:
+        require_number("alpha", self.alpha, 0, above=True)
+        require_number("omega_learner", self.omega_learner, 0, above=True)
+        require_number("omega_master", self.omega_master, 0, above=True)
+        if self.beta is not None:
+            require_number("beta", self.beta, 0, above=True)
+        if self.time_limit != "auto":
+            require_number("time_limit", self.time_limit, 0, above=True)
+        require_number("n_iter", self.n_iter, 0, whole=True)
+        require_number("n_copies", self.n_copies, 0, 1000, whole=True)
+        require_number("n_random_rows", self.n_random_rows, 0, 10**7, whole=True)
+        require_number("validation_fraction", self.validation_fraction, 0, 0.9)
+        require_number("min_delta", self.min_delta, 0)
+        require_number("feedback", self._feedback_rate, 0, 1)
+
+    def _check_losses(self, data: TrainingData) -> None:
+        loss = self._chosen_master_loss(data)
+        if not data.objective.classifies:
+            if loss not in ("mse", "mae") or self.learner_loss == "cross_entropy" or not self.use_probabilities:
+                raise InputError("Regression has no classes: use the mse or mae losses, and use_probabilities=True.")
+            if data.objective.has_log_link and self.learner_loss != "auto":
+                raise InputError(f"The objective {data.objective.name} is the learner's loss. Leave learner_loss out.")
+        elif self.learner_loss == "mae":
+            raise InputError("A classifier's learner_loss is cross_entropy or mse, not mae.")
+        require_capable(self.solver, loss)
+        # An order has no scale, as it holds on both at once. Anything else must be on the same scale as the rest.
+        is_on_probability = any(getattr(shape, "scale", None) == "probability" for shape in self._shapes)
+        if self._is_on_logit(data) and (is_on_probability or self._populations or loss != "mse"):
+            raise UnsupportedError(
+                "Moving Targets takes scale='logit' only with the mse master loss, and not beside constraints on "
+                "probabilities or populations. Put all constraints on one scale, or use SBR."
+            )
+
+    def _check_learner(self, data: TrainingData) -> None:
+        if self.estimator is None:
+            if self.scaling is None:
+                raise InputError("The network needs encoded input. Set scaling to 'standard' or 'minmax'.")
+            return
+        defaults = MovingTargetsOptions()
+        changed = [name for name in NETWORK_OPTIONS if not np.array_equal(getattr(self, name), getattr(defaults, name))]
+        if changed:
+            raise InputError(
+                f"{', '.join(changed)} can only be set for the built-in network. Configure your estimator."
+            )
+        learner = learners.new_learner(self.estimator, data.objective, np.random.default_rng(0))
+        if self.warm_start:
+            learners.enable_warm_start(learner)
