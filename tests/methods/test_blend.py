@@ -64,7 +64,8 @@ def test_no_violation_with_gaps_codes_and_extreme_inputs(stem, kind):
 @pytest.mark.parametrize("stem", ["Blend", "MonotoneNetwork", "SymmetricTrees"])
 def test_threads_change_no_result(stem):
     X, y = messy(150)
-    kind, options = getattr(mt_bench, f"{stem}Regressor"), {**SHORT[stem], "n_folds": 3, "random_state": 0}
+    kind = getattr(mt_bench, f"{stem}Regressor")
+    options = {**SHORT[stem], "n_folds": 3, "random_state": 0}
     one, three = (kind(constraints=CONSTRAINTS, n_threads=n, **options).fit(X, y).predict(X) for n in (1, 3))
     np.testing.assert_array_equal(one, three)
 
@@ -79,7 +80,8 @@ def test_weights_find_a_known_mix_drop_a_far_member_and_stay_even_on_few_rows():
 
 
 def test_a_blend_of_one_member_is_that_method_and_its_table_has_the_loss_of_unseen_rows(capsys):
-    (X, y), shared = messy(), {"constraints": CONSTRAINTS, "random_state": 0}
+    X, y = messy()
+    shared = {"constraints": CONSTRAINTS, "random_state": 0}
     blend = mt_bench.BlendRegressor(members=["lightgbm"], verbose=True, **shared).fit(X, 100 * y)
     alone = lightgbm.LightGBMRegressor(**shared).fit(X, 100 * y)
     np.testing.assert_array_equal(blend.predict(X), alone.predict(X))
@@ -110,7 +112,8 @@ def test_it_does_without_a_member_that_cannot_run(monkeypatch):
 @pytest.mark.slow
 def test_other_shapes_get_the_members_that_guarantee_them():
     X, y = messy(100)
-    X, shapes = X[["up", "free"]], [Increasing("up"), Concave("up")]
+    X = X[["up", "free"]]
+    shapes = [Increasing("up"), Concave("up")]
     assert [name for name, _ in parts_of(mt_bench.BlendRegressor(constraints=shapes), X, y)] == ["lattice", "umnn"]
     members = [mt_bench.LatticeRegressor(max_epochs=5), mt_bench.UMNNRegressor(max_epochs=10, n_networks=1)]
     model = mt_bench.BlendRegressor(constraints=shapes, members=members, n_folds=2, random_state=0).fit(X, y)
@@ -147,7 +150,7 @@ def test_distilling_repairs_a_fitted_model_and_saves_without_it():
     model = mt_bench.DistilledClassifier(teacher=FrozenEstimator(forest), constraints=[Increasing("x")], random_state=0)
     model.fit(X, y)
     assert audit(model, X).max_violation[0] == 0 < audit(forest, X, [Increasing("x")]).max_violation[0]
-    ours, theirs = (np.std(each.predict_proba(X)[:, 1] - X.x * X.z) for each in (model, forest))
+    ours, theirs = (np.std(fitted.predict_proba(X)[:, 1] - X.x * X.z) for fitted in (model, forest))
     assert ours < theirs
     assert mt_bench.save_model(model, "student.mtb") == []
     np.testing.assert_array_equal(mt_bench.load_model("student.mtb").predict_proba(X), model.predict_proba(X))

@@ -68,7 +68,8 @@ def test_a_fit_that_a_callback_stops_keeps_the_guarantee(wrapped, error):
 
 
 def test_a_model_claims_only_what_holds_under_its_options_and_at_that_moment():
-    rising, during = Increasing("x"), set()
+    rising = Increasing("x")
+    during = set()
     model = mt_bench.GuaranteedRegressor(constraints=[rising], **QUICK)
     model.fit(X, FALLING, callback=lambda current, _: during.add(current.support_of(rising)))
     assert (during, model.support_of(rising)) == ({"encouraged"}, "guaranteed")

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from scipy.optimize import isotonic_regression
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -53,9 +54,9 @@ def marked(name):
     """TensorFlow compiles anew for each of the checks' many shapes."""
     if name in ("SBRRegressor", "UMNNClassifier"):
         return pytest.param(name, marks=pytest.mark.slow)
-    return pytest.param(
-        name, marks=[pytest.mark.thorough] * name.startswith(("Lattice", "MonotonicFlow", "SBR", "UMNN"))
-    )
+    if name.startswith(("Lattice", "MonotonicFlow", "SBR", "UMNN")):
+        return pytest.param(name, marks=pytest.mark.thorough)
+    return name
 
 
 @pytest.mark.slow
@@ -92,7 +93,8 @@ def regressor(stem, **options):
 @pytest.mark.parametrize("stem", CONSTRAINED)
 def test_a_hump_is_fitted_like_isotonic_regression_in_any_unit_and_column_order(stem, hump):
     X, y = hump
-    millions, millionths = regressor(stem).fit(X, y * 1e6), regressor(stem).fit(X, y / 1e6)
+    millions = regressor(stem).fit(X, y * 1e6)
+    millionths = regressor(stem).fit(X, y / 1e6)
     predictions = millions.predict(X) / 1e6
     assert np.mean((predictions - isotonic_regression(y).x) ** 2) < np.mean((predictions - y) ** 2) / 10
 
@@ -104,7 +106,8 @@ def test_a_hump_is_fitted_like_isotonic_regression_in_any_unit_and_column_order(
 @pytest.mark.parametrize("stem", CONSTRAINED)
 def test_sample_weights_decide_between_conflicting_rows_and_seeds_repeat(stem, hump):
     X, _ = hump
-    y, weights = np.arange(400) % 2, np.where(np.arange(400) % 2, 9.0, 1.0)
+    y = np.arange(400) % 2
+    weights = np.where(np.arange(400) % 2, 9.0, 1.0)
     model = regressor(stem).fit(X, y, sample_weight=weights)
     assert model.predict(X).mean() == pytest.approx(0.9, abs=0.07)
     again = pickle.loads(pickle.dumps(clone(model).fit(X, y, sample_weight=weights)))
@@ -112,8 +115,11 @@ def test_sample_weights_decide_between_conflicting_rows_and_seeds_repeat(stem, h
 
 
 def test_a_grid_search_over_a_pipeline(hump):
-    X, y = hump[0][["z", "x"]], hump[1]
+    X = hump[0][["z", "x"]]
+    y = hump[1]
     model = mt_bench.MovingTargetsRegressor("linear", constraints=[Increasing("x")], pairs="all", n_copies=3)
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), model)
     search = GridSearchCV(pipeline, {"movingtargetsregressor__n_iter": [0, 3]}, cv=2, error_score="raise").fit(X, y)
-    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    pretrained, constrained = search.cv_results_["mean_test_score"]
+    assert pretrained == pytest.approx(cross_val_score(LinearRegression(), X, y, cv=2).mean())
+    assert constrained > pretrained  # the line that is fitted to the falling half is now nearly flat

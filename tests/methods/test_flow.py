@@ -52,7 +52,8 @@ def test_the_density_is_the_change_of_variables(flow):
 def test_random_weights_give_a_triangular_invertible_map(width, hidden):
     rng = np.random.default_rng(0)
     start = initial_flow([Span(-2.0, 3.0, N_KNOTS)] * width, hidden, rng)
-    layout, parameters = start.layout, [p + rng.normal(scale=0.1, size=p.shape) for p in start.parameters]
+    layout = start.layout
+    parameters = [p + rng.normal(scale=0.1, size=p.shape) for p in start.parameters]
     x = rng.normal(scale=3, size=(40, width))
     z, slopes = layout.forward(parameters, x)
     derivatives = jacobian(lambda points: layout.forward(parameters, points)[0], x)

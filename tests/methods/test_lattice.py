@@ -60,7 +60,8 @@ def square(n, seed):
 
 def with_hostile_weights(constraints, seed, project=make_feasible, **options):
     """An estimator whose weights are noise put through the final projection alone."""
-    X, rng = table(), np.random.default_rng(seed)
+    X = table()
+    rng = np.random.default_rng(seed)
     model = LatticeRegressor(constraints=constraints, n_keypoints=6, **options)
     data = model._prepare(X, X.c, FitMetadata())
     layout = model._layout(data)
@@ -75,9 +76,9 @@ def far_audit(model, constraints):
     near = table(40, seed=1)
     far = near.assign(a=20 * near.a - 10, b=20 * near.b - 100, c=10 * near.c, kind="unseen")
     rows = pd.concat([near, far, near.assign(a=far.a), near.assign(b=far.b)], ignore_index=True)
-    own = [c.resolve(model.schema_) for c in constraints]
+    resolved = [c.resolve(model.schema_) for c in constraints]
     wide = [c for c in constraints if not isinstance(c, RangeDominance | Trapezoid)]
-    found = [audit(model, rows, own, decide=False), audit(model, rows, wide, reference=rows, decide=False)]
+    found = [audit(model, rows, resolved, decide=False), audit(model, rows, wide, reference=rows, decide=False)]
     return pd.concat(found).max_violation
 
 
@@ -111,9 +112,10 @@ def test_slope_comparisons_hold_in_the_users_units_only_within_the_ranges(constr
 
 
 def test_a_prediction_does_not_depend_on_its_batch():
-    model, rows = with_hostile_weights(GUARANTEED[1], 0), table(9000, seed=2).assign(a=lambda X: 3 * X.a - 1)
+    model = with_hostile_weights(GUARANTEED[1], 0)
+    rows = table(9000, seed=2).assign(a=lambda X: 3 * X.a - 1)
     together = model.predict(rows)
-    assert [model.predict(rows[at : at + 1])[0] for at in range(0, 9000, 450)] == together[::450].tolist()
+    assert [model.predict(rows[row : row + 1])[0] for row in range(0, 9000, 450)] == together[::450].tolist()
     np.testing.assert_array_equal(model.predict(rows[::-1]), together[::-1])
 
 
@@ -137,24 +139,28 @@ def test_an_ensemble_classifier_nears_the_true_chance_without_a_violation(classi
 
 def test_what_training_never_saw_has_a_neutral_effect(classifier):
     rows = table(50).assign(constant=7.0)
-    at = {kind: classifier.predict_proba(rows.assign(kind=kind))[:, 1] for kind in ("z", "y", "new", None)}
-    np.testing.assert_array_equal(at["new"], at[None])
-    assert (at["z"] <= at["new"]).all() and (at["new"] < at["y"]).all()
+    by_kind = {kind: classifier.predict_proba(rows.assign(kind=kind))[:, 1] for kind in ("z", "y", "new", None)}
+    np.testing.assert_array_equal(by_kind["new"], by_kind[None])
+    assert (by_kind["z"] <= by_kind["new"]).all() and (by_kind["new"] < by_kind["y"]).all()
     np.testing.assert_array_equal(classifier.predict_proba(rows.assign(constant=99)), classifier.predict_proba(rows))
 
 
 def test_predictions_equal_real_layers_with_the_same_weights(classifier):
-    layers, lattice = tensorflow_lattice().layers, classifier.lattice_
+    layers = tensorflow_lattice().layers
+    lattice = classifier.lattice_
     X = table(100, seed=4).assign(constant=7.0, a=lambda X: 2 * X.a - 0.5)
     X.loc[:5, "kind"] = "new"
-    rows, calibrated = classifier.schema_.to_rows(X), []
-    for at, (keypoints, values) in enumerate(zip(lattice.keypoints, lattice.values, strict=True)):
-        if at in lattice.layout.buckets:
-            layer, kernel = layers.CategoricalCalibration(len(values)), values
-            inputs = lattice.layout.buckets[at][rows[:, [at]].astype(int)].astype(np.int32)
+    rows = classifier.schema_.to_rows(X)
+    calibrated = []
+    for feature, (keypoints, values) in enumerate(zip(lattice.keypoints, lattice.values, strict=True)):
+        if feature in lattice.layout.buckets:
+            layer = layers.CategoricalCalibration(len(values))
+            kernel = values
+            inputs = lattice.layout.buckets[feature][rows[:, [feature]].astype(int)].astype(np.int32)
         else:
-            layer, kernel = layers.PWLCalibration(keypoints), np.diff(values, prepend=0)
-            inputs = rows[:, [at]].astype(np.float32)
+            layer = layers.PWLCalibration(keypoints)
+            kernel = np.diff(values, prepend=0)
+            inputs = rows[:, [feature]].astype(np.float32)
         layer.build(inputs.shape)
         layer.set_weights([kernel[:, None]])
         calibrated.append(layer(inputs).numpy()[:, 0])
@@ -166,7 +172,8 @@ def test_predictions_equal_real_layers_with_the_same_weights(classifier):
 
 
 def test_the_training_loss_is_that_of_the_predictions(classifier):
-    X, labels = table(64).assign(constant=7.0), np.arange(64) % 2
+    X = table(64).assign(constant=7.0)
+    labels = np.arange(64) % 2
     options = {"batch_size": 32, "learning_rate": 0.0, "wrinkle": 1.0}
     trainer = LatticeTrainer(classifier.lattice_, classifier.objective_, np.random.default_rng(0), **options)
     loss, _ = trainer.epoch(trainer.arrays(classifier.schema_.to_rows(X), labels[:, None], np.ones(64)), 1.0)
@@ -189,7 +196,8 @@ def sine_model(**options):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_free_feature_may_trend_either_way(sign):
-    X, fresh = square(500, 0), square(500, 1)
+    X = square(500, 0)
+    fresh = square(500, 1)
     model = sine_model().fit(X, X.a + sign * np.sin(6 * X.b))
     assert np.mean((model.predict(fresh) - fresh.a - sign * np.sin(6 * fresh.b)) ** 2) < 0.005
 
@@ -210,7 +218,8 @@ def test_the_seed_repeats_and_wrinkle_smooths():
 
 
 def test_a_callback_can_predict_and_end_the_fit():
-    X, seen = square(100, 0), []
+    X = square(100, 0)
+    seen = []
 
     def stop(model, record):
         seen.append(model.predict(X))
@@ -233,7 +242,8 @@ def test_a_callback_can_predict_and_end_the_fit():
 )
 @pytest.mark.slow
 def test_training_under_shape_constraints_finds_a_truth_that_obeys_them(constraints, truth):
-    X, fresh = square(400, 0), square(300, 1)
+    X = square(400, 0)
+    fresh = square(300, 1)
     noisy = truth(X) + np.random.default_rng(2).normal(0, 0.1, 400)
     model = LatticeRegressor(constraints=constraints, random_state=0).fit(X, noisy)
     assert model.score(fresh, truth(fresh)) > 0.98

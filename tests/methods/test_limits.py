@@ -28,11 +28,15 @@ def slopes(predict, feature, rows=FAR):
     return np.diff(predict(probes).reshape(len(rows), 61), axis=1) / np.diff(grid)
 
 
-@pytest.mark.parametrize("stem", ["Blend", "SymmetricTrees", "Trees"])
-def test_two_slopes_and_a_direction_hold_together_everywhere(stem):
+@pytest.mark.parametrize(
+    "model",
+    [mt_bench.BlendRegressor(n_folds=2), mt_bench.SymmetricTreesRegressor(n_folds=2), mt_bench.TreesRegressor()],
+    ids=lambda model: type(model).__name__,
+)
+def test_two_slopes_and_a_direction_hold_together_everywhere(model):
     constraints = [Slope("price", -2, -0.5), Slope("size", high=15), Increasing("size"), Increasing("age")]
-    model = getattr(mt_bench, f"{stem}Regressor")(constraints=constraints, random_state=0).fit(X, Y)
-    assert {model.support_of(each) for each in constraints} == {"guaranteed"}
+    model.set_params(constraints=constraints, random_state=0).fit(X, Y)
+    assert {model.support_of(constraint) for constraint in constraints} == {"guaranteed"}
     for feature, low, high in (("price", -2, -0.5), ("size", 0, 15), ("age", 0, np.inf)):
         found = slopes(model.predict, feature, FAR[::8])
         assert low - 1e-9 <= found.min() <= found.max() <= high + 1e-9
@@ -74,25 +78,28 @@ def test_a_classifiers_slope_holds_on_its_scale_beside_gaps_and_bounds(scale):
     ids=["mt", "mt-adaptive", "sbr"],
 )
 def test_other_methods_train_towards_a_slope_in_the_users_units(model):
-    model.set_params(constraints=[limit := Slope("price", -1, 0)], random_state=0).fit(X, 500 - 3 * X.price)
+    limit = Slope("price", -1, 0)
+    model.set_params(constraints=[limit], random_state=0).fit(X, 500 - 3 * X.price)
     assert model.support_of(limit) == "encouraged"
     ends = [model.predict(X.assign(price=price)).mean() for price in (10, 90)]
     assert -1.25 < (ends[1] - ends[0]) / 80 < -0.5
 
 
 def test_both_master_steps_match_bounded_least_squares():
-    schema, rng = Schema.infer(X), np.random.default_rng(1)
-    limit, anchor = Slope("price", -0.02, 0.01, whole=False).resolve(schema), schema.to_rows(X[:1])
+    schema = Schema.infer(X)
+    rng = np.random.default_rng(1)
+    limit = Slope("price", -0.02, 0.01, whole=False).resolve(schema)
+    anchor = schema.to_rows(X[:1])
     (stencil,) = limit.compile(anchor, schema, Sampling(7, "neighbours", np.random.default_rng(0)))
-    (along,), values = stencil.values[0], rng.normal(size=8)
-    sums, widths = np.tril(np.ones((8, 8))), np.diff(along)
+    (along,) = stencil.values[0]
+    values = rng.normal(size=8)
+    sums = np.tril(np.ones((8, 8)))
+    widths = np.diff(along)
     best = sums @ lsq_linear(sums, values, (np.r_[-np.inf, -0.02 * widths], np.r_[np.inf, 0.01 * widths])).x
     np.testing.assert_allclose(project_blocks(stencil, values[None])[0], best, atol=1e-4)
     augmented = augment(anchor, schema, [limit], Sampling(7, "neighbours", np.random.default_rng(0)))
-    slots, feasible = (
-        np.searchsorted(along, augmented.rows[:, 0]),
-        FeasibleSet(augmented.inequalities, limits=augmented.limits),
-    )
+    slots = np.searchsorted(along, augmented.rows[:, 0])
+    feasible = FeasibleSet(augmented.inequalities, limits=augmented.limits)
     found = Master(feasible, Term(values[slots, None], np.ones(8)), np.ones(8)).projection(values[slots, None])
     np.testing.assert_allclose(found.targets[:, 0], best[slots], atol=1e-4)
 
@@ -122,8 +129,8 @@ def test_the_audit_measures_both_in_the_users_units():
 def test_every_kind_of_method_keeps_the_bounds_and_the_direction(model):
     model.set_params(constraints=[Bounded(300, 450), Decreasing("price")], random_state=0).fit(X, Y)
     mt_bench.save_model(model, "model.mtb")
-    for own in (model, mt_bench.load_model("model.mtb"), model.frozen()):
-        assert (own.predict(FAR).min(), own.predict(FAR).max()) == (300, 450)
+    for form in (model, mt_bench.load_model("model.mtb"), model.frozen()):
+        assert (form.predict(FAR).min(), form.predict(FAR).max()) == (300, 450)
     assert not audit(model, FAR).max_violation.any()
 
 

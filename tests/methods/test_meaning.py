@@ -146,7 +146,8 @@ def test_an_option_without_meaning_is_refused(options, words, X, loans):
     ],
 )
 def test_didi_counts_the_classes_that_the_threshold_gives(model, loans):
-    X, y = loans[["debt", "sex"]], loans.outcome
+    X = loans[["debt", "sex"]]
+    y = loans.outcome
     model.set_params(constraints=[DIDI("sex", 0.2)], positive="bad", threshold=0.3, random_state=0).fit(X, y)
 
     def disparity(classes):
@@ -162,7 +163,8 @@ def test_accuracy_is_that_of_the_predicted_classes(loans):
     table = loans.assign(part=np.arange(900) % 3)
     table.to_csv("loans.csv", index=False)
     Path("task.yaml").write_text("data: loans.csv\ntarget: outcome\nthreshold: 0.9\nsplit: {column: part, test: [0]}")
-    result, held_out = mt_bench.fit("task.yaml", method="linear"), table[table.part == 0]
+    result = mt_bench.fit("task.yaml", method="linear")
+    held_out = table[table.part == 0]
     assert result.figures["test_accuracy"] == pytest.approx((result.model.predict(held_out) == held_out.outcome).mean())
 
 
@@ -184,7 +186,8 @@ def test_reasons_are_the_largest_that_count_against_the_row(favourable, sign, fi
 )
 def test_among_several_classes_a_reason_lowers_the_chance_of_the_favourable_one(objective, favourable):
     rng = np.random.default_rng(0)
-    X, order = pd.DataFrame({"x": rng.random(600)}), ["low", "mid", "high"]
+    X = pd.DataFrame({"x": rng.random(600)})
+    order = ["low", "mid", "high"]
     y = np.array(order)[np.digitize(X.x + rng.normal(0, 0.2, 600), [0.2, 0.5])]
     options = {"objective": objective, "order": order if objective else None, "favourable": favourable}
     model = find_method("lightgbm").classifier(n_folds=2, max_trees=40, random_state=0, **options).fit(X, y)

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import isotonic_regression
+from scipy.optimize import isotonic_regression, minimize
+from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
+from sklearn.metrics import brier_score_loss, log_loss
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
@@ -29,7 +31,9 @@ class Spy(RegressorMixin, BaseEstimator):
     """A spline fit that remembers what it was taught."""
 
     def fit(self, X, y, sample_weight=None):
-        self.X_, self.y_, self.weights_ = X, y, sample_weight
+        self.X_ = X
+        self.y_ = y
+        self.weights_ = sample_weight
         self.model_ = make_pipeline(SplineTransformer(), Ridge(1e-3)).fit(X, y, ridge__sample_weight=sample_weight)
         return self
 
@@ -78,7 +82,8 @@ def test_omega_learner_weighs_unlabelled_rows_by_its_inverse():
 
 def test_omega_master_holds_probes_to_the_predictions():
     def probe_shift(omega):
-        before, taught = fitted(n_iter=0).estimator_, fitted(omega_master=omega).estimator_
+        before = fitted(n_iter=0).estimator_
+        taught = fitted(omega_master=omega).estimator_
         return np.mean((taught.y_[60:] - before.predict(taught.X_[60:])) ** 2)
 
     assert probe_shift(100.0) < probe_shift(0.01) / 1.1
@@ -136,10 +141,14 @@ def test_the_mae_losses_follow_the_median():
     assert abs(projected.targets_).max() < 1e-3
 
 
-def test_a_classifiers_learner_loss_changes_its_training():
-    models = [MovingTargetsClassifier(learner_loss=loss, n_iter=0, random_state=0, **TINY) for loss in ("mse", "auto")]
-    first, second = (model.fit(X, HUMP > 0.5).predict_proba(X) for model in models)
-    assert abs(first - second).max() > 1e-5
+@pytest.mark.parametrize(("learner_loss", "metric"), [("mse", brier_score_loss), ("auto", log_loss)])
+def test_a_classifiers_network_reaches_the_minimum_of_its_learner_loss(learner_loss, metric):
+    """With no hidden layer it is a logistic curve. One stray label moves the two losses' optima far apart."""
+    labels = (X.index >= 30) ^ X.index.isin([0, 25, 28, 32, 35])
+    best = minimize(lambda line: metric(labels, expit(line[0] + line[1] * X.x)), [-4.0, 8.0], tol=1e-7).x
+    options = {"hidden": (), "learning_rate": 0.05, "batch_size": 64, "max_epochs": 1500, "min_delta": 0}
+    model = MovingTargetsClassifier(learner_loss=learner_loss, n_iter=0, random_state=0, **options).fit(X, labels)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], expit(best[0] + best[1] * X.x), atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +207,8 @@ def test_feedback_brings_the_learners_own_predictions_near_the_bound(n_classes):
         model = MovingTargetsClassifier(timid, constraints=[DIDI("group")], n_iter=8, **options).fit(table, labels)
         return audit(model, table, y=labels).value[0], history(model).train_didi_ratio
 
-    (with_feedback, ratios), (without, _) = ratio(), ratio(feedback=0)
+    with_feedback, ratios = ratio()
+    without, _ = ratio(feedback=0)
     assert without > 0.25
     assert with_feedback - 0.2 < 0.6 * (without - 0.2)
     assert with_feedback == pytest.approx(ratios.min()) or with_feedback <= 0.2
@@ -206,7 +216,7 @@ def test_feedback_brings_the_learners_own_predictions_near_the_bound(n_classes):
 
 @pytest.mark.parametrize("rows", [slice(60, 125), slice(150, 220)])
 def test_three_classes_are_made_fair_on_so_few_rows_that_rounding_fails(rows):
-    table, labels = (part[rows] for part in unfair_data(3))
+    table, labels = (array[rows] for array in unfair_data(3))
     model = MovingTargetsClassifier("linear", constraints=[DIDI("group", 0.05)], n_iter=3, feedback=1.0)
     assert len(model.fit(table, labels).history_) == 4
     assert model.solver_statuses_.count("highs: optimal") > 0
@@ -221,7 +231,8 @@ def test_class_balance_evens_out_three_classes():
 
 def test_shape_and_fairness_hold_together():
     table, _ = unfair_data(2)
-    labels, constraints = table.x + np.sin(3 * table.x), [Increasing("x"), DIDI("group")]
+    labels = table.x + np.sin(3 * table.x)
+    constraints = [Increasing("x"), DIDI("group")]
     learner = make_pipeline(SplineTransformer(n_knots=12), Ridge(1e-3))
     free, taught = (
         audit(
@@ -257,7 +268,9 @@ def test_a_logit_constraint_binds_the_log_odds():
 
 def test_without_scaling_a_pipeline_sees_the_users_columns():
     pipeline = make_pipeline(make_column_transformer((SplineTransformer(), ["x"])), Ridge())
-    assert fitted(pipeline, table=X.assign(note="text"), scaling=None).predict(X.assign(note="new")).shape == (60,)
+    model = fitted(pipeline, table=X.assign(note="text"), scaling=None, pairs="all", n_copies=0)
+    expected = pipeline.fit(X, model.targets_).predict(X)
+    np.testing.assert_allclose(model.predict(X.assign(note="new")), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(

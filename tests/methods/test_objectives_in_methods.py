@@ -32,7 +32,8 @@ def table(n, seed):
 
 def counts(n, seed):
     X, signal, rng = table(n, seed)
-    rates, exposure = np.exp(signal - 1), rng.uniform(0.1, 2, n)
+    rates = np.exp(signal - 1)
+    exposure = rng.uniform(0.1, 2, n)
     return X, rng.poisson(rates * exposure), exposure, rates
 
 
@@ -69,7 +70,8 @@ def test_amounts_follow_their_true_mean(method, objective):
 @pytest.mark.parametrize(("objective", "power"), [("poisson", 1), ("tweedie", 1.5), ("gamma", 2)])
 def test_the_linear_model_is_scikit_learns_glm_scaled_to_the_total(objective, power):
     X, y, exposure, _ = counts(500, 0)
-    y, weights = y + (power == 2), np.resize([1.0, 3.0], 500)
+    y = y + (power == 2)
+    weights = np.resize([1.0, 3.0], 500)
     glm = TweedieRegressor(power=power, alpha=0, tol=1e-10, solver="newton-cholesky")
     theirs = glm.fit(X, y / exposure, sample_weight=weights * exposure).predict(X) * exposure
     model = LinearRegressor(objective=objective).fit(X, y, weights, exposure=exposure)
@@ -106,8 +108,8 @@ def test_a_rearranged_glm_is_that_glm_with_its_own_penalty():
 def test_a_curvature_binds_the_count_and_not_its_logarithm():
     X, y, exposure, _ = counts(600, 0)
     models = [
-        mt_bench.AdaptiveMovingTargetsRegressor(objective="poisson", constraints=own, n_members=1, random_state=0)
-        for own in ([Concave("x")], [])
+        mt_bench.AdaptiveMovingTargetsRegressor(objective="poisson", constraints=shapes, n_members=1, random_state=0)
+        for shapes in ([Concave("x")], [])
     ]
     bound, free = (mt_bench.audit(m.fit(X, y, exposure=exposure), X, [Concave("x")]).avg_violation[0] for m in models)
     assert bound < 0.1 * free
@@ -120,7 +122,8 @@ def test_quantiles_cover_their_share_never_cross_and_never_fall(method):
         spread = 0.2 + expit(-2 * X.x)  # so that the true upper quantile falls in places
         return X, 50 * (signal + spread * rng.normal(size=n)), 50 * (signal + spread * norm.ppf(0.1))
 
-    (X, y, _), (new, labels, lowest) = make(1200, 0), make(5000, 1)
+    X, y, _ = make(1200, 0)
+    new, labels, lowest = make(5000, 1)
     model = build(method, "quantile", quantiles=[0.1, 0.5, 0.9]).fit(X, y)
     predicted = model.predict(new)
     np.testing.assert_allclose((labels.to_numpy()[:, None] <= predicted).mean(axis=0), [0.1, 0.5, 0.9], atol=0.04)
@@ -134,7 +137,8 @@ def test_quantiles_cover_their_share_never_cross_and_never_fall(method):
 
 @pytest.mark.parametrize("method", IN_STAGES)
 def test_ordered_classes_come_near_the_true_chances_and_each_tail_rises(method):
-    names, cuts = np.array(["poor", "fair", "good", "best"]), np.array([-3, 0, 2])
+    names = np.array(["poor", "fair", "good", "best"])
+    cuts = np.array([-3, 0, 2])
 
     def make(n, seed):
         X, signal, rng = table(n, seed)
@@ -142,7 +146,8 @@ def test_ordered_classes_come_near_the_true_chances_and_each_tail_rises(method):
         chances = -np.diff(expit(latent - np.r_[-99, cuts, 99]), axis=1)
         return X, (latent + rng.logistic(size=(n, 1)) > cuts).sum(axis=1), chances
 
-    (X, y, _), (new, labels, truth) = make(800, 0), make(4000, 1)
+    X, y, _ = make(800, 0)
+    new, labels, truth = make(4000, 1)
     model = build(method, "ordinal").fit(X, pd.Categorical(names[y], names, ordered=True))
     assert model.classes_.tolist() == names.tolist()
     assert log_loss(labels, model.predict_proba(new)) < 1.07 * log_loss(labels, truth)

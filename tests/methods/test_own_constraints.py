@@ -27,7 +27,8 @@ class AtMost(ShapeConstraint):
     def compile(self, anchors, schema, sampling):
         position = schema.position(self.feature)
         values = anchors[:, [position]]
-        slots, active = np.zeros(len(values), int), np.ones((len(values), 1), bool)
+        slots = np.zeros(len(values), int)
+        active = np.ones((len(values), 1), bool)
         return [Stencil({position: values}, slots, np.array([[0]]), np.array([[1.0]]), active, self.share * values)]
 
 

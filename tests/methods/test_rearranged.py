@@ -51,7 +51,8 @@ class Hostile(RegressorMixin, BaseEstimator):
 
 def assert_monotone_everywhere(model, rng):
     for rows in (table_of(rng, 15), table_of(rng, 15, reach=50)):
-        rows.loc[::4, "a"], rows.loc[1, "kind"] = np.nan, "unseen"
+        rows.loc[::4, "a"] = np.nan
+        rows.loc[1, "kind"] = "unseen"
         assert not any(audit(model, rows, shapes, decide=False).max_violation.any() for shapes in (None, WIDE))
 
 
@@ -65,7 +66,9 @@ def test_a_hostile_learner_becomes_monotone_inside_and_outside_the_range(wrapper
     assert_monotone_everywhere(model, rng)
     predict = getattr(model, "predict_proba", model.predict)
     assert np.ptp(predict(X)) > 0.05
-    np.testing.assert_allclose(predict(X)[:5], np.concatenate([predict(X[at : at + 1]) for at in range(5)]), atol=1e-12)
+    np.testing.assert_allclose(
+        predict(X)[:5], np.concatenate([predict(X[row : row + 1]) for row in range(5)]), atol=1e-12
+    )
     assert model.grid_size_ <= 300
 
 
@@ -110,15 +113,17 @@ def test_the_fast_grid_is_the_plain_one_and_a_row_does_not_depend_on_its_company
     plain = dataclasses.replace(model.model_, fused=False).predict(rows)
     np.testing.assert_allclose(model._scores(rows), plain, atol=1e-5)
     X.loc[0, "free"] = 1e200
-    alone = np.concatenate([model.predict(X[at : at + 1]) for at in range(7)])
+    alone = np.concatenate([model.predict(X[row : row + 1]) for row in range(7)])
     np.testing.assert_allclose(model.predict(X)[:7], alone, rtol=1e-13, atol=1e-13, equal_nan=False)
 
 
 def test_rearranging_brings_a_forest_nearer_to_a_monotone_truth():
     rng = np.random.default_rng(0)
-    X, fresh = rng.random((300, 3)), rng.random((300, 3))
-    y, forest = X.sum(axis=1) + 0.4 * rng.normal(size=300), RandomForestRegressor(20, random_state=0)
-    model = RearrangedRegressor(forest, constraints=[Increasing(at) for at in range(3)], n_knots=10).fit(X, y)
+    X = rng.random((300, 3))
+    fresh = rng.random((300, 3))
+    y = X.sum(axis=1) + 0.4 * rng.normal(size=300)
+    forest = RandomForestRegressor(20, random_state=0)
+    model = RearrangedRegressor(forest, constraints=[Increasing(column) for column in range(3)], n_knots=10).fit(X, y)
     assert model.score(fresh, fresh.sum(axis=1)) > forest.fit(X, y).score(fresh, fresh.sum(axis=1)) + 0.02
 
 
@@ -159,7 +164,7 @@ def test_a_fitted_classifier_keeps_its_classes_and_a_mismatch_is_refused():
 def test_a_grid_past_the_budget_and_other_shapes_are_refused():
     X = np.random.default_rng(0).random((20, 13))
     with pytest.raises(InputError, match="8,192 points for each row, over the grid_budget of 4,096"):
-        RearrangedRegressor("linear", constraints=[Increasing(at) for at in range(13)]).fit(X, X[:, 0])
+        RearrangedRegressor("linear", constraints=[Increasing(column) for column in range(13)]).fit(X, X[:, 0])
     for constraint in (Concave(0), Increasing(0, within=(0.5, None))):
         with pytest.raises(UnsupportedError):
             RearrangedRegressor("linear", constraints=[constraint]).fit(X, X[:, 0])

@@ -34,7 +34,8 @@ def awkward(n_rows=900, seed=0):
     """Every constraint is broken by the labels. A gap and each code have an effect that no number has."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame({"x": rng.random(n_rows), "score": rng.integers(10, size=n_rows).astype(float)})
-    X["grade"], X["plan"] = rng.choice([*"abc"], n_rows), rng.choice(["free", "team", "solo", "old"], n_rows)
+    X["grade"] = rng.choice([*"abc"], n_rows)
+    X["plan"] = rng.choice(["free", "team", "solo", "old"], n_rows)
     X["town"] = rng.choice([*"pqrstuvw"], n_rows)
     y = np.sin(4 * X.x) - np.cos(X.score) / 4 + (X.grade == "b") / 4 - (X.plan == "team") / 4 + X.town.isin([*"qtv"])
     state = rng.integers(8, size=n_rows)
@@ -44,7 +45,8 @@ def awkward(n_rows=900, seed=0):
 
 @pytest.mark.parametrize("name", [*RIVALS, "trees", "sklearn.linear_model:Ridge"])
 def test_gaps_codes_and_categories_are_learnt_as_states_of_their_own(name):
-    (X, y), (fresh, _) = awkward(), awkward(200, 1)
+    X, y = awkward()
+    fresh, _ = awkward(200, 1)
     model = build(name, "regression", SHAPES).fit(X, y, special={"score": [-7, -8]})
     mean = {str(score): model.predict(fresh.assign(score=score)).mean() for score in (4, np.nan, -7, -8)}
     assert [mean[key] - mean["4"] for key in ("nan", "-7", "-8")] == pytest.approx([3, -3, 6], abs=0.6)
@@ -69,7 +71,8 @@ def test_three_classes_and_weights(name):
     X, y = awkward(400)
     labels = pd.qcut(y, 3, labels=["low", "mid", "high"]).astype(str)
     assert build(name, "classification").fit(X, labels).score(X, labels) > 0.65
-    conflicting, weights = np.arange(400) % 2, np.where(np.arange(400) % 2, 9.0, 1.0)
+    conflicting = np.arange(400) % 2
+    weights = np.where(np.arange(400) % 2, 9.0, 1.0)
     assert build(name, "regression").fit(X, conflicting, weights).predict(X).mean() == pytest.approx(0.9, abs=0.08)
 
 
@@ -107,7 +110,8 @@ def numbers(n_rows, seed):
 
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_the_copied_trees_answer_as_the_libraries_do(n_classes):
-    (inputs, labels), (fresh, _) = numbers(2000, 0), numbers(500, 1)
+    inputs, labels = numbers(2000, 0)
+    fresh, _ = numbers(500, 1)
     labels = np.digitize(labels, [0.5, 2]) if n_classes else labels
     options = {"objective": "multiclass", "num_class": 3} if n_classes else {}
     booster = lightgbm.train({"verbosity": -1, **options}, lightgbm.Dataset(inputs, labels, categorical_feature=[1]), 9)
@@ -145,7 +149,8 @@ def test_the_check_of_each_tree_agrees_with_brute_force():
 
 
 def test_a_tree_that_fails_the_check_is_never_kept(monkeypatch):
-    train, ways = lightgbm.train, []
+    train = lightgbm.train
+    ways = []
 
     def careless(options, *rest, **named):
         ways.append(options["monotone_constraints_method"])

@@ -60,8 +60,9 @@ def test_the_networks_violation_is_cut_fivefold_without_losing_the_fit(case, met
     rng = np.random.default_rng(0)
     X, fresh = (pd.DataFrame(rng.random((size, 2)), columns=["a", "b"]) for size in (120, 200))
     y = truth(X) + 0.25 * rng.normal(size=120)
-    free, model = MLPRegressor(max_epochs=100, **NETWORK).fit(X, y), METHODS[method](constraints=constraints).fit(X, y)
-    before, after = (audit(each, fresh, constraints).avg_violation.sum() for each in (free, model))
+    free = MLPRegressor(max_epochs=100, **NETWORK).fit(X, y)
+    model = METHODS[method](constraints=constraints).fit(X, y)
+    before, after = (audit(fitted, fresh, constraints).avg_violation.sum() for fitted in (free, model))
     assert after < before / 5
     assert model.score(fresh, truth(fresh)) > 0.8
 

@@ -37,7 +37,8 @@ def table(n_rows, seed=0, scale=1.0):
 
 def random_model(seed, kind=UMNNRegressor, quadrature="trapezoid"):
     """A model with every kind of constraint, whose weights are random instead of trained."""
-    rng, X = np.random.default_rng(seed), table(60)
+    rng = np.random.default_rng(seed)
+    X = table(60)
     model = kind(constraints=EVERYTHING)
     model._prepare(X, np.arange(60) % 2, FitMetadata())
     terms = Terms.of(model.constraints_, model.schema_, quadrature)
@@ -87,10 +88,11 @@ def test_the_two_rules_integrate_the_same_network():
 
 @pytest.mark.parametrize("quadrature", ["trapezoid", "clenshaw-curtis"])
 def test_a_prediction_does_not_depend_on_its_batch(quadrature):
-    model, X = random_model(0, quadrature=quadrature), pd.concat([table(600), table(5, 1, 1000.0)])
+    model = random_model(0, quadrature=quadrature)
+    X = pd.concat([table(600), table(5, 1, 1000.0)])
     together = model.predict(X)
-    for at in (0, 550, 604):
-        assert model.predict(X.iloc[[at]])[0] == pytest.approx(together[at], rel=1e-12)
+    for row in (0, 550, 604):
+        assert model.predict(X.iloc[[row]])[0] == pytest.approx(together[row], rel=1e-12)
 
 
 @pytest.mark.parametrize("quadrature", ["trapezoid", "clenshaw-curtis"])
@@ -142,7 +144,8 @@ def test_a_classifier_learns_interacting_features_and_ordered_categories():
 @pytest.mark.slow
 def test_the_constraint_wins_over_the_data_and_the_model_outlives_tensorflow(tmp_path):
     X = np.linspace(0, 1, 100)[:, None]
-    y, seen = np.where(np.arange(100) % 10, np.sin(5 * X[:, 0]), np.nan), []
+    y = np.where(np.arange(100) % 10, np.sin(5 * X[:, 0]), np.nan)
+    seen = []
     model = UMNNRegressor(constraints=Decreasing(0), quadrature="clenshaw-curtis", n_networks=1, random_state=0)
     model.fit(X, y, callback=lambda fitted, record: seen.append((record["step"], fitted.predict(X[:1]))))
     assert [step for step, _ in seen] == list(range(len(model.history_)))

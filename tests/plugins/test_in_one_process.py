@@ -53,7 +53,8 @@ def results():
 
 
 def test_one_new_file_is_a_built_in_method_everywhere(tmp_path, monkeypatch, capsys):
-    (folder := tmp_path / "more").mkdir()
+    folder = tmp_path / "more"
+    folder.mkdir()
     (folder / "few_stumps.py").write_text(ONE_FILE)
     monkeypatch.setattr(mt_bench.methods, "__path__", [*mt_bench.methods.__path__, str(folder)])
     monkeypatch.setitem(sys.modules, "mt_bench.methods.few_stumps", None)  # so that it is forgotten afterwards
@@ -107,7 +108,8 @@ def test_moving_targets_takes_any_learner_with_its_parameters(table):
 
 
 def test_an_installed_package_offers_a_method_and_tasks(tmp_path, monkeypatch, request, capsys):
-    (record := tmp_path / "site" / "offer-1.dist-info").mkdir(parents=True)
+    record = tmp_path / "site" / "offer-1.dist-info"
+    record.mkdir(parents=True)
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: offer\nVersion: 1\n")
     (record / "entry_points.txt").write_text(
         "[mt_bench.methods]\nridged = offered_method:Mine\n[mt_bench.tasks]\ndoses = offered_tasks\n"

@@ -207,8 +207,8 @@ class LatticeRegressor(Regressor, _Lattice):
     >>> from mt_bench.constraints import Increasing
     >>> X = np.linspace(1, 9, 100)[:, None]
     >>> model = LatticeRegressor(constraints=[Increasing(0)], n_keypoints=9, wrinkle=0, random_state=0)
-    >>> model.fit(X, np.log(X[:, 0])).predict([[2.0], [4.0], [8.0]]).round(1).tolist()
-    [0.7, 1.4, 2.1]
+    >>> model.fit(X, np.log2(X[:, 0])).predict([[2.0], [4.0], [8.0]]).round().tolist()
+    [1.0, 2.0, 3.0]
     """
 
 

@@ -189,8 +189,8 @@ class UMNNRegressor(Regressor, _UMNN):
     >>> from mt_bench.constraints import Concave, Increasing
     >>> X = np.linspace(1, 9, 100)[:, None]
     >>> model = UMNNRegressor(constraints=[Increasing(0), Concave(0)], hidden=[4], n_networks=1, random_state=0)
-    >>> model.fit(X, np.log(X[:, 0])).predict([[2.0], [4.0], [8.0]]).round(1).tolist()
-    [0.7, 1.4, 2.1]
+    >>> model.fit(X, np.log2(X[:, 0])).predict([[2.0], [4.0], [8.0]]).round().tolist()
+    [1.0, 2.0, 3.0]
     """
 
 

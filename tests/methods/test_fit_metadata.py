@@ -1,4 +1,4 @@
-"""Groups, times, weights and protected columns, which lie beside the features."""
+"""Groups, times, weights and protected columns, which `fit` takes beside the features."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from mt_bench.bench.profiles import build_estimator, parameters_for
 from mt_bench.constraints import DIDI, Increasing
 from mt_bench.datasets import Task
 from mt_bench.errors import InputError
+from mt_bench.methods.lightgbm import LightGBMClassifier, LightGBMRegressor
 from mt_bench.schema.splitting import Ties
 from mt_bench.training.data import TrainingData
 
@@ -49,14 +50,15 @@ class Enough(Exception):
 @pytest.mark.parametrize("method", HOLDING_OUT)
 def test_every_methods_inner_folds_follow_them(method, keyword, monkeypatch):
     """Feature `key` tells whose each row is, once the method has drawn its held-out rows."""
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    splits = []
     X = pd.DataFrame({"key": rng.integers(40, size=300), "x": rng.random(300)})
 
     def watched(name, as_folds):
         original = getattr(TrainingData, name)
 
         def watch(data, *given):
-            found.extend((data.rows[train, 0], data.rows[held, 0]) for train, held in as_folds(original(data, *given)))
+            splits.extend((data.rows[train, 0], data.rows[held, 0]) for train, held in as_folds(original(data, *given)))
             raise Enough
 
         monkeypatch.setattr(TrainingData, name, watch)
@@ -69,7 +71,8 @@ def test_every_methods_inner_folds_follow_them(method, keyword, monkeypatch):
         build_estimator(task, method, parameters_for(task, 300, method, "standard", given), 0).fit(
             X, X.x, **{keyword: X.key}
         )
-    for train, held in found:
+    assert splits
+    for train, held in splits:
         assert len(held)
         assert not set(train) & set(held)
         assert keyword == "groups" or train.max() < held.min()
@@ -77,9 +80,11 @@ def test_every_methods_inner_folds_follow_them(method, keyword, monkeypatch):
 
 def test_with_groups_the_inner_loss_is_as_honest_as_that_on_new_customers():
     rng = np.random.default_rng(0)
-    traits, customers = rng.normal(size=(400, 3)), np.repeat(np.arange(400), 5)
-    X, y = traits[customers, :2], traits[customers, 0] + traits[customers, 2] + rng.normal(0, 0.1, 2000)
-    model = mt_bench.BlendRegressor(members=["lightgbm"], random_state=0)
+    traits = rng.normal(size=(400, 3))
+    customers = np.repeat(np.arange(400), 5)
+    X = traits[customers, :2]
+    y = traits[customers, 0] + traits[customers, 2] + rng.normal(0, 0.1, 2000)
+    model = mt_bench.BlendRegressor(members=[LightGBMRegressor(learning_rate=0.3)], random_state=0)
     assert model.fit(X, y).members_.held_out_loss[0] < 0.5
     assert model.fit(X, y, groups=customers).members_.held_out_loss[0] > 0.9  # the trait that no feature shows
 
@@ -130,7 +135,7 @@ def test_a_fair_classifier_gives_each_class_its_share(cuts):
     X, latent, protected, _ = applicants()
     y = np.digitize(latent, cuts)
     model = mt_bench.BlendClassifier(constraints=[DIDI("race", 0.3, scale="probability")], random_state=0)
-    model.set_params(members=["lightgbm"], n_folds=2).fit(X, y, protected=protected)
+    model.set_params(members=[LightGBMClassifier(learning_rate=0.3)], n_folds=2).fit(X, y, protected=protected)
     assert not model.missed_bounds_
     assert model.predict_proba(X).mean(axis=0) == pytest.approx(np.bincount(y) / len(y))
 
@@ -172,6 +177,6 @@ def test_any_model_is_audited_by_a_column_beside_its_own():
         ({"protected": pd.Series([0, 1] * 10, name="sex")}, "No constraint names"),
     ],
 )
-def test_wrong_companions_are_refused(options, cause):
+def test_wrong_metadata_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         mt_bench.TreesRegressor().check(np.arange(20.0)[:, None], np.arange(20.0), **options)
