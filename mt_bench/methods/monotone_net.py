@@ -1,12 +1,11 @@
 """Networks that are monotone by the signs of their weights, and so need no grid."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import check_layers
@@ -16,7 +15,6 @@ from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
 from mt_bench.estimators.support import FAIR_MONOTONE_GUARANTEES
-from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
 from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training import lookup_sizes
 from mt_bench.training.budget import ComputeBudget, check_threads
@@ -24,6 +22,7 @@ from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.lookup_cells import cells_for
+from mt_bench.training.lookup_folds import NetworkTrainer, mean_of_stages
 from mt_bench.training.mixing import mix_weights, mixed
 from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
 
@@ -35,28 +34,46 @@ RECIPES = {
     "plain": Design((64, 64), ramp_scale=0.0, weight_decay=0.5, rank_scale=0.0, gain=2.0, activation="relu"),
 }
 # Each of these goes further than another in one direction, so it is skipped where that one got little weight.
-_BEYOND, _LITTLE = {"sharp": "fine", "plain": "smooth"}, 0.25
-
-
-@dataclass
-class NetworkTrainer:
-    """One network on its way."""
-
-    trainer: LookupTrainer
-    batches: Batches
-    entries: Entries
-    targets: Array
-    weights: Array
-    checked: Array
-
-    def advance(self, steps: int) -> tuple[LookupNetwork, Array]:
-        self.trainer.step(self.entries, self.targets, self.weights, self.batches.take(steps))
-        network = self.trainer.network()
-        return network, network.scores(self.entries, self.checked, np.float32)
+_GOES_BEYOND = {"sharp": "fine", "plain": "smooth"}
+_LITTLE_WEIGHT = 0.25
 
 
 @estimator_dataclass
 class MonotoneNetwork(FoldEstimator):
+    """What `MonotoneNetworkRegressor` and `MonotoneNetworkClassifier` share.
+
+    Parameters
+    ----------
+    recipes : list of str, default=("smooth", "fine", "sharp", "plain")
+        The kinds of network to train, in this order. Their layers are given for 10,000 rows.
+
+        - "smooth" has layers of 32 and 32 units, weak ramps and a weight decay of 0.3.
+        - "fine" has three layers of 64 units, ramps, a dropout of 0.05 and a weight decay of 0.05.
+        - "sharp" has two layers of 64 units, ramps and a weight decay of 0.01. It is skipped if "fine" has got under
+          a quarter of the weight. A blend leaves it out by default.
+        - "plain" has two layers of 64 units with ReLU, straight lines in place of curves, and a weight decay of 0.5.
+          It is skipped if "smooth" has got under a quarter of the weight.
+    hidden : list of int, optional
+        The units of each hidden layer, for all recipes. By default each has its own, which widen with the rows.
+    n_ramps : int, optional
+        About how many straight pieces make up the curve of each number. The default grows with the rows.
+    learning_rate : float, default=0.01
+        Adam's step size.
+    weight_decay : float, optional
+        The decoupled decay of the weights, for all recipes. By default each has its own.
+    dropout : float, optional
+        The share of hidden units that a training step leaves out, up to 0.9. By default each recipe has its own.
+    batch_size : int, optional
+        The rows of a training step. The default grows with the rows.
+    max_steps : int, optional
+        The most steps for each network. The held-out rows usually stop it sooner. The default grows with the rows.
+
+    Attributes
+    ----------
+    recipes_ : list of dict
+        For each recipe that was trained: its name as "recipe", its "steps", its "held_out_loss" and its "weight".
+    """
+
     support = FAIR_MONOTONE_GUARANTEES
     objectives = FURTHER_OBJECTIVES
 
@@ -81,6 +98,10 @@ class MonotoneNetwork(FoldEstimator):
         if len(set(self.recipes)) < len(self.recipes):
             raise InputError(f"recipes names one twice: {self.recipes!r}. Name each once.")
         check_network(self)
+        if self.weight_decay is not None:
+            require_number("weight_decay", self.weight_decay, 0, 0.99 / self.learning_rate)
+        if self.dropout is not None:
+            require_number("dropout", self.dropout, 0, 0.9)
         check_threads(self.n_threads)
         super()._check(data)
 
@@ -88,89 +109,124 @@ class MonotoneNetwork(FoldEstimator):
         return ComputeBudget.of(self.n_threads)
 
     def _design(self, recipe: str, n_rows: int) -> Design:
-        given = {name: value for name in ("weight_decay", "dropout") if (value := getattr(self, name)) is not None}
-        hidden = self.hidden or [lookup_sizes.width(width, n_rows) for width in RECIPES[recipe].hidden]
-        return replace(RECIPES[recipe], hidden=tuple(hidden), learning_rate=self.learning_rate, **given)
-
-    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
-        data, n_rows, rng = problem.data, len(problem.folds[0][0]), np.random.default_rng(problem.seed)
-        n_ramps = self.n_ramps or lookup_sizes.n_ramps(n_rows, len(problem.signs))
-        cells, shapes = cells_for(problem.inputs, problem.encoder.coded, n_ramps, rng)
-        rows = cells.locate(problem.inputs), data.targets.astype(np.float32), data.weights.astype(np.float32)
-        pace, stages = (
-            StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6),
-            list[Stage](),
+        """The recipe, with the options that the user gave in place of its own."""
+        design = RECIPES[recipe]
+        hidden = self.hidden or [lookup_sizes.width(width, n_rows) for width in design.hidden]
+        return replace(
+            design,
+            hidden=tuple(hidden),
+            learning_rate=self.learning_rate,
+            weight_decay=design.weight_decay if self.weight_decay is None else self.weight_decay,
+            dropout=design.dropout if self.dropout is None else self.dropout,
         )
 
-        def course(design: Design, fold: int) -> NetworkTrainer:
-            train, (own,) = problem.folds[fold][0], rng.spawn(1)
-            start = data.objective.intercept(data.targets[train], data.weights[train])
-            trainer = LookupTrainer(design, shapes, problem.signs, start, data.objective.kernel_loss, own)
-            batches = Batches(train, self.batch_size or lookup_sizes.batch(n_rows), own)
-            return NetworkTrainer(trainer, batches, *rows, problem.validation_rows[fold])
+    def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
+        data = problem.data
+        n_rows = len(problem.folds[0].train)
+        rng = np.random.default_rng(problem.seed)
+        n_ramps = self.n_ramps or lookup_sizes.n_ramps(n_rows, len(problem.signs))
+        batch_size = self.batch_size or lookup_sizes.batch_size(n_rows)
+        schedule = StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6)
+        cells, shapes = cells_for(problem.inputs, problem.encoder.coded, n_ramps, rng)
+        entries = cells.locate(problem.inputs)
+        targets = data.targets.astype(np.float32)
+        row_weights = data.weights.astype(np.float32)
+        stages: dict[str, Stage] = {}  # the best one of each recipe so far
+        weight_of: dict[str, float] = {}
+
+        def new_trainer(design: Design, fold: int) -> NetworkTrainer:
+            train = problem.folds[fold].train
+            (fold_rng,) = rng.spawn(1)
+            intercept = data.objective.intercept(data.targets[train], data.weights[train])
+            trainer = LookupTrainer(design, shapes, problem.signs, intercept, data.objective.kernel_loss, fold_rng)
+            batches = Batches(train, batch_size, fold_rng)
+            return NetworkTrainer(trainer, batches, entries, targets, row_weights, problem.validation_rows[fold])
 
         def on_check(best: Stage, latest: Stage) -> None:
-            leader = min([*stages, best], key=lambda stage: stage.loss)
-            on_step(
-                problem.as_fit(_mean(cells, [leader], np.ones(1))),
-                {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss},
-            )
+            leader = min([*stages.values(), best], key=lambda stage: stage.loss)
+            fit = problem.as_fit(mean_of_stages(cells, [leader], np.ones(1)))
+            on_step(fit, {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss})
 
-        weights = dict[str, float]()
         for number, recipe in enumerate(self.recipes):
-            if weights.get(_BEYOND.get(recipe, ""), 1) < _LITTLE or (stages and problem.budget.is_spent()):
+            if _is_unpromising(recipe, weight_of) or (stages and problem.budget.is_spent()):
                 continue
-            courses = [course(self._design(recipe, n_rows), fold) for fold in range(len(problem.folds))]
+            design = self._design(recipe, n_rows)
+            trainers = [new_trainer(design, fold) for fold in range(len(problem.folds))]
             budget = problem.budget.share(1 / (len(self.recipes) - number))
-            stages.append(train_together(courses, problem.validation, pace, budget, on_check))
-            shares = mix_weights(problem.validation, [stage.scores for stage in stages])
-            weights = dict(zip([*weights, recipe], shares.tolist(), strict=True))
+            stages[recipe] = train_together(trainers, problem.validation, schedule, budget, on_check)
+            scores = [stage.scores for stage in stages.values()]
+            weights = mix_weights(problem.validation, scores)
+            weight_of = dict(zip(stages, weights.tolist(), strict=True))
+
         self.recipes_ = [
-            {"recipe": recipe, "steps": stage.steps, "held_out_loss": stage.loss, "weight": weight}
-            for (recipe, weight), stage in zip(weights.items(), stages, strict=True)
+            {"recipe": recipe, "steps": stage.steps, "held_out_loss": stage.loss, "weight": weight_of[recipe]}
+            for recipe, stage in stages.items()
         ]
-        return problem.as_result(_mean(cells, stages, shares), mixed([stage.scores for stage in stages], shares))
+        return problem.as_result(mean_of_stages(cells, list(stages.values()), weights), mixed(scores, weights))
 
 
-def _mean(cells: Cells, stages: Sequence[Stage], weights: Array) -> LookupNetworks:
-    kept = [(m, w / len(stage.members)) for stage, w in zip(stages, weights, strict=True) if w for m in stage.members]
-    return LookupNetworks(cells, tuple(member for member, _ in kept), np.array([share for _, share in kept]))
+def _is_unpromising(recipe: str, weight_of: Mapping[str, float]) -> bool:
+    milder = _GOES_BEYOND.get(recipe)
+    return milder in weight_of and weight_of[milder] < _LITTLE_WEIGHT
 
 
-def check_network(options: Any) -> None:
-    """The options of a lookup network. One that is None follows the data."""
-    require_number("learning_rate", options.learning_rate, 0, 1, above=True)
-    if options.hidden is not None:
-        check_layers(options.hidden)
-        if not options.hidden:
+def check_network(estimator: Any) -> None:
+    """Refuse bad values of the options that `mt-distilled` has too. One that is None follows the data."""
+    require_number("learning_rate", estimator.learning_rate, 0, 1, above=True)
+    if estimator.hidden is not None:
+        check_layers(estimator.hidden)
+        if not estimator.hidden:
             raise InputError("hidden needs at least one layer, such as [32].")
-    for name, most in (("n_ramps", 1000), ("batch_size", 100_000), ("max_steps", 10**8)):
-        if getattr(options, name) is not None:
-            require_number(name, getattr(options, name), 1, most, whole=True)
-    for name, limit in (("weight_decay", 0.99 / options.learning_rate), ("dropout", 0.9)):
-        if getattr(options, name, None) is not None:
-            require_number(name, getattr(options, name), 0, limit)
+    if estimator.n_ramps is not None:
+        require_number("n_ramps", estimator.n_ramps, 1, 1000, whole=True)
+    if estimator.batch_size is not None:
+        require_number("batch_size", estimator.batch_size, 1, 100_000, whole=True)
+    if estimator.max_steps is not None:
+        require_number("max_steps", estimator.max_steps, 1, 10**8, whole=True)
 
 
 @estimator_dataclass
 class MonotoneNetworkRegressor(Regressor, MonotoneNetwork):
     """Networks that are monotone for all inputs, at the cost of one forward pass however many columns are constrained.
 
-    Each of `recipes` trains a network on each inner fold. The held-out rows say how long, and how much of each recipe
-    to take; `recipes_` has what they said. docs/blend.md explains the design.
+    Each of `recipes` trains a network on each inner fold. The held-out rows say how long to train, and how much
+    weight each recipe gets. The response has no steps; trees do better where the target follows sharp rules.
 
+    Examples
+    --------
+    The labels fall from 3 to 1 where the model must rise, so both get their mean.
+
+    >>> import numpy as np
+    >>> from mt_bench import MonotoneNetworkRegressor
     >>> from mt_bench.constraints import Increasing
-    >>> X = np.linspace(0, 9, 200)[:, None]
-    >>> y = np.sin(X[:, 0]) + X[:, 0] / 3
+    >>> X = np.arange(4.0).repeat(20)[:, None]
+    >>> y = np.repeat([1.0, 3.0, 1.0, 4.0], 20)
     >>> model = MonotoneNetworkRegressor(constraints=[Increasing(0)], random_state=0).fit(X, y)
-    >>> bool(np.diff(model.predict(np.linspace(-50, 50, 999)[:, None])).min() > -1e-12)
-    True
+    >>> model.predict([[0.0], [1.0], [2.0], [3.0]]).round().tolist()
+    [1.0, 2.0, 2.0, 4.0]
     """
 
 
 @estimator_dataclass
 class MonotoneNetworkClassifier(Classifier, MonotoneNetwork):
-    """The classifier that matches `MonotoneNetworkRegressor`. It averages the log-odds."""
+    """The classifier that matches `MonotoneNetworkRegressor`. It averages the networks' log-odds.
+
+    Examples
+    --------
+    The chance of the second class is told to rise, so the dip in the labels is levelled out.
+
+    >>> import numpy as np
+    >>> from mt_bench import MonotoneNetworkClassifier
+    >>> from mt_bench.constraints import Increasing
+    >>> X = np.arange(4.0).repeat(20)[:, None]
+    >>> y = np.repeat(["no", "yes", "yes", "yes"], 20)
+    >>> y[40:45] = "no"
+    >>> model = MonotoneNetworkClassifier(constraints=[Increasing(0)], random_state=0).fit(X, y)
+    >>> model.predict([[0.0], [3.0]]).tolist()
+    ['no', 'yes']
+    >>> model.predict_proba([[1.0], [2.0]])[:, 1].round(1).tolist()
+    [0.9, 0.9]
+    """
 
 
 def _settings(situation: Situation) -> Parameters:

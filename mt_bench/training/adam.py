@@ -1,4 +1,4 @@
-"""What the two loops share: Adam's constants, the batches and the flat form of the parameters."""
+"""What the Numba and TensorFlow loops share: Adam's constants, the batches and the flat form of the parameters."""
 
 import math
 from collections.abc import Sequence
@@ -7,25 +7,31 @@ import numpy as np
 
 from mt_bench._utils.arrays import Array
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-7  # Keras's defaults
+# Keras's defaults.
+BETA_1 = 0.9
+BETA_2 = 0.999
+EPSILON = 1e-7
 
 
-def shuffled_batches(n_rows: int, size: int, passes: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def shuffled_batches(n_rows: int, batch_size: int, n_passes: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """The row numbers of each batch, and each row's share of its batch. A share of 0 pads the last of a pass."""
-    steps = math.ceil(n_rows / size)
-    order = np.zeros((passes, steps * size), np.int64)
-    for shuffled in order:
-        shuffled[:n_rows] = rng.permutation(n_rows)
-    share = np.zeros(steps * size, np.float32)
-    share[:n_rows] = 1 / size
-    share[(steps - 1) * size : n_rows] = 1 / (n_rows - (steps - 1) * size)
-    return order.reshape(-1, size), np.tile(share, passes).reshape(-1, size)
+    n_batches = math.ceil(n_rows / batch_size)
+    order = np.zeros((n_passes, n_batches * batch_size), np.int64)
+    for one_pass in order:
+        one_pass[:n_rows] = rng.permutation(n_rows)
+
+    last_start = (n_batches - 1) * batch_size
+    shares = np.zeros(n_batches * batch_size, np.float32)
+    shares[:last_start] = 1 / batch_size
+    shares[last_start:n_rows] = 1 / (n_rows - last_start)
+    return order.reshape(-1, batch_size), np.tile(shares, n_passes).reshape(-1, batch_size)
 
 
 def unflatten(flat: Array, shapes: Sequence[tuple[int, ...]]) -> list[Array]:
     """Copies of the arrays with these shapes at the start of `flat`."""
-    pieces = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes]))
-    return [piece.reshape(shape).copy() for piece, shape in zip(pieces[:-1], shapes, strict=True)]
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    pieces = np.split(flat, ends)[:-1]
+    return [piece.reshape(shape).copy() for piece, shape in zip(pieces, shapes, strict=True)]
 
 
 def require_finite(losses: Array | float) -> None:

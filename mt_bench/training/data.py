@@ -1,7 +1,6 @@
 """The checked rows, targets and weights that every method trains on."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -17,22 +16,69 @@ from mt_bench.schema.splitting import Ties
 
 @dataclass(frozen=True)
 class TrainingData:
-    """Checked training input.
+    """The checked training input, which an estimator's `fit` hands to the method's `_fit`.
 
-    `targets` has one column of standardised labels in regression, one of 0 and 1 for two classes, and one
-    column for each class otherwise. Unlabelled rows hold NaN. `weights` are positive and average 1.
-    With an exposure, the label is the rate, and the exposure is a factor of the weight.
+    A model's *scores* are what it computes, such as log-odds. Its *outputs* are those on the scale of the targets.
+
+    Parameters
+    ----------
+    rows : ndarray of shape (n_rows, n_columns)
+        The table as numbers. A category is its number, and a gap or a special code is the column's median.
+    targets : ndarray of shape (n_rows, n_outputs)
+        One column of standardised labels in regression, one of 0 and 1 for two classes, and one column for each class
+        otherwise. Unlabelled rows hold NaN. With an exposure, the label is the rate.
+    weights : ndarray of shape (n_rows,)
+        They are positive and average 1. An exposure is a factor of the weight.
+    objective : Objective
+        The loss and the link, with the labels' scale.
+    as_given : ndarray, optional
+        The rows with their gaps and codes, if they have any. Read `unfilled`, which is always there.
+    ties : Ties, optional
+        The groups or the times that every fold and hold-out follows.
+    protected : ndarray, optional
+        Columns that only population constraints see.
+    protected_schema : Schema, optional
+        What those columns are.
+    threshold : float, optional
+        The probability from which the second of two classes is predicted.
+
+    Attributes
+    ----------
+    unfilled : ndarray of shape (n_rows, n_columns)
+        The rows with their gaps and codes.
+    n_classes : int
+        The number of classes, or 0 in regression.
+    is_labelled : ndarray of bool
+        Whether each row has a label.
+    learner_labels : ndarray of shape (n_rows,)
+        What another library's estimator is fitted to: the classes' numbers, or else the targets.
+    units : Units
+        How the targets stand to what the user gets.
+    labelled_ties : Ties or None
+        The ties of the labelled rows, if they have more than one group or time.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench.methods import TrainingData
+    >>> from mt_bench.objectives import BinaryLogLoss
+    >>> targets = np.array([[0.0], [1.0], [np.nan]])
+    >>> data = TrainingData(np.array([[1.0], [2.0], [3.0]]), targets, np.ones(3), BinaryLogLoss())
+    >>> data.labelled().rows.tolist()
+    [[1.0], [2.0]]
+    >>> round(data.loss(np.zeros((3, 1))), 3)  # even odds cost log(2)
+    0.693
     """
 
     rows: Array
     targets: Array
     weights: Array
     objective: Objective
-    as_given: Array | None = None  # the rows with their gaps and codes, if they have any
-    ties: Ties | None = None  # that every fold and hold-out follows
-    protected: Array | None = None  # columns that only population constraints see
+    as_given: Array | None = None
+    ties: Ties | None = None
+    protected: Array | None = None
     protected_schema: Schema | None = None
-    threshold: float | None = None  # from which the second of two classes is predicted
+    threshold: float | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,40 +90,18 @@ class TrainingData:
 
     @property
     def n_classes(self) -> int:
-        """0 in regression."""
+        """The number of classes, or 0 in regression."""
         return getattr(self.objective, "n_classes", 0)
 
     @property
     def is_labelled(self) -> Array:
+        """Whether each row has a label."""
         return ~np.isnan(self.targets[:, 0])
 
     @property
     def learner_labels(self) -> Array:
         """What another estimator is fitted to: the classes' numbers, or else the targets."""
         return self.objective.labels(self.targets) if self.objective.classifies else self.targets[:, 0]
-
-    def take(self, index: Array) -> "TrainingData":
-        weights = self.weights[index]
-        weights = weights / weights.mean() if len(weights) else weights
-        arrays = {name: getattr(self, name) for name in ("rows", "targets", "as_given", "protected")}
-        taken: dict[str, Any] = {name: own[index] for name, own in arrays.items() if own is not None}
-        return replace(self, **taken, weights=weights, ties=self.ties and self.ties.take(index))
-
-    def totals(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
-        """The constraint as a limit on the targets of these rows."""
-        return self.totals_in_users_units(constraint, schema).on_targets(self.units)
-
-    def totals_in_users_units(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
-        # The rows go in as they came: a filled gap would join the median's group.
-        rows = self.unfilled if self.protected is None else np.column_stack([self.unfilled, self.protected])
-        labels = self.units.of_user(self.per_class(self.targets))
-        return constraint.compile_weighted(rows, schema.beside(self.protected_schema), labels, self.weights)
-
-    def measure(self, constraint: PopulationConstraint, totals: Totals, outputs: Array) -> tuple[str, float, float]:
-        """The constraint's figure and its excess, as an audit would give them. `totals` are in the user's units."""
-        counted = self.per_class(outputs, rounded=constraint.on_classes)
-        labels = self.per_class(self.targets)
-        return constraint.measure(totals, self.units.of_user(counted), self.units.of_user(labels))
 
     @property
     def units(self) -> Units:
@@ -89,72 +113,299 @@ class TrainingData:
 
     @property
     def labelled_ties(self) -> Ties | None:
-        """Those of the labelled rows, if they leave anything to part."""
-        return ties if self.ties and (ties := self.ties.take(self.is_labelled)).count > 1 else None
+        """The ties of the labelled rows, if they have more than one group or time."""
+        if self.ties is None:
+            return None
+        ties = self.ties.take(self.is_labelled)
+        return ties if ties.count > 1 else None
+
+    # Subsets of the rows.
+
+    def take(self, index: Array) -> "TrainingData":
+        """Select some rows.
+
+        Parameters
+        ----------
+        index : ndarray
+            Their positions, or a mask.
+
+        Returns
+        -------
+        TrainingData
+            Those rows, with weights that average 1 again.
+        """
+        weights = self.weights[index]
+        return replace(
+            self,
+            rows=self.rows[index],
+            targets=self.targets[index],
+            weights=weights / weights.mean() if len(weights) else weights,
+            as_given=None if self.as_given is None else self.as_given[index],
+            ties=None if self.ties is None else self.ties.take(index),
+            protected=None if self.protected is None else self.protected[index],
+        )
 
     def labelled(self) -> "TrainingData":
+        """Leave out the unlabelled rows.
+
+        Returns
+        -------
+        TrainingData
+            The rows that have a label.
+        """
         return self.take(self.is_labelled)
 
     def shuffled_by_class(self, rng: np.random.Generator) -> Array:
-        """The labelled rows in random order within each class, so that evenly spaced picks are stratified."""
+        """Shuffle the labelled rows within each class, so that evenly spaced picks are stratified.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray
+            The positions of the labelled rows, class by class.
+        """
         labelled = rng.permutation(np.flatnonzero(self.is_labelled))
         if not self.objective.classifies:
             return labelled
-        return labelled[np.argsort(self.per_class(self.targets[labelled]).argmax(axis=1), stable=True)]
+        classes = self.per_class(self.targets[labelled]).argmax(axis=1)
+        return labelled[np.argsort(classes, stable=True)]
 
     def held_rows(self, share: float, rng: np.random.Generator) -> Array:
-        """The positions of `share` of the labelled rows, or none if that is under two."""
-        if share and (ties := self.labelled_ties):
-            return np.asarray(np.flatnonzero(self.is_labelled)[ties.hold_out(share, int(rng.integers(2**31)))[1]])
+        """Choose labelled rows to hold out. The choice follows the `ties`, and is otherwise stratified for classes.
+
+        Parameters
+        ----------
+        share : float
+            Of the labelled rows.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray
+            Their positions. Without ties, there are none if the share comes to fewer than two rows.
+        """
+        ties = self.labelled_ties
+        if share and ties:
+            _, held_out = ties.hold_out(share, int(rng.integers(2**31)))
+            return np.asarray(np.flatnonzero(self.is_labelled)[held_out])
         labelled = self.shuffled_by_class(rng)
-        held = np.sort(labelled[np.diff(np.floor(np.arange(len(labelled) + 1) * share + 1e-9)) > 0])
-        return held if len(held) >= 2 else held[:0]
+        n_picked_so_far = np.floor(np.arange(len(labelled) + 1) * share + 1e-9)
+        held_out = np.sort(labelled[np.diff(n_picked_so_far) > 0])
+        return held_out if len(held_out) >= 2 else held_out[:0]
 
     def hold_out(self, share: float, rng: np.random.Generator) -> tuple["TrainingData", "TrainingData"]:
-        """Split off `share` of the labelled rows. With too few rows for that, both parts are the whole."""
-        if not len(held := self.held_rows(share, rng)):
+        """Split off some labelled rows, as for early stopping.
+
+        Parameters
+        ----------
+        share : float
+            Of the labelled rows.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        train : TrainingData
+            The other rows, with the unlabelled ones.
+        held_out : TrainingData
+            The rows that were split off. With too few rows for that, both parts have all the labelled ones.
+        """
+        held_out = self.held_rows(share, rng)
+        if len(held_out) == 0:
             return self, self.labelled()
-        return self.take(np.setdiff1d(np.arange(len(self)), held)), self.take(held)
+        train = np.setdiff1d(np.arange(len(self)), held_out)
+        return self.take(train), self.take(held_out)
 
     def folds(self, count: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
-        """The positions of the training and the held-out labelled rows in each fold, stratified for classes.
+        """Split the labelled rows into folds. They follow the `ties`, and are otherwise stratified for classes.
 
-        Where that would leave a fold without a class, or with under two rows held out, one fold holds all as both.
+        Parameters
+        ----------
+        count : int
+            The number of folds.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            The positions of each fold's training and held-out rows. Where a fold would lack a class, or hold out
+            fewer than two rows, there is one fold that has all rows as both.
         """
-        if ties := self.labelled_ties:
-            known = np.flatnonzero(self.is_labelled)
-            return [(known[train], known[held]) for train, held in ties.folds(count, int(rng.integers(2**31)))]
+        ties = self.labelled_ties
+        if ties:
+            labelled = np.flatnonzero(self.is_labelled)
+            splits = ties.folds(count, int(rng.integers(2**31)))
+            return [(labelled[train], labelled[held_out]) for train, held_out in splits]
         labelled = self.shuffled_by_class(rng)
-        needs_all = self.objective.classifies and self.objective.name != "ordinal"
-        rarest = self.per_class(self.targets[labelled]).sum(axis=0).min() if needs_all else np.inf
-        if len(labelled) < 2 * count or rarest < 2:
-            return [(np.sort(labelled),) * 2]
-        held = [np.sort(labelled[fold::count]) for fold in range(count)]
-        return [(np.setdiff1d(labelled, own), own) for own in held]
+        if len(labelled) < 2 * count or self._has_lone_class(labelled):
+            all_rows = np.sort(labelled)
+            return [(all_rows, all_rows)]
+        held_out_by_fold = [np.sort(labelled[fold::count]) for fold in range(count)]
+        return [(np.setdiff1d(labelled, held_out), held_out) for held_out in held_out_by_fold]
+
+    def _has_lone_class(self, labelled: Array) -> bool:
+        """Whether some fold would train without a class that it needs. Ordered classes can do without one."""
+        if not self.objective.classifies or self.objective.name == "ordinal":
+            return False
+        return bool(self.per_class(self.targets[labelled]).sum(axis=0).min() < 2)
+
+    # Scores, outputs and losses.
 
     def outputs(self, scores: Array) -> Array:
+        """Bring scores to the scale of the targets.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_outputs)
+            What a model computes, such as log-odds.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+            The outputs, such as probabilities.
+        """
         return self.objective.outputs(scores)
 
     def outputs_of(self, predictions: Array) -> Array:
-        """What the user gets, back on the scale of the targets."""
+        """Bring what the user gets back to the scale of the targets.
+
+        Parameters
+        ----------
+        predictions : ndarray
+            Numbers in the labels' units, or a probability for each class.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+            The outputs.
+        """
         if self.objective.classifies:
             return self.objective.from_per_class(predictions)
         return self.objective.targets(predictions)
 
     def per_class(self, outputs: Array, *, rounded: bool = False) -> Array:
-        """`rounded` gives each row's predicted class, one-hot."""
+        """Give outputs a column for each class.
+
+        Parameters
+        ----------
+        outputs : ndarray of shape (n_rows, n_outputs)
+            Outputs or targets.
+        rounded : bool, default=False
+            Whether to give each row's predicted class, one-hot, in place of its probabilities.
+
+        Returns
+        -------
+        ndarray
+            A column for each class. In regression, the outputs as they are.
+        """
         if rounded and self.threshold is not None:
-            return np.eye(2)[predicted_classes(self.objective.per_class(outputs), self.threshold)]
+            classes = predicted_classes(self.objective.per_class(outputs), self.threshold)
+            return np.eye(2)[classes]
         return self.objective.per_class(outputs, rounded=rounded)
 
     def loss(self, scores: Array) -> float:
-        """The weighted loss of `scores` on the labelled rows."""
+        """Compute the objective's loss.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_outputs)
+            A model's scores for all rows.
+
+        Returns
+        -------
+        float
+            The weighted mean over the labelled rows.
+        """
         return float(self.row_losses(scores).mean())
 
     def row_losses(self, scores: Array) -> Array:
-        known = self.is_labelled
-        losses = self.objective.row_losses(scores[known], self.targets[known])
-        return np.asarray(losses * self.weights[known] / self.weights[known].mean())
+        """Compute the weighted loss of each labelled row.
+
+        Parameters
+        ----------
+        scores : ndarray of shape (n_rows, n_outputs)
+            A model's scores for all rows.
+
+        Returns
+        -------
+        ndarray
+            The terms whose mean is `loss`.
+        """
+        is_labelled = self.is_labelled
+        losses = self.objective.row_losses(scores[is_labelled], self.targets[is_labelled])
+        weights = self.weights[is_labelled]
+        return np.asarray(losses * weights / weights.mean())
+
+    # Population constraints.
+
+    def totals(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
+        """Express a population constraint as a limit on outputs for these rows.
+
+        Parameters
+        ----------
+        constraint : PopulationConstraint
+            One of the estimator's `constraints_`, such as DIDI.
+        schema : Schema
+            The estimator's `schema_`.
+
+        Returns
+        -------
+        Totals
+            The rows' groups and the limit on their means, on the scale of the targets.
+        """
+        return self.totals_in_users_units(constraint, schema).on_targets(self.units)
+
+    def totals_in_users_units(self, constraint: PopulationConstraint, schema: Schema) -> Totals:
+        """Express a population constraint as a limit on predictions for these rows.
+
+        Parameters
+        ----------
+        constraint : PopulationConstraint
+            One of the estimator's `constraints_`, such as DIDI.
+        schema : Schema
+            The estimator's `schema_`.
+
+        Returns
+        -------
+        Totals
+            The rows' groups and the limit on their means, in the labels' units.
+        """
+        rows = self.unfilled  # a filled gap would join the median's group
+        if self.protected is not None:
+            rows = np.column_stack([rows, self.protected])
+        labels = self.units.of_user(self.per_class(self.targets))
+        return constraint.compile_weighted(rows, schema.beside(self.protected_schema), labels, self.weights)
+
+    def measure(self, constraint: PopulationConstraint, totals: Totals, outputs: Array) -> tuple[str, float, float]:
+        """Measure a population constraint, as an audit would.
+
+        Parameters
+        ----------
+        constraint : PopulationConstraint
+            One of the estimator's `constraints_`, such as DIDI.
+        totals : Totals
+            What `totals_in_users_units` gives for it.
+        outputs : ndarray of shape (n_rows, n_outputs)
+            A model's outputs for all rows.
+
+        Returns
+        -------
+        name : str
+            The name of the constraint's figure.
+        value : float
+            The figure.
+        excess : float
+            How far it is over the bound.
+        """
+        counted = self.per_class(outputs, rounded=constraint.on_classes)
+        labels = self.per_class(self.targets)
+        return constraint.measure(totals, self.units.of_user(counted), self.units.of_user(labels))
 
 
 def require_one_output(data: TrainingData, model: str) -> None:

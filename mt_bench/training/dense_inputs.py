@@ -11,19 +11,21 @@ from typing import Literal
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import Ordered, ShapeConstraint
+from mt_bench.constraints import ShapeConstraint
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Curve, Encoder, Tails
 from mt_bench.schema.encoding import Scaling
 from mt_bench.schema.states import states_in
-from mt_bench.training.lookup_cells import fences
+from mt_bench.training.directions import sloped_positions
+from mt_bench.training.lookup_cells import doubled_ranks, fences
 
 Inputs = Literal["plain", "robust", "curves"]
 INPUTS = ("plain", "robust", "curves")
 
 _RANK_PIECES = 32
-_FEW_VALUES, _RARE = 16, 0.005  # a column with few values gets a ramp up to each one that is not rare
+_FEW_VALUES = 16  # a column with no more gets a ramp up to each value that is not rare
+_RARE_SHARE = 0.005
 
 
 def dense_encoder(
@@ -35,43 +37,54 @@ def dense_encoder(
     """
     if inputs == "plain":
         return Encoder(schema, scaling=scaling)
-    monotone = {schema.position(c.feature) for c in constraints if isinstance(c, Monotonic)}
-    sloped = {schema.position(f) for c in constraints if not isinstance(c, Monotonic | Ordered) for f in c.features}
-    curves, tails = [], []
+    directions = [constraint for constraint in constraints if isinstance(constraint, Monotonic)]
+    monotone = {schema.position(constraint.feature) for constraint in directions}
+    sloped = sloped_positions(constraints, schema)
+    curves = []
+    tails = []
     for position, column in enumerate(schema.columns):
-        values = np.sort(rows[~column.is_off_scale(rows[:, position]), position])
-        if column.kind == "category" or len(np.unique(values)) <= 2:
+        values = rows[:, position]
+        ascending = np.sort(values[~column.is_off_scale(values)])
+        if column.kind == "category" or len(np.unique(ascending)) <= 2:
             continue
-        tails += tails_of(position, values, scaling)
+        tails += _tails(position, ascending, scaling)
         if inputs == "curves" and position not in sloped:
-            curves += [_rank(position, values), *(_ramps(position, values) if position in monotone else ())]
+            curves.append(_rank(position, ascending))
+            if position in monotone:
+                curves += _ramps(position, ascending)
     return Encoder(schema, tuple(curves), scaling, states=states_in(schema, rows), tails=tuple(tails))
 
 
-def tails_of(position: int, ascending: Array, scaling: Scaling = "standard") -> list[Tails]:
+def _tails(position: int, ascending: Array, scaling: Scaling) -> list[Tails]:
     """One if the column has outliers, and else none."""
     low, high = map(float, fences(ascending))
     if low <= ascending[0] and ascending[-1] <= high:
         return []
     squeezed = Tails(position, low, high, 0.0, 1.0)(ascending)
-    origin, unit = (squeezed.mean(), squeezed.std()) if scaling == "standard" else (squeezed[0], np.ptp(squeezed))
-    return [Tails(position, low, high, float(origin), float(unit))]
+    if scaling == "standard":
+        return [Tails(position, low, high, float(squeezed.mean()), float(squeezed.std()))]
+    return [Tails(position, low, high, float(squeezed[0]), float(np.ptp(squeezed)))]
 
 
 def _rank(position: int, ascending: Array) -> Curve:
-    """The standardised rank. Equal values share the middle one of theirs."""
+    """The standardised rank."""
     knots = np.unique(ascending)
     if len(knots) > _RANK_PIECES + 1:
         knots = np.unique(np.quantile(ascending, np.linspace(0, 1, _RANK_PIECES + 1), method="nearest"))
-    ranks = np.searchsorted(ascending, knots, "left") + np.searchsorted(ascending, knots, "right")
-    seen = np.interp(ascending, knots, ranks)
-    return Curve(position, knots, (ranks - seen.mean()) / seen.std())
+    ranks = doubled_ranks(ascending, knots)
+    row_ranks = np.interp(ascending, knots, ranks)
+    return Curve(position, knots, (ranks - row_ranks.mean()) / row_ranks.std())
 
 
 def _ramps(position: int, values: Array) -> list[Curve]:
+    """A centred ramp from each grade to the next, if the column has few values."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) > _FEW_VALUES:
         return []
-    knots = np.union1d(distinct[counts >= _RARE * len(values)], distinct[[0, -1]])
-    rise = np.array([0.0, 1.0])
-    return [Curve(position, np.array(ends), rise - np.interp(values, ends, rise).mean()) for ends in pairwise(knots)]
+    knots = np.union1d(distinct[counts >= _RARE_SHARE * len(values)], distinct[[0, -1]])
+    heights = np.array([0.0, 1.0])
+    ramps = []
+    for ends in pairwise(knots):
+        mean_height = np.interp(values, ends, heights).mean()
+        ramps.append(Curve(position, np.array(ends), heights - mean_height))
+    return ramps

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import Constraint
+from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.constraints.monotonic import Monotonic, merged_orders
 from mt_bench.errors import UnsupportedError
@@ -17,8 +17,11 @@ from mt_bench.schema.states import states_in
 
 
 def order_flags(schema: Schema, constraints: Sequence[Constraint]) -> tuple[Flags, ...]:
-    orders = merged_orders(constraints, schema).items()
-    return tuple(Flags(at, order.codes(schema), order.closure(strict=False)) for at, order in orders)
+    """For each ordered column, the inputs in which a model that obeys the order only has to rise."""
+    orders = merged_orders(constraints, schema)
+    return tuple(
+        Flags(position, order.codes(schema), order.closure(strict=False)) for position, order in orders.items()
+    )
 
 
 def directed_encoder(schema: Schema, constraints: Sequence[Constraint], scaling: Scaling = "standard") -> Encoder:
@@ -28,24 +31,39 @@ def directed_encoder(schema: Schema, constraints: Sequence[Constraint], scaling:
 
 def column_directions(schema: Schema, constraints: Sequence[Constraint]) -> dict[int, int]:
     """1 by the position of each column in which the model must rise, and -1 where it must fall."""
-    return {schema.position(f): sign for c in shape_constraints(constraints) for f, sign in c.directions.items()}
+    directions = {}
+    for constraint in shape_constraints(constraints):
+        for feature, sign in constraint.directions.items():
+            directions[schema.position(feature)] = sign
+    return directions
 
 
 def input_directions(encoder: Encoder, constraints: Sequence[Constraint]) -> Array:
     """The same for each input of a `directed_encoder`, with 0 for a free one."""
-    signs = column_directions(encoder.schema, constraints)
-    plain = np.array([signs.get(at, 0) for at in input_columns(encoder.schema)], int)
-    return np.where(encoder.is_state, 0, np.pad(plain, (0, len(encoder.sources) - len(plain)), constant_values=1))
+    directions = column_directions(encoder.schema, constraints)
+    plain_signs = [directions.get(position, 0) for position in input_columns(encoder.schema)]
+    signs = np.ones(len(encoder.sources), int)  # the orders' flags follow the plain inputs, and they rise
+    signs[: len(plain_signs)] = plain_signs
+    return np.where(encoder.is_state, 0, signs)
 
 
-def require_whole_ranges(constraints: Sequence[Constraint], subject: str) -> None:
+def sloped_positions(constraints: Sequence[ShapeConstraint], schema: Schema) -> set[int]:
+    """The columns under a constraint that asks for more than a direction or an order."""
+    sloped = [constraint for constraint in constraints if not isinstance(constraint, Monotonic | Ordered)]
+    return {schema.position(feature) for constraint in sloped for feature in constraint.features}
+
+
+def require_whole_ranges(constraints: Sequence[Constraint], sentence_start: str) -> None:
+    """Refuse a direction that holds only in a part of the range. The message starts as in "Trees are"."""
     for constraint in constraints:
         if isinstance(constraint, Monotonic) and constraint.within:
-            raise UnsupportedError(f"{subject} monotone everywhere or nowhere, so not {constraint}. Use mt or sbr.")
+            raise UnsupportedError(
+                f"{sentence_start} monotone everywhere or nowhere, so not {constraint}. Use mt or sbr."
+            )
 
 
 def native_encoder(schema: Schema, constraints: Sequence[Constraint], rows: Array) -> tuple[NativeEncoder, Array]:
-    """For unfilled `rows`. It comes with 1 or -1 for each input in which a model must rise or fall, and else 0."""
+    """An encoder for unfilled `rows`, and 1 or -1 for each input in which a model must rise or fall, and else 0."""
     directions = column_directions(schema, constraints)
     states = states_in(schema, rows)
     # NaN alone would merge a column's states, and in a constrained column tie them to one end of its scale.

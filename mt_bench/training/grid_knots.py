@@ -20,57 +20,76 @@ def place_knots(scorer: Scorer, candidates: Sequence[Axis], rows: Array, budget:
     An axis starts with one knot, so a feature that the model hardly uses costs nothing. Between knots it follows
     the mean response, so two knots are enough for a feature whose effect has the same shape in every row.
     """
-    traces = {n: _Trace(scorer, axis, rows) for n, axis in enumerate(candidates) if axis.at_or_below is None}
-    sizes = [1 if number in traces else len(axis.knots) for number, axis in enumerate(candidates)]
-    while sum(trace.error for trace in traces.values()) > tolerance:
-        gains = {
-            number: (trace.error - trace.next_error) / np.log1p(1 / sizes[number])
-            for number, trace in traces.items()
-            if np.prod(sizes, dtype=float) / sizes[number] * (sizes[number] + 1) <= budget
-            and trace.next_error < trace.error
-        }
+    # An ordered column keeps all its categories, so only the numbers are searched.
+    searches = {
+        number: _KnotSearch(scorer, axis, rows) for number, axis in enumerate(candidates) if axis.at_or_below is None
+    }
+    sizes = [1 if number in searches else len(axis.knots) for number, axis in enumerate(candidates)]
+    while sum(search.error for search in searches.values()) > tolerance:
+        gains = {}
+        for number, search in searches.items():
+            grown_size = np.prod(sizes, dtype=float) / sizes[number] * (sizes[number] + 1)
+            if grown_size <= budget and search.next_error < search.error:
+                gains[number] = (search.error - search.next_error) / np.log1p(1 / sizes[number])
         if not gains:
             break
-        chosen = max(gains, key=gains.__getitem__)
-        traces[chosen].grow()
-        sizes[chosen] += 1
-    return [traces[number].axis() if number in traces else axis for number, axis in enumerate(candidates)]
+        best = max(gains, key=lambda number: gains[number])
+        searches[best].add_knot()
+        sizes[best] += 1
+    return [searches[number].axis() if number in searches else axis for number, axis in enumerate(candidates)]
 
 
-class _Trace:
-    """The best knots for one axis, for each number of them in turn, by dynamic programming."""
+class _KnotSearch:
+    """The best knots for one axis, for each number of them in turn, by dynamic programming.
+
+    `error` is that of the knots that are chosen now, and `next_error` that of the best choice with one more.
+    """
 
     def __init__(self, scorer: Scorer, axis: Axis, rows: Array) -> None:
-        knots, count = axis.knots, len(axis.knots)
-        curves = axis.enforce(scorer(rows, [axis.position], knots[:, None]))
-        mass = (1 - _EVERYWHERE) * axis.weights(rows[:, axis.position]) + _EVERYWHERE / count
-        mass /= len(rows)
-        self._candidates, self._mean = axis, np.maximum.accumulate(axis.sign * curves.mean(axis=0))
-        flat = (mass[:, None, :] * (curves[:, None, :] - curves[:, :, None]) ** 2).sum(axis=0)
-        self._before, self._after = np.tril(flat).sum(axis=1), np.triu(flat).sum(axis=1)
-        self._between = np.full((count, count), np.inf)
-        for left, right in combinations(range(count), 2):
-            span, share = slice(left, right + 1), self._shares(left, right)
-            line = curves[:, [left]] * (1 - share) + curves[:, [right]] * share
-            self._between[left, right] = (mass[:, span] * (curves[:, span] - line) ** 2).sum()
-        self._costs, self._paths = self._before, [[at] for at in range(count)]
-        self.grow()
+        self._candidates = axis
+        n_candidates = len(axis.knots)
+        responses = axis.enforce(scorer(rows, [axis.position], axis.knots[:, None]))  # (rows, candidates)
+        self._mean_response = np.maximum.accumulate(axis.sign * responses.mean(axis=0))
+        weights = (1 - _EVERYWHERE) * axis.weights(rows[:, axis.position]) + _EVERYWHERE / n_candidates
+        weights /= len(rows)
+
+        # Beyond the outer knots the answer is flat. Entry (i, j) is the error at j of answering as at i.
+        flat_errors = (weights[:, None, :] * (responses[:, None, :] - responses[:, :, None]) ** 2).sum(axis=0)
+        self._error_after = np.triu(flat_errors).sum(axis=1)
+        self._error_between = np.full((n_candidates, n_candidates), np.inf)
+        for left, right in combinations(range(n_candidates), 2):
+            span = slice(left, right + 1)
+            shares = self._shares(left, right)
+            interpolated = responses[:, [left]] * (1 - shares) + responses[:, [right]] * shares
+            self._error_between[left, right] = (weights[:, span] * (responses[:, span] - interpolated) ** 2).sum()
+
+        # For each candidate, the best knots that end there, and their error up to it.
+        self._paths = [[candidate] for candidate in range(n_candidates)]
+        self._path_errors = np.tril(flat_errors).sum(axis=1)
+        self.add_knot()
 
     def _shares(self, left: int, right: int) -> Array:
         """How far from one knot to the next each candidate lies: by the mean response, unless that is flat."""
-        marks = self._mean if self._mean[right] > self._mean[left] else self._candidates.knots
+        rises = self._mean_response[right] > self._mean_response[left]
+        marks = self._mean_response if rises else self._candidates.knots
         return np.asarray((marks[left : right + 1] - marks[left]) / (marks[right] - marks[left]))
 
-    def axis(self) -> Axis:
-        values = self._candidates.knots
-        places = [number + self._shares(*ends)[1:] for number, ends in enumerate(pairwise(self.chosen))]
-        ruler = values[self.chosen[0] : self.chosen[-1] + 1], np.concatenate([[0.0], *places])
-        return replace(self._candidates, knots=values[self.chosen], ruler=ruler)
+    def add_knot(self) -> None:
+        total_errors = self._path_errors + self._error_after
+        self.error = float(total_errors.min())
+        self._chosen = self._paths[int(total_errors.argmin())]
 
-    def grow(self) -> None:
-        totals = self._costs + self._after
-        self.error, self.chosen = float(totals.min()), self._paths[int(totals.argmin())]
-        extended = self._costs[:, None] + self._between
-        self._paths = [[*self._paths[last], at] for at, last in enumerate(extended.argmin(axis=0))]
-        self._costs = extended.min(axis=0)
-        self.next_error = float((self._costs + self._after).min())
+        extended_errors = self._path_errors[:, None] + self._error_between
+        previous_knots = extended_errors.argmin(axis=0)
+        self._paths = [[*self._paths[previous], candidate] for candidate, previous in enumerate(previous_knots)]
+        self._path_errors = extended_errors.min(axis=0)
+        self.next_error = float((self._path_errors + self._error_after).min())
+
+    def axis(self) -> Axis:
+        """With the chosen knots, and a ruler that gives each candidate's place between them."""
+        values = self._candidates.knots
+        places = [np.zeros(1)]
+        for number, (left, right) in enumerate(pairwise(self._chosen)):
+            places.append(number + self._shares(left, right)[1:])
+        covered = values[self._chosen[0] : self._chosen[-1] + 1]
+        return replace(self._candidates, knots=values[self._chosen], ruler=(covered, np.concatenate(places)))

@@ -13,5 +13,6 @@ def initial_weights(sizes: Sequence[int], rng: np.random.Generator) -> list[Arra
     weights: list[Array] = []
     for n_in, n_out in pairwise(sizes):
         limit = np.sqrt(6 / (n_in + n_out))
-        weights += [rng.uniform(-limit, limit, (n_in, n_out)).astype(np.float32), np.zeros(n_out, np.float32)]
+        weights.append(rng.uniform(-limit, limit, (n_in, n_out)).astype(np.float32))
+        weights.append(np.zeros(n_out, np.float32))
     return weights

@@ -19,45 +19,90 @@ from mt_bench.training.numba.threads import one_blas_thread
 _LEAST_STRIDE = 10
 
 
-class IncrementalTrainer(Protocol):
-    def advance(self, steps: int) -> tuple[Any, Array]:
-        """Train on. Return the member as it then stands, and its scores for its held-out rows."""
+class Checkpoint(NamedTuple):
+    """One fold's member as it stands, with its scores for the rows that the fold holds out."""
 
-
-@dataclass(frozen=True)
-class StoppingSchedule:
-    """Strides and patience grow with the steps taken, so they suit a course of any length."""
-
-    most_steps: int
-    stride: float  # the share of the steps so far after which the loss is checked again
-    patience: float  # and that may pass without a lower one
+    member: Any
+    scores: Array
 
 
 class Stage(NamedTuple):
+    """The members of all folds after the same number of steps, with their held-out scores and the loss of those."""
+
     members: tuple[Any, ...]
     scores: Array
     loss: float
     steps: int
 
 
+class StageSelector:
+    """Chooses among the stages of one training, by the loss on the pooled held-out rows of all folds.
+
+    `chosen` is the stage with the lowest loss. With a `tolerance`, it is the latest stage whose loss is within so many
+    standard errors of the lowest.
+    """
+
+    chosen: Stage  # once one has been offered
+
+    def __init__(self, held_out: TrainingData, tolerance: float = 0.0) -> None:
+        self._held_out = held_out
+        self._tolerance = tolerance
+        self._lowest_losses: Array | None = None  # of each row, at the stage with the lowest mean
+
+    def offer(self, checkpoints: Sequence[Checkpoint], steps: int) -> Stage:
+        """Judge the folds' checkpoints together, and return them as a stage."""
+        members = tuple(checkpoint.member for checkpoint in checkpoints)
+        scores = np.concatenate([checkpoint.scores for checkpoint in checkpoints])
+        losses = self._held_out.row_losses(scores)
+        stage = Stage(members, scores, float(losses.mean()), steps)
+        if self._lowest_losses is None or stage.loss < self._lowest_losses.mean():
+            self._lowest_losses = losses
+            self.chosen = stage
+        elif self._tolerance:
+            excess = losses - self._lowest_losses
+            if excess.mean() <= self._tolerance * excess.std() / math.sqrt(len(excess)):
+                self.chosen = stage
+        return stage
+
+
+class IncrementalTrainer(Protocol):
+    def advance(self, steps: int) -> Checkpoint:
+        """Train one fold's member for so many further steps."""
+
+
+@dataclass(frozen=True)
+class StoppingSchedule:
+    """Strides and patience grow with the steps taken, so they suit a training of any length."""
+
+    most_steps: int
+    stride: float  # the share of the steps so far after which the loss is checked again
+    patience: float  # and the share that may pass without a lower loss
+
+    def next_stride(self, steps_done: int) -> int:
+        stride = max(_LEAST_STRIDE, math.floor(self.stride * steps_done))
+        return min(stride, self.most_steps - steps_done)
+
+    def should_stop(self, steps_done: int, best_steps: int) -> bool:
+        is_stale = steps_done > (1 + self.patience) * (best_steps + 3 * _LEAST_STRIDE)
+        return is_stale or steps_done == self.most_steps
+
+
 def train_together(
-    courses: Sequence[IncrementalTrainer],
-    held: TrainingData,
-    pace: StoppingSchedule,
+    trainers: Sequence[IncrementalTrainer],
+    held_out: TrainingData,
+    schedule: StoppingSchedule,
     budget: ComputeBudget,
     on_check: Callable[[Stage, Stage], None],
 ) -> Stage:
-    """The stage with the lowest loss on `held`. `on_check` gets the best stage so far, and the latest."""
-    best, steps = None, 0
+    """Return the stage with the lowest loss on `held_out`. `on_check` gets the best stage so far, and the latest."""
+    selector = StageSelector(held_out)
+    steps_done = 0
     while True:
-        stride = min(max(_LEAST_STRIDE, math.floor(pace.stride * steps)), pace.most_steps - steps)
+        stride = schedule.next_stride(steps_done)
         with one_blas_thread():
-            members, parts = zip(*budget.map(operator.methodcaller("advance", stride), courses), strict=True)
-        scores, steps = np.concatenate(parts), steps + stride
-        latest = Stage(members, scores, held.loss(scores), steps)
-        if best is None or latest.loss < best.loss:
-            best = latest
-        on_check(best, latest)
-        is_stale = steps > (1 + pace.patience) * (best.steps + 3 * _LEAST_STRIDE)
-        if is_stale or steps == pace.most_steps or budget.is_spent():
-            return best
+            checkpoints = list(budget.map(operator.methodcaller("advance", stride), trainers))
+        steps_done += stride
+        latest = selector.offer(checkpoints, steps_done)
+        on_check(selector.chosen, latest)
+        if schedule.should_stop(steps_done, selector.chosen.steps) or budget.is_spent():
+            return selector.chosen

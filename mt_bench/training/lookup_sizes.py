@@ -2,16 +2,16 @@
 
 
 def width(nominal: int, n_rows: int) -> int:
-    """In whole vector registers."""
+    """The units of a layer that has `nominal` of them at 10,000 rows. They fill whole vector registers."""
     return 16 * max(round(nominal * (n_rows / 10_000) ** 0.1 / 16), 1)
 
 
 def n_ramps(n_rows: int, n_inputs: int) -> int:
-    """Each step updates all ramps, so a very wide table gets fewer."""
+    """For each input. Each step updates all ramps, so a very wide table gets fewer."""
     return round(min(5 * n_rows**0.2, 4 + 10_000 / n_inputs))
 
 
-def batch(n_rows: int) -> int:
+def batch_size(n_rows: int) -> int:
     return 8 * max(round(5 * n_rows**0.35 / 8), 1)
 
 

@@ -8,37 +8,50 @@ from scipy.optimize import minimize
 from mt_bench._utils.arrays import Array
 from mt_bench.training.data import TrainingData
 
-_PULL = 20.0  # towards equal weights. It is divided by the rows, whose evidence soon outweighs it
+_SHRINKAGE = 20.0  # towards equal weights. It is divided by the rows, whose evidence soon outweighs it
 _NEGLIGIBLE = 0.03  # a member with less weight is not worth its time in prediction
 
 
-def mix_weights(held: TrainingData, scores: Sequence[Array]) -> Array:
+def mix_weights(held_out: TrainingData, scores: Sequence[Array]) -> Array:
     """Weights from 0 that sum to 1, and nearly minimise the loss of the weighted scores."""
-    weights = _best_weights(held, np.stack(scores, axis=-1))
-    kept = weights >= min(_NEGLIGIBLE, weights.max())
-    return np.asarray(weights * kept / weights[kept].sum())
+    weights = _best_weights(held_out, np.stack(scores, axis=-1))
+    is_kept = weights >= min(_NEGLIGIBLE, weights.max())
+    return np.asarray(weights * is_kept / weights[is_kept].sum())
 
 
 def mixed(scores: Sequence[Array], weights: Array) -> Array:
+    """The weighted sum of the members' scores."""
     return np.asarray(np.stack(scores, axis=-1) @ weights)
 
 
-def _best_weights(held: TrainingData, scores: Array) -> Array:
-    count = scores.shape[-1]
-    equal, pull = np.full(count, 1 / count), _PULL / len(held)
-    if count == 1:
+def _best_weights(held_out: TrainingData, scores: Array) -> Array:
+    """`scores` has the shape (rows, outputs, members)."""
+    n_members = scores.shape[-1]
+    equal = np.full(n_members, 1 / n_members)
+    if n_members == 1:
         return equal
-    least = max(min(held.loss(scores[..., at]) for at in range(count)), 1e-12)
+    shrinkage = _SHRINKAGE / len(held_out)
+    member_losses = [held_out.loss(scores[..., member]) for member in range(n_members)]
+    loss_unit = max(min(member_losses), 1e-12)
 
-    def cost(weights: Array) -> tuple[float, Array]:
-        together, apart = scores @ weights, weights - equal
-        slopes = held.objective.gradient(together, held.targets) * held.weights[:, None] / len(held)
-        gradient = np.einsum("no,nok->k", slopes, scores) / least + 2 * pull * apart
-        return held.loss(together) / least + pull * apart @ apart, gradient
+    def cost_and_gradient(weights: Array) -> tuple[float, Array]:
+        mean_scores = scores @ weights
+        from_equal = weights - equal
+        cost = held_out.loss(mean_scores) / loss_unit + shrinkage * from_equal @ from_equal
+        row_gradients = held_out.objective.gradient(mean_scores, held_out.targets)
+        row_gradients = row_gradients * held_out.weights[:, None] / len(held_out)
+        gradient = np.einsum("no,nok->k", row_gradients, scores) / loss_unit + 2 * shrinkage * from_equal
+        return cost, gradient
 
-    corners = [equal, *np.eye(count)]
-    start = min(corners, key=lambda weights: cost(weights)[0])
-    whole = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
-    found = minimize(cost, start, jac=True, method="SLSQP", bounds=[(0, 1)] * count, constraints=whole, tol=1e-9).x
-    found = found.clip(0) / found.clip(0).sum()
-    return np.asarray(found if cost(found)[0] <= cost(start)[0] else start)
+    def cost_of(weights: Array) -> float:
+        return cost_and_gradient(weights)[0]
+
+    start = min([equal, *np.eye(n_members)], key=cost_of)
+    sum_is_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
+    bounds = [(0, 1)] * n_members
+    result = minimize(
+        cost_and_gradient, start, jac=True, method="SLSQP", bounds=bounds, constraints=sum_is_one, tol=1e-9
+    )
+    weights = result.x.clip(0)
+    weights = weights / weights.sum()
+    return np.asarray(weights if cost_of(weights) <= cost_of(start) else start)

@@ -16,22 +16,22 @@ class Newton:
     """The booster's raw scores are added to `start`."""
 
     train: TrainingData
-    held: TrainingData
+    held_out: TrainingData
     start: Array
 
     @classmethod
-    def of(cls, train: TrainingData, held: TrainingData) -> "Newton":
-        return cls(train, held, train.objective.intercept(train.targets, train.weights))
+    def of(cls, train: TrainingData, held_out: TrainingData) -> "Newton":
+        return cls(train, held_out, train.objective.intercept(train.targets, train.weights))
 
     def pulls(self, raw: Array) -> tuple[Array, Array]:
-        """Each training row's gradient and curvature."""
+        """Each training row's weighted gradient and curvature."""
         train = self.train
         scores = raw.reshape(-1, 1) + self.start
         gradient = train.objective.gradient(scores, train.targets)[:, 0]
         curvature = train.objective.curvature(scores, train.targets)[:, 0]
         # Far on the wrong side of a cut the loss is a straight line, on which Newton's step would have no end.
-        least = np.maximum(np.abs(gradient) / _LONGEST_STEP, _LEAST_CURVATURE)
-        return train.weights * gradient, train.weights * np.maximum(curvature, least)
+        least_curvature = np.maximum(np.abs(gradient) / _LONGEST_STEP, _LEAST_CURVATURE)
+        return train.weights * gradient, train.weights * np.maximum(curvature, least_curvature)
 
     def held_loss(self, raw: Array) -> float:
-        return self.held.loss(raw.reshape(-1, 1) + self.start)
+        return self.held_out.loss(raw.reshape(-1, 1) + self.start)

@@ -19,54 +19,66 @@ def copy_of(learner: Any) -> Model | Shares:
     if len(getattr(learner, "classes_", ())) == 1:
         return Shares(Constant(np.ones(1)))
     if hasattr(learner, "estimators_"):
-        return Shares(forest_trees(learner)) if is_classifier(learner) else forest_trees(learner)
-    function: Model
-    if hasattr(learner, "coef_"):  # a network with no hidden layer
-        function = Networks((("relu", [np.atleast_2d(learner.coef_).T, np.atleast_1d(learner.intercept_)]),))
-    else:
-        function = boosted_trees(learner)
-    return Shares(function, log_loss_for(len(learner.classes_))) if is_classifier(learner) else function
+        forest = forest_trees(learner)
+        return Shares(forest) if is_classifier(learner) else forest
+    function = _linear_model(learner) if hasattr(learner, "coef_") else boosted_trees(learner)
+    if is_classifier(learner):
+        return Shares(function, log_loss_for(len(learner.classes_)))
+    return function
+
+
+def _linear_model(learner: Any) -> Model:
+    """As a network with no hidden layer, whose activation is never used."""
+    weights = [np.atleast_2d(learner.coef_).T, np.atleast_1d(learner.intercept_)]
+    return Networks((("relu", weights),))
 
 
 def boosted_trees(booster: Any) -> Trees:
     """The raw scores of a histogram booster that was fitted on numbers. It has no public view of its trees."""
-    trees = [(output, tree.nodes) for step in booster._predictors for output, tree in enumerate(step)]
-    nodes = np.concatenate([own for _, own in trees])
-    roots, children = joined([np.column_stack([own["left"], own["right"]]) for _, own in trees])
+    outputs = []
+    trees = []
+    for predictors in booster._predictors:
+        for output, predictor in enumerate(predictors):
+            outputs.append(output)
+            trees.append(predictor.nodes)
+    nodes = np.concatenate(trees)
+    roots, children = renumber_nodes([np.column_stack([tree["left"], tree["right"]]) for tree in trees])
     return Trees(
-        booster.n_features_in_,
-        roots,
-        np.array([output for output, _ in trees], np.int32),
-        np.where(nodes["is_leaf"], -1, nodes["feature_idx"]).astype(np.int32),
-        nodes["num_threshold"].copy(),
-        children,
-        nodes["missing_go_to_left"].astype(bool),
-        nodes["value"][:, None].copy(),
-        booster._baseline_prediction.ravel(),
+        n_inputs=booster.n_features_in_,
+        roots=roots,
+        first_outputs=np.array(outputs, np.int32),
+        features=np.where(nodes["is_leaf"], -1, nodes["feature_idx"]).astype(np.int32),
+        thresholds=nodes["num_threshold"].copy(),
+        children=children,
+        gaps_go_left=nodes["missing_go_to_left"].astype(bool),
+        values=nodes["value"][:, None].copy(),
+        baseline=booster._baseline_prediction.ravel(),
     )
 
 
 def forest_trees(forest: Any) -> Trees:
+    """The mean of a forest's trees: its predictions, or its classes' probabilities."""
     trees = [member.tree_ for member in forest.estimators_]
-    roots, children = joined([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
+    roots, children = renumber_nodes([np.column_stack([tree.children_left, tree.children_right]) for tree in trees])
     values = np.concatenate([tree.value.reshape(tree.node_count, -1) for tree in trees])
     return Trees(
-        forest.n_features_in_,
-        roots,
-        np.zeros(len(trees), np.int32),
-        np.concatenate([tree.feature for tree in trees]).clip(-1).astype(np.int32),
-        np.concatenate([tree.threshold for tree in trees]),
-        children,
-        np.concatenate([tree.missing_go_to_left for tree in trees]).astype(bool),
-        values,
-        np.zeros(values.shape[1]),
+        n_inputs=forest.n_features_in_,
+        roots=roots,
+        first_outputs=np.zeros(len(trees), np.int32),
+        features=np.concatenate([tree.feature for tree in trees]).clip(-1).astype(np.int32),
+        thresholds=np.concatenate([tree.threshold for tree in trees]),
+        children=children,
+        gaps_go_left=np.concatenate([tree.missing_go_to_left for tree in trees]).astype(bool),
+        values=values,
+        baseline=np.zeros(values.shape[1]),
         divisor=float(len(trees)),
         rounds_inputs=True,
     )
 
 
-def joined(children: Sequence[Array]) -> tuple[Array, Array]:
+def renumber_nodes(children_by_tree: Sequence[Array]) -> tuple[Array, Array]:
     """The roots and the children, once all trees' nodes are numbered through."""
-    sizes = [len(own) for own in children]
+    sizes = [len(children) for children in children_by_tree]
     roots = np.cumsum([0, *sizes[:-1]])
-    return roots.astype(np.int32), (np.concatenate(children) + np.repeat(roots, sizes)[:, None]).astype(np.int32)
+    children = np.concatenate(children_by_tree) + np.repeat(roots, sizes)[:, None]
+    return roots.astype(np.int32), children.astype(np.int32)

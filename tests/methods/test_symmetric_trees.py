@@ -22,14 +22,15 @@ def test_leaves_become_exactly_monotone_and_nearly_the_closest_that_are(seed):
         cp.Minimize(weights @ (best - values) ** 2), [s * (best[b] - best[a]) >= 0 for a, b, s in pairs]
     )
     problem.solve()
-    monotone_leaves(found := values.copy(), weights, signs)
+    found = values.copy()
+    monotone_leaves(found, weights, signs)
     assert min(sign * (found[high] - found[low]) for low, high, sign in pairs) >= 0
     assert weights @ (found - values) ** 2 == pytest.approx(problem.value, rel=0.01)
 
 
 def test_predictions_and_the_check_agree_with_brute_force():
     rng, edges = np.random.default_rng(0), np.pad([0.5, 1.5, 2.5], (0, N_BINS - 3), constant_values=np.inf)
-    binning, signs = binning_of([Feature(at, False, edges, 1) for at in range(3)]), np.array([1, -1, 0])
+    binning, signs = binning_of([Feature(column, False, edges, 1) for column in range(3)]), np.array([1, -1, 0])
     grid, verdicts = np.array(list(product(range(4), repeat=3)), float), []
     for _ in range(60):
         features, thresholds, values = rng.permutation(3)[:2], rng.integers(3, size=2), rng.normal(size=4).astype("f")

@@ -1,65 +1,86 @@
 """A design's learners, one for each inner fold, and the iterate that their held-out rows have chosen."""
 
 import copy
-import math
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from mt_bench._utils.arrays import Array
 from mt_bench.methods.mt_adaptive.learner import WarmLearner
-from mt_bench.models.lookup import LookupNetwork
 from mt_bench.training.data import TrainingData
+from mt_bench.training.folds import Fold
+from mt_bench.training.lockstep import Stage, StageSelector
+from mt_bench.training.lookup_folds import checkpoint_of
 from mt_bench.training.numba.lookup_trainer import LookupTrainer
 
-_MOST_HELD = 5000  # rows for each member; more would only cost time
-_NOISE = 1.0  # standard errors by which a later iterate may be worse
+_MOST_HELD_OUT = 5000  # rows for each member; more would only cost time
+_TOLERANCE = 1.0  # standard errors by which a later iterate may be worse
 
 
-@dataclass
 class Candidate:
-    """It keeps the latest iterate that is not clearly worse than the best, since later ones violate less."""
+    """It keeps the latest iterate that is not clearly worse than the best, since later ones violate less.
 
-    learners: list[WarmLearner]
-    iteration: int = 0
-    kept: list[LookupTrainer] = field(default_factory=list)
-    scores: Array = field(default_factory=lambda: np.zeros(0))
-    lowest: Array | None = None
-    has_stopped: bool = False
+    `held_out` has the held-out rows of all `folds`. The `steps` of its stages are iterations.
+    """
 
-    def offer(self, iteration: int, held: TrainingData, held_rows: list[Array]) -> tuple[list[LookupNetwork], float]:
-        """Judge the learners as they stand. Return their networks, and the loss of those."""
-        networks, entries = [learner.trainer.network() for learner in self.learners], self.learners[0].labels.entries
-        pairs = zip(networks, held_rows, strict=True)
-        scores = np.concatenate([network.scores(entries, rows, np.float32) for network, rows in pairs])
-        losses = held.row_losses(scores)
-        if self.lowest is None or losses.mean() < self.lowest.mean():
-            self.lowest = losses
-        gaps = losses - self.lowest
-        if gaps.mean() <= _NOISE * gaps.std() / math.sqrt(len(gaps)):
-            self.iteration, self.scores = iteration, scores
-            self.kept = [copy.deepcopy(learner.trainer) for learner in self.learners]
-        return networks, float(losses.mean())
+    def __init__(self, learners: list[WarmLearner], folds: list[Fold], held_out: TrainingData) -> None:
+        self.learners = learners
+        self.has_stopped = False
+        self._folds = folds
+        self._selector = StageSelector(held_out, _TOLERANCE)
+        self._kept_trainers: list[LookupTrainer] = []  # for settling to go on from
+
+    @property
+    def kept(self) -> Stage:
+        return self._selector.chosen
+
+    def judge(self, iteration: int) -> Stage:
+        """Return the learners' networks as they stand, and keep them if they are good enough."""
+        checkpoints = [
+            checkpoint_of(learner.trainer, learner.labels.entries, fold.held_out)
+            for learner, fold in zip(self.learners, self._folds, strict=True)
+        ]
+        stage = self._selector.offer(checkpoints, iteration)
+        if stage is self.kept:
+            self._kept_trainers = [copy.deepcopy(learner.trainer) for learner in self.learners]
+        return stage
 
     def is_stale(self, iteration: int, patience: int) -> bool:
         """One that peaked early is given up sooner."""
-        return iteration - self.iteration > min(patience, 4 + self.iteration)
+        if iteration == 0:
+            return False
+        return iteration - self.kept.steps > min(patience, 4 + self.kept.steps)
 
-    @property
-    def summary(self) -> dict[str, Any]:
+    def settling_learners(self, rng: np.random.Generator) -> list[WarmLearner]:
+        pairs = zip(self.learners, self._kept_trainers, strict=True)
+        return [learner.for_settling(trainer, rng) for learner, trainer in pairs]
+
+    def summary(self, weight: float) -> dict[str, Any]:
         design = self.learners[0].trainer.design
-        named = {name: getattr(design, name) for name in ("activation", "weight_decay")}
-        return named | {"curves": design.ramp_scale > 0, "iteration": self.iteration}
+        return {
+            "activation": design.activation,
+            "weight_decay": design.weight_decay,
+            "curves": design.ramp_scale > 0,
+            "iteration": self.kept.steps,
+            "weight": float(weight),
+        }
 
 
-def inner_folds(data: TrainingData, count: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
-    """The labelled training rows and the held-out rows of each member. With very few labels, nothing is held out."""
+def inner_folds(data: TrainingData, n_members: int, rng: np.random.Generator) -> list[Fold]:
+    """The labelled training rows and the held-out rows of each member. With very few labels, nothing is held out.
+
+    Unlike those of a `FoldProblem`, they need not cover the rows: even a single member holds out a fifth at most.
+    """
     labelled = data.shuffled_by_class(rng)
     if len(labelled) < 10:
-        return [(labelled, labelled)] * count
-    stride = max(round(5 * max(len(labelled) / 1000, 1) ** 0.25), len(labelled) // _MOST_HELD)
-    if data.labelled_ties:
-        return (data.folds(count if data.ties and data.ties.is_time else stride, rng) * count)[:count]
-    held = [labelled[member % stride :: stride] for member in range(count)]
-    return [(np.setdiff1d(labelled, rows), rows) for rows in held]
+        return [Fold(labelled, labelled)] * n_members
+    n_splits = round(5 * max(len(labelled) / 1000, 1) ** 0.25)
+    n_splits = max(n_splits, len(labelled) // _MOST_HELD_OUT)
+    ties = data.labelled_ties
+    if ties:
+        splits = data.folds(n_members if ties.is_time else n_splits, rng)
+        return [Fold(*splits[member % len(splits)]) for member in range(n_members)]
+    folds = []
+    for member in range(n_members):
+        held_out = labelled[member % n_splits :: n_splits]
+        folds.append(Fold(np.setdiff1d(labelled, held_out), held_out))
+    return folds

@@ -6,6 +6,7 @@ solution is optimal for the full LP. Rounding it moves a few rows; if that break
 tightened by as much and the LP solved again. (HiGHS needs minutes to find an integer solution by itself.)
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,149 +38,209 @@ class _Buckets:
     usage: Array
 
     def merge(self, labels: Array) -> "_Buckets":
+        """One bucket for each label. Those with the same label must be from the same cell."""
         counts = np.bincount(labels, self.counts)
-        average = sparse.csr_array((self.counts / counts[labels], (labels, np.arange(len(labels)))))
+        averaging = sparse.csr_array((self.counts / counts[labels], (labels, np.arange(len(labels)))))
         cells = np.zeros(len(counts), np.int64)
         cells[labels] = self.cells
-        return _Buckets(cells, counts, average @ self.costs, average @ self.usage)
+        return _Buckets(cells, counts, averaging @ self.costs, averaging @ self.usage)
 
 
 class _Programme:
-    """The constraints, as rows over the number of each class in each cell and over the gaps' absolute values."""
+    """The constraints, as rows over the number of each class in each cell and over the gaps' absolute values.
+
+    `row_of_cell` has one row from each cell, by which its groups are known.
+    """
 
     def __init__(
-        self, totals: tuple[Totals, ...], member: Array, n_classes: int, budget: float, deadline: Deadline
+        self, all_totals: tuple[Totals, ...], row_of_cell: Array, n_classes: int, budget: float, deadline: Deadline
     ) -> None:
-        n_rows, on_counts, on_sizes, limits = len(totals[0].groups), [], [], []
-        for each in totals:
-            gaps = sparse.kron((each.contrast * n_rows / each.sizes)[:, each.groups[member]], sparse.eye(n_classes))
-            n_gaps = gaps.shape[0]
-            shift = n_rows * (each.contrast @ np.broadcast_to(each.offset, (len(each.sizes), n_classes))).ravel()
-            if each.summed:
-                on_counts += [gaps, -gaps, sparse.csr_array((1, gaps.shape[1]))]
-                on_sizes.append(sparse.vstack([-sparse.eye(n_gaps), -sparse.eye(n_gaps), np.ones((1, n_gaps))]))
-                limits += [-shift, shift, np.array([each.bound * n_rows])]
+        n_rows = len(all_totals[0].groups)
+        on_counts = []
+        on_absolute_gaps = []
+        limits = []
+        for totals in all_totals:
+            contrast = (totals.contrast * n_rows / totals.sizes)[:, totals.groups[row_of_cell]]
+            gaps = sparse.kron(contrast, sparse.eye(n_classes))
+            n_gaps, n_counts = gaps.shape
+            offsets = np.broadcast_to(totals.offset, (len(totals.sizes), n_classes))
+            shift = n_rows * (totals.contrast @ offsets).ravel()
+            if totals.summed:  # each absolute value is at least its gap and minus its gap, and their sum is bounded
+                on_counts += [gaps, -gaps, sparse.csr_array((1, n_counts))]
+                on_absolute_gaps.append(sparse.vstack([-sparse.eye(n_gaps), -sparse.eye(n_gaps), np.ones((1, n_gaps))]))
+                limits += [-shift, shift, np.array([totals.bound * n_rows])]
             else:
                 on_counts.append(gaps)
-                on_sizes.append(sparse.csr_array((n_gaps, 0)))
-                limits.append(each.bound * n_rows - shift)
-        self.on_counts, self.on_sizes = sparse.vstack(on_counts).tocsc(), sparse.block_diag(on_sizes)
-        self.limits, self.deadline = np.append(np.concatenate(limits), budget), deadline
+                on_absolute_gaps.append(sparse.csr_array((n_gaps, 0)))
+                limits.append(totals.bound * n_rows - shift)
+        self._on_counts = sparse.vstack(on_counts).tocsc()
+        self._on_absolute_gaps = sparse.block_diag(on_absolute_gaps)
+        self._limits = np.append(np.concatenate(limits), budget)
+        self._deadline = deadline
 
     def solve(self, buckets: _Buckets, *, integral: bool = False) -> Any:
+        """SciPy's result. The variables are each bucket's count of each class, and then the gaps' absolute values."""
         n_buckets, n_classes = buckets.costs.shape
-        n_sizes = self.on_sizes.shape[1]
+        n_gaps = self._on_absolute_gaps.shape[1]
         columns = (buckets.cells[:, None] * n_classes + np.arange(n_classes)).ravel()
         usage = sparse.csr_array(buckets.usage.reshape(1, -1))
-        each_placed = sparse.kron(sparse.eye(n_buckets), np.ones((1, n_classes)))
-        options = {"time_limit": self.deadline.left("highs"), "mip_rel_gap": 1e-9}
-        if integral and self.deadline.is_open:
+        bucket_sums = sparse.kron(sparse.eye(n_buckets), np.ones((1, n_classes)))
+        is_count = np.arange(len(columns) + n_gaps) < len(columns)
+        options = {"time_limit": self._deadline.left("highs"), "mip_rel_gap": 1e-9}
+        limits_nodes = integral and self._deadline.is_unlimited
+        if limits_nodes:
             options["mip_max_nodes"] = _MOST_NODES
         result = linprog(
-            np.pad(buckets.costs.ravel(), (0, n_sizes)),
-            sparse.block_array([[self.on_counts[:, columns], self.on_sizes], [usage, None]]),
-            self.limits,
-            sparse.hstack([each_placed, sparse.csr_array((n_buckets, n_sizes))]),
-            buckets.counts,
-            integrality=np.arange(len(columns) + n_sizes) < len(columns) if integral else None,
+            np.pad(buckets.costs.ravel(), (0, n_gaps)),
+            A_ub=sparse.block_array([[self._on_counts[:, columns], self._on_absolute_gaps], [usage, None]]),
+            b_ub=self._limits,
+            A_eq=sparse.hstack([bucket_sums, sparse.csr_array((n_buckets, n_gaps))]),
+            b_eq=buckets.counts,
+            integrality=is_count if integral else None,
             options=options,
         )
-        if "mip_max_nodes" in options and result.status == _OTHER and result.x is not None:
+        if limits_nodes and result.status == _OTHER and result.x is not None:
             result.status = _AT_LIMIT  # SciPy has no status for the limit on nodes
         # An unfinished LP has neither a feasible point nor prices. An unfinished integer search may have targets.
         if result.status == _AT_LIMIT and (result.x is None or not integral):
-            raise self.deadline.missed("highs")
+            raise self._deadline.missed("highs")
         if result.status not in (_OPTIMAL, _AT_LIMIT, _INFEASIBLE):
             raise SolverError(f"highs failed on the master problem ({result.message}). Choose another solver.")
         return result
 
     def reduced_costs(self, buckets: _Buckets, result: Any) -> Array:
+        """What each class costs each bucket, at the prices that `result` puts on the constraints."""
         duals = result.ineqlin.marginals
-        prices = (duals[:-1] @ self.on_counts).reshape(-1, buckets.costs.shape[1])
+        prices = (duals[:-1] @ self._on_counts).reshape(-1, buckets.costs.shape[1])
         return np.asarray(buckets.costs - prices[buckets.cells] - duals[-1] * buckets.usage)
 
 
+class _Assignment:
+    """One problem. Identical rows are interchangeable, so they form one *kind*, which is the smallest bucket."""
+
+    def __init__(
+        self, all_totals: tuple[Totals, ...], costs: Array, usage: Array, usage_limit: float, deadline: Deadline
+    ) -> None:
+        self._all_totals = all_totals
+        self._costs = costs / (np.abs(costs).mean() or 1.0)
+        self._usage = usage
+        self._usage_limit = usage_limit
+        self._deadline = deadline
+        self._n_rows, self._n_classes = costs.shape
+        cell_of_row = _number_combinations(*(totals.groups for totals in all_totals))
+        _, self._row_of_cell = np.unique(cell_of_row, return_index=True)
+        self._kind_of_row = _number_combinations(cell_of_row, *costs.T, *usage.T)
+        single_rows = _Buckets(cell_of_row, np.ones(self._n_rows), self._costs, usage * self._n_rows)
+        self._kinds = single_rows.merge(self._kind_of_row)
+
+    def _programme(self, cuts: Array) -> _Programme:
+        """With each constraint's bound, and then the budget, tightened by its entry of `cuts`."""
+        pairs = zip(self._all_totals, cuts[:-1], strict=True)
+        tightened = tuple(replace(totals, bound=totals.bound - cut) for totals, cut in pairs)
+        budget = (self._usage_limit - cuts[-1]) * self._n_rows
+        return _Programme(tightened, self._row_of_cell, self._n_classes, budget, self._deadline)
+
+    def solve_exactly(self) -> Solution | None:
+        """By an integer search. None if infeasible."""
+        no_cuts = np.zeros(len(self._all_totals) + 1)
+        result = self._programme(no_cuts).solve(self._kinds, integral=True)
+        if result.x is None:
+            return None
+        targets = _rounded_targets(result, self._kind_of_row, self._n_classes)
+        if result.status == _OPTIMAL:
+            return Solution(targets, "highs")
+        gap = result.fun - result.get("mip_dual_bound", -np.inf)
+        if not is_worth_keeping(targets, self._costs, gap):
+            raise self._deadline.missed("highs")
+        return Solution(targets, "highs", "user_limit")
+
+    def solve_by_rounding(self) -> Solution | None:
+        """None if even fractions of rows are infeasible. If they are not but no rounding is, `_RoundingError`."""
+        kinds = self._kinds
+        bucket_of_kind = _number_combinations(kinds.cells, kinds.costs.argmin(axis=1), kinds.usage.argmin(axis=1))
+        cuts = np.zeros(len(self._all_totals) + 1)
+        for _ in range(_REPAIRS):
+            result, bucket_of_kind = _solve_relaxation(self._programme(cuts), kinds, bucket_of_kind)
+            if result.x is None:
+                if not cuts.any():
+                    return None
+                break  # only the tightened limits are infeasible, which proves nothing about the real ones
+            targets = _rounded_targets(result, bucket_of_kind[self._kind_of_row], self._n_classes)
+            excesses = self._excesses(targets)
+            if excesses.max() <= 1e-9:
+                return Solution(targets, "highs", "rounded_lp")
+            cuts = np.where(excesses > 1e-9, 1.2 * cuts + excesses, cuts)
+        raise _RoundingError
+
+    def _excesses(self, targets: Array) -> Array:
+        """Over each constraint's bound, and then over the budget."""
+        over_bounds = [totals.value(targets) - totals.bound for totals in self._all_totals]
+        over_budget = (self._usage * targets).sum() - self._usage_limit
+        return np.array([*over_bounds, over_budget])
+
+
+class _RoundingError(Exception):
+    """No rounding of the LP's solution kept within the limits."""
+
+
 def assign(
-    totals: tuple[Totals, ...], costs: Array, budget: tuple[Array, float] | None, seconds: float | Deadline
+    all_totals: tuple[Totals, ...], costs: Array, budget: tuple[Array, float] | None, deadline: Deadline
 ) -> Solution | None:
     """One-hot targets of least cost, keeping the costs in `budget` within its limit. None if infeasible.
 
     With a budget, None is also the answer if no rounding keeps within it, as the caller can do without that step.
     """
-    (n_rows, n_classes), deadline = costs.shape, Deadline.of(seconds)
-    usage, limit = budget or (np.zeros_like(costs), 0.0)
-    cell = _number(*(each.groups for each in totals))
-    member = np.unique(cell, return_index=True)[1]
-    kind = _number(cell, *costs.T, *usage.T)  # identical rows are interchangeable
-    costs = costs / (np.abs(costs).mean() or 1.0)
-    kinds = _Buckets(cell, np.ones(n_rows), costs, usage * n_rows).merge(kind)
-
-    def exactly() -> Solution | None:
-        result = _Programme(totals, member, n_classes, limit * n_rows, deadline).solve(kinds, integral=True)
-        if result.x is None:
-            return None
-        targets = _targets(result, kind, n_classes)
-        if result.status == _OPTIMAL:
-            return Solution(targets, "highs")
-        if not is_worth_keeping(targets, costs, result.fun - result.get("mip_dual_bound", -np.inf)):
-            raise deadline.missed("highs")
-        return Solution(targets, "highs", "user_limit")
-
-    if n_rows <= _EXACT_ROWS:
-        return exactly()
-    bucket = _number(kinds.cells, kinds.costs.argmin(axis=1), kinds.usage.argmin(axis=1))
-    cuts = np.zeros(len(totals) + 1)
-    for _ in range(_REPAIRS):
-        tightened = tuple(replace(each, bound=each.bound - cut) for each, cut in zip(totals, cuts, strict=False))
-        programme = _Programme(tightened, member, n_classes, (limit - cuts[-1]) * n_rows, deadline)
-        result, bucket = _solve_relaxation(programme, kinds, bucket)
-        if result.x is None:
-            if not cuts.any():
-                return None
-            break  # only the tightened limits are infeasible, which proves nothing about the real ones
-        targets = _targets(result, bucket[kind], n_classes)
-        excess = np.array([*(each.value(targets) - each.bound for each in totals), (usage * targets).sum() - limit])
-        if excess.max() <= 1e-9:
-            return Solution(targets, "highs", "rounded_lp")
-        cuts = np.where(excess > 1e-9, 1.2 * cuts + excess, cuts)
+    usage, usage_limit = budget or (np.zeros_like(costs), 0.0)
+    problem = _Assignment(all_totals, costs, usage, usage_limit, deadline)
+    if len(costs) <= _EXACT_ROWS:
+        return problem.solve_exactly()
+    with suppress(_RoundingError):
+        return problem.solve_by_rounding()
     if budget is not None:
         return None
-    if n_rows <= _SEARCHABLE_ROWS:
-        return exactly()
+    if len(costs) <= _SEARCHABLE_ROWS:
+        return problem.solve_exactly()
+    names = " and ".join(totals.name for totals in all_totals)
     raise SolverError(
-        f"No whole classes were found that satisfy {' and '.join(each.name for each in totals)}, though fractions of "
-        "rows can. Loosen the bound, or search exactly with solver='highs' and a generous time_limit."
+        f"No whole classes were found that satisfy {names}, though fractions of rows can. Loosen the bound, or search "
+        "exactly with solver='highs' and a generous time_limit."
     )
 
 
-def _solve_relaxation(programme: _Programme, kinds: _Buckets, bucket: Array) -> tuple[Any, Array]:
+def _solve_relaxation(programme: _Programme, kinds: _Buckets, bucket_of_kind: Array) -> tuple[Any, Array]:
+    """Solve the LP, splitting buckets until that changes nothing. Return its result, and the final buckets."""
     while True:
-        result = programme.solve(kinds.merge(bucket))
+        result = programme.solve(kinds.merge(bucket_of_kind))
         if result.x is not None:
-            reduced = programme.reduced_costs(kinds, result)
-            finer = _number(bucket, (reduced <= reduced.min(axis=1, keepdims=True) + 1e-9).argmax(axis=1))
+            reduced_costs = programme.reduced_costs(kinds, result)
+            is_cheapest = reduced_costs <= reduced_costs.min(axis=1, keepdims=True) + 1e-9
+            finer = _number_combinations(bucket_of_kind, is_cheapest.argmax(axis=1))
         else:
             # Only the budget can make buckets infeasible where rows are not, so cut each by its use of it.
-            uses = pd.DataFrame(kinds.usage - kinds.usage[:, :1])
-            finer = _number(bucket, *(uses > uses.groupby(bucket).transform("mean") + 1e-9).to_numpy().T)
-        if finer.max() == bucket.max():
-            return result, bucket
-        bucket = finer
+            usage = pd.DataFrame(kinds.usage - kinds.usage[:, :1])
+            is_above_mean = usage > usage.groupby(bucket_of_kind).transform("mean") + 1e-9
+            finer = _number_combinations(bucket_of_kind, *is_above_mean.to_numpy().T)
+        if finer.max() == bucket_of_kind.max():
+            return result, bucket_of_kind
+        bucket_of_kind = finer
 
 
-def _targets(result: Any, bucket: Array, n_classes: int) -> Array:
+def _rounded_targets(result: Any, bucket_of_row: Array, n_classes: int) -> Array:
     """Round each bucket's class counts, keeping their sum, and deal the classes out to its rows."""
-    shares = result.x[: (bucket.max() + 1) * n_classes].reshape(-1, n_classes)
-    counts = np.diff(np.round(shares.cumsum(axis=1)), axis=1, prepend=0).astype(np.int64).ravel()
+    n_buckets = bucket_of_row.max() + 1
+    fractional_counts = result.x[: n_buckets * n_classes].reshape(n_buckets, n_classes)
+    running_counts = np.round(fractional_counts.cumsum(axis=1))
+    counts = np.diff(running_counts, axis=1, prepend=0).astype(np.int64)
+    classes = np.repeat(np.tile(np.arange(n_classes), n_buckets), counts.ravel())
     # Rows in a bucket tie. A fixed shuffle keeps their order in the file from deciding who changes class.
-    shuffled = np.random.default_rng(0).permutation(len(bucket))
-    rows = shuffled[np.argsort(bucket[shuffled], stable=True)]
-    targets = np.zeros((len(bucket), n_classes))
-    targets[rows, np.repeat(np.arange(counts.size) % n_classes, counts)] = 1
+    shuffled = np.random.default_rng(0).permutation(len(bucket_of_row))
+    rows_by_bucket = shuffled[np.argsort(bucket_of_row[shuffled], stable=True)]
+    targets = np.zeros((len(bucket_of_row), n_classes))
+    targets[rows_by_bucket, classes] = 1
     return targets
 
 
-def _number(*keys: Array) -> Array:
+def _number_combinations(*keys: Array) -> Array:
     """Number the distinct combinations of `keys` from 0."""
     numbers = np.zeros(len(keys[0]), np.int64)
     for key in keys:

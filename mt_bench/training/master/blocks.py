@@ -12,41 +12,39 @@ def project_blocks(stencil: Stencil, outputs: Array, margins: Array | float = 0.
 
     Blocks are small, so this converges in a few dozen sweeps, and a feasible block costs one.
     """
-    weights = np.ascontiguousarray(np.broadcast_to(stencil.weights, (len(outputs), *stencil.terms.shape)))
-    margins = np.ascontiguousarray(np.broadcast_to(margins - stencil.limits, stencil.active.shape), dtype=np.float64)
+    # The copies are contiguous and writable, which is the one form that the kernel is compiled for.
+    weights = np.broadcast_to(stencil.weights, (len(outputs), *stencil.terms.shape)).copy()
+    offsets = np.broadcast_to(margins - stencil.limits, stencil.active.shape).astype(np.float64, order="C")
     projected = np.array(outputs, dtype=np.float64, order="C")
-    _sweep(
-        projected,
-        np.ascontiguousarray(stencil.terms),
-        weights.copy(),
-        stencil.active.copy(),
-        margins.copy(),
-        max_sweeps,
-    )
+    _project(projected, np.ascontiguousarray(stencil.terms), weights, stencil.active.copy(), offsets, max_sweeps)
     return projected
 
 
 @kernel(nogil=True)
-def _sweep(outputs: Array, terms: Array, weights: Array, active: Array, margins: Array, max_sweeps: int) -> None:
-    duals = np.empty(len(terms))
+def _project(outputs: Array, terms: Array, weights: Array, active: Array, offsets: Array, max_sweeps: int) -> None:
+    """Move `outputs` in place, until each active inequality's weighted sum plus its offset is at most 0."""
+    n_inequalities, n_terms = terms.shape
+    duals = np.empty(n_inequalities)
     for block in range(len(outputs)):
         duals[:] = 0.0
         first_change = 0.0
-        for _ in range(max_sweeps):
+        for sweep in range(max_sweeps):
             change = 0.0
-            for row in range(len(terms)):
+            for row in range(n_inequalities):
                 if not active[block, row]:
                     continue
-                excess, norm = margins[block, row], 0.0
-                for term in range(terms.shape[1]):
+                excess = offsets[block, row]
+                squared_norm = 0.0
+                for term in range(n_terms):
                     excess += weights[block, row, term] * outputs[block, terms[row, term]]
-                    norm += weights[block, row, term] ** 2
-                step = max(excess / norm, -duals[row])
+                    squared_norm += weights[block, row, term] ** 2
+                step = max(excess / squared_norm, -duals[row])
                 if step != 0.0:
                     duals[row] += step
                     change = max(change, abs(step))
-                    for term in range(terms.shape[1]):
+                    for term in range(n_terms):
                         outputs[block, terms[row, term]] -= step * weights[block, row, term]
-            first_change = first_change or change
+            if sweep == 0:
+                first_change = change
             if change <= 1e-6 * first_change:
                 break

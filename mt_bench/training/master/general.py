@@ -1,14 +1,17 @@
 """Any master problem, through CVXPY, as sparse matrices."""
 
+import functools
 import importlib
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from mt_bench._utils.arrays import Array
+from mt_bench.constraints.base import Totals
 from mt_bench.errors import InputError, SolverError
 from mt_bench.training.master import gurobi
 from mt_bench.training.master.isolation import call_within
@@ -16,6 +19,7 @@ from mt_bench.training.master.limits import Deadline, is_worth_keeping
 from mt_bench.training.master.problem import (
     CLIP,
     HARD_LOSSES,
+    Budget,
     FeasibleSet,
     Loss,
     Solution,
@@ -34,7 +38,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 _HIGHS_FEASIBLE = 2
 # HiGHS sets up an integer search without looking at the clock, for many seconds on tens of thousands of variables.
 # From this size on it runs in a process of its own, which is stopped this many seconds after the limit.
-_ISOLATED_VARIABLES, _GRACE = 5000, 2.0
+_ISOLATED_VARIABLES = 5000
+_GRACE_SECONDS = 2.0
 
 
 def require_capable(solver: str, loss: Loss) -> None:
@@ -50,117 +55,141 @@ def require_capable(solver: str, loss: Loss) -> None:
 
 
 def solve(
-    feasible: FeasibleSet,
-    loss: Loss,
-    terms: list[Term],
-    budget: tuple[Term, float] | None,
-    solver: str,
-    seconds: float | Deadline,
+    feasible: FeasibleSet, loss: Loss, terms: list[Term], budget: Budget | None, solver: str, deadline: Deadline
 ) -> Solution | None:
     """Minimise the sum of `terms`, with the term in `budget` held to its limit. Return None if infeasible."""
-    hard, deadline = loss in HARD_LOSSES, Deadline.of(seconds)
+    is_integral = loss in HARD_LOSSES
     if solver == "auto":
-        solver = "highs" if hard else "clarabel"
-    if hard and solver == "highs" and terms[0].reference.size >= _ISOLATED_VARIABLES:
-        left, task = deadline.left(solver), (feasible, loss, terms, budget, solver)
+        solver = "highs" if is_integral else "clarabel"
+    solve_by = functools.partial(_solve, feasible, loss, terms, budget, solver)
+    if is_integral and solver == "highs" and terms[0].reference.size >= _ISOLATED_VARIABLES:
+        seconds_left = deadline.left(solver)
+        end_time = time.time() + seconds_left
         try:
-            found: Solution | None = call_within(left + _GRACE, _solve_by, time.time() + left, deadline.seconds, task)
+            solution: Solution | None = call_within(
+                seconds_left + _GRACE_SECONDS, _solve_in_other_process, solve_by, end_time, deadline.seconds
+            )
         except TimeoutError:
             raise deadline.missed(solver) from None
-        return found
+        return solution
     with deadline.paused():
         importlib.import_module("cvxpy")  # slow, and the exact routines never need it
-    return _solve(feasible, loss, terms, budget, solver, deadline)
+    return solve_by(deadline)
 
 
-def _solve_by(end: float, limit: float, task: tuple[FeasibleSet, Loss, list[Term], Any, str]) -> Solution | None:
-    """`_solve` in another process, with which only the calendar's clock is shared."""
-    return _solve(*task, Deadline(limit, used=limit - (end - time.time())))
+def _solve_in_other_process(
+    solve_by: Callable[[Deadline], Solution | None], end_time: float, time_limit: float
+) -> Solution | None:
+    """Processes share only the calendar's clock, so the deadline is made again from that."""
+    seconds_left = end_time - time.time()
+    return solve_by(Deadline(time_limit, used=time_limit - seconds_left))
 
 
 def _solve(
-    feasible: FeasibleSet,
-    loss: Loss,
-    terms: list[Term],
-    budget: tuple[Term, float] | None,
-    solver: str,
-    deadline: Deadline,
+    feasible: FeasibleSet, loss: Loss, terms: list[Term], budget: Budget | None, solver: str, deadline: Deadline
 ) -> Solution | None:
     import cvxpy as cp
 
-    hard = loss in HARD_LOSSES
-    z = cp.Variable(terms[0].reference.shape, boolean=hard)
+    is_integral = loss in HARD_LOSSES
+    z = cp.Variable(terms[0].reference.shape, boolean=is_integral)
+    n_rows = z.shape[0]
     constraints = _constraints(z, feasible, loss)
     # Solvers' tolerances are absolute, so the weights are brought to about 1 a row.
-    scale = z.shape[0] / sum(float(term.weights.sum()) for term in terms)
     if budget is not None:
-        constraints.append(_expression(z, loss, [budget[0].scaled(z.shape[0])]) <= budget[1] * z.shape[0])
-    scaled = [term.scaled(scale) for term in terms]
-    problem = cp.Problem(cp.Minimize(_expression(z, loss, [blend(scaled)] if loss == "mse" else scaled)), constraints)
+        limited_term, limit = budget
+        constraints.append(_expression(z, loss, [limited_term.scaled(n_rows)]) <= limit * n_rows)
+    scale = n_rows / sum(float(term.weights.sum()) for term in terms)
+    terms = [term.scaled(scale) for term in terms]
+    if loss == "mse":
+        terms = [blend(terms)]
+    problem = cp.Problem(cp.Minimize(_expression(z, loss, terms)), constraints)
+
     gap = _run(problem, solver, deadline)
     if problem.status == "infeasible" or (problem.status.startswith("infeasible") and not deadline.has_passed):
         return None
-    # An integer search that ran out of time may hold good targets; a continuous method's are arbitrary.
-    gave_up = z.value is None or (problem.status == "user_limit" and not hard)
-    if gave_up or (problem.status != "optimal" and any(np.max(c.violation()) > 1e-3 for c in constraints)):
+    if not _has_usable_targets(problem, z, is_integral):
         if deadline.has_passed:
             raise deadline.missed(solver)
         raise SolverError(
             f"{solver} ended with status {problem.status!r} and no usable targets (time_limit is "
             f"{deadline.seconds:g} s). Raise time_limit, lower n_copies or choose another solver."
         )
-    targets = np.round(z.value) if hard else z.value
-    if problem.status == "user_limit" and not is_worth_keeping(per_class(targets), summed_costs(loss, scaled), gap):
+    targets = np.round(z.value) if is_integral else z.value
+    if problem.status == "user_limit" and not is_worth_keeping(per_class(targets), summed_costs(loss, terms), gap):
         raise deadline.missed(solver)
-    return Solution(np.clip(targets, 0, 1) if feasible.n_classes else targets, solver, problem.status)
+    if feasible.n_classes:
+        targets = np.clip(targets, 0, 1)
+    return Solution(targets, solver, problem.status)
+
+
+def _has_usable_targets(problem: Any, z: Any, is_integral: bool) -> bool:
+    if z.value is None:
+        return False
+    if problem.status == "optimal":
+        return True
+    # An integer search that ran out of time may hold good targets; a continuous method's are arbitrary.
+    if problem.status == "user_limit" and not is_integral:
+        return False
+    return not any(np.max(constraint.violation()) > 1e-3 for constraint in problem.constraints)
 
 
 def _constraints(z: Any, feasible: FeasibleSet, loss: Loss) -> list[Any]:
     import cvxpy as cp
 
-    limits = np.reshape(feasible.limits, (-1, 1))
-    constraints = [feasible.inequalities @ z <= limits] if feasible.inequalities.shape[0] else []
+    constraints = []
+    if feasible.inequalities.shape[0]:
+        constraints.append(feasible.inequalities @ z <= np.reshape(feasible.limits, (-1, 1)))
     if feasible.n_classes > 2:
         constraints.append(cp.sum(z, axis=1) == 1)
     if feasible.n_classes and loss not in HARD_LOSSES:
         least = CLIP if loss.endswith("_cross_entropy") else 0.0
-        constraints += [z >= least, z <= 1 - least] if feasible.n_classes == 2 else [z >= least]
+        constraints.append(z >= least)
+        if feasible.n_classes == 2:
+            constraints.append(z <= 1 - least)
     for totals in feasible.totals:
-        n_real, n_groups = len(totals.groups), len(totals.sizes)
-        members = sparse.csr_array((totals.masses, (totals.groups, np.arange(n_real))), (n_groups, z.shape[0]))
-        # The sums get variables of their own, which keeps the contrast from filling the matrix.
-        sums = cp.Variable((n_groups, z.shape[1]))
-        constraints.append(sums == members @ z)
-        by_class = cp.hstack([totals.sizes[:, None] - sums, sums]) if feasible.n_classes == 2 else sums
-        gaps = (totals.contrast * n_real / totals.sizes) @ (by_class + totals.sizes[:, None] * totals.offset)
-        constraints.append((cp.sum(cp.abs(gaps)) if totals.summed else gaps) <= totals.bound * n_real)
+        constraints += _population_constraints(z, totals, feasible.n_classes)
     return constraints
 
 
+def _population_constraints(z: Any, totals: Totals, n_classes: int) -> list[Any]:
+    import cvxpy as cp
+
+    n_real_rows = len(totals.groups)
+    n_groups = len(totals.sizes)
+    membership = sparse.csr_array((totals.masses, (totals.groups, np.arange(n_real_rows))), (n_groups, z.shape[0]))
+    # The sums get variables of their own, which keeps the contrast from filling the matrix.
+    sums = cp.Variable((n_groups, z.shape[1]))
+    sizes = totals.sizes[:, None]
+    sums_by_class = cp.hstack([sizes - sums, sums]) if n_classes == 2 else sums
+    gaps = (totals.contrast * n_real_rows / totals.sizes) @ (sums_by_class + sizes * totals.offset)
+    limited = cp.sum(cp.abs(gaps)) if totals.summed else gaps
+    return [sums == membership @ z, limited <= totals.bound * n_real_rows]
+
+
 def _expression(z: Any, loss: Loss, terms: list[Term]) -> Any:
+    """The sum of the terms."""
     import cvxpy as cp
 
     if loss in ("mse", "mae"):
-        parts = []
-        for term in terms:
-            rows = np.flatnonzero(term.weights)
-            weights, errors = (
-                term.weights[rows, None],
-                (z if len(rows) == z.shape[0] else z[rows]) - term.reference[rows],
-            )
-            squared = loss == "mse"
-            parts.append(
-                cp.sum_squares(cp.multiply(np.sqrt(weights), errors))
-                if squared
-                else cp.sum(cp.multiply(weights, cp.abs(errors)))
-            )
-        return sum(parts)
+        return sum(_regression_expression(z, loss, term) for term in terms)
     classes = cp.hstack([1 - z, z]) if z.shape[1] == 1 else z
     linear = cp.sum(cp.multiply(summed_costs(loss, terms), classes))
     if loss in HARD_LOSSES:
         return linear
-    pulls: Array = np.sum([term.weights[:, None] * per_class(term.reference) for term in terms], axis=0)
-    return linear - cp.sum(cp.multiply(pulls, cp.log(classes)))
+    log_weights: Array = np.sum([term.weights[:, None] * per_class(term.reference) for term in terms], axis=0)
+    return linear - cp.sum(cp.multiply(log_weights, cp.log(classes)))
+
+
+def _regression_expression(z: Any, loss: Loss, term: Term) -> Any:
+    import cvxpy as cp
+
+    rows = np.flatnonzero(term.weights)
+    weights = term.weights[rows, None]
+    counted = z if len(rows) == z.shape[0] else z[rows]
+    errors = counted - term.reference[rows]
+    if loss == "mse":
+        return cp.sum_squares(cp.multiply(np.sqrt(weights), errors))
+    return cp.sum(cp.multiply(weights, cp.abs(errors)))
 
 
 def _run(problem: Any, solver: str, deadline: Deadline) -> float:
@@ -170,14 +199,16 @@ def _run(problem: Any, solver: str, deadline: Deadline) -> float:
     try:
         with warnings.catch_warnings(), np.errstate(invalid="ignore"):  # CVXPY multiplies infinite bounds by 0
             warnings.filterwarnings("ignore", message="Solution may be inaccurate")  # the status says so
-            return gurobi.run(problem, deadline) if solver == "gurobi" else _run_open(problem, solver, deadline)
+            if solver == "gurobi":
+                return gurobi.run(problem, deadline)
+            return _run_open_source(problem, solver, deadline)
     except cp.error.SolverError as error:
         if deadline.has_passed:
             raise deadline.missed(solver) from error
         raise SolverError(f"{solver} failed on the master problem ({error}). Choose another solver.") from error
 
 
-def _run_open(problem: Any, solver: str, deadline: Deadline) -> float:
+def _run_open_source(problem: Any, solver: str, deadline: Deadline) -> float:
     options = dict(_OPTIONS[solver])
     if solver == "osqp" and problem.objective.expr.is_pwl():
         # On a linear programme its adaptive step cycles, and the last digits take millions of iterations.
@@ -185,7 +216,8 @@ def _run_open(problem: Any, solver: str, deadline: Deadline) -> float:
     # Compiled first, so that the solver gets only the time that is left after that.
     data, chain, inverse = problem.get_problem_data(solver.upper(), solver_opts=options)
     options["time_limit"] = deadline.left(solver)
-    problem.unpack_results(chain.solve_via_data(problem, data, solver_opts=options), chain, inverse)
+    answer = chain.solve_via_data(problem, data, solver_opts=options)
+    problem.unpack_results(answer, chain, inverse)
     if problem.status != "user_limit" or not problem.is_mixed_integer():
         return 0.0
     info = problem.solver_stats.extra_stats

@@ -10,7 +10,9 @@ from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, SolverError
 from mt_bench.training.master.limits import Deadline
 
-_NO_LICENCE, _SIZE_LIMIT = 10009, 10010
+# Gurobi's error numbers.
+_NO_LICENCE = 10009
+_SIZE_LIMIT = 10010
 
 
 def require_licence() -> None:
@@ -39,13 +41,18 @@ def lowest_binary(
 
     with _environment() as environment, gurobipy.Model(env=environment) as model:
         x = model.addMVar(len(costs), ub=1, obj=costs, vtype=np.where(is_whole, "B", "C"))
-        for ends, sense in ((least, ">"), (most, "<")):
-            model.addMConstr(matrix[np.isfinite(ends)], x, sense, ends[np.isfinite(ends)])
-        model.Params.TimeLimit, model.Params.MIPGap, model.Params.Threads = seconds, gap, 1
+        for limits, sense in ((least, ">"), (most, "<")):
+            is_limited = np.isfinite(limits)
+            model.addMConstr(matrix[is_limited], x, sense, limits[is_limited])
+        model.Params.TimeLimit = seconds
+        model.Params.MIPGap = gap
+        model.Params.Threads = 1
         model.optimize()
         if model.Status == gurobipy.GRB.INTERRUPTED:
-            raise KeyboardInterrupt
-        return (x.X, float(model.ObjBound)) if model.SolCount else (None, -np.inf)
+            raise KeyboardInterrupt  # Gurobi takes Ctrl-C for itself
+        if not model.SolCount:
+            return None, -np.inf
+        return x.X, float(model.ObjBound)
 
 
 def run(problem: Any, deadline: Deadline) -> float:
@@ -55,30 +62,38 @@ def run(problem: Any, deadline: Deadline) -> float:
 
     try:
         with _environment() as environment:
-            data, chain, inverse = problem.get_problem_data("GUROBI")
-            options = {"TimeLimit": deadline.left("gurobi"), "Threads": 1, "MIPGap": 1e-6, "reoptimize": True}
-            answer = chain.solve_via_data(problem, data, solver_opts={"env": environment, **options})
-            model = answer["model"]
-            if model.Status == gurobipy.GRB.LOADED:
-                model.optimize()  # some versions of CVXPY swallow the error that says why it did not run
-            if model.Status == gurobipy.GRB.INTERRUPTED:
-                raise KeyboardInterrupt  # Gurobi takes Ctrl-C for itself
-            if model.Status == gurobipy.GRB.TIME_LIMIT and not (model.IsMIP and model.SolCount):
-                raise deadline.missed("gurobi")  # CVXPY would call this infeasible
-            problem.unpack_results(answer, chain, inverse)
-            if problem.status == "user_limit" and model.IsMIP:
-                return float(model.ObjVal - model.ObjBound)
+            return _run_in(environment, problem, deadline)
     except (gurobipy.GurobiError, cp.error.SolverError) as raised:
         error = raised.__cause__ if isinstance(raised.__cause__, gurobipy.GurobiError) else raised  # CVXPY may wrap it
-        if getattr(error, "errno", None) == _SIZE_LIMIT:
+        number = error.errno if isinstance(error, gurobipy.GurobiError) else None
+        if number == _SIZE_LIMIT:
             raise InputError(
                 f"This master problem has {problem.size_metrics.num_scalar_variables:,} variables or more, and "
                 "Gurobi's free licence stops at 200 for a quadratic problem and 2,000 for a linear one. "
                 "Use solver='auto', or install a full Gurobi licence."
             ) from None
-        if getattr(error, "errno", None) == _NO_LICENCE:
+        if number == _NO_LICENCE:
             raise _unlicensed(error) from None
         raise SolverError(f"gurobi failed on the master problem ({error}). Choose another solver.") from error
+
+
+def _run_in(environment: Any, problem: Any, deadline: Deadline) -> float:
+    from gurobipy import GRB
+
+    # Compiled first, so that the solver gets only the time that is left after that.
+    data, chain, inverse = problem.get_problem_data("GUROBI")
+    options = {"TimeLimit": deadline.left("gurobi"), "Threads": 1, "MIPGap": 1e-6, "reoptimize": True}
+    answer = chain.solve_via_data(problem, data, solver_opts={"env": environment, **options})
+    model = answer["model"]
+    if model.Status == GRB.LOADED:
+        model.optimize()  # some versions of CVXPY swallow the error that says why it did not run
+    if model.Status == GRB.INTERRUPTED:
+        raise KeyboardInterrupt  # Gurobi takes Ctrl-C for itself
+    if model.Status == GRB.TIME_LIMIT and not (model.IsMIP and model.SolCount):
+        raise deadline.missed("gurobi")  # CVXPY would call this infeasible
+    problem.unpack_results(answer, chain, inverse)
+    if problem.status == "user_limit" and model.IsMIP:
+        return float(model.ObjVal - model.ObjBound)
     return 0.0
 
 

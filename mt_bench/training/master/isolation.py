@@ -18,10 +18,10 @@ def call_within(seconds: float, function: Callable[..., Any], *arguments: Any) -
     It is a plain subprocess because a Dask worker, being a daemon, may not use `multiprocessing`.
     """
     with tempfile.TemporaryDirectory() as folder:
-        answer = Path(folder) / "answer"  # not the standard output, to which a solver may write
+        answer_file = Path(folder) / "answer"  # not the standard output, to which a solver may write
         try:
-            ended = subprocess.run(
-                [sys.executable, "-P", "-m", __name__, str(answer)],
+            process = subprocess.run(
+                [sys.executable, "-P", "-m", __name__, str(answer_file)],
                 input=pickle.dumps((function, arguments)),
                 capture_output=True,
                 timeout=min(seconds, 1e6),  # the system refuses to wait much longer
@@ -29,16 +29,18 @@ def call_within(seconds: float, function: Callable[..., Any], *arguments: Any) -
             )
         except subprocess.TimeoutExpired:
             raise TimeoutError from None
-        if ended.returncode:
-            cause = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"status {ended.returncode}"
+        if process.returncode:
+            last_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            cause = last_line or f"status {process.returncode}"
             raise SolverError(f"The solver's process failed ({cause}). Lower n_copies or choose another solver.")
-        result = pickle.loads(answer.read_bytes())
+        result = pickle.loads(answer_file.read_bytes())
     if isinstance(result, Exception):
         raise result
     return result
 
 
-def _answer(path: Path) -> None:
+def _write_answer(path: Path) -> None:
+    """In the other process: make the call that the standard input holds."""
     function, arguments = pickle.load(sys.stdin.buffer)
     try:
         result = function(*arguments)
@@ -48,4 +50,4 @@ def _answer(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    _answer(Path(sys.argv[1]))
+    _write_answer(Path(sys.argv[1]))

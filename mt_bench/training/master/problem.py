@@ -40,17 +40,26 @@ class Term:
         return Term(self.reference, self.weights * factor)
 
     def value(self, loss: Loss, targets: Array) -> float:
-        if loss in ("mse", "mae"):
-            losses = np.abs(targets - self.reference) ** (2 if loss == "mse" else 1)
+        """The sum, where z is `targets`."""
+        if loss == "mse":
+            losses = (targets - self.reference) ** 2
+        elif loss == "mae":
+            losses = np.abs(targets - self.reference)
         else:
-            losses = per_class(targets) * class_costs(loss, self.reference)
+            probabilities = per_class(targets)
+            losses = probabilities * class_costs(loss, self.reference)
             if loss not in HARD_LOSSES:
-                losses = losses - per_class(self.reference) * np.log(np.maximum(per_class(targets), CLIP))
+                losses = losses - per_class(self.reference) * np.log(np.maximum(probabilities, CLIP))
         return float(self.weights @ losses.sum(axis=1))
+
+
+Budget = tuple[Term, float]  # a term, and the limit on its value
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The new targets, and how they were found."""
+
     targets: Array
     solver: str
     status: str = "optimal"
@@ -58,22 +67,28 @@ class Solution:
 
 
 def per_class(probabilities: Array) -> Array:
-    return np.column_stack([1 - probabilities, probabilities]) if probabilities.shape[1] == 1 else probabilities
+    """With a column for each class, also where there are two."""
+    if probabilities.shape[1] == 1:
+        return np.column_stack([1 - probabilities, probabilities])
+    return probabilities
 
 
 def class_costs(loss: Loss, reference: Array) -> Array:
     """The part of a classification loss that is linear in z: what each class costs each row."""
     if loss == "hamming":
         return 1 - per_class(reference)
-    costs = -np.log(np.clip(per_class(reference), CLIP, 1 - CLIP))
-    return costs * 0 if loss == "reversed_cross_entropy" else costs
+    if loss == "reversed_cross_entropy":
+        return np.zeros_like(per_class(reference))
+    return np.asarray(-np.log(np.clip(per_class(reference), CLIP, 1 - CLIP)))
 
 
 def blend(terms: list[Term]) -> Term:
     """One term with the same minimiser as the sum, for the MSE and the reversed cross-entropy."""
     weights = sum((term.weights for term in terms), np.zeros(1))
-    return Term(sum(term.weights[:, None] * term.reference for term in terms) / weights[:, None], weights)
+    weighted_references = sum(term.weights[:, None] * term.reference for term in terms)
+    return Term(weighted_references / weights[:, None], weights)
 
 
 def summed_costs(loss: Loss, terms: list[Term]) -> Array:
+    """The weighted `class_costs` of all terms."""
     return np.sum([term.weights[:, None] * class_costs(loss, term.reference) for term in terms], axis=0)

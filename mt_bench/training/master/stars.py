@@ -22,7 +22,8 @@ class Stars:
 
     def project(self, targets: Array, weights: Array) -> Array:
         """Minimise `sum(weights * (z - targets) ** 2)` under the order. Weights must be positive."""
-        targets, weights = (np.ascontiguousarray(array, dtype=np.float64) for array in (targets, weights))
+        targets = np.ascontiguousarray(targets, dtype=np.float64)
+        weights = np.ascontiguousarray(weights, dtype=np.float64)
         return np.asarray(_project(self.hubs, self.signs, self.starts, self.nodes, targets, weights))
 
 
@@ -30,11 +31,14 @@ def order_pairs(inequalities: sparse.csr_array) -> tuple[Array, Array] | None:
     """The (lower, upper) rows if every inequality reads `z[lower] <= z[upper]`, else None."""
     if np.any(np.diff(inequalities.indptr) != 2):
         return None
-    weights, rows = inequalities.data.reshape(-1, 2), inequalities.indices.reshape(-1, 2).astype(np.int64)
+    weights = inequalities.data.reshape(-1, 2)
+    rows = inequalities.indices.reshape(-1, 2).astype(np.int64)
     if np.any(weights[:, 0] != -weights[:, 1]) or not weights.all():
         return None
-    rising = weights[:, 0] > 0
-    return np.where(rising, rows[:, 0], rows[:, 1]), np.where(rising, rows[:, 1], rows[:, 0])
+    first_is_lower = weights[:, 0] > 0
+    lower = np.where(first_is_lower, rows[:, 0], rows[:, 1])
+    upper = np.where(first_is_lower, rows[:, 1], rows[:, 0])
+    return lower, upper
 
 
 def find_stars(inequalities: sparse.csr_array) -> Stars | None:
@@ -44,87 +48,117 @@ def find_stars(inequalities: sparse.csr_array) -> Stars | None:
         return None
     lower, upper = pairs
     n_rows = inequalities.shape[1]
-    n_above, n_below = np.bincount(lower, minlength=n_rows), np.bincount(upper, minlength=n_rows)
+    n_above = np.bincount(lower, minlength=n_rows)
+    n_below = np.bincount(upper, minlength=n_rows)
     is_hub = (n_above > 1) | (n_below > 1)
-    above, below = np.full(n_rows, -1), np.full(n_rows, -1)
-    above[lower], below[upper] = upper, lower
+    row_above = np.full(n_rows, -1)
+    row_above[lower] = upper
+    row_below = np.full(n_rows, -1)
+    row_below[upper] = lower
+
     # An arm leaves a hub upwards or downwards, or is a free chain, whose lowest row then serves as its hub.
-    rises, falls, free = is_hub[lower], is_hub[upper], ~is_hub[lower] & (n_below[lower] == 0)
-    hubs = np.concatenate([lower[rises], upper[falls], lower[free]])
-    firsts = np.concatenate([upper[rises], lower[falls], upper[free]])
-    signs = np.repeat([1, -1, 1], [rises.sum(), falls.sum(), free.sum()])
-    order = np.argsort(hubs, stable=True)
-    kept, starts, nodes = _walk(hubs[order], firsts[order], signs[order], above, below, is_hub)
+    rises = is_hub[lower]
+    falls = is_hub[upper]
+    starts_chain = ~is_hub[lower] & (n_below[lower] == 0)
+    hubs = np.concatenate([lower[rises], upper[falls], lower[starts_chain]])
+    first_nodes = np.concatenate([upper[rises], lower[falls], upper[starts_chain]])
+    signs = np.repeat([1, -1, 1], [rises.sum(), falls.sum(), starts_chain.sum()])
+    by_hub = np.argsort(hubs, stable=True)
+    is_kept, starts, nodes = _follow_arms(first_nodes[by_hub], signs[by_hub], row_above, row_below, is_hub)
     # In a star each inequality leads to one arm row. A path between hubs, or a cycle, leaves some over.
-    return Stars(hubs[order][kept], signs[order][kept], starts, nodes) if len(nodes) == len(lower) else None
+    if len(nodes) != len(lower):
+        return None
+    arms = by_hub[is_kept]
+    return Stars(hubs[arms], signs[arms], starts, nodes)
 
 
 @kernel()
-def _walk(hubs: Array, firsts: Array, signs: Array, above: Array, below: Array, is_hub: Array) -> tuple[Array, ...]:
-    """Follow each candidate arm, dropping those that run into a hub."""
-    nodes, starts = np.empty(2 * len(above), np.int64), np.zeros(len(hubs) + 1, np.int64)
-    kept, n_arms = np.zeros(len(hubs), np.bool_), 0
-    for arm in range(len(hubs)):
-        node, end = firsts[arm], starts[n_arms]
+def _follow_arms(
+    first_nodes: Array, signs: Array, row_above: Array, row_below: Array, is_hub: Array
+) -> tuple[Array, Array, Array]:
+    """Whether each arm ends without running into a hub, and the `starts` and `nodes` of those that do."""
+    is_kept = np.zeros(len(first_nodes), np.bool_)
+    starts = np.zeros(len(first_nodes) + 1, np.int64)
+    nodes = np.empty(2 * len(row_above), np.int64)
+    n_kept = 0
+    for arm in range(len(first_nodes)):
+        node = first_nodes[arm]
+        end = starts[n_kept]
         while node >= 0 and not is_hub[node]:
             nodes[end] = node
             end += 1
-            node = above[node] if signs[arm] > 0 else below[node]
+            node = row_above[node] if signs[arm] > 0 else row_below[node]
         if node < 0:
-            kept[arm] = True
-            n_arms += 1
-            starts[n_arms] = end
-    return kept, starts[: n_arms + 1], nodes[: starts[n_arms]]
+            is_kept[arm] = True
+            n_kept += 1
+            starts[n_kept] = end
+    return is_kept, starts[: n_kept + 1], nodes[: starts[n_kept]]
 
 
 @kernel()
 def _project(hubs: Array, signs: Array, starts: Array, nodes: Array, targets: Array, weights: Array) -> Array:
     result = targets.copy()
-    # One star's pools: their values, weights, arm directions and ends in `nodes`.
-    value, mass = np.empty(len(nodes)), np.empty(len(nodes))
-    side, end = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int64)
+    # One star's pools: runs of neighbours on an arm that share a value.
+    pool_values = np.empty(len(nodes))
+    pool_weights = np.empty(len(nodes))
+    pool_signs = np.empty(len(nodes), np.int64)
+    pool_ends = np.empty(len(nodes), np.int64)  # in `nodes`
     arm = 0
     while arm < len(hubs):
-        hub, at, n_pools = hubs[arm], starts[arm], 0
+        hub = hubs[arm]
+        pool_start = starts[arm]
+        n_pools = 0
         while arm < len(hubs) and hubs[arm] == hub:
-            sign, first_pool = signs[arm], n_pools
+            sign = signs[arm]
+            first_pool = n_pools
             for position in range(starts[arm], starts[arm + 1]):
-                level, weight = targets[nodes[position]], weights[nodes[position]]
-                while n_pools > first_pool and sign * (value[n_pools - 1] - level) > 0:
+                value = targets[nodes[position]]
+                weight = weights[nodes[position]]
+                while n_pools > first_pool and sign * (pool_values[n_pools - 1] - value) > 0:
                     n_pools -= 1
-                    level = (level * weight + value[n_pools] * mass[n_pools]) / (weight + mass[n_pools])
-                    weight += mass[n_pools]
-                value[n_pools], mass[n_pools], side[n_pools], end[n_pools] = level, weight, sign, position + 1
+                    total = value * weight + pool_values[n_pools] * pool_weights[n_pools]
+                    weight += pool_weights[n_pools]
+                    value = total / weight
+                pool_values[n_pools] = value
+                pool_weights[n_pools] = weight
+                pool_signs[n_pools] = sign
+                pool_ends[n_pools] = position + 1
                 n_pools += 1
             arm += 1
-        centre = _hub_value(targets[hub], weights[hub], value, mass, side, n_pools)
-        result[hub] = centre
+
+        hub_value = _hub_value(targets[hub], weights[hub], pool_values, pool_weights, pool_signs, n_pools)
+        result[hub] = hub_value
         for pool in range(n_pools):
-            level = centre if side[pool] * (value[pool] - centre) < 0 else value[pool]
-            while at < end[pool]:
-                result[nodes[at]] = level
-                at += 1
+            is_clipped = pool_signs[pool] * (pool_values[pool] - hub_value) < 0
+            for position in range(pool_start, pool_ends[pool]):
+                result[nodes[position]] = hub_value if is_clipped else pool_values[pool]
+            pool_start = pool_ends[pool]
     return result
 
 
 @kernel()
-def _hub_value(target: float, weight: float, value: Array, mass: Array, side: Array, n_pools: int) -> float:
+def _hub_value(
+    target: float, weight: float, pool_values: Array, pool_weights: Array, pool_signs: Array, n_pools: int
+) -> float:
     """The value that is the mean of the hub and the pools that it clips: Newton's method inside a bracket."""
-    centre, low, high = target, -np.inf, np.inf
+    value = target
+    low = -np.inf
+    high = np.inf
     for _ in range(200):
-        total, total_mass = target * weight, weight
+        total = target * weight
+        total_weight = weight
         for pool in range(n_pools):
-            if side[pool] * (value[pool] - centre) < 0:
-                total += value[pool] * mass[pool]
-                total_mass += mass[pool]
-        mean = total / total_mass
-        if mean == centre:
+            if pool_signs[pool] * (pool_values[pool] - value) < 0:
+                total += pool_values[pool] * pool_weights[pool]
+                total_weight += pool_weights[pool]
+        mean = total / total_weight
+        if mean == value:
             break
-        if mean > centre:
-            low = centre
+        if mean > value:
+            low = value
         else:
-            high = centre
-        centre = mean if low < mean < high else (low + high) / 2
-        if centre in (low, high):
+            high = value
+        value = mean if low < mean < high else (low + high) / 2
+        if value in (low, high):
             break
-    return centre
+    return value

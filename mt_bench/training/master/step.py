@@ -1,6 +1,6 @@
 """The α step, the β step and the projection, each sent to the fastest solver that is exact for it."""
 
-import dataclasses
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,17 +14,17 @@ from mt_bench.training.master.limits import Deadline
 from mt_bench.training.master.problem import (
     CLIP,
     HARD_LOSSES,
+    Budget,
     FeasibleSet,
     Loss,
     Solution,
     Term,
     blend,
-    class_costs,
     summed_costs,
 )
 from mt_bench.training.master.stars import find_stars
 
-TIE_BREAK = 1e-6  # the pull that gives a value to rows that the objective leaves free
+TIE_BREAK = 1e-6  # the weight of the predictions, which gives a value to rows that the objective leaves free
 
 
 class Master:
@@ -47,46 +47,64 @@ class Master:
         on_logit: bool = False,
     ) -> None:
         general.require_capable(solver, loss)
-        self._feasible, self._labels, self._prediction_weights = feasible, labels, prediction_weights
+        self._feasible = feasible
         self._declared_totals = feasible.totals
-        self._loss, self._solver, self._seconds, self._on_logit = loss, solver, time_limit, on_logit
-        by_stars = solver == "auto" and not feasible.totals and feasible.n_classes <= 2 and not np.any(feasible.limits)
-        self._stars = find_stars(feasible.inequalities) if by_stars else None
+        self._labels = labels
+        self._prediction_weights = prediction_weights
+        self._loss = loss
+        self._solver = solver
+        self._time_limit = time_limit
+        self._on_logit = on_logit
+        only_compares_rows = not feasible.totals and not np.any(feasible.limits)
+        may_use_stars = solver == "auto" and only_compares_rows and feasible.n_classes <= 2
+        self._stars = find_stars(feasible.inequalities) if may_use_stars else None
 
     def set_offsets(self, offsets: list[Array]) -> None:
         """Make each population constraint bind the targets' group means plus its offset."""
         pairs = zip(self._declared_totals, offsets, strict=True)
-        totals = tuple(dataclasses.replace(each, offset=each.offset + offset) for each, offset in pairs)
-        self._feasible = dataclasses.replace(self._feasible, totals=totals)
+        shifted = tuple(replace(totals, offset=totals.offset + offset) for totals, offset in pairs)
+        self._feasible = replace(self._feasible, totals=shifted)
 
     def alpha_step(self, predictions: Array, alpha: float) -> Solution:
         """Minimise L(z, y) + L(z, p) / α."""
-        return self._alpha_step(predictions, alpha, Deadline(self._seconds))
-
-    def _alpha_step(self, predictions: Array, alpha: float, deadline: Deadline) -> Solution:
-        terms = [self._labels, Term(predictions, self._prediction_weights / alpha)]
-        return self._required(self._solve(terms, deadline))
+        return self._alpha_step(predictions, alpha, Deadline(self._time_limit))
 
     def projection(self, fallback: Array) -> Solution:
         """Minimise L(z, y). Rows that this leaves free stay near `fallback`."""
-        return dataclasses.replace(self.alpha_step(fallback, 1 / TIE_BREAK), step="projection")
+        return replace(self.alpha_step(fallback, 1 / TIE_BREAK), step="projection")
 
     def beta_step(self, predictions: Array, beta: float) -> Solution | None:
         """Minimise L(z, y) subject to L(z, p) ≤ β. Return None if no feasible z is that near to p."""
-        distance, deadline = Term(predictions, self._prediction_weights), Deadline(self._seconds)
-        solution: Solution | None = self._alpha_step(predictions, 1 / TIE_BREAK, deadline)
-        assert solution is not None
-        if distance.value(self._loss, solution.targets) > beta:
-            # These losses are strictly convex, so the answer is the α step at which the distance equals β.
-            # The search also serves the solvers that take no quadratic constraint.
-            searchable = self._loss not in ("mae", *HARD_LOSSES)
-            if searchable and (
-                self._stars or self._on_logit or self._loss != "mse" or self._solver in ("highs", "osqp")
-            ):
-                solution = self._search_alpha(distance, beta, deadline)
-            else:
-                solution = self._solve([self._labels, distance.scaled(TIE_BREAK)], deadline, (distance, beta))
-        return solution and dataclasses.replace(solution, step="beta")
+        deadline = Deadline(self._time_limit)
+        distance = Term(predictions, self._prediction_weights)
+        projection = self._alpha_step(predictions, 1 / TIE_BREAK, deadline)
+        solution: Solution | None
+        if distance.value(self._loss, projection.targets) <= beta:
+            solution = projection
+        elif self._searches_alpha():
+            solution = self._search_alpha(distance, beta, deadline)
+        else:
+            solution = self._solve([self._labels, distance.scaled(TIE_BREAK)], deadline, budget=(distance, beta))
+        return None if solution is None else replace(solution, step="beta")
+
+    def _alpha_step(self, predictions: Array, alpha: float, deadline: Deadline) -> Solution:
+        terms = [self._labels, Term(predictions, self._prediction_weights / alpha)]
+        solution = self._solve(terms, deadline)
+        if solution is None:
+            raise InfeasibleError(
+                f"No targets satisfy {' and '.join(self._feasible.names)} together under the {self._loss} loss. "
+                "Loosen or remove one of them."
+            )
+        return solution
+
+    def _searches_alpha(self) -> bool:
+        """Under a strictly convex loss, the β step is the α step at which the distance equals β.
+
+        That search is used unless one call of a solver with a quadratic constraint does the job.
+        """
+        if self._loss == "mae" or self._loss in HARD_LOSSES:
+            return False
+        return self._stars is not None or self._on_logit or self._loss != "mse" or self._solver in ("highs", "osqp")
 
     def _search_alpha(self, distance: Term, beta: float, deadline: Deadline) -> Solution | None:
         def step(log_alpha: float) -> Solution:
@@ -95,49 +113,55 @@ class Master:
         def slack(log_alpha: float) -> float:
             return beta - distance.value(self._loss, step(log_alpha).targets)
 
-        reach = -np.log(TIE_BREAK)
-        if slack(-reach) < 0:
+        log_limit = -np.log(TIE_BREAK)
+        if slack(-log_limit) < 0:
             return None
-        return step(brentq(slack, -reach, reach + 1e-9, xtol=1e-6))
+        return step(brentq(slack, -log_limit, log_limit + 1e-9, xtol=1e-6))
 
-    def _required(self, solution: Solution | None) -> Solution:
-        if solution is None:
-            raise InfeasibleError(
-                f"No targets satisfy {' and '.join(self._feasible.names)} together under the {self._loss} loss. "
-                "Loosen or remove one of them."
-            )
-        return solution
-
-    def _solve(
-        self, terms: list[Term], deadline: Deadline, budget: tuple[Term, float] | None = None
-    ) -> Solution | None:
-        feasible, loss = self._feasible, self._loss
+    def _solve(self, terms: list[Term], deadline: Deadline, budget: Budget | None = None) -> Solution | None:
+        """Minimise the sum of `terms`. Return None if that is infeasible."""
         if self._on_logit:
-            goal = blend(terms)
-            probability = np.clip(goal.reference, CLIP, 1 - CLIP)
-            slope = (probability * (1 - probability))[:, 0]
-            found = self._nearest(
-                Term(logit(probability), goal.weights * slope**2), dataclasses.replace(feasible, n_classes=0), deadline
-            )
-            return found and dataclasses.replace(found, targets=expit(found.targets))
-        if budget is None and loss == "mse":
-            return self._nearest(blend(terms), feasible, deadline)
-        if budget is None and self._stars and loss == "reversed_cross_entropy":
+            return self._nearest_on_logit(blend(terms), deadline)
+        if budget is None and self._loss == "mse":
+            return self._nearest(blend(terms), self._feasible, deadline)
+        if budget is None and self._stars and self._loss == "reversed_cross_entropy":
             # Under order constraints all Bregman divergences share the minimiser of the MSE.
             goal = blend(terms)
-            return Solution(
-                self._stars.project(goal.reference[:, 0], goal.weights).clip(CLIP, 1 - CLIP)[:, None], "stars"
-            )
-        if budget is None and self._stars and loss in HARD_LOSSES:
+            probabilities = self._stars.project(goal.reference[:, 0], goal.weights).clip(CLIP, 1 - CLIP)
+            return Solution(probabilities[:, None], "stars")
+        if budget is None and self._stars and self._loss in HARD_LOSSES:
             # The cheapest upper set is where the isotonic regression of the gains is positive.
-            gains = -np.diff(summed_costs(loss, terms), axis=1)[:, 0]
-            return Solution((self._stars.project(gains, np.ones(len(gains))) > 0)[:, None].astype(float), "stars")
-        counts_rows = feasible.totals and all(each.weights is None for each in feasible.totals)
-        if loss in HARD_LOSSES and self._solver == "auto" and counts_rows and not feasible.inequalities.shape[0]:
-            usage = budget and (budget[0].weights[:, None] * class_costs(loss, budget[0].reference), budget[1])
-            found = assignment.assign(feasible.totals, summed_costs(loss, terms), usage, deadline)
-            return found and dataclasses.replace(found, targets=found.targets[:, int(feasible.n_classes == 2) :])
-        return general.solve(feasible, loss, terms, budget, self._solver, deadline)
+            costs = summed_costs(self._loss, terms)
+            gains = costs[:, 0] - costs[:, 1]
+            is_positive = self._stars.project(gains, np.ones(len(gains))) > 0
+            return Solution(is_positive[:, None].astype(float), "stars")
+        if self._is_assignment():
+            return self._assign(terms, budget, deadline)
+        return general.solve(self._feasible, self._loss, terms, budget, self._solver, deadline)
+
+    def _is_assignment(self) -> bool:
+        """Whether the targets are classes, and the constraints only count the rows of each."""
+        feasible = self._feasible
+        if self._loss not in HARD_LOSSES or self._solver != "auto" or feasible.inequalities.shape[0]:
+            return False
+        return bool(feasible.totals) and all(totals.weights is None for totals in feasible.totals)
+
+    def _assign(self, terms: list[Term], budget: Budget | None, deadline: Deadline) -> Solution | None:
+        class_budget = None
+        if budget is not None:
+            term, limit = budget
+            class_budget = (summed_costs(self._loss, [term]), limit)
+        solution = assignment.assign(self._feasible.totals, summed_costs(self._loss, terms), class_budget, deadline)
+        if solution is not None and self._feasible.n_classes == 2:
+            return replace(solution, targets=solution.targets[:, 1:])
+        return solution
+
+    def _nearest_on_logit(self, goal: Term, deadline: Deadline) -> Solution | None:
+        probabilities = np.clip(goal.reference, CLIP, 1 - CLIP)
+        slopes = (probabilities * (1 - probabilities))[:, 0]
+        logit_goal = Term(logit(probabilities), goal.weights * slopes**2)
+        solution = self._nearest(logit_goal, replace(self._feasible, n_classes=0), deadline)
+        return None if solution is None else replace(solution, targets=expit(solution.targets))
 
     def _nearest(self, goal: Term, feasible: FeasibleSet, deadline: Deadline) -> Solution | None:
         """The weighted least-squares projection of `goal`."""
@@ -145,17 +169,26 @@ class Master:
             return Solution(self._stars.project(goal.reference[:, 0], goal.weights)[:, None], "stars")
         if self._solver != "auto" or feasible.totals or feasible.n_classes > 2:
             return general.solve(feasible, "mse", [goal], None, self._solver, deadline)
-        # Blocks are independent, so only those that are violated need a solver.
-        matrix, targets = feasible.inequalities, goal.reference.copy()
-        _, block = connected_components(abs(matrix).T @ abs(matrix), directed=False)
-        block_of = block[matrix.indices[matrix.indptr[:-1]]]
-        limits = np.broadcast_to(feasible.limits, block_of.shape)
-        violated = np.unique(block_of[matrix @ targets[:, 0] > limits])
-        if not len(violated):
-            return Solution(targets, "none")
-        rows, kept = np.isin(block, violated), np.isin(block_of, violated)
-        part = dataclasses.replace(feasible, inequalities=matrix[kept][:, rows], limits=limits[kept])
-        found = general.solve(part, "mse", [Term(targets[rows], goal.weights[rows])], None, "auto", deadline)
-        if found is not None:
-            targets[rows] = found.targets
-        return found and dataclasses.replace(found, targets=targets)
+        return _project_violated_blocks(goal, feasible, deadline)
+
+
+def _project_violated_blocks(goal: Term, feasible: FeasibleSet, deadline: Deadline) -> Solution | None:
+    """Blocks of rows that no inequality links are independent, so only those that are violated need a solver."""
+    matrix = feasible.inequalities
+    targets = goal.reference.copy()
+    _, block_of_row = connected_components(abs(matrix).T @ abs(matrix), directed=False)
+    first_rows = matrix.indices[matrix.indptr[:-1]]
+    block_of_inequality = block_of_row[first_rows]
+    limits = np.broadcast_to(feasible.limits, block_of_inequality.shape)
+    violated_blocks = np.unique(block_of_inequality[matrix @ targets[:, 0] > limits])
+    if len(violated_blocks) == 0:
+        return Solution(targets, "none")
+
+    rows = np.isin(block_of_row, violated_blocks)
+    inequalities = np.isin(block_of_inequality, violated_blocks)
+    smaller = replace(feasible, inequalities=matrix[inequalities][:, rows], limits=limits[inequalities])
+    solution = general.solve(smaller, "mse", [Term(targets[rows], goal.weights[rows])], None, "auto", deadline)
+    if solution is None:
+        return None
+    targets[rows] = solution.targets
+    return replace(solution, targets=targets)

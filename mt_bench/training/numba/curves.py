@@ -1,7 +1,7 @@
 """From a first layer's parameters to its table, and a table's gradient back to them.
 
-An input's curve is a sum of rising shapes: two that span its range, and a ramp between each two knots. A ramp is 1
-from its upper knot on, so the table is a running sum. The curve rises if all its weights are positive.
+An input's curve is a sum of rising shapes: its rank, its value, and a ramp between each two knots. A ramp is 1 from
+its upper knot on, so the table is a running sum. The curve rises if all its weights are positive.
 """
 
 from typing import NamedTuple
@@ -11,76 +11,99 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled
 
+# The columns of `Shapes.rises`. A knot's own shape is the ramp up to it, and that of a category or a gap is a flag.
+CELL, RANK, VALUE = range(3)
+
 
 class Shapes(NamedTuple):
-    """The parameters have a line for each cell (for a knot, that of the ramp up to it), then two for each input."""
+    """The parameters have a line for each cell, and then two for each input: for its rank and for its value."""
 
-    starts: Array
+    starts: Array  # these three are those of `Cells`
     n_knots: Array
     usual: Array
-    rises: Array  # (cells, 3) how far the cell's own shape, and the input's two broad ones, rise from the knot before
-    reached: Array  # (cells,) the mean of the ramp up to a knot, by which the curve is centred
+    rises: Array  # (cells, 3) how far each shape rises from the knot before
+    ramp_means: Array  # (cells,) the mean of the ramp up to a knot, by which the curve is centred
 
 
 @compiled
 def fill_table(parameters: Array, shapes: Shapes, table: Array, offset: Array) -> None:
-    """`offset` gets the sum of the usual cells' lines, which are taken out of the table."""
-    starts, n_knots, usual, rises, reached = shapes
-    width, mean = table.shape[1], np.empty(table.shape[1], np.float32)
+    """Write each cell's line to `table`. The usual cells' lines are taken out of it, and `offset` gets their sum."""
+    starts, n_knots, usual, rises, ramp_means = shapes
+    width = table.shape[1]
+    centre = np.empty(width, np.float32)
     offset[:] = 0
     for column in range(len(usual)):
-        first, after, stop = starts[column], starts[column] + n_knots[column], starts[column + 1]
-        broad, other = parameters[starts[-1] + 2 * column], parameters[starts[-1] + 2 * column + 1]
-        for at in range(width):
-            mean[at], table[first, at] = 0, 0
-        for cell in range(first + 1, after):
-            own, by_broad, by_other, share = rises[cell, 0], rises[cell, 1], rises[cell, 2], reached[cell]
-            for at in range(width):
-                step = own * parameters[cell, at] + by_broad * broad[at] + by_other * other[at]
-                table[cell, at] = table[cell - 1, at] + step
-                mean[at] += share * step
-        for cell in range(after, stop):
-            own = rises[cell, 0]
-            for at in range(width):
-                table[cell, at] = own * parameters[cell, at] + mean[at]
+        first = starts[column]
+        after_knots = first + n_knots[column]
+        stop = starts[column + 1]
+        rank_weights = parameters[starts[-1] + 2 * column]
+        value_weights = parameters[starts[-1] + 2 * column + 1]
+        for unit in range(width):
+            centre[unit] = 0
+            table[first, unit] = 0
+        for cell in range(first + 1, after_knots):
+            by_ramp = rises[cell, CELL]
+            by_rank = rises[cell, RANK]
+            by_value = rises[cell, VALUE]
+            ramp_mean = ramp_means[cell]
+            for unit in range(width):
+                rise = by_ramp * parameters[cell, unit] + by_rank * rank_weights[unit] + by_value * value_weights[unit]
+                table[cell, unit] = table[cell - 1, unit] + rise
+                centre[unit] += ramp_mean * rise
+        for cell in range(after_knots, stop):  # the categories and the gap
+            scale = rises[cell, CELL]
+            for unit in range(width):
+                table[cell, unit] = scale * parameters[cell, unit] + centre[unit]
         if usual[column] >= 0:
-            for at in range(width):
-                offset[at] += table[usual[column], at] - mean[at]
-                mean[at] = table[usual[column], at]
+            for unit in range(width):
+                offset[unit] += table[usual[column], unit] - centre[unit]
+                centre[unit] = table[usual[column], unit]
         for cell in range(first, stop):
-            for at in range(width):
-                table[cell, at] -= mean[at]
+            for unit in range(width):
+                table[cell, unit] -= centre[unit]
 
 
 @compiled
-def pull_back(table: Array, for_offset: Array, shapes: Shapes, gradient: Array) -> None:
-    """The transpose of `fill_table`. It leaves zeros in `table`."""
-    starts, n_knots, usual, rises, reached = shapes
-    width = table.shape[1]
-    total, above = np.empty(width, np.float32), np.empty(width, np.float32)
+def back_through_table(table_gradient: Array, offset_gradient: Array, shapes: Shapes, gradient: Array) -> None:
+    """The transpose of `fill_table`. It writes the parameters' `gradient`, and leaves zeros in `table_gradient`."""
+    starts, n_knots, usual, rises, ramp_means = shapes
+    width = table_gradient.shape[1]
+    total = np.empty(width, np.float32)
+    above = np.empty(width, np.float32)  # the sum over this knot and the higher ones
     for column in range(len(usual)):
-        first, after, stop = starts[column], starts[column] + n_knots[column], starts[column + 1]
-        broad, other = gradient[starts[-1] + 2 * column], gradient[starts[-1] + 2 * column + 1]
-        if usual[column] >= 0:  # the rows that were skipped are all the rest
-            for at in range(width):
-                total[at] = for_offset[at]
+        first = starts[column]
+        after_knots = first + n_knots[column]
+        stop = starts[column + 1]
+        rank_gradient = gradient[starts[-1] + 2 * column]
+        value_gradient = gradient[starts[-1] + 2 * column + 1]
+        if usual[column] >= 0:  # its rows were skipped, so it gets what the other cells leave of the total
+            for unit in range(width):
+                total[unit] = offset_gradient[unit]
             for cell in range(first, stop):
-                for at in range(width):
-                    total[at] -= table[cell, at]
-            for at in range(width):
-                table[usual[column], at] += total[at]
-        for at in range(width):
-            total[at], above[at], broad[at], other[at] = for_offset[at], 0, 0, 0
-        for cell in range(after, stop):
-            own = rises[cell, 0]
-            for at in range(width):
-                total[at] -= table[cell, at]
-                gradient[cell, at], table[cell, at] = own * table[cell, at], 0
-        for cell in range(after - 1, first - 1, -1):
-            own, by_broad, by_other, share = rises[cell, 0], rises[cell, 1], rises[cell, 2], reached[cell]
-            for at in range(width):
-                above[at] += table[cell, at]
-                step = above[at] - share * total[at]
-                gradient[cell, at], table[cell, at] = own * step, 0
-                broad[at] += by_broad * step
-                other[at] += by_other * step
+                for unit in range(width):
+                    total[unit] -= table_gradient[cell, unit]
+            for unit in range(width):
+                table_gradient[usual[column], unit] += total[unit]
+        for unit in range(width):
+            total[unit] = offset_gradient[unit]
+            above[unit] = 0
+            rank_gradient[unit] = 0
+            value_gradient[unit] = 0
+        for cell in range(after_knots, stop):  # the categories and the gap
+            scale = rises[cell, CELL]
+            for unit in range(width):
+                total[unit] -= table_gradient[cell, unit]
+                gradient[cell, unit] = scale * table_gradient[cell, unit]
+                table_gradient[cell, unit] = 0
+        for cell in range(after_knots - 1, first - 1, -1):
+            by_ramp = rises[cell, CELL]
+            by_rank = rises[cell, RANK]
+            by_value = rises[cell, VALUE]
+            ramp_mean = ramp_means[cell]
+            for unit in range(width):
+                above[unit] += table_gradient[cell, unit]
+                rise_gradient = above[unit] - ramp_mean * total[unit]
+                gradient[cell, unit] = by_ramp * rise_gradient
+                table_gradient[cell, unit] = 0
+                rank_gradient[unit] += by_rank * rise_gradient
+                value_gradient[unit] += by_value * rise_gradient

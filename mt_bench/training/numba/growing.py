@@ -1,4 +1,10 @@
-"""Growing a symmetric tree: one split for each level, and leaves that are projected to be monotone."""
+"""Growing a symmetric tree: one split for each level, and leaves that are projected to be monotone.
+
+Bit `level` of a leaf's number says whether its rows lie above that level's threshold.
+
+`gradients` are complex: a row's negative gradient is the real part and its curvature the imaginary one, so that one
+addition sums both. The histograms hold such sums.
+"""
 
 import numpy as np
 
@@ -7,64 +13,138 @@ from mt_bench.models.kernels.activations import compiled
 
 N_SLOTS = 34  # of a histogram: 32 groups of bins, and room for their random offset
 _SWEEPS = 40
+_LAST_BIN = 255
+_GRADIENT, _CURVATURE, _UNSPLIT_GAIN = range(3)  # the rows of the sums in `_split_gains`
 
 
 @compiled
 def monotone_leaves(values: Array, weights: Array, level_signs: Array) -> None:
-    """Move `values` to nearly the closest ones that never go against a level's sign, by weighted squares.
+    """Move `values` to nearly the closest ones that never go against a level's sign, by weighted squares."""
+    _pool_violating_pairs(values, weights, level_signs)
+    _make_order_exact(values, level_signs)
 
-    Hildreth's method pools pairs of leaves, and can undo that later. What it leaves undone, the mean of the least
-    monotone values above and the greatest below makes exact.
-    """
-    count, pushes = len(values), np.zeros((len(level_signs), len(values)))
+
+@compiled
+def _is_lower_of_pair(leaf: int, level: int, sign: int) -> bool:
+    """Whether the leaf may not exceed the one that differs from it in this level alone."""
+    return (leaf >> level) & 1 == (sign < 0)
+
+
+@compiled
+def _pool_violating_pairs(values: Array, weights: Array, level_signs: Array) -> None:
+    """Hildreth's method, which can undo a pooling later. It may leave small violations."""
+    duals = np.zeros((len(level_signs), len(values)))
     for _ in range(_SWEEPS):
         moved = 0.0
-        for level in range(len(level_signs)):
-            for low in range(count if level_signs[level] else 0):
-                if (low >> level) & 1 == (level_signs[level] < 0):
+        for level, sign in enumerate(level_signs):
+            if sign == 0:
+                continue
+            for low in range(len(values)):
+                if _is_lower_of_pair(low, level, sign):
                     high = low ^ (1 << level)
-                    pooled = (values[low] - values[high]) / (1 / weights[low] + 1 / weights[high])
-                    push = max(pooled, -pushes[level, low])
-                    pushes[level, low] += push
-                    values[low] -= push / weights[low]
-                    values[high] += push / weights[high]
-                    moved += abs(push)
+                    pooling_step = (values[low] - values[high]) / (1 / weights[low] + 1 / weights[high])
+                    step = max(pooling_step, -duals[level, low])
+                    duals[level, low] += step
+                    values[low] -= step / weights[low]
+                    values[high] += step / weights[high]
+                    moved += abs(step)
         if moved == 0:
             break
-    above, below = values.copy(), values.copy()
-    for level in range(len(level_signs)):
-        for low in range(count if level_signs[level] else 0):
-            if (low >> level) & 1 == (level_signs[level] < 0):
+
+
+@compiled
+def _make_order_exact(values: Array, level_signs: Array) -> None:
+    """Take the mean of the least monotone values above `values` and the greatest below."""
+    above = values.copy()
+    below = values.copy()
+    for level, sign in enumerate(level_signs):
+        if sign == 0:
+            continue
+        for low in range(len(values)):
+            if _is_lower_of_pair(low, level, sign):
                 high = low ^ (1 << level)
-                above[high], below[low] = max(above[high], above[low]), min(below[low], below[high])
-    for leaf in range(count):
+                above[high] = max(above[high], above[low])
+                below[low] = min(below[low], below[high])
+    for leaf in range(len(values)):
         values[leaf] = (above[leaf] + below[leaf]) / 2
 
 
 @compiled
-def _gains(
-    counts: Array, n_leaves: int, n_slots: int, sign: int, l2: np.float32, left: Array, whole: Array, out: Array
+def _split_gains(
+    histogram: Array, n_leaves: int, n_slots: int, sign: int, l2: np.float32, left: Array, whole: Array, gains: Array
 ) -> None:
-    """What a split after each slot would gain. A leaf whose halves would go against `sign` gains nothing."""
-    one = np.uintp(n_leaves)
-    for leaf in range(one):
-        left[0, leaf], left[1, leaf], whole[0, leaf], whole[1, leaf] = 0, 0, 0, 0
+    """Write to `gains` what a split after each slot would gain. A leaf whose halves go against `sign` gains nothing.
+
+    `whole` gets each leaf's sums, and `left` is a buffer for those up to a slot.
+    """
+    leaf_count = np.uintp(n_leaves)
+    for leaf in range(leaf_count):
+        left[_GRADIENT, leaf] = 0
+        left[_CURVATURE, leaf] = 0
+        whole[_GRADIENT, leaf] = 0
+        whole[_CURVATURE, leaf] = 0
     for slot in range(n_slots):
-        for leaf in range(one):
-            whole[0, leaf] += counts[slot, leaf].real
-            whole[1, leaf] += counts[slot, leaf].imag
-    for leaf in range(one):
-        whole[2, leaf] = whole[0, leaf] ** 2 / (abs(whole[1, leaf]) + l2)
+        for leaf in range(leaf_count):
+            whole[_GRADIENT, leaf] += histogram[slot, leaf].real
+            whole[_CURVATURE, leaf] += histogram[slot, leaf].imag
+    for leaf in range(leaf_count):
+        whole[_UNSPLIT_GAIN, leaf] = whole[_GRADIENT, leaf] ** 2 / (abs(whole[_CURVATURE, leaf]) + l2)
+
     direction = np.float32(sign)
     for slot in range(n_slots - 1):
         total = np.float32(0)
-        for leaf in range(one):
-            g, h = left[0, leaf] + counts[slot, leaf].real, left[1, leaf] + counts[slot, leaf].imag
-            left[0, leaf], left[1, leaf] = g, h
-            low, high = g / (abs(h) + l2), (whole[0, leaf] - g) / (abs(whole[1, leaf] - h) + l2)
-            gain = low * g + high * (whole[0, leaf] - g) - whole[2, leaf]
-            total += gain if (high - low) * direction >= 0 else np.float32(0)
-        out[slot] = total
+        for leaf in range(leaf_count):
+            left_gradient = left[_GRADIENT, leaf] + histogram[slot, leaf].real
+            left_curvature = left[_CURVATURE, leaf] + histogram[slot, leaf].imag
+            left[_GRADIENT, leaf] = left_gradient
+            left[_CURVATURE, leaf] = left_curvature
+            right_gradient = whole[_GRADIENT, leaf] - left_gradient
+            left_value = left_gradient / (abs(left_curvature) + l2)
+            right_value = right_gradient / (abs(whole[_CURVATURE, leaf] - left_curvature) + l2)
+            gain = left_value * left_gradient + right_value * right_gradient - whole[_UNSPLIT_GAIN, leaf]
+            total += gain if (right_value - left_value) * direction >= 0 else np.float32(0)
+        gains[slot] = total
+
+
+@compiled
+def _group_bins(n_bins: Array, columns: Array) -> tuple[Array, Array]:
+    """Each column's shift and offset, by which a bin's slot in the histogram is `(bin + offset) >> shift`.
+
+    Groups of bins are faster, and their random offset smooths the sum of many trees.
+    """
+    shifts = np.zeros(len(columns), np.uint8)
+    offsets = np.zeros(len(columns), np.uint8)
+    for i in range(len(columns)):
+        while (n_bins[columns[i]] - 1) >> shifts[i] >= N_SLOTS - 2:
+            shifts[i] += 1
+        offsets[i] = np.random.randint(1 << shifts[i])
+    return shifts, offsets
+
+
+@compiled
+def _smaller_side(bag: Array, leaves: Array, n_parents: int, rows: Array) -> tuple[int, bool]:
+    """Put the rows on the smaller side of the last split in `rows`. Return their count, and whether it is the upper."""
+    n_upper = 0
+    for row in bag:
+        n_upper += leaves[row] >= n_parents
+    is_upper = n_parents == 0 or 2 * n_upper < len(bag)  # before the first split, all rows count as upper
+    count = 0
+    for row in bag:
+        rows[count] = row  # the next row overwrites one that does not count, which saves a branch
+        count += (leaves[row] >= n_parents) == is_upper
+    return count, is_upper
+
+
+@compiled
+def _subtract_from_parents(histogram: Array, n_slots: int, n_parents: int, counted_upper: bool) -> None:
+    """The first leaves hold the parents' sums, and the next those of the side that was counted. Leave both sides'."""
+    for slot in range(n_slots):
+        for lower in range(np.uintp(n_parents)):
+            upper = lower + np.uintp(n_parents)
+            counted = histogram[slot, upper]
+            rest = histogram[slot, lower] - counted
+            histogram[slot, lower] = rest if counted_upper else counted
+            histogram[slot, upper] = counted if counted_upper else rest
 
 
 @compiled
@@ -72,7 +152,7 @@ def grow(
     bins: Array,
     n_bins: Array,
     signs: Array,
-    pulls: Array,
+    gradients: Array,
     bag: Array,
     columns: Array,
     l2: float,
@@ -80,71 +160,64 @@ def grow(
     features: Array,
     thresholds: Array,
     leaves: Array,
-    counts: Array,
+    histograms: Array,
 ) -> None:
-    """Choose each level's split from `columns` on the rows of `bag`, and set `leaves` for all rows.
+    """Choose each level's split from `columns` on the rows of `bag`.
 
-    `pulls` has each row's negative gradient, with its curvature as the imaginary part, so that one addition sums both.
-    A column's bins are taken in groups, from a random offset, which is faster and smooths the sum of many trees.
+    It fills in the tree's `features` and `thresholds`, and `leaves` for all rows. `histograms` is a buffer.
     """
-    depth, n_rows = len(features), bins.shape[1]
-    shifts, offsets = np.zeros(len(columns), np.uint8), np.zeros(len(columns), np.uint8)
-    for at in range(len(columns)):
-        while (n_bins[columns[at]] - 1) >> shifts[at] >= N_SLOTS - 2:
-            shifts[at] += 1
-        offsets[at] = np.random.randint(1 << shifts[at])
-    left, whole, gains = (
-        np.empty((2, 1 << depth), np.float32),
-        np.empty((3, 1 << depth), np.float32),
-        np.empty(N_SLOTS, np.float32),
-    )
-    rows, own, places = (
-        np.empty(len(bag) + 1, np.uint32),
-        np.empty(len(bag), np.complex64),
-        np.empty(len(bag), np.uint32),
-    )
+    depth = len(features)
+    shifts, offsets = _group_bins(n_bins, columns)
+    left_sums = np.empty((2, 1 << depth), np.float32)
+    leaf_sums = np.empty((3, 1 << depth), np.float32)
+    gains = np.empty(N_SLOTS, np.float32)
+    counted_rows = np.empty(len(bag) + 1, np.uint32)
+    counted_gradients = np.empty(len(bag), np.complex64)
+    counted_leaves = np.empty(len(bag), np.uint32)
+    slot_stride = np.uint32(histograms.shape[2])
     leaves[:] = 0
-    spread = 0.0
+    squared_gradients = 0.0
     for row in bag:
-        spread += pulls[row].real ** 2
+        squared_gradients += gradients[row].real ** 2
+
     for level in range(depth):
+        n_leaves = 1 << level
+        n_parents = n_leaves >> 1
         # Only the smaller side of the last split is counted. The other side is what is left of its parent.
-        half, size, side = (1 << level) >> 1, 0, 0
-        if level:
-            for row in bag:
-                size += leaves[row] >= half
-            side, size = int(2 * size < len(bag)), 0
-        for row in bag:
-            rows[size] = row
-            size += level == 0 or (leaves[row] >= half) == side
-        for at in range(size):
-            own[at], places[at] = pulls[rows[at]], (leaves[rows[at]] & (half - 1)) + half if level else 0
-        best, features[level], thresholds[level] = -np.inf, columns[0], 255
-        for at in range(len(columns)):
-            column, table, shift, offset = bins[columns[at]], counts[at], np.uint32(shifts[at]), np.uint32(offsets[at])
-            n_slots, flat, stride = (
-                ((n_bins[columns[at]] - 1 + offsets[at]) >> shifts[at]) + 1,
-                counts[at].ravel(),
-                np.uint32(counts.shape[2]),
-            )
+        n_counted, counted_upper = _smaller_side(bag, leaves, n_parents, counted_rows)
+        for entry in range(n_counted):
+            counted_gradients[entry] = gradients[counted_rows[entry]]
+            counted_leaves[entry] = (leaves[counted_rows[entry]] & (n_parents - 1)) + n_parents
+
+        best_gain = -np.inf
+        features[level] = columns[0]
+        thresholds[level] = _LAST_BIN
+        for i in range(len(columns)):
+            column = bins[columns[i]]
+            shift = np.uint32(shifts[i])
+            offset = np.uint32(offsets[i])
+            n_slots = ((n_bins[columns[i]] - 1 + offsets[i]) >> shifts[i]) + 1
+            histogram = histograms[i]
+            flat_histogram = histogram.ravel()
             for slot in range(n_slots):
-                for leaf in range(np.uintp(half), np.uintp(1 << level)):
-                    table[slot, leaf] = 0
-            for entry in range(np.uintp(size)):
-                flat[np.uintp(((column[rows[entry]] + offset) >> shift) * stride + places[entry])] += own[entry]
-            for slot in range(n_slots if level else 0):
-                for leaf in range(np.uintp(half)):
-                    counted, rest = (
-                        table[slot, leaf + np.uintp(half)],
-                        table[slot, leaf] - table[slot, leaf + np.uintp(half)],
-                    )
-                    table[slot, leaf], table[slot, leaf + np.uintp(half)] = (rest, counted) if side else (counted, rest)
-            _gains(table, 1 << level, n_slots, signs[columns[at]], np.float32(l2), left, whole, gains)
-            curvature, slot = whole[1, : 1 << level].sum(), int(np.argmax(gains[: n_slots - 1]))
-            gain = gains[slot] + noise * np.random.randn() * spread / curvature * np.sqrt(1 << level)
-            if gain > best:
-                best, features[level] = gain, columns[at]
-                thresholds[level] = min(((slot + 1) << shifts[at]) - offsets[at] - 1, 255)
-        column, threshold, bit = bins[features[level]], thresholds[level], np.uint8(1 << level)
-        for row in range(n_rows):
+                for leaf in range(np.uintp(n_parents), np.uintp(n_leaves)):
+                    histogram[slot, leaf] = 0
+            for entry in range(np.uintp(n_counted)):
+                row_slot = (column[counted_rows[entry]] + offset) >> shift
+                flat_histogram[np.uintp(row_slot * slot_stride + counted_leaves[entry])] += counted_gradients[entry]
+            _subtract_from_parents(histogram, n_slots, n_parents, counted_upper)
+
+            _split_gains(histogram, n_leaves, n_slots, signs[columns[i]], np.float32(l2), left_sums, leaf_sums, gains)
+            best_slot = int(np.argmax(gains[: n_slots - 1]))
+            curvature = leaf_sums[_CURVATURE, :n_leaves].sum()
+            gain = gains[best_slot] + noise * np.random.randn() * squared_gradients / curvature * np.sqrt(n_leaves)
+            if gain > best_gain:
+                best_gain = gain
+                features[level] = columns[i]
+                thresholds[level] = min(((best_slot + 1) << shifts[i]) - offsets[i] - 1, _LAST_BIN)
+
+        column = bins[features[level]]
+        threshold = thresholds[level]
+        bit = np.uint8(n_leaves)
+        for row in range(len(column)):
             leaves[row] |= bit if column[row] > threshold else np.uint8(0)

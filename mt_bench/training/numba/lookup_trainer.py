@@ -1,10 +1,9 @@
-"""A lookup network's starting weights, the sides of zero that they must keep, and Adam's state."""
+"""A lookup network's starting weights, the signs that they must keep, and Adam's state."""
 
 import copy
 import functools
 import math
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,11 +14,15 @@ from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
 from mt_bench.objectives.base import KernelLoss
 from mt_bench.training.adam import require_finite, unflatten
 from mt_bench.training.numba import bounded
-from mt_bench.training.numba.curves import Shapes, fill_table
+from mt_bench.training.numba.curves import CELL, RANK, VALUE, Shapes, fill_table
+from mt_bench.training.numba.layers import array_starts
 from mt_bench.training.numba.losses import coded
+from mt_bench.training.numba.optimiser import AVERAGES, MAY_BE_NEGATIVE, MAY_BE_POSITIVE, MEANS, SQUARES, VALUES, Adam
 
-_FREE = bounded.MAY_RISE | bounded.MAY_FALL
-_WARMING_STEPS = 20
+_ANY_SIGN = MAY_BE_POSITIVE | MAY_BE_NEGATIVE
+_WARM_UP_STEPS = 20
+_BETA_2 = 0.99
+_TINY = np.float32(1e-18)
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Design:
 
     hidden: tuple[int, ...]
     ramp_scale: float  # of a ramp against a shape that spans the input; the smaller, the smoother the curves
-    weight_decay: float
+    weight_decay: float  # of the matrices
     rank_scale: float = 1.0  # of the shape that follows an input's rank. With neither, its curve is a straight line
     gain: float = 1.0  # of the first layer's starting weights
     dropout: float = 0.0
@@ -49,108 +52,183 @@ class LookupTrainer:
         row_loss: KernelLoss,
         rng: np.random.Generator,
     ) -> None:
-        self.design, self._loss, self._steps_done = design, coded(row_loss), 0
-        is_knot = _is_knot(shapes)
-        rises = shapes.rises.copy()
-        rises[is_knot, 0] *= design.ramp_scale
-        rises[rises[:, 2] > 0, 1] *= design.rank_scale
-        self._shapes = shapes._replace(rises=rises)
-        # The first layer ends in a plain unit for each output, so it is wider if that would take much of it.
-        first = max(design.hidden[0], 4 * len(intercept))
-        self._sizes = np.array([len(rises) + 2 * len(signs), first, *design.hidden[1:], len(intercept)], np.int64)
-        share = 1 if design.activation == "tanh" or signs.all() else 0.5 * signs.any()
-        self._n_monotone = np.array([math.ceil(share * width) for width in self._sizes[1:-1]], np.int64)
-        weights, sides = self._starting_weights(signs, is_knot, rng)
-        weights[-1] += intercept
-        self._layout = [array.shape for array in weights]
-        self._state = np.zeros((4, sum(array.size for array in weights)), np.float32)
-        self._state[0] = self._state[3] = np.concatenate(weights, axis=None)
-        self._sides = np.concatenate(sides, axis=None).astype(np.uint8)
+        self.design = design
+        self._loss = coded(row_loss)
+        self._shapes = _scaled_shapes(shapes, design)
 
-    def _starting_weights(
-        self, signs: Array, is_knot: Array, rng: np.random.Generator
-    ) -> tuple[list[Array], list[Array]]:
-        """A constrained input or a monotone unit feeds only monotone units and outputs, and only with its own sign."""
-        starts, n_knots = self._shapes[:2]
-        n_outputs, n_constrained, weights, sides = self._sizes[-1], np.count_nonzero(signs), [], []
-        sources = np.concatenate([np.repeat(signs, np.diff(starts)) * is_knot, np.repeat(signs, 2)])
-        for layer, (n_in, n_out) in enumerate(pairwise(self._sizes)):
-            is_last = layer == len(self._n_monotone)
-            is_monotone = np.arange(n_out) < (n_out if is_last else self._n_monotone[layer])
-            matrix, bias = rng.normal(size=(n_in, n_out)), rng.uniform(-1, 1, n_out)
-            if layer == 0:
-                scales = np.concatenate([np.where(is_knot, 0.1, 1), np.repeat(n_knots > 0, 2)])
-                scales[starts[1:] - 1] = 0  # a gap starts as an average value
-                matrix, bias = matrix * scales[:, None] * 0.7 * self.design.gain / math.sqrt(len(signs)), 0.7 * bias
-                matrix[:, -n_outputs:], bias[-n_outputs:], is_monotone[-n_outputs:] = 0, 0, True
-            else:
-                matrix, bias = matrix * (0.3 if is_last else 1) / math.sqrt(n_in), bias * (0 if is_last else 0.3)
-            allowed = np.where(sources > 0, bounded.MAY_RISE, bounded.MAY_FALL)[:, None] * is_monotone
+        n_lines = len(shapes.rises) + 2 * len(signs)
+        n_outputs = len(intercept)
+        # The first layer ends in a plain unit for each output, so it is wider if that would take much of it.
+        hidden = [max(design.hidden[0], 4 * n_outputs), *design.hidden[1:]]
+        self._sizes = np.array([n_lines, *hidden, n_outputs], np.int64)
+        monotone_share = _monotone_share(design, signs)
+        self._n_monotone = np.array([math.ceil(monotone_share * width) for width in hidden], np.int64)
+
+        parameters, allowed_signs = self._starting_parameters(signs, rng)
+        parameters[-1] += intercept
+        self._array_shapes = [array.shape for array in parameters]
+        self._allowed_signs = np.concatenate(allowed_signs, axis=None).astype(np.uint8)
+        values = np.concatenate(parameters, axis=None)
+        self._state = np.zeros((4, len(values)), np.float32)
+        self._state[VALUES] = values
+        self._state[AVERAGES] = values
+        self._steps_done = 0
+
+    def _starting_parameters(self, signs: Array, rng: np.random.Generator) -> tuple[list[Array], list[Array]]:
+        """Each layer's matrix and bias, and the signs that their entries may have.
+
+        A constrained input or a monotone unit feeds only monotone units and outputs, and only with its own sign.
+        """
+        cell_signs = np.repeat(signs, np.diff(self._shapes.starts)) * _is_knot(self._shapes)
+        source_signs = np.concatenate([cell_signs, np.repeat(signs, 2)])  # for each line of the layer's matrix
+        n_constrained = np.count_nonzero(signs)
+        parameters = []
+        allowed_signs = []
+        for layer in range(len(self._sizes) - 1):
+            matrix, bias = self._random_layer(layer, rng)
+            is_monotone = self._is_monotone(layer)
+            line_signs = source_signs[:, None]
             # Weights of one sign add up where random ones cancel, so they start smaller.
-            signed = np.abs(matrix) * sources[:, None] * is_monotone * min(1, 2 / math.sqrt(n_constrained or 1))
-            weights += [np.where(sources[:, None] == 0, matrix, signed), bias]
-            sides += [np.where(sources[:, None] == 0, _FREE, allowed), np.full(n_out, _FREE)]
-            sources = (is_monotone & signs.any()).astype(int)
-            n_constrained = np.count_nonzero(sources)
-        return weights, sides
+            shrinkage = min(1, 2 / math.sqrt(n_constrained or 1))
+            signed_matrix = np.abs(matrix) * line_signs * is_monotone * shrinkage
+            one_sign = np.where(line_signs > 0, MAY_BE_POSITIVE, MAY_BE_NEGATIVE) * is_monotone
+            parameters += [np.where(line_signs == 0, matrix, signed_matrix), bias]
+            allowed_signs += [np.where(line_signs == 0, _ANY_SIGN, one_sign), np.full(len(bias), _ANY_SIGN)]
+
+            source_signs = (is_monotone & signs.any()).astype(int)
+            n_constrained = np.count_nonzero(source_signs)
+        return parameters, allowed_signs
+
+    def _random_layer(self, layer: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        n_in, n_out = self._sizes[layer : layer + 2]
+        matrix = rng.normal(size=(n_in, n_out))
+        bias = rng.uniform(-1, 1, n_out)
+        if layer == len(self._n_monotone):
+            return matrix * 0.3 / math.sqrt(n_in), np.zeros(n_out)
+        if layer > 0:
+            return matrix / math.sqrt(n_in), bias * 0.3
+
+        shapes = self._shapes
+        line_scales = np.concatenate([np.where(_is_knot(shapes), 0.1, 1), np.repeat(shapes.n_knots > 0, 2)])
+        line_scales[shapes.starts[1:] - 1] = 0  # a gap starts as an average value
+        matrix = matrix * line_scales[:, None] * 0.7 * self.design.gain / math.sqrt(len(shapes.n_knots))
+        bias = 0.7 * bias
+        n_outputs = self._sizes[-1]
+        matrix[:, -n_outputs:] = 0
+        bias[-n_outputs:] = 0
+        return matrix, bias
+
+    def _is_monotone(self, layer: int) -> Array:
+        """For each of the layer's units. The outputs are, and so are the first layer's units that are added to them."""
+        width = self._sizes[layer + 1]
+        if layer == len(self._n_monotone):
+            return np.ones(width, bool)
+        is_monotone: Array = np.arange(width) < self._n_monotone[layer]
+        if layer == 0:
+            is_monotone[-self._sizes[-1] :] = True
+        return is_monotone
 
     def step(self, entries: Entries, targets: Array, weights: Array, batches: Array, rate_factor: float = 1.0) -> float:
         """Take a step on each row of `batches`, which numbers rows of the other arrays. Return the mean loss."""
         # The kernel does not check its indices.
         if targets.shape != (entries.n_rows, self._sizes[-1]) or batches.max() >= min(len(weights), len(targets)):
             raise ValueError(f"Targets {targets.shape} do not fit the rows, or the layers {self._sizes}.")
-        design, times = self.design, self._steps_done + np.arange(1, len(batches) + 1)
-        rates = rate_factor * design.learning_rate * np.minimum(times / _WARMING_STEPS, 1)
-        pulls = np.minimum((design.recency + 1) / (times + design.recency), 1)
-        layers = bounded.Layers(self._sizes, self._n_monotone, design.activation == "relu", float(design.dropout))
-        schedule = bounded.Schedule(packed(rates), packed(pulls), float(design.weight_decay), self._steps_done)
-        rows = entries, packed(targets), packed(weights), np.require(batches, np.int64, ["C", "W"])
-        total = bounded.train(self._state, self._sides, self._shapes, layers, schedule, *self._loss, *rows)
+        design = self.design
+        decays = np.array([design.weight_decay, 0.0] * (len(self._sizes) - 1))  # a bias does not decay
+        total_loss = bounded.train(
+            self._state,
+            Adam(array_starts(self._sizes), decays, _BETA_2, _TINY),
+            self._allowed_signs,
+            self._shapes,
+            bounded.Layers(self._sizes, self._n_monotone, design.activation == "relu", float(design.dropout)),
+            self._schedule(len(batches), rate_factor),
+            self._loss,
+            entries,
+            packed(targets),
+            packed(weights),
+            np.require(batches, np.int64, ["C", "W"]),
+        )
         self._steps_done += len(batches)
-        require_finite(total)
-        return total / len(batches)
+        require_finite(total_loss)
+        return total_loss / len(batches)
+
+    def _schedule(self, n_steps: int, rate_factor: float) -> bounded.Schedule:
+        step_numbers = self._steps_done + np.arange(1, n_steps + 1)
+        learning_rates = rate_factor * self.design.learning_rate * np.minimum(step_numbers / _WARM_UP_STEPS, 1)
+        averaging_rates = np.minimum((self.design.recency + 1) / (step_numbers + self.design.recency), 1)
+        return bounded.Schedule(packed(learning_rates), packed(averaging_rates), self._steps_done)
 
     def restarted(self) -> "LookupTrainer":
         """A trainer that goes on from the average, with neither weight decay nor dropout."""
         trainer = copy.deepcopy(self)
-        trainer.design, trainer._steps_done = replace(self.design, weight_decay=0.0, dropout=0.0), 0
-        trainer._state[0], trainer._state[1:3] = self._state[3], 0
+        trainer.design = replace(self.design, weight_decay=0.0, dropout=0.0)
+        trainer._steps_done = 0
+        trainer._state[VALUES] = self._state[AVERAGES]
+        trainer._state[[MEANS, SQUARES]] = 0
         return trainer
 
     def network(self, *, averaged: bool = True) -> LookupNetwork:
-        parameters, bias, *later = unflatten(self._state[3 if averaged else 0], self._layout)
-        table, offset = np.zeros((self._shapes.starts[-1] + 1, len(bias)), np.float32), np.zeros_like(bias)
-        fill_table(parameters, self._shapes, table, offset)
+        """The running average of the steps so far, or else the network after the latest."""
+        flat = self._state[AVERAGES if averaged else VALUES]
+        first_matrix, first_bias, *later_layers = unflatten(flat, self._array_shapes)
+        table = np.zeros((self._shapes.starts[-1] + 1, len(first_bias)), np.float32)
+        offset = np.zeros_like(first_bias)
+        fill_table(first_matrix, self._shapes, table, offset)
         is_relu = self.design.activation == "relu"
-        return LookupNetwork([table, bias + offset, *later], tuple(self._n_monotone.tolist()), is_relu)
+        return LookupNetwork([table, first_bias + offset, *later_layers], tuple(self._n_monotone.tolist()), is_relu)
 
 
 def _is_knot(shapes: Shapes) -> Array:
-    return np.arange(shapes.starts[-1]) < np.repeat(shapes.starts[:-1] + shapes.n_knots, np.diff(shapes.starts))
+    """For each cell. The others stand for a category or a gap."""
+    after_knots = shapes.starts[:-1] + shapes.n_knots
+    return np.arange(shapes.starts[-1]) < np.repeat(after_knots, np.diff(shapes.starts))
+
+
+def _scaled_shapes(shapes: Shapes, design: Design) -> Shapes:
+    rises = shapes.rises.copy()
+    rises[_is_knot(shapes), CELL] *= design.ramp_scale
+    rises[rises[:, VALUE] > 0, RANK] *= design.rank_scale  # an input with two values has its rank alone
+    return shapes._replace(rises=rises)
+
+
+def _monotone_share(design: Design, signs: Array) -> float:
+    """Of a hidden layer's units. The monotone ones are tanh."""
+    if design.activation == "tanh" or signs.all():
+        return 1.0
+    return 0.5 if signs.any() else 0.0
 
 
 class Batches:
     """Passes over some rows, each in a new order, cut into batches of one size."""
 
     def __init__(self, rows: Array, size: int, rng: np.random.Generator) -> None:
-        self._rows, self._size, self._rng, self._waiting = rows, min(size, len(rows)), rng, rows[:0]
+        self._rows = rows
+        self._size = min(size, len(rows))
+        self._rng = rng
+        self._waiting = rows[:0]
 
     def take(self, count: int) -> Array:
-        wanted = count * self._size
-        if len(self._waiting) < wanted:
-            passes = np.tile(self._rows, (math.ceil((wanted - len(self._waiting)) / len(self._rows)), 1))
-            self._waiting = np.concatenate([self._waiting, self._rng.permuted(passes, axis=1).ravel()])
-        taken, self._waiting = self._waiting[:wanted], self._waiting[wanted:]
+        """The next `count` batches, as the rows of an array."""
+        n_wanted = count * self._size
+        if len(self._waiting) < n_wanted:
+            n_passes = math.ceil((n_wanted - len(self._waiting)) / len(self._rows))
+            passes = self._rng.permuted(np.tile(self._rows, (n_passes, 1)), axis=1)
+            self._waiting = np.concatenate([self._waiting, passes.ravel()])
+        taken = self._waiting[:n_wanted]
+        self._waiting = self._waiting[n_wanted:]
         return taken.reshape(count, self._size)
 
 
 @functools.cache
 def load_kernels() -> None:
     """Compile the kernels or read them from disk, so that no fit is timed with that."""
-    one, row = np.ones(1, np.int64), np.zeros((1, 1))
-    cells = Cells(np.array([0, 2]), one, np.zeros(2), -one)
+    cells = Cells(starts=np.array([0, 2]), n_knots=np.array([1]), knots=np.zeros(2), usual=np.array([-1]))
     shapes = Shapes(cells.starts, cells.n_knots, cells.usual, np.zeros((2, 3), np.float32), np.zeros(2, np.float32))
-    trainer = LookupTrainer(Design((4,), 0, 0), shapes, one, row[0], "mse", np.random.default_rng(0))
-    trainer.step(entries := cells.locate(row), row, row[0], row.astype(int))
-    trainer.network().scores(entries, one - 1, np.float32)
-    LookupNetworks(cells, (trainer.network(),), np.ones(1)).predict(row)
+    design = Design(hidden=(4,), ramp_scale=0.0, weight_decay=0.0)
+    trainer = LookupTrainer(design, shapes, np.array([1]), np.zeros(1), "mse", np.random.default_rng(0))
+    row = np.zeros((1, 1))
+    entries = cells.locate(row)
+    trainer.step(entries, targets=row, weights=np.ones(1), batches=np.array([[0]]))
+    network = trainer.network()
+    network.scores(entries, np.array([0]), np.float32)
+    LookupNetworks(cells, (network,), np.ones(1)).predict(row)

@@ -1,1 +1,1 @@
-"""The compiled training loop that the other networks share."""
+"""The training loop of the networks that need automatic differentiation, which XLA compiles."""

@@ -20,13 +20,16 @@ def anneal(
     The rate falls along a half cosine to 0 at `max_epochs`. It is also halved after each quarter of `patience`
     without a gain, so that the noise of a high rate is not mistaken for the end of progress.
     """
-    stopping, waited, brake = EarlyStopping(trainer.parameters, patience), 0, 1.0
+    stopping = EarlyStopping(trainer.parameters, patience)
+    epochs_per_halving = math.ceil(patience / 4)
+    slowdown = 1.0
     for epoch in range(max_epochs):
-        (loss,) = trainer.epoch(arrays, rate_factor=brake * (1 + math.cos(math.pi * epoch / max_epochs)) / 2)
+        rate_factor = slowdown * (1 + math.cos(math.pi * epoch / max_epochs)) / 2
+        (training_loss,) = trainer.epoch(arrays, rate_factor)
         parameters = trainer.parameters
-        if stopping.should_stop(assess(parameters, float(loss)), parameters):
+        held_out_loss = assess(parameters, float(training_loss))
+        if stopping.should_stop(held_out_loss, parameters):
             break
-        waited = 0 if stopping.best is parameters else waited + 1
-        if waited and waited % math.ceil(patience / 4) == 0:
-            brake /= 2
+        if stopping.rounds_without_gain and stopping.rounds_without_gain % epochs_per_halving == 0:
+            slowdown /= 2
     return stopping.best

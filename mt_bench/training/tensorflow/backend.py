@@ -13,7 +13,8 @@ from typing import Any
 def silenced() -> Iterator[None]:
     """Drop what native code writes to standard error; no setting silences TensorFlow's start-up lines."""
     sys.stderr.flush()
-    saved, sink = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    saved = os.dup(2)
+    sink = os.open(os.devnull, os.O_WRONLY)
     try:
         os.dup2(sink, 2)
         yield
@@ -37,6 +38,6 @@ def tensorflow() -> Any:
             tf.config.threading.set_intra_op_parallelism_threads(1)
             tf.config.threading.set_inter_op_parallelism_threads(1)
             tf.config.set_visible_devices([], "GPU")
-        tf.constant(0.0)
+        tf.constant(0.0)  # the first operation starts the runtime, which writes its own lines
     tf.get_logger().setLevel(logging.ERROR)
     return tf

@@ -10,7 +10,8 @@ from mt_bench.training.tensorflow.backend import tensorflow
 def forward(weights: Sequence[Tensor], inputs: Tensor, activation: Activation) -> Tensor:
     """The network on a (rows, inputs) tensor."""
     tf = tensorflow()
+    layer = inputs
     for matrix, bias in zip(weights[:-2:2], weights[1:-2:2], strict=True):
-        inputs = inputs @ matrix + bias
-        inputs = inputs * tf.sigmoid(inputs) if activation == "silu" else getattr(tf.nn, activation)(inputs)
-    return inputs @ weights[-2] + weights[-1]
+        sums = layer @ matrix + bias
+        layer = sums * tf.sigmoid(sums) if activation == "silu" else getattr(tf.nn, activation)(sums)
+    return layer @ weights[-2] + weights[-1]

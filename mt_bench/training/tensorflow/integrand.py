@@ -22,14 +22,16 @@ def initial_dense(sizes: Sequence[int], rng: np.random.Generator) -> list[Array]
     weights = initial_weights(sizes, rng)
     if len(sizes) > 2:
         # With few inputs, Glorot's first layer is so nearly linear that training stalls on a wavy function.
-        weights[:2] = rng.normal(scale=max(sizes[0], 1) ** -0.5, size=sizes[:2]), rng.uniform(-1, 1, sizes[1])
+        weights[0] = rng.normal(scale=max(sizes[0], 1) ** -0.5, size=sizes[:2])
+        weights[1] = rng.uniform(-1, 1, sizes[1])
     weights[-2] *= 0.1
     return weights
 
 
 def decays(parameters: Sequence[Array], n_hidden: int, decay: float) -> list[float]:
     """Decay the dense network's matrices only: 0 is not a neutral value for the other parameters."""
-    return [decay if at % 2 == 0 and at <= 2 * n_hidden else 0.0 for at in range(len(parameters))]
+    matrices = range(0, 2 * n_hidden + 1, 2)
+    return [decay if position in matrices else 0.0 for position in range(len(parameters))]
 
 
 def initial_units(spans: Sequence[Span], n_units: int, level: Array | float, sharpness: float) -> Array:
@@ -38,8 +40,11 @@ def initial_units(spans: Sequence[Span], n_units: int, level: Array | float, sha
     The first unit is a constant. The others are steps spread over the span, about 1/`sharpness` spacings wide.
     """
     units = np.zeros((3, len(spans), n_units))
-    for at, span in enumerate(spans):
+    gains, shifts, shared_c = units
+    for number, span in enumerate(spans):
         centres, spacing = np.linspace(np.arcsinh(span.low), np.arcsinh(span.high), n_units - 1, retstep=True)
-        units[:2, at, 1:] = np.array([np.ones_like(centres), -centres]) * sharpness / spacing
-    units[1, :, 0], units[2, :, 0] = 3.0, np.log(np.expm1(level))
+        gains[number, 1:] = sharpness / spacing
+        shifts[number, 1:] = -centres * sharpness / spacing
+    shifts[:, 0] = 3.0
+    shared_c[:, 0] = np.log(np.expm1(level))  # the inverse of softplus
     return units

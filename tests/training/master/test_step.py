@@ -9,6 +9,7 @@ from scipy import optimize, sparse
 from mt_bench.constraints.base import Totals
 from mt_bench.errors import InfeasibleError, InputError, SolverError
 from mt_bench.training.master import assignment
+from mt_bench.training.master.limits import Deadline
 from mt_bench.training.master.problem import FeasibleSet, Term
 from mt_bench.training.master.step import Master
 
@@ -51,7 +52,7 @@ def both(z):
 
 
 def master_for(loss, labels, order, totals, n_classes, **options):
-    feasible = FeasibleSet(sparse.csr_array(order), totals, n_classes, tuple(each.name for each in totals))
+    feasible = FeasibleSet(sparse.csr_array(order), totals, n_classes, tuple(constraint.name for constraint in totals))
     return Master(
         feasible,
         Term(labels, np.full(len(labels), 1 / len(labels))),
@@ -170,7 +171,7 @@ def test_regression_didi_on_two_groups_has_its_closed_form():
 @pytest.mark.parametrize("seed", range(3))
 def test_bucketed_balance_matches_the_hungarian_algorithm(seed):
     costs = np.random.default_rng(seed).random((300, 4)).round(1 + 3 * seed) + np.array([0, 0.2, 0.3, 0.4])
-    targets = assignment.assign((balance_totals(300, 79),), costs, None, 60).targets
+    targets = assignment.assign((balance_totals(300, 79),), costs, None, Deadline(60)).targets
     seats = np.repeat(costs, 79, axis=1)
     assert targets.sum(axis=0).max() <= 79
     assert (targets * costs).sum() == pytest.approx(seats[optimize.linear_sum_assignment(seats)].sum())
@@ -182,7 +183,8 @@ def test_bucketed_didi_is_feasible_and_near_the_lp_bound(limited):
     groups = rng.integers(3, size=3000)
     gains, usage = rng.normal(size=3000) + groups - 1, rng.normal(size=3000) / 3000
     budget = (np.column_stack([0 * usage, usage]), -0.2) if limited else None
-    z = assignment.assign((didi_totals(groups, 0.1),), np.column_stack([0 * gains, -gains]), budget, 60).targets
+    costs = np.column_stack([0 * gains, -gains])
+    z = assignment.assign((didi_totals(groups, 0.1),), costs, budget, Deadline(60)).targets
     assert abs(gaps(z, groups)).sum() <= 0.1
     assert not limited or usage @ z[:, 1] <= -0.2
     rows = 2 * np.array(list(itertools.product((-1, 1), repeat=3))) @ gaps(np.eye(3000), groups)
