@@ -2,35 +2,99 @@
 
 import difflib
 import errno
+import math
 import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 __all__ = ["DataUnavailableError", "InfeasibleError", "InputError", "ServiceError", "SolverError", "UnsupportedError"]
 
+_MOST_LISTED = 40  # of the choices in a message
+
 
 class InputError(ValueError):
-    """The data, a constraint or an option is wrong. The command line exits with status 2."""
+    """The data, a constraint or an option is wrong.
+
+    It is a ValueError, whose message names the cause and the fix. The command line exits with status 2.
+
+    Examples
+    --------
+    >>> from mt_bench.constraints import Bounded
+    >>> Bounded()
+    Traceback (most recent call last):
+    mt_bench.errors.InputError: Bounded needs a low, a high or both. Give one.
+    """
 
 
 class UnsupportedError(InputError):
-    """The method cannot honour a constraint or a kind of target. A benchmark skips such a job."""
+    """The method cannot honour a constraint or a kind of target.
+
+    It is an InputError. A benchmark skips such a job, with the reason.
+
+    Examples
+    --------
+    >>> from mt_bench import TreesRegressor
+    >>> from mt_bench.constraints import Concave
+    >>> from mt_bench.errors import UnsupportedError
+    >>> try:
+    ...     TreesRegressor(constraints=[Concave(0)]).fit([[1.0], [2.0], [3.0]], [1.0, 3.0, 4.0])
+    ... except UnsupportedError as error:
+    ...     print("Concave" in str(error))
+    True
+    """
 
 
 class InfeasibleError(InputError):
-    """The constraints cannot hold together."""
+    """The constraints cannot hold together. It is an InputError.
+
+    Examples
+    --------
+    >>> from mt_bench import TreesRegressor
+    >>> from mt_bench.constraints import Bounded
+    >>> model = TreesRegressor(constraints=[Bounded(high=1), Bounded(low=2)])
+    >>> model.fit([[1.0], [2.0], [3.0]], [1.0, 3.0, 4.0])
+    Traceback (most recent call last):
+    mt_bench.errors.InfeasibleError: The Bounded constraints leave no range between them. Keep one.
+    """
 
 
 class DataUnavailableError(InputError):
-    """A dataset's file is neither at hand nor downloadable."""
+    """A dataset's file is neither at hand nor downloadable.
+
+    It is an InputError. Its message says where to get the file. Save it in the folder that `MT_BENCH_DATA` names.
+
+    Examples
+    --------
+    >>> from mt_bench.errors import DataUnavailableError, InputError
+    >>> issubclass(DataUnavailableError, InputError), issubclass(DataUnavailableError, RuntimeError)
+    (True, False)
+    """
 
 
 class SolverError(RuntimeError):
-    """The master step's solver gave no usable answer."""
+    """The master step's solver gave no usable answer.
+
+    It is a RuntimeError, so a handler for bad input does not catch it.
+
+    Examples
+    --------
+    >>> from mt_bench.errors import InputError, SolverError
+    >>> issubclass(SolverError, InputError), issubclass(SolverError, RuntimeError)
+    (False, True)
+    """
 
 
 class ServiceError(RuntimeError):
-    """The machine or a service failed, such as a disk, a store or a cluster. The command line exits with status 3."""
+    """The machine or a service failed, such as a disk, a store or a cluster.
+
+    It is a RuntimeError. The command line exits with status 3.
+
+    Examples
+    --------
+    >>> from mt_bench.errors import InputError, ServiceError
+    >>> issubclass(ServiceError, InputError), issubclass(ServiceError, RuntimeError)
+    (False, True)
+    """
 
 
 class UnavailableError(ServiceError, InputError):
@@ -47,7 +111,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def is_full_disk(error: BaseException | None) -> bool:
-    """A quota or a limit on a file's size counts too."""
+    """Whether a full disk caused the error. A quota or a limit on a file's size counts too."""
     full = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     return any(isinstance(link, OSError) and link.errno in full for link in causes(error))
 
@@ -58,7 +122,9 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     by_folded = {option.casefold(): option for option in names}
     nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.5)
     hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
-    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    listed = ", ".join(names[:_MOST_LISTED])
+    if len(names) > _MOST_LISTED:
+        listed += ", ..."
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed}.")
 
 
@@ -69,11 +135,16 @@ def require_choice(name: str, value: object, options: Iterable[object]) -> None:
 
 
 def require_number(
-    name: str, value: Any, low: float, high: float = float("inf"), *, whole: bool = False, above: bool = False
+    name: str, value: Any, low: float, high: float = math.inf, *, whole: bool = False, above: bool = False
 ) -> None:
     """Require a finite `low <= value <= high`, or `low < value` when `above` is set."""
     is_number = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
-    if is_number and low <= value <= high and abs(value) != float("inf") and not (above and value == low):
-        return
-    limits = f"{'above' if above else 'of at least'} {low:g}" + (f" and at most {high:g}" if high < 1e300 else "")
-    raise InputError(f"{name} must be a {'whole ' if whole else ''}number {limits}, not {value!r}.")
+    if is_number and abs(value) != math.inf:
+        clears_low = value > low if above else value >= low
+        if clears_low and value <= high:
+            return
+    kind = "whole number" if whole else "number"
+    limits = f"above {low:g}" if above else f"of at least {low:g}"
+    if high < 1e300:
+        limits += f" and at most {high:g}"
+    raise InputError(f"{name} must be a {kind} {limits}, not {value!r}.")

@@ -7,6 +7,7 @@ from mt_bench.constraints.limits import Bounded, Slope
 from mt_bench.constraints.monotonic import Decreasing, Increasing, Ordered
 from mt_bench.constraints.population import DIDI, ClassBalance
 from mt_bench.constraints.stencil import Sampling, Stencil
+from mt_bench.constraints.totals import Totals
 
 __all__ = [
     "DIDI",
@@ -27,9 +28,11 @@ __all__ = [
     "ShapeConstraint",
     "Slope",
     "Stencil",
+    "Totals",
     "Trapezoid",
 ]
 
+# The built-in constraints: those that task files and model files can hold, and that `mt-bench list` shows.
 KINDS: tuple[type[Constraint], ...] = (
     Increasing,
     Decreasing,

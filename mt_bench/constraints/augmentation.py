@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints.base import OneFeatureConstraint, ShapeConstraint
-from mt_bench.constraints.interactions import TwoFeatureConstraint
-from mt_bench.constraints.monotonic import Monotonic, Ordered
-from mt_bench.constraints.stencil import Sampling, Stencil, draw_values
+from mt_bench.constraints.base import Ranking, ShapeConstraint
+from mt_bench.constraints.stencil import Sampling, Stencil
 from mt_bench.errors import InputError
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoding import input_columns
@@ -30,20 +29,37 @@ class Augmented:
     limits: Array
 
 
+class _Block(NamedTuple):
+    """Inequalities of one constraint, each over the same number of rows."""
+
+    owner: int
+    row_numbers: Array  # (inequalities, terms)
+    weights: Array  # (inequalities, terms)
+
+
 def stencils_of(
     constraint: ShapeConstraint, anchors: Array, schema: Schema, sampling: Sampling, *, apart: bool
 ) -> list[Stencil]:
-    """With `apart`, a gap or a code is a state of its own, and any inequality that would meet one is void."""
+    """Compile a constraint to the scale of the targets.
+
+    With `apart`, a gap or a code is a state of its own, and any inequality that would meet one is void.
+    """
     compiled = constraint.compile(schema.impute(anchors), schema, sampling)
     stencils = [stencil.on_targets(sampling.units) for stencil in compiled if len(stencil.terms)]
-    for number, stencil in enumerate(stencils if apart else ()):
-        is_off = np.zeros((len(anchors), stencil.n_slots), bool)
-        for position, values in stencil.values.items():
-            column = schema.columns[position]
-            is_off |= column.is_off_scale(values) | column.is_off_scale(anchors[:, position, None])
-        if is_off.any():
-            stencils[number] = replace(stencil, active=stencil.active & ~is_off[:, stencil.terms].any(axis=2))
+    if apart:
+        return [_void_off_scale(stencil, anchors, schema) for stencil in stencils]
     return stencils
+
+
+def _void_off_scale(stencil: Stencil, anchors: Array, schema: Schema) -> Stencil:
+    is_off_scale = np.zeros((len(anchors), stencil.n_slots), bool)
+    for position, values in stencil.values.items():
+        column = schema.columns[position]
+        is_off_scale |= column.is_off_scale(values) | column.is_off_scale(anchors[:, position, None])
+    if not is_off_scale.any():
+        return stencil
+    is_void = is_off_scale[:, stencil.terms].any(axis=2)
+    return replace(stencil, active=stencil.active & ~is_void)
 
 
 def compile_stencils(
@@ -51,10 +67,11 @@ def compile_stencils(
 ) -> list[tuple[int, Stencil]]:
     """Compile all constraints to (constraint number, stencil), refusing a result too large to hold."""
     trial = Sampling(sampling.copies, "neighbours", np.random.default_rng(0))
-    slots = 1 + sum(
-        stencil.n_slots for c in constraints for stencil in stencils_of(c, anchors[:1], schema, trial, apart=False)
-    )
-    cells = len(anchors) * slots * len(input_columns(schema))
+    rows_per_anchor = 1
+    for constraint in constraints:
+        stencils = stencils_of(constraint, anchors[:1], schema, trial, apart=False)
+        rows_per_anchor += sum(stencil.n_slots for stencil in stencils)
+    cells = len(anchors) * rows_per_anchor * len(input_columns(schema))
     if cells > MAX_AUGMENTED_CELLS:
         raise InputError(
             f"The augmented table would have {cells:,} cells, over the limit of {MAX_AUGMENTED_CELLS:,}. "
@@ -70,30 +87,44 @@ def compile_stencils(
 def augment(
     anchors: Array, schema: Schema, constraints: Sequence[ShapeConstraint], sampling: Sampling, *, apart: bool = False
 ) -> Augmented:
-    n_anchors = n_rows = len(anchors)
-    rows, anchor, blocks, limits = [anchors], [np.arange(n_anchors)], [], [np.zeros(0)]
+    """Draw the probes of all constraints, and gather their inequalities."""
+    anchor_numbers = np.arange(len(anchors))
+    rows = [anchors]
+    anchor_of_rows = [anchor_numbers]
+    blocks = []
+    limits = [np.zeros(0)]
+    n_rows = len(anchors)
     for number, stencil in compile_stencils(anchors, schema, constraints, sampling, apart=apart):
+        # Every slot becomes a new row, except the one that is the anchor itself.
         is_probe = np.arange(stencil.n_slots) != stencil.anchor_slot[:, None]
-        row_of = np.where(is_probe, n_rows - 1 + is_probe.cumsum().reshape(is_probe.shape), anchor[0][:, None])
-        anchor.append(np.nonzero(is_probe)[0])
-        probes = anchors[anchor[-1]]
+        new_row_numbers = n_rows - 1 + is_probe.cumsum().reshape(is_probe.shape)
+        row_of_slot = np.where(is_probe, new_row_numbers, anchor_numbers[:, None])
+
+        anchor_of_probes = np.nonzero(is_probe)[0]
+        probes = anchors[anchor_of_probes]
         for position, values in stencil.values.items():
             probes[:, position] = values[is_probe]
         rows.append(probes)
+        anchor_of_rows.append(anchor_of_probes)
         n_rows += len(probes)
-        weights = np.broadcast_to(stencil.weights, (n_anchors, *stencil.terms.shape))
-        blocks.append((number, row_of[:, stencil.terms][stencil.active], weights[stencil.active]))
+
+        weights = np.broadcast_to(stencil.weights, (len(anchors), *stencil.terms.shape))
+        blocks.append(_Block(number, row_of_slot[:, stencil.terms][stencil.active], weights[stencil.active]))
         limits.append(np.broadcast_to(stencil.limits, stencil.active.shape)[stencil.active])
-    return Augmented(np.concatenate(rows), np.concatenate(anchor), *_stack(blocks, n_rows), np.concatenate(limits))
+    inequalities, owners = _stack(blocks, n_rows)
+    return Augmented(np.concatenate(rows), np.concatenate(anchor_of_rows), inequalities, owners, np.concatenate(limits))
 
 
-def _stack(blocks: list[tuple[int, Array, Array]], n_rows: int) -> tuple[sparse.csr_array, Array]:
-    """Join (constraint number, row numbers, weights) blocks into a matrix and its owners."""
-    matrices, owners = [sparse.csr_array((0, n_rows))], [np.zeros(0, np.int64)]
-    for number, columns, weights in blocks:
-        starts = np.arange(len(columns) + 1) * columns.shape[1]
-        matrices.append(sparse.csr_array((weights.ravel(), columns.ravel(), starts), shape=(len(columns), n_rows)))
-        owners.append(np.full(len(columns), number))
+def _stack(blocks: list[_Block], n_rows: int) -> tuple[sparse.csr_array, Array]:
+    """Join blocks into one matrix. Also return each inequality's owner."""
+    matrices = [sparse.csr_array((0, n_rows))]
+    owners = [np.zeros(0, np.int64)]
+    for block in blocks:
+        n_inequalities, n_terms = block.row_numbers.shape
+        starts = np.arange(n_inequalities + 1) * n_terms
+        entries = (block.weights.ravel(), block.row_numbers.ravel(), starts)
+        matrices.append(sparse.csr_array(entries, shape=(n_inequalities, n_rows)))
+        owners.append(np.full(n_inequalities, block.owner))
     return sparse.vstack(matrices, format="csr"), np.concatenate(owners)
 
 
@@ -106,41 +137,37 @@ def peer_groups(rows: Array, position: int) -> Array:
 
 
 def link_all_pairs(augmented: Augmented, schema: Schema, constraints: Sequence[ShapeConstraint]) -> Augmented:
-    """Extend Increasing, Decreasing and Ordered to every two rows that differ in that feature alone.
+    """Extend each constraint that has `rankings`, such as Increasing, to every two rows that differ in its feature.
 
     Identical rows are tied together, as any model predicts the same for them. That keeps the count linear.
     """
-    rows, blocks = augmented.rows, []
+    rows = augmented.rows
+    blocks = []
     for number, constraint in enumerate(constraints):
-        if not isinstance(constraint, Monotonic | Ordered):
-            continue
-        position = schema.position(constraint.feature)
-        values = rows[:, position]
-        if isinstance(constraint, Monotonic):
-            (low, high), is_off = constraint.domain, schema.columns[position].is_off_scale(values)
-            members = np.flatnonzero((values >= low) & (values <= high) & ~is_off)
-            pairs = _sorted_links(members, peer_groups(rows[members], position), constraint.sign * values[members])
-        else:
-            links = []
-            for lower, higher in constraint.codes(schema)[np.argwhere(constraint.closure())]:
-                members = np.flatnonzero((values == lower) | (values == higher))
-                links.append(_sorted_links(members, peer_groups(rows[members], position), values[members] == higher))
-            pairs = np.concatenate(links)
-        blocks.append((number, pairs, np.tile([1.0, -1.0], (len(pairs), 1))))
-    linked, owner = _stack(blocks, len(rows))
-    kept = ~np.isin(augmented.owner, [number for number, _, _ in blocks])
-    inequalities = sparse.vstack([augmented.inequalities[kept], linked], format="csr")
-    owners, limits = np.concatenate([augmented.owner[kept], owner]), np.pad(augmented.limits[kept], (0, len(owner)))
-    return Augmented(rows, augmented.anchor, inequalities, owners, limits)
+        rankings = constraint.rankings(rows, schema)
+        if rankings:
+            pairs = np.concatenate([_neighbouring_pairs(rows, ranking) for ranking in rankings])
+            blocks.append(_Block(number, pairs, np.tile([1.0, -1.0], (len(pairs), 1))))
+    links, link_owners = _stack(blocks, len(rows))
+    is_kept = ~np.isin(augmented.owner, [block.owner for block in blocks])
+    return replace(
+        augmented,
+        inequalities=sparse.vstack([augmented.inequalities[is_kept], links], format="csr"),
+        owner=np.concatenate([augmented.owner[is_kept], link_owners]),
+        limits=np.pad(augmented.limits[is_kept], (0, len(link_owners))),
+    )
 
 
-def _sorted_links(members: Array, groups: Array, values: Array) -> Array:
-    """(lower, upper) row pairs between neighbours of each group, in both directions where they are equal."""
-    order = np.lexsort((values, groups))
-    members, groups, values = members[order], groups[order], values[order]
+def _neighbouring_pairs(rows: Array, ranking: Ranking) -> Array:
+    """(lower, upper) row numbers of the neighbours among peers, in both directions where their ranks are equal."""
+    groups = peer_groups(rows[ranking.members], ranking.position)
+    order = np.lexsort((ranking.ranks, groups))
+    members = ranking.members[order]
     pairs = np.column_stack([members[:-1], members[1:]])
-    linked = groups[:-1] == groups[1:]
-    return np.concatenate([pairs[linked], pairs[linked & (values[:-1] == values[1:])][:, ::-1]])
+    are_peers = np.diff(groups[order]) == 0
+    ranks = ranking.ranks[order]
+    are_tied = are_peers & (ranks[:-1] == ranks[1:])
+    return np.concatenate([pairs[are_peers], pairs[are_tied][:, ::-1]])
 
 
 def random_rows(
@@ -148,14 +175,7 @@ def random_rows(
 ) -> Array:
     """Unlabelled rows that cover the input space: constrained features from their bounds, the rest resampled."""
     drawn = np.take_along_axis(rows, rng.integers(len(rows), size=(count, rows.shape[1])), axis=0)
-    one = Sampling(1, "neighbours", rng)
-    nowhere = np.full(count, np.nan)
     for constraint in constraints:
-        if isinstance(constraint, OneFeatureConstraint):
-            assert constraint.bounds is not None
-            values = draw_values(nowhere, constraint.bounds, one, whole=bool(constraint.whole), log=constraint.log)
-            drawn[:, schema.position(constraint.feature)] = values[:, 0]
-        elif isinstance(constraint, TwoFeatureConstraint):
-            for which, feature in enumerate(constraint.features):
-                drawn[:, schema.position(feature)] = rng.uniform(*constraint.range_of(which), size=count)
+        for feature, values in constraint.random_values(count, rng).items():
+            drawn[:, schema.position(feature)] = values
     return drawn

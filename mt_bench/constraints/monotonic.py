@@ -9,8 +9,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.docstrings import shares_parameters
 from mt_bench._utils.words import listed
-from mt_bench.constraints.base import Constraint, OneFeatureConstraint, ShapeConstraint
+from mt_bench.constraints.base import (
+    METHOD_PARAMETERS,
+    Constraint,
+    OneFeatureConstraint,
+    Ranking,
+    ShapeConstraint,
+    SignClaim,
+)
 from mt_bench.constraints.stencil import Sampling, Stencil, chain
 from mt_bench.errors import InputError
 from mt_bench.schema.columns import Feature, Schema, category_key
@@ -19,6 +27,8 @@ _Pairs = tuple[tuple[int, int], ...]
 
 
 class Monotonic(OneFeatureConstraint):
+    """The slope along one feature keeps one sign."""
+
     sign: ClassVar[int]
 
     @property
@@ -28,32 +38,94 @@ class Monotonic(OneFeatureConstraint):
     def survives_clipping(self, low: float, high: float) -> bool:
         return True
 
+    def sign_claims(self, schema: Schema) -> list[SignClaim]:
+        return [SignClaim(("slope", schema.position(self.feature)), self.sign, self.domain)]
+
+    def rankings(self, rows: Array, schema: Schema) -> list[Ranking]:
+        position = schema.position(self.feature)
+        values = rows[:, position]
+        low, high = self.domain
+        applies = (values >= low) & (values <= high) & ~schema.columns[position].is_off_scale(values)
+        members = np.flatnonzero(applies)
+        return [Ranking(position, members, self.sign * values[members])]
+
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
-        along, anchor_slot, usable = self.line(anchors, schema, sampling)
-        return [chain({schema.position(self.feature): along}, along, anchor_slot, sampling.links, self.sign, usable)]
+        along, anchor_slot, usable = self._draw_line(anchors, schema, sampling)
+        values = {schema.position(self.feature): along}
+        return [chain(values, along, anchor_slot, sampling.links, self.sign, usable)]
 
 
+@shares_parameters(OneFeatureConstraint.__doc__)
 class Increasing(Monotonic):
-    """A higher value of the feature never lowers the output, all else being equal."""
+    """A higher value of the feature never lowers the output, all else being equal.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import audit
+    >>> from mt_bench.constraints import Increasing
+    >>> X = pd.DataFrame({"area": [40.0, 75.5, 120.0]})
+    >>> constraint = Increasing("area")
+    >>> audit(lambda X: 3 * X["area"], X, [constraint])["verdict"].item()
+    'not refuted'
+    >>> audit(lambda X: (X["area"] - 80) ** 2, X, [constraint])["verdict"].item()
+    'refuted'
+    """
 
     sign = 1
 
 
+@shares_parameters(OneFeatureConstraint.__doc__)
 class Decreasing(Monotonic):
-    """A higher value of the feature never raises the output, all else being equal."""
+    """A higher value of the feature never raises the output, all else being equal.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import audit
+    >>> from mt_bench.constraints import Decreasing
+    >>> X = pd.DataFrame({"age": [18.0, 45.5, 80.0]})
+    >>> constraint = Decreasing("age", within=(None, 50))
+    >>> audit(lambda X: (X["age"] - 50) ** 2, X, [constraint])["verdict"].item()
+    'not refuted'
+    >>> audit(lambda X: (X["age"] - 30) ** 2, X, [constraint])["verdict"].item()
+    'refuted'
+    """
 
     sign = -1
 
 
 @dataclass(frozen=True)
 class Ordered(ShapeConstraint):
-    """For each (lower, higher) pair of categories, the output at `lower` is at most that at `higher`."""
+    """The output follows an order among the categories of a feature, all else being equal.
+
+    Parameters
+    ----------
+    feature : str or int
+        The column's name, or its position in an array. It is read as categories, even if it holds numbers.
+    pairs : sequence of (category, category)
+        For each (lower, higher) pair, the output at `lower` is at most that at `higher`. The order may be partial,
+        and a category that no pair names is free. Pairs that form a cycle are refused.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mt_bench import audit
+    >>> from mt_bench.constraints import Ordered
+    >>> X = pd.DataFrame({"grade": ["C", "B", "A"]})
+    >>> constraint = Ordered("grade", [("C", "B"), ("B", "A")])
+    >>> audit(lambda X: 1.0 * (X["grade"] == "A"), X, [constraint])["verdict"].item()
+    'not refuted'
+    >>> audit(lambda X: 1.0 * (X["grade"] == "B"), X, [constraint])["verdict"].item()
+    'refuted'
+    """
 
     feature: Feature
     pairs: Sequence[tuple[Any, Any]]
 
     def stated(self) -> str:
-        return f"{self} with {listed((f'{low} ≤ {high}' for low, high in self.pairs), 8)}"
+        pairs = [f"{lower} ≤ {higher}" for lower, higher in self.pairs]
+        return f"{self} with {listed(pairs, 8)}"
 
     def __post_init__(self) -> None:
         given = list(self.pairs) if np.iterable(self.pairs) else []
@@ -78,18 +150,34 @@ class Ordered(ShapeConstraint):
 
     def _numbered_pairs(self) -> _Pairs:
         """The pairs as positions in `levels`."""
-        place = {level: at for at, level in enumerate(self.levels)}
-        return tuple((place[category_key(lower)], place[category_key(higher)]) for lower, higher in self.pairs)
+        number_of = {level: number for number, level in enumerate(self.levels)}
+        return tuple((number_of[category_key(lower)], number_of[category_key(higher)]) for lower, higher in self.pairs)
 
     def closure(self, *, strict: bool = True) -> Array:
-        """`closure[i, j]` is True if the pairs put `levels[i]` below `levels[j]`, directly or not.
+        """Work out which of the `levels` lie below which, directly or through other pairs.
 
-        Without `strict`, each level also counts as below itself.
+        Parameters
+        ----------
+        strict : bool, default=True
+            If False, each level also counts as below itself.
+
+        Returns
+        -------
+        ndarray of shape (n_levels, n_levels)
+            Entry `[i, j]` is True if `levels[i]` is below `levels[j]`.
         """
         below = _closure(self._numbered_pairs())
         return below.copy() if strict else below | np.eye(len(below), dtype=bool)
 
+    @shares_parameters(METHOD_PARAMETERS)
     def codes(self, schema: Schema) -> Array:
+        """Look up the `levels` among the column's categories. An unknown one is refused.
+
+        Returns
+        -------
+        ndarray of shape (n_levels,)
+            The code that stands for each level in rows.
+        """
         column = schema[self.feature]
         known = _codes_by_key(*column.categories)
         return np.array([known[level] if level in known else column.code(level) for level in self.levels], dtype=float)
@@ -101,36 +189,53 @@ class Ordered(ShapeConstraint):
     def survives_clipping(self, low: float, high: float) -> bool:
         return True
 
+    @classmethod
+    def require_compatible(cls, constraints: Sequence[Constraint], schema: Schema) -> None:
+        merged_orders(constraints, schema)  # which refuses a cycle through several constraints
+
+    def rankings(self, rows: Array, schema: Schema) -> list[Ranking]:
+        position = schema.position(self.feature)
+        values = rows[:, position]
+        rankings = []
+        for lower, higher in self.codes(schema)[np.argwhere(self.closure())]:
+            members = np.flatnonzero((values == lower) | (values == higher))
+            rankings.append(Ranking(position, members, values[members] == higher))
+        return rankings
+
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         # Categories are few, so every block visits all the named ones, whatever the number of copies.
-        position, codes, below = schema.position(self.feature), self.codes(schema), self.closure()
-        if sampling.links == "neighbours":
-            # A link with no level between its ends is one of the declared pairs.
-            terms = np.array(
-                [(i, j) for i, j in sorted(set(self._numbered_pairs())) if not (below[i] & below[:, j]).any()]
-            )
-        else:
-            terms = np.argwhere(below)
-        is_own = anchors[:, position, None] == codes
-        anchor_slot = np.where(is_own.any(axis=1), is_own.argmax(axis=1), -1)
-        active = np.ones((len(anchors), len(terms)), bool)
+        position = schema.position(self.feature)
+        codes = self.codes(schema)
+        terms = self._direct_links() if sampling.links == "neighbours" else np.argwhere(self.closure())
+        is_anchor = anchors[:, position, None] == codes
+        anchor_slot = np.where(is_anchor.any(axis=1), is_anchor.argmax(axis=1), -1)
         if sampling.links == "ground":
             active = (terms == anchor_slot[:, None, None]).any(axis=2)
+        else:
+            active = np.ones((len(anchors), len(terms)), bool)
         values = {position: np.tile(codes, (len(anchors), 1))}
         return [Stencil(values, anchor_slot, terms, np.tile([1.0, -1.0], (len(terms), 1)), active)]
+
+    def _direct_links(self) -> Array:
+        """The declared pairs that have no level between their ends. They imply all the others."""
+        below = self.closure()
+        declared = sorted(set(self._numbered_pairs()))
+        return np.array([(lower, higher) for lower, higher in declared if not (below[lower] & below[:, higher]).any()])
 
 
 def merged_orders(constraints: Sequence[Constraint], schema: Schema) -> dict[int, Ordered]:
     """All Ordered constraints on each column as one, by the column's position. A cycle among them is refused."""
     by_column: dict[int, list[Ordered]] = {}
-    for order in (constraint for constraint in constraints if isinstance(constraint, Ordered)):
-        by_column.setdefault(schema.position(order.feature), []).append(order)
-    return {
-        position: Ordered(last.feature, [pair for order in (*earlier, last) for pair in order.pairs])
-        if earlier
-        else last
-        for position, (*earlier, last) in by_column.items()
-    }
+    for constraint in constraints:
+        if isinstance(constraint, Ordered):
+            by_column.setdefault(schema.position(constraint.feature), []).append(constraint)
+    return {position: _merged(orders) for position, orders in by_column.items()}
+
+
+def _merged(orders: list[Ordered]) -> Ordered:
+    if len(orders) == 1:
+        return orders[0]
+    return Ordered(orders[-1].feature, [pair for order in orders for pair in order.pairs])
 
 
 def _from_the_top(pairs: _Pairs) -> list[tuple[int, list[int]]]:

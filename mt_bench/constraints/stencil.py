@@ -10,6 +10,8 @@ from mt_bench._utils.arrays import Array
 
 Links = Literal["ground", "neighbours", "every"]
 
+_FEW_LEVELS = 32  # up to this many steps, whole numbers are drawn without repeats
+
 
 @dataclass(frozen=True)
 class Units:
@@ -23,21 +25,45 @@ class Units:
 
 
 def sums_of_weights(weights: Array) -> Array:
-    """Along the last axis. Those of a difference are exactly 0, however the weights were rounded."""
+    """Sum along the last axis. The weights of a difference sum to exactly 0, however they were rounded."""
     sums = weights.sum(axis=-1)
     return np.where(np.abs(sums) <= 1e-9 * np.abs(weights).sum(axis=-1), 0.0, sums)
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How to probe a constraint.
+    """How to probe a shape constraint. A method or the audit passes it to `ShapeConstraint.compile`.
 
-    `links` picks the inequalities of a chain: each probe against its anchor (`ground`), the fewest that imply
-    the others (`neighbours`, for the master step), or all of them (`every`, for penalties and audits).
-    `stratified` spreads the probes evenly over the range instead of drawing them independently.
-    `knots` narrows where an audit draws them: it maps a column's position to sorted values within the
-    constraint's bounds, and each span between two neighbours gets the same share of the probes.
-    `units` are those of the outputs that a method holds against the inequalities.
+    Parameters
+    ----------
+    copies : int
+        How many probes to draw for each anchor row.
+    links : {"ground", "neighbours", "every"}
+        Which probes to compare: each with its anchor, the fewest pairs that imply the others (for the master step),
+        or all pairs (for penalties and audits).
+    rng : numpy.random.Generator
+        The source of the draws.
+    stratified : bool, default=False
+        Whether to spread the probes evenly over the range, instead of drawing them independently.
+    knots : mapping of int to ndarray, default=None
+        Narrows where an audit draws. It maps a column's position to sorted values within the constraint's bounds.
+        Each span between two neighbouring values gets the same share of the probes.
+    units : Units, default=Units()
+        The scale of the outputs that a method checks against the inequalities. By default it is the user's own.
+
+    Examples
+    --------
+    An anchor and three probes make six pairs.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from mt_bench.constraints import Increasing, Sampling
+    >>> from mt_bench.schema.columns import Schema
+    >>> schema = Schema.infer(pd.DataFrame({"dose": [0.5, 4.0]}))
+    >>> sampling = Sampling(copies=3, links="every", rng=np.random.default_rng(0))
+    >>> (stencil,) = Increasing("dose").resolve(schema).compile(np.array([[1.0]]), schema, sampling)
+    >>> stencil.n_slots, len(stencil.terms)
+    (4, 6)
     """
 
     copies: int
@@ -48,26 +74,71 @@ class Sampling:
     units: Units = Units()
 
     def knots_of(self, position: int) -> Array | None:
+        """Look up the knots of one column.
+
+        Parameters
+        ----------
+        position : int
+            The column's position.
+
+        Returns
+        -------
+        ndarray or None
+            Its knots, if it has any.
+        """
         return self.knots.get(position) if self.knots else None
 
 
 @dataclass(frozen=True)
 class Stencil:
-    """One block of inequalities for each of n anchor rows.
+    """What a shape constraint compiles to: one block of linear inequalities for each anchor row.
 
-    A block has k *slots*: copies of its anchor with the columns in `values` overwritten. With f the model's
+    A block has *slots*, which are copies of its anchor with the columns in `values` overwritten. With f the model's
     outputs at the slots, inequality j of block i reads `sum(weights[i, j] * f[i, terms[j]]) <= limits[i, j]`.
+    Write it in the user's units, or in probabilities. Each method converts it to the scale that it trains on.
+
+    Parameters
+    ----------
+    values : dict of int to ndarray of shape (n_anchors, n_slots)
+        For the position of each column that varies, its value in every slot.
+    anchor_slot : ndarray of shape (n_anchors,)
+        The slot that equals the anchor itself, or -1 if none does.
+    terms : ndarray of shape (n_inequalities, n_terms)
+        The slots that each inequality reads.
+    weights : ndarray of shape (n_inequalities, n_terms) or (n_anchors, n_inequalities, n_terms)
+        The weight of each term. The first shape is for blocks that share their weights.
+    active : ndarray of shape (n_anchors, n_inequalities)
+        False where an inequality is void, as between two equal probes.
+    limits : float or ndarray of shape (n_anchors, n_inequalities), default=0.0
+        The right-hand sides, in the units of the output.
+
+    Examples
+    --------
+    The output must not fall when column 0 goes from 1 to 2. Here it falls from 5 to 3.
+
+    >>> import numpy as np
+    >>> from mt_bench.constraints import Stencil
+    >>> stencil = Stencil(
+    ...     values={0: np.array([[1.0, 2.0]])},
+    ...     anchor_slot=np.array([0]),
+    ...     terms=np.array([[0, 1]]),
+    ...     weights=np.array([[1.0, -1.0]]),
+    ...     active=np.array([[True]]),
+    ... )
+    >>> stencil.excess(np.array([[5.0, 3.0]])).tolist()
+    [[2.0]]
     """
 
-    values: dict[int, Array]  # column position -> (n, k)
-    anchor_slot: Array  # (n,) the slot that equals the anchor itself, or -1
-    terms: Array  # (m, t) slot numbers
-    weights: Array  # (m, t) if the blocks share them, else (n, m, t)
-    active: Array  # (n, m) False where an inequality is void, as between two equal probes
-    limits: Array | float = 0.0  # (n, m), in the units of the output
+    values: dict[int, Array]
+    anchor_slot: Array
+    terms: Array
+    weights: Array
+    active: Array
+    limits: Array | float = 0.0
 
     @property
     def n_slots(self) -> int:
+        """How many slots each block has."""
         return int(next(iter(self.values.values())).shape[1])
 
     @property
@@ -76,28 +147,61 @@ class Stencil:
         return self.terms.shape[1] == 2 and not sums_of_weights(self.weights).any() and not np.any(self.limits)
 
     def rows(self, anchors: Array) -> Array:
-        """The slots as rows, of shape (n, k, columns)."""
+        """Build the rows that the slots stand for.
+
+        Parameters
+        ----------
+        anchors : ndarray of shape (n_anchors, n_columns)
+            The rows that the stencil was compiled for.
+
+        Returns
+        -------
+        ndarray of shape (n_anchors, n_slots, n_columns)
+            A row for each slot.
+        """
         rows = np.repeat(anchors[:, None, :], self.n_slots, axis=1)
         for position, values in self.values.items():
             rows[:, :, position] = values
         return rows
 
     def on_targets(self, units: Units) -> "Stencil":
-        """The same inequalities, for outputs on the scale of the targets."""
+        """Convert the inequalities to the scale that a method trains on.
+
+        Parameters
+        ----------
+        units : Units
+            How the targets relate to the user's labels.
+
+        Returns
+        -------
+        Stencil
+            The same inequalities, for outputs on the scale of the targets.
+        """
         if units == Units():
             return self
         limits = (self.limits - units.origin * sums_of_weights(self.weights)) / units.unit
         return replace(self, limits=limits if limits.any() else 0.0)
 
     def excess(self, outputs: Array) -> Array:
-        """The left-hand sides less the limits, (n, m), for `outputs` of shape (n, k). Positive means violated."""
+        """Measure by how much each inequality is broken.
+
+        Parameters
+        ----------
+        outputs : ndarray of shape (n_anchors, n_slots)
+            The model's outputs at the slots.
+
+        Returns
+        -------
+        ndarray of shape (n_anchors, n_inequalities)
+            The left-hand sides less the limits, or 0 where void. A positive entry is a violation.
+        """
         total = sum(self.weights[..., term] * outputs[:, self.terms[:, term]] for term in range(self.terms.shape[1]))
         return np.where(self.active, total - self.limits, 0.0)
 
 
-def sort_with_anchor(own: Array, drawn: Array) -> tuple[Array, Array]:
-    """Sort each anchor's own value in among its drawn ones. Return the positions and the anchor's slot."""
-    return np.sort(np.column_stack([own, drawn]), axis=1), (drawn < own[:, None]).sum(axis=1)
+def sort_with_anchor(anchor_values: Array, drawn: Array) -> tuple[Array, Array]:
+    """Sort each anchor's value in among its drawn ones. Return the sorted values and the anchor's slot."""
+    return np.sort(np.column_stack([anchor_values, drawn]), axis=1), (drawn < anchor_values[:, None]).sum(axis=1)
 
 
 def chain(
@@ -106,11 +210,13 @@ def chain(
     """Ask the output to rise (`sign` 1) or fall (-1) over slots whose positions `along` a line are sorted."""
     n_slots = along.shape[1]
     if links == "neighbours":
-        lower, upper = np.arange(n_slots - 1), np.arange(1, n_slots)
+        lower = np.arange(n_slots - 1)
+        upper = lower + 1
+        # Equal neighbours stay linked, or a tie would cut the chain in two.
+        active = np.ones((len(along), len(lower)), bool)
     else:
         lower, upper = np.triu_indices(n_slots, k=1)
-    # Equal neighbours stay linked, or a tie would cut the chain in two.
-    active = np.ones((len(along), len(lower)), bool) if links == "neighbours" else along[:, lower] < along[:, upper]
+        active = along[:, lower] < along[:, upper]
     if links == "ground":
         ground = np.maximum(anchor_slot, 0)[:, None]
         active &= (lower == ground) | (upper == ground)
@@ -123,7 +229,9 @@ def chain(
 def draw_uniform(n_anchors: int, sampling: Sampling) -> Array:
     """Draw (n, copies) numbers in [0, 1)."""
     draws = sampling.rng.random((n_anchors, sampling.copies))
-    return (draws + np.arange(sampling.copies)) / max(sampling.copies, 1) if sampling.stratified else draws
+    if sampling.stratified:
+        return (draws + np.arange(sampling.copies)) / max(sampling.copies, 1)
+    return draws
 
 
 def along_knots(knots: Array, share: Array) -> Array:
@@ -132,7 +240,7 @@ def along_knots(knots: Array, share: Array) -> Array:
 
 
 def draw_values(
-    own: Array,
+    anchor_values: Array,
     bounds: tuple[float, float],
     sampling: Sampling,
     *,
@@ -140,18 +248,21 @@ def draw_values(
     log: bool = False,
     knots: Array | None = None,
 ) -> Array:
-    """Draw probe values for one feature, for anchors whose values are `own`."""
+    """Draw probe values for one feature: (anchors, copies), or fewer columns if the feature has few levels."""
     low, high = bounds
     if knots is not None and (not whole or np.floor(knots[-1]) > np.ceil(knots[0])):
         low, high = knots[0], knots[-1]
-    if whole and not log and 0 < np.floor(high) - np.ceil(low) <= 32:
-        # With few levels, repeats and the anchor's own value would waste most of the probes.
+    if whole and not log and 0 < np.floor(high) - np.ceil(low) <= _FEW_LEVELS:
+        # With few levels, repeats and the anchor's value would waste most of the probes.
         levels = np.arange(np.ceil(low), np.floor(high) + 1)
-        priority = sampling.rng.random((len(own), len(levels))) + (levels == own[:, None])
-        return np.asarray(levels[np.argsort(priority, axis=1)[:, : min(sampling.copies, len(levels) - 1)]])
-    share = draw_uniform(len(own), sampling)
+        priority = sampling.rng.random((len(anchor_values), len(levels))) + (levels == anchor_values[:, None])
+        n_drawn = min(sampling.copies, len(levels) - 1)
+        return np.asarray(levels[np.argsort(priority, axis=1)[:, :n_drawn]])
+    share = draw_uniform(len(anchor_values), sampling)
     if knots is not None and len(knots) > 2:
         values = along_knots(knots, share)
+    elif log:
+        values = low * (high / low) ** share
     else:
-        values = low * (high / low) ** share if log else low + (high - low) * share
+        values = low + (high - low) * share
     return np.clip(np.round(values), np.ceil(low), np.floor(high)) if whole else values
