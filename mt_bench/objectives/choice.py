@@ -18,7 +18,8 @@ LOG_LINK = ("poisson", "gamma", "tweedie")
 FURTHER_OBJECTIVES = (*LOG_LINK, "quantile", "ordinal")  # beside the plain ones, which every method takes
 OBJECTIVES = ("squared_error", *FURTHER_OBJECTIVES)
 MOST_QUANTILES = 99
-_POWERS, _USUAL_LEVELS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}, (0.1, 0.5, 0.9)
+_POWERS = {"poisson": 1.0, "tweedie": 1.5, "gamma": 2.0}
+_DEFAULT_LEVELS = (0.1, 0.5, 0.9)
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,11 @@ class ObjectiveChoice:
                 raise InputError(f"{option} belongs to the objective {needed}. Choose that, or leave it out.")
         if self.tweedie_power is not None:
             require_number("tweedie_power", self.tweedie_power, 1, 2)
-        _ = self.levels
+        _ = self.levels  # which checks them
 
     @classmethod
     def of(cls, holder: Any) -> "ObjectiveChoice":
+        """Read the options from an estimator or a task. Not every estimator has `quantiles`."""
         return cls(holder.objective, holder.tweedie_power, getattr(holder, "quantiles", None))
 
     @property
@@ -50,21 +52,28 @@ class ObjectiveChoice:
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """For an estimator."""
+        """The keyword arguments that pass the choice on to an estimator."""
         return {} if self.is_plain else {name: value for name, value in vars(self).items() if value is not None}
 
     @property
     def problem(self) -> str | None:
-        return self.objective and ("classification" if self.objective == "ordinal" else "regression")
+        """The kind of task that the choice implies, if any."""
+        if self.objective is None:
+            return None
+        return "classification" if self.objective == "ordinal" else "regression"
 
     @property
     def loss_name(self) -> str | None:
         """The score that ranks models, unless it is the problem's usual one."""
-        return "deviance" if self.objective in LOG_LINK else "pinball" if self.objective == "quantile" else None
+        if self.objective in LOG_LINK:
+            return Tweedie.loss_name
+        if self.objective == "quantile":
+            return Quantiles.loss_name
+        return None
 
     @property
     def levels(self) -> tuple[float, ...]:
-        given: Any = _USUAL_LEVELS if self.quantiles is None else self.quantiles
+        given: Any = _DEFAULT_LEVELS if self.quantiles is None else self.quantiles
         levels = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
         if not levels or not all(isinstance(level, numbers.Real) and 0 < float(level) < 1 for level in levels):
             raise InputError(f"quantiles must lie between 0 and 1, such as 0.1, 0.5 and 0.9, not {given!r}.")
@@ -73,6 +82,7 @@ class ObjectiveChoice:
         return tuple(map(float, levels))
 
     def for_numbers(self, labels: Array, weights: Array) -> Objective:
+        """Fit the chosen objective to the labels of a regression."""
         if self.objective == "quantile":
             return Quantiles.fit(labels, weights, self.levels)
         if self.objective in _POWERS:

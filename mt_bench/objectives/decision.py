@@ -16,10 +16,10 @@ def class_position(classes: Sequence[Any], label: Any, role: str) -> int:
     """Where `label` stands among `classes`, however it is spelled. A message calls it the `role` class."""
     if not len(classes):
         raise InputError(f"A {role} class is for a target with classes. Leave it out.")
-    found = known_categories(pd.Series([category_key(label)]), classes)[0]
-    if pd.isna(found):
+    match = known_categories(pd.Series([category_key(label)]), classes)[0]
+    if pd.isna(match):
         raise unknown(f"{role} class", label, classes)
-    return list(classes).index(found)
+    return list(classes).index(match)
 
 
 def check_threshold(threshold: float | None, n_classes: int) -> None:

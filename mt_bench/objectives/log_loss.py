@@ -16,7 +16,8 @@ class LogLoss(Objective):
     """−Σ target · log(probability), over the classes."""
 
     n_classes: int
-    kernel_loss, loss_name = "cross_entropy", "log_loss"
+    kernel_loss = "cross_entropy"
+    loss_name = "log_loss"
     classifies = True
 
     def row_losses(self, scores: Array, targets: Array) -> Array:
@@ -32,10 +33,16 @@ class LogLoss(Objective):
 
 @dataclass(frozen=True)
 class BinaryLogLoss(LogLoss):
-    """The one score is the log-odds of the second class.
+    """The log loss of two classes, which is the default for such a target.
 
-    >>> BinaryLogLoss().predictions(np.array([[0.0]])).tolist()
-    [[0.5, 0.5]]
+    The one score is the log-odds of the second class. Targets may be probabilities as well as classes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench.objectives import BinaryLogLoss
+    >>> BinaryLogLoss().predictions(np.log([[3.0]])).round(9).tolist()
+    [[0.25, 0.75]]
     """
 
     n_classes = 2
@@ -61,6 +68,7 @@ class BinaryLogLoss(LogLoss):
         return np.asarray(expit(np.column_stack([-scores, scores])))  # 1 − p would lose a small probability's digits
 
     def linearised(self, targets: Array, weights: Array) -> Array:
+        # The tangent of the logit at the base rate, made less steep where a class is rare.
         rate = np.clip(np.average(targets[:, 0], weights=weights), 1e-3, 1 - 1e-3)
         return np.asarray(logit(rate) + (targets - rate) / max(rate * (1 - rate), 0.05))
 
@@ -85,7 +93,23 @@ class BinaryLogLoss(LogLoss):
 
 @dataclass(frozen=True)
 class MulticlassLogLoss(LogLoss):
-    """Each class has a score, and their softmax gives the probabilities."""
+    """The log loss of more than two unordered classes, which is the default for such a target.
+
+    Each class has a score, and their softmax gives the probabilities. There is no single output that could rise or
+    fall, so it takes no shape constraint.
+
+    Parameters
+    ----------
+    n_classes : int
+        How many classes there are.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench.objectives import MulticlassLogLoss
+    >>> MulticlassLogLoss(3).predictions(np.log([[1.0, 2.0, 5.0]])).round(9).tolist()
+    [[0.125, 0.25, 0.625]]
+    """
 
     n_classes: int
 

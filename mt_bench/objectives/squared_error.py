@@ -11,8 +11,21 @@ from mt_bench.objectives.base import Objective
 
 @dataclass(frozen=True)
 class SquaredError(Objective):
-    """(score − target)², on standardised labels, so that no result depends on the label's unit.
+    """Least squares, which is the default for a numeric target. Every method takes it.
 
+    The loss is (score − target)² on standardised labels, so no result depends on the label's unit.
+
+    Parameters
+    ----------
+    mean : float, default=0.0
+        The weighted mean of the training labels.
+    spread : float, default=1.0
+        Their weighted standard deviation, or 1 if they are constant.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mt_bench.objectives import SquaredError
     >>> objective = SquaredError.fit(np.array([10.0, 30.0]), np.ones(2))
     >>> objective.predictions(np.array([[0.5]])).tolist()
     [25.0]
@@ -27,7 +40,8 @@ class SquaredError(Objective):
     def fit(cls, labels: Array, weights: Array) -> Self:
         mean = float(np.average(labels, weights=weights))
         spread = float(np.sqrt(np.average((labels - mean) ** 2, weights=weights)))
-        return cls(mean, spread if np.ptp(labels[weights > 0]) > 0 else 1.0)
+        labels_vary = np.ptp(labels[weights > 0]) > 0  # rounding can leave constant labels a tiny spread
+        return cls(mean, spread if labels_vary else 1.0)
 
     @property
     def unit(self) -> float:
