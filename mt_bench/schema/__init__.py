@@ -1,1 +1,1 @@
-"""Column kinds and ranges, and their encodings for learners."""
+"""Column kinds and ranges, gaps and codes, encodings for learners, and folds by group or time."""

@@ -58,9 +58,12 @@ class Column:
 
     def is_off_scale(self, values: Array) -> Array:
         """Which of `values` are gaps or codes."""
-        return np.asarray(np.isnan(values) | self.special.holds(values) if self.special else np.isnan(values))
+        if self.special:
+            return np.asarray(np.isnan(values) | self.special.holds(values))
+        return np.asarray(np.isnan(values))
 
     def code(self, category: object) -> int:
+        """The number that stands for a category in rows. An unknown one is refused."""
         keys = [category_key(known) for known in self.categories]
         if category_key(category) not in keys:
             raise unknown(f"category of {self.name!r}:", category, keys)
@@ -78,6 +81,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
+    """The columns of a model's table, in the order of its rows."""
+
     columns: tuple[Column, ...]
 
     @classmethod
@@ -91,12 +96,13 @@ class Schema:
             repeated = table.columns[table.columns.duplicated()][0]
             raise InputError(f"The column {repeated!r} appears more than once. Rename or drop the copies.")
         forced = {_position(names, feature) for feature in categorical}
-        kinds = [_kind(table.iloc[:, at], at in forced) for at in range(len(names))]
-        coded = _special_by_position(as_special(special), names, kinds)
-        return cls(tuple(_describe(table.iloc[:, at], kind, coded.get(at)) for at, kind in enumerate(kinds)))
+        kinds = [_kind(table.iloc[:, position], position in forced) for position in range(len(names))]
+        codes = _special_by_position(as_special(special), names, kinds)
+        columns = [_describe(table.iloc[:, position], kind, codes.get(position)) for position, kind in enumerate(kinds)]
+        return cls(tuple(columns))
 
     def beside(self, other: "Schema | None") -> "Schema":
-        """With the columns of another after its own."""
+        """This schema, followed by the columns of `other`."""
         return self if other is None else Schema(self.columns + other.columns)
 
     @property
@@ -104,9 +110,13 @@ class Schema:
         return {column.name: column.special for column in self.columns if column.special}
 
     def knows(self, special: dict[Any, Special]) -> bool:
-        """Whether all these codes are its own already."""
-        named = _special_by_position(special, self.names, [column.kind for column in self.columns])
-        return all((own := self.columns[at].special) and own | codes == own for at, codes in named.items())
+        """Whether its columns have all these codes already."""
+        kinds = [column.kind for column in self.columns]
+        for position, codes in _special_by_position(special, self.names, kinds).items():
+            known = self.columns[position].special
+            if known is None or known | codes != known:
+                return False
+        return True
 
     @property
     def names(self) -> list[Hashable]:
@@ -123,7 +133,7 @@ class Schema:
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         """Thousands of constraints may each ask for a column."""
-        return {column.name: at for at, column in enumerate(self.columns)}
+        return {column.name: position for position, column in enumerate(self.columns)}
 
     def __getitem__(self, feature: Feature) -> Column:
         return self.columns[self.position(feature)]
@@ -134,20 +144,24 @@ class Schema:
         if absent:
             raise InputError(f"The table lacks the column(s) {', '.join(map(repr, absent))} that the model uses.")
         rows = np.empty((len(table), len(self.columns)))
-        for at, column in enumerate(self.columns):
-            rows[:, at] = _to_numbers(table[column.name], column.kind, column.categories)
+        for position, column in enumerate(self.columns):
+            rows[:, position] = _to_numbers(table[column.name], column.kind, column.categories)
         return rows
 
     def to_table(self, rows: Array) -> pd.DataFrame:
-        return pd.DataFrame({column.name: column.to_values(rows[:, at]) for at, column in enumerate(self.columns)})
+        return pd.DataFrame(
+            {column.name: column.to_values(rows[:, position]) for position, column in enumerate(self.columns)}
+        )
 
     def impute(self, rows: Array) -> Array:
         """Fill gaps and codes with training medians. A constant fill keeps a monotone model monotone."""
         gaps = np.isnan(rows)
-        for at, column in enumerate(self.columns):
+        for position, column in enumerate(self.columns):
             if column.special:
-                gaps[:, at] |= column.special.holds(rows[:, at])
-        return np.where(gaps, [column.fill for column in self.columns], rows) if gaps.any() else rows
+                gaps[:, position] |= column.special.holds(rows[:, position])
+        if not gaps.any():
+            return rows
+        return np.where(gaps, [column.fill for column in self.columns], rows)
 
 
 def _position(names: list[Hashable], feature: Feature) -> int:
@@ -172,24 +186,22 @@ def _kind(values: pd.Series, force_category: bool) -> Kind:
 
 
 def _special_by_position(special: dict[Any, Special], names: list[Hashable], kinds: list[Kind]) -> dict[int, Special]:
-    found: dict[int, Special] = {}
+    by_position: dict[int, Special] = {}
     for feature, codes in special.items():
         if feature == EVERY_COLUMN and feature not in names:
-            positions = [at for at, kind in enumerate(kinds) if kind == "number"]
+            positions = [position for position, kind in enumerate(kinds) if kind == "number"]
         else:
             positions = [_position(names, feature)]
         if not positions or kinds[positions[0]] != "number":
             raise InputError(f"Special codes are for columns of numbers, which {feature!r} is not. Leave it out.")
-        found |= {at: found.get(at, Special()) | codes for at in positions}
-    return found
+        for position in positions:
+            by_position[position] = by_position.get(position, Special()) | codes
+    return by_position
 
 
 def _describe(values: pd.Series, kind: Kind, special: Special | None) -> Column:
     if kind == "category":
-        counts = values.value_counts(sort=False)
-        ranked = sorted(counts[counts > 0].items(), key=lambda item: (-item[1], category_key(item[0])))
-        distinct = tuple({category_key(value): value for value, _ in ranked}.values())
-        return Column(values.name, kind, 0, len(distinct) - 1, NO_CATEGORY, 0, 1, True, distinct)
+        return _describe_categories(values)
     categories = tuple(values.cat.categories) if kind == "ordinal" else ()
     numbers = _to_numbers(values, kind, categories)
     seen = numbers[~np.isnan(numbers)]
@@ -197,11 +209,37 @@ def _describe(values: pd.Series, kind: Kind, special: Special | None) -> Column:
         seen = seen[~special.holds(seen)]
     if seen.size == 0:
         seen = np.zeros(1)
-    whole = bool(np.all(seen == np.round(seen)))
-    low, high = float(seen.min()), float(seen.max())
-    median = float(np.quantile(seen, 0.5, method="lower"))  # a value that occurs, so whole columns stay whole
-    spread = float(seen.std()) if high > low else 1.0
-    return Column(values.name, kind, low, high, median, float(seen.mean()), spread, whole, categories, special)
+    low = float(seen.min())
+    high = float(seen.max())
+    return Column(
+        values.name,
+        kind,
+        low=low,
+        high=high,
+        fill=float(np.quantile(seen, 0.5, method="lower")),  # a value that occurs, so whole columns stay whole
+        mean=float(seen.mean()),
+        spread=float(seen.std()) if high > low else 1.0,
+        whole=bool(np.all(seen == np.round(seen))),
+        categories=categories,
+        special=special,
+    )
+
+
+def _describe_categories(values: pd.Series) -> Column:
+    counts = values.value_counts(sort=False)
+    commonest_first = sorted(counts[counts > 0].items(), key=lambda item: (-item[1], category_key(item[0])))
+    by_key = {category_key(value): value for value, _ in commonest_first}
+    return Column(
+        values.name,
+        "category",
+        low=0,
+        high=len(by_key) - 1,
+        fill=NO_CATEGORY,
+        mean=0,
+        spread=1,
+        whole=True,
+        categories=tuple(by_key.values()),
+    )
 
 
 def days_since_1970(values: pd.Series) -> Array:
@@ -213,8 +251,9 @@ def _to_numbers(values: pd.Series, kind: Kind, categories: tuple[Any, ...]) -> A
     if kind in ("category", "ordinal"):
         absent = NO_CATEGORY if kind == "category" else np.nan
         code_of = {category_key(category): code for code, category in enumerate(categories)}
-        found, distinct = pd.factorize(values)
-        return np.array([*(code_of.get(category_key(value), absent) for value in distinct), absent], float)[found]
+        indices, distinct = pd.factorize(values)
+        codes = [code_of.get(category_key(value), absent) for value in distinct]
+        return np.array([*codes, absent], float)[indices]  # a gap has the index -1
     try:
         if kind == "date":
             return days_since_1970(values)

@@ -37,7 +37,8 @@ class Tails:
     unit: float
 
     def __call__(self, values: Array) -> Array:
-        inside, knee = values.clip(self.low, self.high), (self.high - self.low) / 30
+        inside = values.clip(self.low, self.high)
+        knee = (self.high - self.low) / 30  # an excess well below this is kept nearly as it is
         beyond = knee * (np.log(knee + np.abs(values - inside)) - np.log(knee))
         return np.asarray((inside + np.copysign(beyond, values - inside) - self.origin) / self.unit)
 
@@ -72,14 +73,16 @@ class Encoder:
     @cached_property
     def sources(self) -> Array:
         """For each input, the position of the column that it comes from."""
-        further = [curve.position for curve in self.curves] + [f.position for f in self.flags for _ in f.codes]
-        further += [states.position for states in self.states for _ in range(states.count)]
-        return np.array([*input_columns(self.schema), *further])
+        of_curves = [curve.position for curve in self.curves]
+        of_flags = [flags.position for flags in self.flags for _ in flags.codes]
+        of_states = [states.position for states in self.states for _ in range(states.count)]
+        return np.array([*input_columns(self.schema), *of_curves, *of_flags, *of_states])
 
     @cached_property
     def is_state(self) -> Array:
         """For each input, whether it is a state's flag."""
-        return np.arange(len(self.sources)) >= len(self.sources) - sum(states.count for states in self.states)
+        first_state = len(self.sources) - sum(states.count for states in self.states)
+        return np.arange(len(self.sources)) >= first_state
 
     @property
     def first_curve(self) -> int:
@@ -87,24 +90,34 @@ class Encoder:
         return len(input_columns(self.schema))
 
     def __call__(self, rows: Array, dtype: DTypeLike = np.float32) -> Array:
-        unfilled, rows = rows, self.schema.impute(rows) if self.states else rows
-        plain = encode(self.schema, rows, self.scaling, dtype)
+        filled = self.schema.impute(rows) if self.states else rows
+        inputs = encode(self.schema, filled, self.scaling, dtype)
         for tails in self.tails:
-            plain[:, np.argmax(self.sources == tails.position)] = tails(rows[:, tails.position])
-        curves = np.empty((len(self.curves), len(rows)), dtype)
-        for heights, curve in zip(curves, self.curves, strict=True):
-            heights[:] = np.interp(rows[:, curve.position], curve.knots, curve.heights)
-        further = [curves.T] if self.curves else []
+            inputs[:, self._first_input(tails.position)] = tails(filled[:, tails.position])
+
+        appended = []
+        if self.curves:
+            appended.append(self._curve_heights(filled, dtype))
         for flags in self.flags:
-            is_named = rows[:, flags.position, None] == flags.codes
-            plain[np.ix_(is_named.any(axis=1), self.sources[: plain.shape[1]] == flags.position)] = 0
-            further.append(is_named @ flags.at_or_below.T)
+            is_named = filled[:, flags.position, None] == flags.codes
+            is_one_hot = self.sources[: inputs.shape[1]] == flags.position
+            inputs[np.ix_(is_named.any(axis=1), is_one_hot)] = 0
+            appended.append(is_named @ flags.at_or_below.T)
         for states in self.states:
-            numbers = states.numbers(self.schema, unfilled)
-            further.append(numbers[:, None] == np.arange(1, states.count + 1))
+            state_numbers = states.numbers(self.schema, rows)
+            appended.append(state_numbers[:, None] == np.arange(1, states.count + 1))
             if self.keeps_gaps:
-                plain[numbers > 0, np.argmax(self.sources == states.position)] = np.nan
-        return np.hstack([plain, *further]) if further else plain
+                inputs[state_numbers > 0, self._first_input(states.position)] = np.nan
+        return np.hstack([inputs, *appended]) if appended else inputs
+
+    def _first_input(self, position: int) -> int:
+        return int(np.argmax(self.sources == position))
+
+    def _curve_heights(self, rows: Array, dtype: DTypeLike) -> Array:
+        heights = np.empty((len(self.curves), len(rows)), dtype)
+        for number, curve in enumerate(self.curves):
+            heights[number] = np.interp(rows[:, curve.position], curve.knots, curve.heights)
+        return heights.T
 
 
 @dataclass(frozen=True)
@@ -146,25 +159,39 @@ class Numbers:
 
     @cached_property
     def names(self) -> list[str]:
-        """Several boosters refuse punctuation in a name, and all refuse a name that repeats."""
-        columns, sources = self.encoder.schema.columns, self.encoder.sources[self.picked]
-        names, taken = [], {str(columns[at].name) for at in self.whole}
-        for at, is_state in zip(sources, self.encoder.is_state[self.picked], strict=True):
-            stem = name = str(columns[at].name)
-            if is_state or at not in self.whole:
-                stem = re.sub(r"[^\w .-]", "_", stem) + "_state" * bool(is_state)
-                numbered = (f"{stem}_{number}" for number in itertools.count())
-                plain = [] if columns[at].kind == "category" else [stem]
-                taken.add(name := next(each for each in itertools.chain(plain, numbered) if each not in taken))
+        """The table's column names. Several boosters refuse punctuation in one, and all refuse one that repeats."""
+        columns = self.encoder.schema.columns
+        taken = {str(columns[position].name) for position in self.whole}
+        names = []
+        for number in self.picked:
+            position = self.encoder.sources[number]
+            is_state = self.encoder.is_state[number]
+            name = str(columns[position].name)
+            if is_state or position not in self.whole:
+                stem = re.sub(r"[^\w .-]", "_", name)
+                if is_state:
+                    stem += "_state"
+                name = _unused_name(stem, taken, always_numbered=columns[position].kind == "category")
+                taken.add(name)
             names.append(name)
         return names
 
     def __call__(self, rows: Array, dtype: DTypeLike = float) -> pd.DataFrame:
-        inputs, sources = self.encoder(rows, dtype)[:, self.picked], self.encoder.sources[self.picked]
-        is_whole = np.isin(sources, [at for at in self.whole if self.encoder.schema.columns[at].kind == "category"])
-        inputs[:, is_whole] = rows[:, sources[is_whole]]
+        inputs = self.encoder(rows, dtype)[:, self.picked]
+        sources = self.encoder.sources[self.picked]
+        columns = self.encoder.schema.columns
+        is_code = np.isin(sources, [position for position in self.whole if columns[position].kind == "category"])
+        inputs[:, is_code] = rows[:, sources[is_code]]
         return pd.DataFrame(inputs, columns=self.names)
 
 
+def _unused_name(stem: str, taken: set[str], *, always_numbered: bool) -> str:
+    if not always_numbered and stem not in taken:
+        return stem
+    numbered = (f"{stem}_{number}" for number in itertools.count())
+    return next(name for name in numbered if name not in taken)
+
+
 def encoder_for(schema: Schema, scaling: Scaling | None) -> Encoder | Decoder:
+    """With no scaling, the learner gets a table of the user's own columns."""
     return Decoder(schema) if scaling is None else Encoder(schema, scaling=scaling)

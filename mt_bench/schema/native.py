@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from mt_bench._utils.arrays import Array
-from mt_bench.schema.columns import Schema
+from mt_bench.schema.columns import NO_CATEGORY, Schema
 from mt_bench.schema.encoder import Flags
 from mt_bench.schema.encoding import MAX_ONE_HOT
 from mt_bench.schema.states import States
@@ -47,6 +47,7 @@ class NativeEncoder:
 
     @cached_property
     def _chains(self) -> dict[int, Flags]:
+        """The orders that rank all the categories of their column, by its position."""
         return {
             order.position: order
             for order in self.orders
@@ -62,12 +63,17 @@ class NativeEncoder:
     def rising(self) -> Array:
         """For each input, whether an order of categories needs the model to rise in it."""
         flags = [True for order in self._partial for _ in order.codes]
-        plain = [at in self._chains for at in range(len(self.schema.columns))]
-        return np.array(plain + flags + [False] * len(self.marked))
+        columns = [position in self._chains for position in range(len(self.schema.columns))]
+        return np.array(columns + flags + [False] * len(self.marked))
 
     @cached_property
     def categorical(self) -> list[int]:
-        return [at for at, c in enumerate(self.schema.columns) if c.kind == "category" and at not in self._chains]
+        """The inputs that hold the codes of categories."""
+        return [
+            position
+            for position, column in enumerate(self.schema.columns)
+            if column.kind == "category" and position not in self._chains
+        ]
 
     @cached_property
     def sources(self) -> Array:
@@ -81,24 +87,29 @@ class NativeEncoder:
         return [*self.categorical, *range(len(self.rising) - len(self.marked), len(self.rising))]
 
     def __call__(self, rows: Array, dtype: DTypeLike = float) -> Any:
-        plain, further = np.array(self.schema.impute(rows), dtype), []
-        numbers = {states.position: states.numbers(self.schema, rows) for states in self.states}
-        for position, state in numbers.items():
-            plain[state > 0, position] = np.nan
+        inputs = np.array(self.schema.impute(rows), dtype)
+        state_numbers = {states.position: states.numbers(self.schema, rows) for states in self.states}
+        for position, numbers in state_numbers.items():
+            inputs[numbers > 0, position] = np.nan
         for position, chain in self._chains.items():
             ranks = np.full(len(chain.codes) + 1, np.nan)  # the last is for no category
             ranks[chain.codes.astype(int)] = chain.at_or_below.sum(axis=0)
-            plain[:, position] = ranks[rows[:, position].astype(int)]
+            inputs[:, position] = ranks[rows[:, position].astype(int)]
+
+        appended = []
         for order in self._partial:
             is_named = rows[:, order.position, None] == order.codes
-            plain[is_named.any(axis=1), order.position] = -1
-            further.append(is_named @ order.at_or_below.T)
-        codes = plain[:, self.categorical]
+            inputs[is_named.any(axis=1), order.position] = NO_CATEGORY  # the flags stand in for the code
+            appended.append(is_named @ order.at_or_below.T)
+        appended += [state_numbers[states.position] for states in self.marked]
+
+        codes = inputs[:, self.categorical]
         limits = np.take(self.limits, self.categorical) if self.limits else MOST_CATEGORIES
-        plain[:, self.categorical] = np.where((codes < 0) | (codes >= limits), np.nan, codes)
-        further += [numbers[states.position] for states in self.marked]
-        inputs = np.column_stack([plain, *further]) if further else plain
-        if not self.as_table:
-            return inputs
-        table = pd.DataFrame(inputs).fillna(dict.fromkeys(self.categorical, -1))
+        inputs[:, self.categorical] = np.where((codes < 0) | (codes >= limits), np.nan, codes)
+        if appended:
+            inputs = np.column_stack([inputs, *appended])
+        return self._to_table(inputs) if self.as_table else inputs
+
+    def _to_table(self, inputs: Array) -> pd.DataFrame:
+        table = pd.DataFrame(inputs).fillna(dict.fromkeys(self.categorical, NO_CATEGORY))
         return table.astype(dict.fromkeys(self.categorical, int)).add_prefix("x")

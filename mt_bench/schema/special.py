@@ -32,24 +32,26 @@ class Special:
         """
         if isinstance(given, Special):
             return given
-        listed = given if np.iterable(given) and not isinstance(given, str | Mapping) else [given]
-        words = [word.strip() for part in listed for word in str(part).replace("−", "-").split(",")]
-        found = cls()
+        items = given if np.iterable(given) and not isinstance(given, str | Mapping) else [given]
+        words = [word.strip() for item in items for word in str(item).replace("−", "-").split(",")]
+        special = cls()
         try:
             for word in words:
-                found |= cls._of_word(word)
+                special |= cls._of_word(word)
         except ValueError:
             raise InputError(f"Cannot read the special values {given!r} of {column!r}. {_FORMS}") from None
-        if found == cls() or found.low > found.high:
+        if special == cls() or special.low > special.high:
             raise InputError(f"The special values {given!r} of {column!r} name no code, or leave no number. {_FORMS}")
-        return found
+        return special
 
     @classmethod
     def _of_word(cls, word: str) -> "Special":
         ends = re.split(r"\s*\.\.\s*", word)
         if len(ends) > 2 or "..." in word or not all(math.isfinite(float(end)) for end in ends if end):
             raise ValueError(word)
-        return cls((float(word),)) if len(ends) == 1 else cls((), float(ends[0] or "-inf"), float(ends[1] or "inf"))
+        if len(ends) == 1:
+            return cls(codes=(float(word),))
+        return cls(low=float(ends[0] or "-inf"), high=float(ends[1] or "inf"))
 
     def __or__(self, other: "Special") -> "Special":
         return Special(tuple(sorted({*self.codes, *other.codes})), max(self.low, other.low), min(self.high, other.high))
@@ -60,15 +62,19 @@ class Special:
 
     def __str__(self) -> str:
         span = "..".join(f"{end:.15g}" if math.isfinite(end) else "" for end in (self.low, self.high))
-        return ",".join([*(f"{code:.15g}" for code in self.codes), *([span] if span != ".." else [])])
+        words = [f"{code:.15g}" for code in self.codes]
+        if span != "..":
+            words.append(span)
+        return ",".join(words)
 
 
 def as_special(given: Any) -> dict[Any, Special]:
     """From a mapping of columns to what `Special.parse` takes, or from pairs, in which a column may repeat."""
-    found: dict[Any, Special] = {}
     pairs: Iterable[Any] = given.items() if isinstance(given, Mapping) else given or ()
-    if isinstance(given, str) or not np.iterable(pairs) or not all(isinstance(p, tuple) and len(p) == 2 for p in pairs):
+    are_pairs = np.iterable(pairs) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs)
+    if isinstance(given, str) or not are_pairs:
         raise InputError(f"special must map columns to their codes, as in {{'score': [-7, -8]}}, not {given!r}.")
+    by_column: dict[Any, Special] = {}
     for column, values in pairs:
-        found[column] = found.get(column, Special()) | Special.parse(values, column)
-    return found
+        by_column[column] = by_column.get(column, Special()) | Special.parse(values, column)
+    return by_column

@@ -30,11 +30,12 @@ class Ties:
 
     @property
     def count(self) -> int:
+        """How many distinct keys there are."""
         return len(np.unique(self.keys))
 
     @property
     def options(self) -> dict[str, Array]:
-        """For an estimator's `fit`."""
+        """The keyword argument that passes the keys on to an estimator's `fit`."""
         return {"times" if self.is_time else "groups": self.keys}
 
     def hold_out(self, share: float, seed: int) -> Fold:
@@ -42,20 +43,29 @@ class Ties:
         if self.is_time:
             (start,) = self._starts(np.array([1 - share]))
             return np.flatnonzero(self.keys < start), np.flatnonzero(self.keys >= start)
-        n_held = min(max(round(share * self.count), 1), self.count - 1)
-        train, held = next(GroupShuffleSplit(1, test_size=n_held, random_state=seed).split(self.keys, groups=self.keys))
-        return train, held
+        n_held_out = min(max(round(share * self.count), 1), self.count - 1)
+        splitter = GroupShuffleSplit(1, test_size=n_held_out, random_state=seed)
+        training, held_out = next(splitter.split(self.keys, groups=self.keys))
+        return training, held_out
 
     def folds(self, count: int, seed: int) -> list[Fold]:
-        """A fold of time trains on all that came before its period. With few keys, a fold may come twice."""
+        """Make `count` folds. With few keys, a fold may come twice."""
         if self.is_time:
-            starts = np.unique(self._starts(1 - _VALIDATED * np.arange(count, 0, -1) / count))
-            periods = np.searchsorted(starts, self.keys, "right")
-            found = [(np.flatnonzero(periods < n), np.flatnonzero(periods == n)) for n in range(len(starts), 0, -1)]
+            folds = self._folds_of_time(count)
         else:
             splitter = GroupKFold(min(count, self.count), shuffle=True, random_state=seed)
-            found = list(splitter.split(self.keys, groups=self.keys))
-        return [found[number % len(found)] for number in range(count)]
+            folds = list(splitter.split(self.keys, groups=self.keys))
+        return [folds[number % len(folds)] for number in range(count)]
+
+    def _folds_of_time(self, count: int) -> list[Fold]:
+        """Each holds out one period, the latest first, and trains on all that came before it."""
+        shares_before = 1 - _VALIDATED * np.arange(count, 0, -1) / count
+        starts = np.unique(self._starts(shares_before))
+        periods = np.searchsorted(starts, self.keys, "right")
+        return [
+            (np.flatnonzero(periods < period), np.flatnonzero(periods == period))
+            for period in range(len(starts), 0, -1)
+        ]
 
     def _starts(self, shares: Array) -> Array:
         """For each share, the time, after the first, that has most nearly that share of the rows before it."""

@@ -1,4 +1,4 @@
-"""The states that a numeric column can be in, beside holding a number: a gap, or one of its codes."""
+"""The states that a numeric column can be in, other than holding a number: a gap, or one of its codes."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ _MOST_CODES = 10  # in one column; rarer ones count as a gap
 
 @dataclass(frozen=True)
 class States:
-    """Those that the training rows show in one column, numbered from 1: each of `codes`, and then the gap."""
+    """The states that training shows in one column, numbered from 1: each of `codes`, and then the gap."""
 
     position: int
     codes: Array
@@ -25,18 +25,23 @@ class States:
     def numbers(self, schema: Schema, rows: Array) -> Array:
         """Each row's state, or 0 where it holds a number. A code that training did not show counts as a gap."""
         values = rows[:, self.position]
-        numbers = schema.columns[self.position].is_off_scale(values) * (len(self.codes) + 1)
+        gap_number = len(self.codes) + 1
+        numbers = np.where(schema.columns[self.position].is_off_scale(values), gap_number, 0)
         for number, code in enumerate(self.codes, 1):
             numbers[values == code] = number
         return np.asarray(numbers)
 
 
 def states_in(schema: Schema, rows: Array) -> tuple[States, ...]:
-    """For each column in which unfilled `rows` have a gap or a code."""
-    found = []
+    """The states of each column in which unfilled `rows` have a gap or a code."""
+    all_states = []
     for position, column in enumerate(schema.columns):
-        if len(off := rows[column.is_off_scale(rows[:, position]), position]):
-            codes, counts = np.unique(off[~np.isnan(off)], return_counts=True)
-            kept = np.sort(codes[np.argsort(-counts, stable=True)[:_MOST_CODES]])
-            found.append(States(position, kept, not np.isin(off, kept).all()))
-    return tuple(found)
+        values = rows[:, position]
+        off_scale = values[column.is_off_scale(values)]
+        if not len(off_scale):
+            continue
+        codes, counts = np.unique(off_scale[~np.isnan(off_scale)], return_counts=True)
+        commonest = codes[np.argsort(-counts, stable=True)[:_MOST_CODES]]
+        has_gaps = not np.isin(off_scale, commonest).all()
+        all_states.append(States(position, np.sort(commonest), has_gaps))
+    return tuple(all_states)
