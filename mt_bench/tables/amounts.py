@@ -1,5 +1,6 @@
 """Numbers that carry the name of a currency or a unit, such as `CHF 1,250.50`, `6.023,09 kr` or `12 kg`."""
 
+import functools
 import re
 
 import pandas as pd
@@ -31,25 +32,41 @@ def _any_of(names: str) -> str:
 
 _CURRENCY = rf"(?i:{_any_of(_CURRENCY_NAMES)})\.?"
 _NUMBER = rf"[(+−-]?[.,]?[0-9](?:[0-9.,{GAPS}]*[0-9])?(?:[.,]?[-–—])?\)?"
-_NAME_FIRST = rf"^([(+−-]?)({_CURRENCY})[{GAPS}]*({_NUMBER})$"
-_NAME_LAST = rf"^({_NUMBER})[{GAPS}]*({_CURRENCY}|{_any_of(_UNIT_NAMES)})(\)?)$"
+# These two are long, and pandas would parse them anew on every call, so they are compiled and applied cell by cell.
+_NAME_FIRST = rf"^(?P<before>[(+−-]?)(?P<name>{_CURRENCY})[{GAPS}]*(?P<after>{_NUMBER})$"
+_NAME_LAST = rf"^(?P<before>{_NUMBER})[{GAPS}]*(?P<name>{_CURRENCY}|{_any_of(_UNIT_NAMES)})(?P<after>\)?)$"
+_PART_OF_A_NAME = "[^-+0-9.,$€£%() ]"  # every name has such a character
 _WORD = r"[^0-9\s]{1,12}"
 _ANY_AMOUNT = rf"(?:{_WORD}[{GAPS}]*)?{_NUMBER}(?:{_WORD})?(?:[{GAPS}]*{_WORD}){{0,2}}"
 
 
-def without_names(text: pd.Series) -> pd.Series:
-    """The cells with the name of any currency or unit taken off their number."""
-    return text.str.replace(_NAME_FIRST, r"\1\3", regex=True).str.replace(_NAME_LAST, r"\1\3", regex=True)
+@functools.cache
+def _name_patterns() -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
+    return re.compile(_PART_OF_A_NAME), re.compile(_NAME_FIRST), re.compile(_NAME_LAST)
+
+
+def _match_name(cell: str) -> re.Match[str] | None:
+    part_of_a_name, name_first, name_last = _name_patterns()
+    if not part_of_a_name.search(cell):
+        return None
+    return name_first.match(cell) or name_last.match(cell)
+
+
+def without_name(cell: str) -> str:
+    """The cell with the name of any currency or unit taken off its number."""
+    match = _match_name(cell)
+    return match["before"] + match["after"] if match else cell
 
 
 def unit_names(text: pd.Series) -> pd.Series:
     """The currency or unit of each cell that names one, in a single spelling."""
-    first = text[text.str.match(_NAME_FIRST)].str.replace(_NAME_FIRST, r"\2", regex=True)
-    last = text[text.str.match(_NAME_LAST)].str.replace(_NAME_LAST, r"\2", regex=True)
-    names = pd.concat([first, last])
-    return names.map({name: _one_spelling(name) for name in names.unique()})
+    candidates = text[text.str.contains(_PART_OF_A_NAME)]
+    matches = map(_match_name, candidates.tolist())
+    names = [_one_spelling(match["name"]) if match else None for match in matches]
+    return pd.Series(names, index=candidates.index, dtype="str").dropna()
 
 
+@functools.lru_cache(maxsize=256)
 def _one_spelling(name: str) -> str:
     name = name.removesuffix(".")
     name = _CURRENCIES.get(name.lower(), name)

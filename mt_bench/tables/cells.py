@@ -29,7 +29,7 @@ from mt_bench.tables.spellings import (
 
 Content = Literal["number", "date", "text"]
 
-_SAMPLE = 2000
+_SAMPLE = 2000  # cells that are enough to tell what a column holds
 _UNIT_OF = "unit\t"  # before a column's name in `ways`; no name holds a tab
 LARGEST = 1e100  # beyond this, squares overflow
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -72,7 +72,9 @@ class CellReader:
         habits: ReadingOptions | None = None,
         trained: Mapping[str, str] | None = None,
     ) -> None:
-        self.sheet, self.options, self._habits = sheet, options, habits or ReadingOptions()
+        self.sheet = sheet
+        self.options = options
+        self._habits = habits or ReadingOptions()
         self.used: Collection[str] = sheet.names
         self.notes = list(sheet.notes)
         self.ways: dict[str, str] = {}
@@ -81,28 +83,26 @@ class CellReader:
         self._trained: dict[str, str] = {}
         self._trained_units: dict[str, str] = {}
         for key, way in (trained or {}).items():
-            known = self._trained_units if key.startswith(_UNIT_OF) else self._trained
-            known[fold(key.removeprefix(_UNIT_OF))] = way
+            if key.startswith(_UNIT_OF):
+                self._trained_units[fold(key.removeprefix(_UNIT_OF))] = way
+            else:
+                self._trained[fold(key)] = way
         self._marks = marks_of((*options.missing, *self._habits.missing))
         self._filled: dict[str, tuple[pd.Series, pd.Series]] = {}
         self._usual: dict[str, pd.Series] = {}
-        self._evidence: dict[str, set[str]] = {}
+        self._contents: dict[str, Content] = {}
+        self._evidence: dict[Content, set[str]] = {}
 
     def filled(self, name: str) -> tuple[pd.Series, pd.Series]:
         """A column's cells that are not missing: the text, stripped, and those that came with a type."""
         if name not in self._filled:
-            cells = self.sheet.cells[name].dropna()
-            if isinstance(cells.dtype, pd.CategoricalDtype):
-                cells = cells.astype(object)
-            if cells.dtype == object:
-                is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
-            else:
-                is_text = np.full(len(cells), pd.api.types.is_string_dtype(cells.dtype))
-            text, typed = cells[is_text].astype("str").str.strip(), cells[~is_text]
+            text, typed = _text_and_typed(self.sheet.cells[name].dropna())
             if self._marks.words:
-                text, typed = text[~self._marks.in_text(text)], typed[~self._marks.in_typed(typed)]
-            is_usual = text.str.lower().isin(MISSING)
-            self._filled[name], self._usual[name] = (text[~is_usual], typed), text[is_usual & (text != "")]
+                text = text[~self._marks.in_text(text)]
+                typed = typed[~self._marks.in_typed(typed)]
+            is_usual_mark = text.str.lower().isin(MISSING)
+            self._filled[name] = (text[~is_usual_mark], typed)
+            self._usual[name] = text[is_usual_mark & (text != "")]
         return self._filled[name]
 
     def usual_marks(self, name: str) -> pd.Series:
@@ -112,50 +112,79 @@ class CellReader:
 
     def content(self, name: str) -> Content:
         """What most of a column's cells are."""
-        text, typed = (part.iloc[:: len(self.sheet.cells) // _SAMPLE + 1] for part in self.filled(name))
-        if text.empty and typed.empty:
-            text, typed = self.filled(name)
+        if name not in self._contents:
+            self._contents[name] = self._infer_content(name)
+        return self._contents[name]
+
+    def _infer_content(self, name: str) -> Content:
+        text, typed = self.filled(name)
+        stride = len(self.sheet.cells) // _SAMPLE + 1
+        text = text.iloc[::stride]
+        typed = typed.iloc[::stride]
         typed = typed[np.array([not isinstance(cell, bool | np.bool_) for cell in typed], dtype=bool)]
         half = (len(text) + len(typed)) / 2
         n_numbers = _is_number(text).sum() + _has_type(typed, "number").sum()
-        n_named = len(unit_names(text))
-        if n_numbers - n_named > half or (n_numbers > half and self._holds_one_quantity(name)):
-            return "number"
-        return "date" if looks_like_date(text).sum() + _has_type(typed, "date").sum() > half else "text"
+        if n_numbers > half:
+            n_with_units = len(unit_names(text))
+            if n_numbers - n_with_units > half or self._holds_one_quantity(name):
+                return "number"
+        n_dates = looks_like_date(text).sum() + _has_type(typed, "date").sum()
+        return "date" if n_dates > half else "text"
 
     def _holds_one_quantity(self, name: str) -> bool:
         """Whether a column that names a currency or unit is a quantity. Bands such as "10+ years" are categories."""
         distinct = self.filled(name)[0].drop_duplicates()
         is_number = _is_number(distinct)
-        found = units(distinct[is_number])
-        if len(found) != 1 or could_be_codes(distinct):
+        column_units = units(distinct[is_number])
+        if len(column_units) != 1 or could_be_codes(distinct):
             return False
-        return is_currency(found[0]) or bool(is_number.all())
+        return is_currency(column_units[0]) or bool(is_number.all())
 
     def values(self, name: str, content: Content, known: Collection[str] = ()) -> pd.Series:
         """The whole column as `content`, with missing values where it has gaps. A `known` category is never a gap."""
-        text, typed = self.filled(name)
         if content == "text":
-            usual = self.usual_marks(name)
-            if self.sheet.form != "Parquet":  # which has real nulls
-                usual = usual[usual.isin([*known, *self.options.not_missing, *self._habits.not_missing])]
-            parts = [_categories(text), usual, _categories(typed.map(category_key).astype("str"))]
-        else:
-            if not (fits := _has_type(typed, content)).all():
-                raise self._misfit(name, typed.index[~fits][0], content)
-            if content == "number":
-                parts = [self._read(name, content), typed.astype(float)]
-                self._check_numbers(name, parts)
-            else:
-                moments = pd.to_datetime(typed, utc=True).dt.tz_localize(None).dt.as_unit("us")
-                parts = [self._read(name, content), moments]
-                if text.str.fullmatch(SHORT_YEAR).any():
-                    self.notes.append(f"{name!r} has two-digit years. They were read as 1969 to 2068.")
-        values = pd.concat(parts).reindex(self.sheet.cells.index).rename(name)
-        return values if content == "text" else values.mask(self._marks.in_typed(values))
+            return self._whole_column(name, self._as_categories(name, known))
+        _, typed = self.filled(name)
+        has_right_type = _has_type(typed, content)
+        if not has_right_type.all():
+            raise self._misfit(name, typed.index[~has_right_type][0], content)
+        pieces = self._as_numbers(name) if content == "number" else self._as_dates(name)
+        values = self._whole_column(name, pieces)
+        return values.mask(self._marks.in_typed(values))
 
-    def _read(self, name: str, content: Content) -> pd.Series:
-        choice, text = _CHOICES[content], self.filled(name)[0]
+    def _whole_column(self, name: str, pieces: list[pd.Series]) -> pd.Series:
+        return pd.concat(pieces).reindex(self.sheet.cells.index).rename(name)
+
+    def _as_categories(self, name: str, known: Collection[str]) -> list[pd.Series]:
+        text, typed = self.filled(name)
+        kept_marks = self.usual_marks(name)
+        if self.sheet.form != "Parquet":  # which has real nulls
+            kept_marks = kept_marks[kept_marks.isin([*known, *self.options.not_missing, *self._habits.not_missing])]
+        return [_categories(text), kept_marks, _categories(typed.map(category_key).astype("str"))]
+
+    def _as_numbers(self, name: str) -> list[pd.Series]:
+        _, typed = self.filled(name)
+        pieces = [self._read_text(name, "number"), typed.astype(float)]
+        for piece in pieces:
+            is_huge = piece.abs() > LARGEST
+            if is_huge.any():
+                place = self._place(name, is_huge.idxmax())
+                raise InputError(f"{place} is infinite or huge. Replace it or leave it blank.")
+        self._check_unit(name)
+        return pieces
+
+    def _as_dates(self, name: str) -> list[pd.Series]:
+        text, typed = self.filled(name)
+        typed_dates = pd.to_datetime(typed, utc=True).dt.tz_localize(None).dt.as_unit("us")
+        text_dates = self._read_text(name, "date")
+        if text.str.fullmatch(SHORT_YEAR).any():
+            self.notes.append(f"{name!r} has two-digit years. They were read as 1969 to 2068.")
+        return [text_dates, typed_dates]
+
+    def _read_text(self, name: str, content: Content) -> pd.Series:
+        """Read a column's text as numbers or dates, and record the way in which it was read."""
+        choice = _CHOICES[content]
+        text, _ = self.filled(name)
         way = getattr(self.options, choice.option)
         if way == "year-first" and not text.str.fullmatch(SHORT_YEAR).any():
             way = None  # it says nothing about 01/02/2024
@@ -163,15 +192,7 @@ class CellReader:
         if way or not text.str.contains(choice.differs).any():
             values = choice.read(text, way or next(iter(choice.ways)))
         else:
-            readings = self._readings(name, content, text)
-            whole = {way: values for way, values in readings.items() if values.notna().all()}
-            best = min(readings, key=lambda way: readings[way].isna().sum())
-            values = readings[best]
-            if len(whole) < 2:
-                way = best
-            elif others := [other for other in whole.values() if not other.equals(values)]:
-                way = self._settle(name, content, (values != others[0]).idxmax(), list(whole))
-                values = readings[way]
+            way, values = self._best_reading(name, content)
         if way:
             self.ways[name] = way
             self.settled.setdefault(choice.option, way)
@@ -179,11 +200,29 @@ class CellReader:
             raise self._misfit(name, values.isna().idxmax(), content, way)
         return values
 
+    def _best_reading(self, name: str, content: Content) -> tuple[str, pd.Series]:
+        """Try every way on the whole column. The way is "" if all those that can read it agree."""
+        text, _ = self.filled(name)
+        readings = self._readings(name, content, text)
+        complete = {way: values for way, values in readings.items() if values.notna().all()}
+        best = min(readings, key=lambda way: readings[way].isna().sum())
+        if len(complete) < 2:
+            return best, readings[best]
+        for other in complete.values():
+            if not other.equals(readings[best]):
+                first_doubtful_row = (readings[best] != other).idxmax()
+                way = self._settle(name, content, first_doubtful_row, list(complete))
+                return way, readings[way]
+        return "", readings[best]
+
     def _readings(self, name: str, content: Content, text: pd.Series) -> dict[str, pd.Series]:
         """The text in each way that is worth considering."""
         choice = _CHOICES[content]
         readings = {way: choice.read(text, way) for way in choice.ways if way != "year-first"}
-        if content == "date" and (short := text[text.str.fullmatch(SHORT_YEAR)]).size:
+        if content != "date":
+            return readings
+        short = text[text.str.fullmatch(SHORT_YEAR)]
+        if not short.empty:
             dates = choice.read(text, "year-first")
             # Nearly every 25/01/24 could start with its year, but few do: there, the dates must lie closer that way.
             spans = [other.max() - other.min() for other in readings.values() if other.notna().all()]
@@ -193,29 +232,41 @@ class CellReader:
         return readings
 
     def _habit(self, name: str, content: Content) -> str | None:
+        """The way in which the model's training file wrote this column, or else its others."""
         choice = _CHOICES[content]
         if content == "number" and self._habits.separator != self.sheet.separator:
             return None  # another separator suggests another locale
-        if (way := self._trained.get(fold(name))) in choice.ways:
+        way = self._trained.get(fold(name))
+        if way in choice.ways:
             return way
-        is_own_matter = content == "number" and self.sheet.separator == "," and self._trained
-        return None if is_own_matter else getattr(self._habits, choice.option)
+        if content == "number" and self.sheet.separator == "," and self._trained:
+            return None  # between commas, one column's decimal mark says little about another's
+        return getattr(self._habits, choice.option)
+
+    def _ways_of_others(self, content: Content) -> set[str]:
+        """The ways that the used columns of this content prove."""
+        if content not in self._evidence:
+            alike = [name for name in self.used if self.content(name) == content]
+            self._evidence[content] = {self._proven(name, content) for name in alike} - {""}
+        return self._evidence[content]
 
     def _settle(self, name: str, content: Content, row: int, ways: list[str]) -> str:
         """Choose for a column that can be read in each of `ways`."""
-        choice, cell = _CHOICES[content], self.filled(name)[0][row]
-        if content not in self._evidence:
-            alike = [other for other in self.used if self.content(other) == content]
-            self._evidence[content] = {self._proven(other, content) for other in alike} - {""}
-        evidence, between_commas = self._evidence[content], content == "number" and self.sheet.separator == ","
+        choice = _CHOICES[content]
+        cell = self.filled(name)[0][row]
+        evidence = self._ways_of_others(content)
+        between_commas = content == "number" and self.sheet.separator == ","
         overruled = "year-first" in ways or (between_commas and evidence == {","})
         if len(evidence) == 1 and evidence <= set(ways) and not overruled:
             return next(iter(evidence))
-        way, reason = self._habit(name, content), "as in the model's training file"
+        way = self._habit(name, content)
+        reason = "as in the model's training file"
         if way is None and between_commas and ("." in cell or "," not in evidence):
-            way, reason = ".", "as is usual between commas"
+            way = "."
+            reason = "as is usual between commas"
         if way is None and content == "number" and self.sheet.form == IN_MEMORY:
-            way, reason = ".", "as in JSON"
+            way = "."
+            reason = "as in JSON"
         if way not in ways:
             flags = [f"--{choice.option} {choice.ways[way]}" for way in ways]
             raise InputError(
@@ -228,36 +279,28 @@ class CellReader:
     def _proven(self, name: str, content: Content) -> str:
         """The way that the start of a column can be read, if there is just one."""
         text = self.filled(name)[0]
-        telling = text[text.str.contains(_CHOICES[content].differs)].head(_SAMPLE)
-        if telling.empty:
+        ambiguous = text[text.str.contains(_CHOICES[content].differs)].head(_SAMPLE)
+        if ambiguous.empty:
             return ""
-        ways = [way for way, values in self._readings(name, content, telling).items() if values.notna().all()]
+        ways = [way for way, values in self._readings(name, content, ambiguous).items() if values.notna().all()]
         return ways[0] if len(ways) == 1 else ""
-
-    def _check_numbers(self, name: str, parts: list[pd.Series]) -> None:
-        for part in parts:
-            if (infinite := part.abs() > LARGEST).any():
-                raise InputError(
-                    f"{self._place(name, infinite.idxmax())} is infinite or huge. Replace it or leave it blank."
-                )
-        self._check_unit(name)
 
     def _check_unit(self, name: str) -> None:
         """Refuse a column in several units, or in another than the model learnt."""
         text, typed = self.filled(name)
-        found = units(text.drop_duplicates())
+        column_units = units(text.drop_duplicates())
         column = f"The column {name!r} of {self.sheet.path}"
         trained = self._trained_units.get(fold(name))
-        if trained and set(found) <= {trained, ""}:
+        if trained and set(column_units) <= {trained, ""}:
             return
-        if len(found) == 1 and not is_sign(found[0]) and (typed != 0).any():
-            found.append("")
-        if len(found) > 1:
-            listed = " and ".join(unit or "bare numbers" for unit in found)
+        if len(column_units) == 1 and not is_sign(column_units[0]) and (typed != 0).any():
+            column_units.append("")
+        if len(column_units) > 1:
+            listed = " and ".join(unit or "bare numbers" for unit in column_units)
             raise InputError(f"{column} mixes {listed}. Write it in one unit.")
-        if not found:
+        if not column_units:
             return
-        (unit,) = found
+        (unit,) = column_units
         if trained or (self._has_model and not is_sign(unit)):
             learnt = f"amounts in {trained}" if trained else "plain numbers"
             raise InputError(f"{column} is in {unit}, but the model learnt {learnt}. Write it as in training.")
@@ -272,7 +315,9 @@ class CellReader:
         return f"Row {row} of {self.sheet.path}, column {name!r}"
 
     def _misfit(self, name: str, row: int, content: Content, way: str = "") -> InputError:
-        cell, choice = str(self.sheet.cells.at[row, name]).strip(), _CHOICES[content]
+        """The error for a cell that is no number or no date."""
+        choice = _CHOICES[content]
+        cell = str(self.sheet.cells.at[row, name]).strip()
         problem = f"{self._place(name, row)}: {cell[:60]!r} is not a {content}"
         if way and any(choice.read(pd.Series([cell], dtype="str"), other).notna().all() for other in choice.ways):
             return InputError(f"{problem} under --{choice.option} {choice.ways[way]}. Write the column in one way.")
@@ -287,6 +332,17 @@ class CellReader:
         )
 
 
+def _text_and_typed(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Split a column into its text, stripped, and its other cells."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.astype(object)
+    if cells.dtype == object:
+        is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
+    else:
+        is_text = np.full(len(cells), pd.api.types.is_string_dtype(cells.dtype))
+    return cells[is_text].astype("str").str.strip(), cells[~is_text]
+
+
 def _is_number(text: pd.Series) -> pd.Series:
     return read_numbers(text, ".").notna() | read_numbers(text, ",").notna()
 
@@ -299,5 +355,7 @@ def _has_type(typed: pd.Series, content: str) -> np.ndarray:
 
 def _categories(text: pd.Series) -> pd.Series:
     """Spell categories as they are spelled when pandas or JSON has read them: 2.0 as 2, and TRUE as True."""
+    if text.empty:
+        return text
     spelled = text.str.normalize("NFC").str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
     return spelled.mask(spelled.str.lower().isin(["true", "false"]), spelled.str.capitalize())

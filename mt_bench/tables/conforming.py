@@ -42,7 +42,9 @@ class Origin:
 
     @classmethod
     def of(cls, reader: CellReader, target: str, classes: Iterable[Any] = ()) -> "Origin":
-        decimal, dates = reader.settled.get("decimal"), reader.settled.get("dates")
+        """Record how `reader` has read a training file."""
+        decimal = reader.settled.get("decimal")
+        dates = reader.settled.get("dates")
         kept = [*reader.options.not_missing, *(label for label in classes if str(label).lower() in MISSING)]
         habits = ReadingOptions(
             reader.sheet.separator,
@@ -63,15 +65,20 @@ class Origin:
 
         A column that is already typed and clean passes straight through, unless `notes` is there to hear about it.
         """
-        marks, found = marks_of(tuple(self.habits.missing)), _by_name(table, schema, source)
-        columns = {c.name: None if notes is not None else _if_clean(found[c.name], c, marks) for c in schema.columns}
-        if rest := tuple(column for column in schema.columns if columns[column.name] is None):
-            reader = self._reader_in_memory(pd.DataFrame({c.name: found[c.name] for c in rest}), source)
+        marks = marks_of(tuple(self.habits.missing))
+        given = _by_name(table, schema, source)
+        columns = dict.fromkeys(schema.names)
+        if notes is None:
+            columns = {column.name: _if_clean(given[column.name], column, marks) for column in schema.columns}
+        unread = Schema(tuple(column for column in schema.columns if columns[column.name] is None))
+        if unread.columns:
+            reader = self._reader_in_memory(pd.DataFrame({name: given[name] for name in unread.names}), source)
             try:
-                columns |= {name: read.reset_index(drop=True) for name, read in conform(reader, Schema(rest)).items()}
+                conformed = conform(reader, unread)
             except InputError as error:
                 advice = ". Send numbers plain, dates as 2024-01-25 and gaps as null."
                 raise InputError(_ADVICE_FOR_FILES.sub(advice, str(error))) from None
+            columns |= {name: values.reset_index(drop=True) for name, values in conformed.items()}
             if notes is not None:
                 notes += reader.notes
         return pd.DataFrame(columns, copy=False).set_axis(table.index)
@@ -99,11 +106,14 @@ class Origin:
 
 
 def _by_name(table: pd.DataFrame, schema: Schema, source: str) -> dict[Any, pd.Series]:
-    names, own, columns = list(map(str, table.columns)), set(schema.names), {}
-    # pandas has its own name for a column that has none.
-    names = [
-        f"column {at + 1}" if name == f"Unnamed: {at}" and name not in own else name for at, name in enumerate(names)
-    ]
+    """The table's column for each of the schema's, however its name is spelled."""
+    names = list(map(str, table.columns))
+    model_names = set(schema.names)
+    for position, name in enumerate(names):
+        # pandas has its own name for a column that has none.
+        if name == f"Unnamed: {position}" and name not in model_names:
+            names[position] = f"column {position + 1}"
+    columns = {}
     for column in schema.columns:
         name = _require(column, names, source)
         if names.count(name) > 1:
@@ -113,7 +123,8 @@ def _by_name(table: pd.DataFrame, schema: Schema, source: str) -> dict[Any, pd.S
 
 
 def _require(column: Column, names: list[str], source: object) -> str:
-    if (name := find_column(column.name, names)) is None:
+    name = find_column(column.name, names)
+    if name is None:
         raise InputError(f"{source} lacks a column that the model uses. {unknown('column', column.name, names)}")
     return name
 
@@ -125,7 +136,10 @@ def _if_clean(cells: pd.Series, column: Column, marks: Marks) -> pd.Series | Non
             return None
         if cells.dtype.kind == "f" and (np.abs(cells.to_numpy(float, na_value=np.nan)) > LARGEST).any():
             return None
-        return cells.mask(is_mark) if marks.words and (is_mark := marks.in_typed(cells)).any() else cells
+        if not marks.words:
+            return cells
+        is_mark = marks.in_typed(cells)
+        return cells.mask(is_mark) if is_mark.any() else cells
     try:
         codes, distinct = pd.factorize(cells)
     except TypeError:  # a cell holds a list
@@ -137,9 +151,10 @@ def _if_clean(cells: pd.Series, column: Column, marks: Marks) -> pd.Series | Non
 
 
 def is_no_mark(category: str, marks: Marks) -> bool:
-    return category.lower() not in marks.words and not (
-        marks.numbers and re.fullmatch(_DECIMAL, category) and float(category) in marks.numbers
-    )
+    """Whether a category is none of the user's marks for a missing value, as a word or as a number."""
+    if category.lower() in marks.words:
+        return False
+    return not (marks.numbers and re.fullmatch(_DECIMAL, category) and float(category) in marks.numbers)
 
 
 def conform(reader: CellReader, schema: Schema, learnt: Collection[Any] = ()) -> pd.DataFrame:
@@ -147,42 +162,57 @@ def conform(reader: CellReader, schema: Schema, learnt: Collection[Any] = ()) ->
 
     `learnt` names those whose gaps the model keeps apart.
     """
-    table, names = {}, [_require(column, reader.sheet.names, reader.sheet.path) for column in schema.columns]
+    names = [_require(column, reader.sheet.names, reader.sheet.path) for column in schema.columns]
     reader.used = [name for name, column in zip(names, schema.columns, strict=True) if not column.categories]
+    table = {}
     for name, column in zip(names, schema.columns, strict=True):
         if column.kind in ("number", "date"):
             values = reader.values(name, "number" if column.kind == "number" else "date")
             reader.notes += _about_range(values, column)
         else:
-            _refuse_rounded_ids(reader, name, column)
-            text = reader.values(name, "text", known=[category_key(category) for category in column.categories])
-            values = known_categories(text, column.categories)
-            if len(unseen := text[values.isna() & text.notna()]):
-                listed = ", ".join(map(repr, unseen.unique()[:3]))
-                cause = "unseen or too rare" if column.n_forgotten else "unseen"
-                reader.notes.append(
-                    f"{name!r} has categories {cause} in training, such as {listed}, in {len(unseen):,} row(s). "
-                    "They count as missing."
-                )
-        if column.kind != "category" and (gaps := int(values.isna().sum())):
-            effect = (
-                "The model keeps gaps apart from numbers" if column.name in learnt else "The training median stands in"
-            )
-            reader.notes.append(f"{name!r} is missing in {gaps:,} row(s). {effect}.")
+            values = _read_known_categories(reader, name, column)
+        if column.kind != "category":
+            reader.notes += _about_gaps(name, values, are_learnt=column.name in learnt)
         table[column.name] = values
     return pd.DataFrame(table)
+
+
+def _read_known_categories(reader: CellReader, name: str, column: Column) -> pd.Series:
+    _refuse_rounded_ids(reader, name, column)
+    text = reader.values(name, "text", known=[category_key(category) for category in column.categories])
+    values = known_categories(text, column.categories)
+    unseen = text[values.isna() & text.notna()]
+    if len(unseen):
+        examples = ", ".join(map(repr, unseen.unique()[:3]))
+        cause = "unseen or too rare" if column.n_forgotten else "unseen"
+        reader.notes.append(
+            f"{name!r} has categories {cause} in training, such as {examples}, in {len(unseen):,} row(s). "
+            "They count as missing."
+        )
+    return values
+
+
+def _about_gaps(name: str, values: pd.Series, *, are_learnt: bool) -> list[str]:
+    n_gaps = int(values.isna().sum())
+    if not n_gaps:
+        return []
+    effect = "The model keeps gaps apart from numbers" if are_learnt else "The training median stands in"
+    return [f"{name!r} is missing in {n_gaps:,} row(s). {effect}."]
 
 
 def _refuse_rounded_ids(reader: CellReader, name: str, column: Column) -> None:
     """A float keeps about 16 digits, so a longer id that was read as one could pass for its neighbour."""
     ids = [int(key) for key in map(category_key, column.categories) if re.fullmatch("-?[0-9]{16,300}", key)]
-    if rounded := {float(number) for number in ids if float(number) != number}:
-        for row, cell in reader.filled(name)[1].items():
-            if isinstance(cell, float) and cell in rounded:
-                raise InputError(
-                    f"Row {row} of {reader.sheet.path}, column {name!r}: {cell!r} is an id that has lost its last "
-                    "digits. Keep that column as text."
-                )
+    rounded = {float(number) for number in ids if float(number) != number}
+    if not rounded:
+        return
+    _, typed = reader.filled(name)
+    for row, cell in typed.items():
+        if isinstance(cell, float) and cell in rounded:
+            raise InputError(
+                f"Row {row} of {reader.sheet.path}, column {name!r}: {cell!r} is an id that has lost its last "
+                "digits. Keep that column as text."
+            )
 
 
 def known_categories(text: pd.Series, categories: Iterable[Any]) -> pd.Series:
@@ -190,13 +220,14 @@ def known_categories(text: pd.Series, categories: Iterable[Any]) -> pd.Series:
     exact = {category_key(category): category for category in categories}
     loose: dict[str, Any] = {}
     for key, category in exact.items():
-        loose[loosely(key)] = None if loosely(key) in loose else category
+        loose_key = loosely(key)
+        loose[loose_key] = None if loose_key in loose else category  # one that fits two categories means neither
     meaning = {cell: exact.get(cell, loose.get(loosely(cell))) for cell in text.dropna().unique()}
     return text.astype(object).map(meaning).astype(object)
 
 
 def loosely(text: str) -> str:
-    """Without letter case or width, a final full stop, idle zeros, or the choice of word for yes."""
+    """A key that ignores letter case and width, a final full stop, padding zeros, and the word for yes or no."""
     key = re.sub(r"^0+(?=\d+$)|\.$", "", fold(unicodedata.normalize("NFKC", text)))
     if re.fullmatch(_DECIMAL, key) and not key.isdigit():  # pandas and spreadsheets turn the code 1.50 into 1.5
         key = f"{Decimal(key).normalize(Context(len(key))):f}"
@@ -205,7 +236,8 @@ def loosely(text: str) -> str:
 
 def _about_range(values: pd.Series, column: Column) -> list[str]:
     """Values far outside the training range often mean another unit."""
-    numbers, width = Schema((column,)).to_rows(values.to_frame(column.name))[:, 0], column.high - column.low
+    numbers = Schema((column,)).to_rows(values.to_frame(column.name))[:, 0]
+    width = column.high - column.low
     far = ((numbers < column.low - width) | (numbers > column.high + width)) & ~column.is_off_scale(numbers)
     if width == 0 or not far.any():
         return []

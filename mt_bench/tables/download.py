@@ -11,6 +11,8 @@ from mt_bench.errors import DataUnavailableError, InputError
 
 @dataclass(frozen=True)
 class DataFile:
+    """A public file that a task reads, known by its checksum."""
+
     name: str
     sha256: str
     base_url: str
@@ -23,12 +25,14 @@ class DataFile:
     def fetch(self) -> Path:
         """Return the file's checked local path, downloading it on first use."""
         folder = os.environ.get("MT_BENCH_DATA")
-        if folder and (supplied := Path(folder) / self.name).is_file():
+        supplied = Path(folder or "") / self.name
+        if folder and supplied.is_file():
             if pooch.file_hash(str(supplied)) != self.sha256:
                 raise InputError(f"{supplied} has the wrong SHA-256. Replace it with an exact copy of {self.url}.")
             return supplied
         cache = Path(pooch.os_cache("mt-bench"))
-        if (cached := cache / self.name).is_file() and pooch.file_hash(str(cached)) == self.sha256:
+        cached = cache / self.name
+        if cached.is_file() and pooch.file_hash(str(cached)) == self.sha256:
             return cached
         if os.environ.get("MT_BENCH_OFFLINE", "0").lower() not in ("", "0", "false"):
             raise self._unavailable("MT_BENCH_OFFLINE forbids downloads")
@@ -42,7 +46,8 @@ class DataFile:
             raise self._unavailable(f"the download failed with {type(error).__name__}") from error
 
     def _unavailable(self, cause: str) -> DataUnavailableError:
+        renamed = f" as {self.name}" if self.remote_name else ""
         return DataUnavailableError(
             f"{self.name} is not at hand and {cause}. Save {self.url} in a folder"
-            f"{f' as {self.name}' * bool(self.remote_name)} and set MT_BENCH_DATA to that folder."
+            f"{renamed} and set MT_BENCH_DATA to that folder."
         )

@@ -94,9 +94,10 @@ def _likeliest_separator(lines: list[str], path: Path, options: ReadingOptions, 
         head = _head(lines, separator, path, options)
         if not head:
             return -1, False, 0
-        at, n_found = find_header(head, expected, options.header_row)
-        width = len(head[at][1])
-        return n_found, width > 1, sum(len(cells) == width for _, cells in head[at:])
+        position, n_expected = find_header(head, expected, options.header_row)
+        _, header = head[position]
+        n_as_wide = sum(len(cells) == len(header) for _, cells in head[position:])
+        return n_expected, len(header) > 1, n_as_wide
 
     return max(_SEPARATORS, key=merit)
 
@@ -132,8 +133,8 @@ def table_frame(
     head: Sequence[Record], merges: Sequence[Merge], options: ReadingOptions, expected: Collection[str]
 ) -> tuple[int, int]:
     """How many of the first rows are titles or the header, and how many columns that has."""
-    at, _ = find_header(head, expected, options.header_row)
-    _, last, header = whole_header(head, at, merges, expected)
+    position, _ = find_header(head, expected, options.header_row)
+    _, last, header = whole_header(head, position, merges, expected)
     return last + 1, len(header)
 
 

@@ -14,7 +14,7 @@ from mt_bench.errors import InputError, unknown
 from mt_bench.schema.columns import category_key
 from mt_bench.schema.encoding import MAX_ONE_HOT
 from mt_bench.tables.amounts import look_like_amounts, unit_names
-from mt_bench.tables.cells import CellReader
+from mt_bench.tables.cells import CellReader, Content
 from mt_bench.tables.conforming import known_categories, loosely
 from mt_bench.tables.header import fold
 
@@ -26,8 +26,14 @@ _MIN_ROWS_FOR_IDS = 10
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z](Id|ID)$")
 _SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|key|code)\.?$")
 _GAPS_TO_PANDAS = ["None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
-_NO_YES = [("no", "yes"), ("n", "y"), ("False", "True"), ("f", "t"), ("nein", "ja"), ("non", "oui"), ("nee", "ja")]
-_YES_NO_WORDS = [{"no", "n", "false", "0"}, {"yes", "y", "true", "1"}]
+_NO_AND_YES = [  # folded; a column must keep to one line
+    ({"no", "n", "false", "0"}, {"yes", "y", "true", "1"}),
+    ({"f"}, {"t"}),
+    ({"nein"}, {"ja"}),
+    ({"non"}, {"oui"}),
+    ({"nee"}, {"ja"}),
+]
+_MOST_SPELLINGS = 20  # of yes and no in one column
 
 
 @dataclass(frozen=True)
@@ -42,19 +48,7 @@ class Target:
 
 def read_target(reader: CellReader, name: str, problem: Supervised | None, positive: str | None) -> Target:
     """Text, codes such as 01, or two distinct whole numbers, is classification, unless `problem` says otherwise."""
-    labels = reader.values(name, "text")
-    if (answers := _as_no_yes(labels)) is not None and problem != "regression":
-        labels, content = answers, "text"
-        if set(answers.dropna()) <= {"0", "1"}:
-            labels, content = answers.astype(float), "number"
-    elif (content := "number" if problem == "regression" else reader.content(name)) == "date":
-        raise InputError(f"The target {name!r} holds dates. Predict a number, such as a count of days.")
-    elif problem != "regression" and _holds_codes(reader, name):
-        content = "text"
-    elif content == "number" and (problem != "classification" or labels.dropna().str.fullmatch(r"-?\d+").all()):
-        labels = reader.values(name, "number")
-    else:
-        content = "text"
+    labels, content = _read_labels(reader, name, problem)
     if content == "text":
         _account_for_marks(reader, labels)
     counts = labels.value_counts()
@@ -63,56 +57,89 @@ def read_target(reader: CellReader, name: str, problem: Supervised | None, posit
         raise InputError(f"The target {name!r} has only one class or value, {only!r}. Supply rows with another.")
     if counts.sum() < MIN_LABELLED:
         raise InputError(f"Only {counts.sum()} rows have a value for {name!r}. Supply at least {MIN_LABELLED}.")
-    two_whole = content == "number" and len(counts) == 2 and (counts.index % 1 == 0).all()
-    if (problem or ("classification" if content == "text" or two_whole else "regression")) == "regression":
-        target = Target(labels, "regression")
-    else:
+
+    looks_like_classes = content == "text" or (len(counts) == 2 and (counts.index % 1 == 0).all())
+    if problem == "classification" or (problem is None and looks_like_classes):
         target = _classes(labels, counts, positive)
         if labels.dtype == "str":
             reader.notes += _about_spellings(labels, "classes")
         if labels.dtype == "str" and problem is None:
             reader.notes += _about_amounts(labels, "classes")
+    else:
+        target = Target(labels, "regression")
     if positive is not None and len(target.classes) != 2:
         raise InputError(f"--positive needs a target with two classes, which {name!r} is not. Leave it out.")
     return target
 
 
+def _read_labels(reader: CellReader, name: str, problem: Supervised | None) -> tuple[pd.Series, Content]:
+    """The target's column, and whether it was read as numbers or as text."""
+    if problem == "regression":
+        return reader.values(name, "number"), "number"
+    text = reader.values(name, "text")
+    answers = _as_no_yes(text)
+    if answers is not None:
+        if set(answers.dropna()) <= {"0", "1"}:
+            return answers.astype(float), "number"
+        return answers, "text"
+    content = reader.content(name)
+    if content == "date":
+        raise InputError(f"The target {name!r} holds dates. Predict a number, such as a count of days.")
+    if content == "text" or _holds_codes(reader, name):
+        return text, "text"
+    if problem == "classification" and not text.dropna().str.fullmatch(r"-?\d+").all():
+        return text, "text"
+    return reader.values(name, "number"), "number"
+
+
 def read_ordered_target(reader: CellReader, name: str, order: Sequence[str]) -> Target:
     """Classes from the lowest: as in `order`, as a typed column has them, or by their numbers."""
-    cells, text = reader.sheet.cells[name], reader.values(name, "text", known=order)
+    cells = reader.sheet.cells[name]
+    text = reader.values(name, "text", known=order)
     if not order and isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
         order = list(map(category_key, cells.cat.categories))
+    classes: list[Any]
     if order:
-        if len(set(order)) < len(order):
-            raise InputError(f"--order names a class twice: {', '.join(order)}. Name each once.")
-        labels, classes = known_categories(text, order), list[Any](order)
-        if len(strange := text[labels.isna() & text.notna()]):
-            raise InputError(
-                f"Row {strange.index[0]} of {reader.sheet.path} has the class {strange.iloc[0]!r}, which --order "
-                "lacks. Add it there, or correct the row."
-            )
+        classes = list(order)
+        labels = _labels_in_order(reader, text, order)
     elif reader.content(name) == "number":
         numbers = reader.values(name, "number")
         classes = [int(number) if number % 1 == 0 else number for number in sorted(numbers.dropna().unique().tolist())]
         labels = numbers.map(dict(zip(classes, classes, strict=True)))
     else:
-        some = shlex.quote(",".join(sorted(text.dropna().unique())[:12]))
-        raise InputError(f"The classes of {name!r} have no order. Give it, lowest first, as in --order {some}.")
+        example = shlex.quote(",".join(sorted(text.dropna().unique())[:12]))
+        raise InputError(f"The classes of {name!r} have no order. Give it, lowest first, as in --order {example}.")
     if labels.count() < MIN_LABELLED or not 1 < labels.nunique() <= MAX_CLASSES:
         raise InputError(
             f"{name!r} has {labels.nunique():,} class(es) in {labels.count():,} rows. Ordered classes need 2 to "
             f"{MAX_CLASSES}, in at least {MIN_LABELLED} rows."
         )
     labels = labels.astype(pd.CategoricalDtype(classes, ordered=True)).cat.remove_unused_categories()
-    if len(absent := [label for label in classes if label not in labels.cat.categories]):
+    absent = [label for label in classes if label not in labels.cat.categories]
+    if absent:
         reader.notes.append(f"No row has the class {', '.join(map(repr, absent))}, so the model leaves it out.")
-    _require_pairs(labels, labels.value_counts())
+    _require_two_of_each(labels, labels.value_counts())
     return Target(labels, "classification", tuple(labels.cat.categories.tolist()))
 
 
+def _labels_in_order(reader: CellReader, text: pd.Series, order: Sequence[str]) -> pd.Series:
+    """Each cell as the class of `order` that it spells. Any other class is refused."""
+    if len(set(order)) < len(order):
+        raise InputError(f"--order names a class twice: {', '.join(order)}. Name each once.")
+    labels = known_categories(text, order)
+    unlisted = text[labels.isna() & text.notna()]
+    if len(unlisted):
+        raise InputError(
+            f"Row {unlisted.index[0]} of {reader.sheet.path} has the class {unlisted.iloc[0]!r}, which --order "
+            "lacks. Add it there, or correct the row."
+        )
+    return labels
+
+
 def _account_for_marks(reader: CellReader, labels: pd.Series) -> None:
-    """No class is dropped silently."""
-    if len(doubtful := _doubtful_marks(reader, labels)):
+    """Refuse or mention the labels that were read as missing, so that no class is dropped silently."""
+    doubtful = _doubtful_marks(reader, labels)
+    if len(doubtful):
         word = doubtful.iloc[0]
         raise InputError(
             f"Row {doubtful.index[0]} of {reader.sheet.path}, column {labels.name!r}: {word!r} could be a class or a "
@@ -135,13 +162,15 @@ def _doubtful_marks(reader: CellReader, values: pd.Series) -> pd.Series:
     taken = _marks_taken(reader, values)
     if taken.empty or values.dtype != "str" or _as_no_yes(values) is not None:
         return taken.iloc[:0]
-    others, doubtful = pd.Series(values.dropna().unique()), ["Na", "Nan", "Nat", "Null"]
+    others = pd.Series(values.dropna().unique())
+    doubtful = ["Na", "Nan", "Nat", "Null"]
     for word, code in (("NA", "[A-Z][A-Z0-9]{0,4}"), ("na", "[a-z]{2}")):
-        doubtful += [word] if others.str.fullmatch(code).sum() >= max(len(others) / 3, 1) else []
+        if others.str.fullmatch(code).sum() >= max(len(others) / 3, 1):
+            doubtful.append(word)
     return taken[taken.isin(doubtful)]
 
 
-def _require_pairs(labels: pd.Series, counts: pd.Series) -> None:
+def _require_two_of_each(labels: pd.Series, counts: pd.Series) -> None:
     if counts.min() < 2:
         raise InputError(
             f"The class {counts.idxmin()!r} of {labels.name!r} occurs only in row "
@@ -153,9 +182,9 @@ def _classes(labels: pd.Series, counts: pd.Series, positive: str | None) -> Targ
     if len(counts) > MAX_CLASSES:
         raise InputError(
             f"The target {labels.name!r} has {len(counts):,} classes, over the limit of {MAX_CLASSES}. "
-            "Merge some, check that it is the right column or, if it holds amounts, give --problem regression."
+            "Merge example, check that it is the right column or, if it holds amounts, give --problem regression."
         )
-    _require_pairs(labels, counts)
+    _require_two_of_each(labels, counts)
     if isinstance(labels.dtype, pd.CategoricalDtype):
         classes = list(labels.cat.categories)
     else:
@@ -173,10 +202,14 @@ def _classes(labels: pd.Series, counts: pd.Series, positive: str | None) -> Targ
 
 def _as_no_yes(text: pd.Series) -> pd.Series | None:
     """A column of yes and no, however spelled, as two ordered categories under their commonest spellings."""
-    spellings = list(text.value_counts().index)
-    for no, yes in (_YES_NO_WORDS, *(({fold(no)}, {fold(yes)}) for no, yes in _NO_YES)):
-        if 0 < len(spellings) <= 20 and all(fold(word) in no or fold(word) in yes for word in spellings):
-            sides = [side for words in (no, yes) if (side := [word for word in spellings if fold(word) in words])]
+    spellings = text.value_counts().index
+    if not 0 < len(spellings) <= _MOST_SPELLINGS:
+        return None
+    for no_words, yes_words in _NO_AND_YES:
+        noes = [word for word in spellings if fold(word) in no_words]
+        yeses = [word for word in spellings if fold(word) in yes_words]
+        if len(noes) + len(yeses) == len(spellings):
+            sides = [side for side in (noes, yeses) if side]
             merged = text.map({word: side[0] for side in sides for word in side})
             return merged.astype(pd.CategoricalDtype([side[0] for side in sides], ordered=True))
     return None
@@ -197,13 +230,14 @@ def read_features(
     features = {}
     for name in names:
         is_code = name not in numeric and (_ID_NAME.search(name) or _holds_codes(reader, name))
-        values = _read_feature(reader, name, as_text=name in categorical or bool(is_code))
+        as_text = name in categorical or bool(is_code)
+        values = _read_feature(reader, name, as_text=as_text)
         for word, count in _doubtful_marks(reader, values).value_counts().items():
             reader.notes.append(
                 f"{name!r} is {word!r} in {count:,} row(s), which could be a category or a missing value. It was read "
                 f"as missing. Give --not-missing {word} to keep it, or --missing {word} to confirm."
             )
-        if values.dtype == "str" and name not in categorical and not is_code:
+        if values.dtype == "str" and not as_text:
             reader.notes += _about_amounts(values, "categories")
         flaw = _flaw(values)
         if flaw:
@@ -242,20 +276,28 @@ def _is_whole(cell: object) -> bool:
 
 
 def _read_feature(reader: CellReader, name: str, *, as_text: bool) -> pd.Series:
+    if as_text:
+        return reader.values(name, "text")
     cells = reader.sheet.cells[name]
-    if isinstance(cells.dtype, pd.CategoricalDtype) and not as_text:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
         text = reader.values(name, "text")
-        return cells.cat.remove_categories(cells[text.isna()].dropna().unique()) if cells.cat.ordered else text
-    content = "text" if as_text else reader.content(name)
+        if not cells.cat.ordered:
+            return text
+        missing_marks = cells[text.isna()].dropna().unique()
+        return cells.cat.remove_categories(missing_marks)
+    content = reader.content(name)
     values = reader.values(name, content)
-    if content == "text" and not as_text and (answers := _as_no_yes(values)) is not None:
-        return answers if answers.nunique() == 2 else values
+    answers = _as_no_yes(values) if content == "text" else None
+    if answers is not None and answers.nunique() == 2:
+        return answers
     return values
 
 
 def _flaw(values: pd.Series) -> str:
+    """Why a model can learn little from the column, or "" if there is no such reason."""
     seen = values.dropna()
-    distinct, is_text = seen.nunique(), values.dtype == "str"
+    distinct = seen.nunique()
+    is_text = values.dtype == "str"
     if seen.empty:
         return "is empty"
     if distinct == 1 and not (is_text and values.hasnans):  # a mark or a blank is a flag, not a constant
@@ -272,10 +314,12 @@ def _flaw(values: pd.Series) -> str:
 
 
 def _about_categories(values: pd.Series) -> list[str]:
-    categories, notes = pd.Series(values.dropna().unique()), []
+    categories = pd.Series(values.dropna().unique())
+    notes = []
     if len(categories) > MAX_ONE_HOT:
         notes.append(f"{values.name!r} has {len(categories):,} categories. The commonest {MAX_ONE_HOT} are told apart.")
-    if len(lost := categories[categories.isin(_GAPS_TO_PANDAS)]):
+    lost = categories[categories.isin(_GAPS_TO_PANDAS)]
+    if len(lost):
         notes.append(
             f"{values.name!r} has the category {lost.iloc[0]!r}. In Python, keep it with "
             "pandas.read_csv(..., keep_default_na=False)."

@@ -5,7 +5,7 @@ from typing import Any
 
 from mt_bench.errors import InputError, require_choice, require_number
 
-_MARKS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+_NAMED_CHARACTERS = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?", ".")  # the usual marks, in any letter case
 DATE_ORDERS = ("day-first", "month-first", "year-first")
 SUMMARY_ROWS = ("drop", "keep")
@@ -31,10 +31,14 @@ class ReadingOptions:
 
     def __post_init__(self) -> None:
         for name in ("separator", "decimal"):
-            object.__setattr__(self, name, _MARKS.get(getattr(self, name), getattr(self, name)))
+            given = getattr(self, name)
+            object.__setattr__(self, name, _NAMED_CHARACTERS.get(given, given))
         for name in ("missing", "not_missing"):
             marks = getattr(self, name) or ()
             object.__setattr__(self, name, (marks,) if isinstance(marks, str) else tuple(map(str, marks)))
+        self._check()
+
+    def _check(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise InputError(f"The separator {self.separator!r} cannot be used. Give one character, or the word tab.")
         if self.decimal not in (None, ".", ","):
@@ -55,6 +59,7 @@ class ReadingOptions:
 
     def over(self, base: "ReadingOptions") -> "ReadingOptions":
         """These options where they are given, and otherwise those of `base`. The marks of both count."""
-        given: dict[str, Any] = asdict(self)
-        given |= {name: (*getattr(base, name), *getattr(self, name)) for name in ("missing", "not_missing")}
-        return replace(base, **{name: value for name, value in given.items() if value is not None})
+        given: dict[str, Any] = {name: value for name, value in asdict(self).items() if value is not None}
+        given["missing"] = base.missing + self.missing
+        given["not_missing"] = base.not_missing + self.not_missing
+        return replace(base, **given)

@@ -41,13 +41,10 @@ def unpacked(path: Path) -> bytes:
         raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
     for _ in range(_LAYERS + 1):
         try:
-            if (stream := _inside(data, path)) is None:
+            stream = _inside(data, path)
+            if stream is None:
                 return data
-            with stream, io.BytesIO() as content:
-                while block := stream.read(_BLOCK):
-                    require_size(path, size=content.tell() + len(block))
-                    content.write(block)
-                data = content.getvalue()
+            data = _read_within_limit(stream, path)
         except InputError:
             raise
         except _DAMAGE as error:
@@ -56,27 +53,40 @@ def unpacked(path: Path) -> bytes:
     raise InputError(f"{path} is packed more than {_LAYERS} times over. Unpack it first.")
 
 
+def _read_within_limit(stream: Any, path: Path) -> bytes:
+    with stream, io.BytesIO() as content:
+        while block := stream.read(_BLOCK):
+            require_size(path, size=content.tell() + len(block))
+            content.write(block)
+        return content.getvalue()
+
+
 def _inside(data: bytes, path: Path) -> Any:
     """A stream of what `data` packs, or None if it is no package."""
-    for start, opened in _STREAMS.items():
-        if re.match(start, data):
-            return opened(io.BytesIO(data))
+    for signature, open_stream in _STREAMS.items():
+        if re.match(signature, data):
+            return open_stream(io.BytesIO(data))
     if data.startswith((b"7z\xbc\xaf", b"Rar!\x1a")):
         raise InputError(f"{path} is a 7z or RAR archive. Unpack it first, or pack it as zip.")
     if data[257:263] in (b"ustar\0", b"ustar ") and b"\0" in data[:257]:
         tar = tarfile.TarFile(fileobj=io.BytesIO(data))
         return tar.extractfile(_only_table((member.name for member in tar if member.isfile()), path))
     if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        archive = zipfile.ZipFile(io.BytesIO(data))
-        names = [member.filename for member in archive.infolist() if not member.is_dir()]
-        if "mimetype" in names and "content.xml" in names:
-            raise InputError(f"{path} is an OpenDocument file. Save it as xlsx or CSV.")
-        if "[Content_Types].xml" not in names:
-            member = archive.getinfo(_only_table(names, path))
-            require_size(path, size=member.file_size)
-            return archive.open(member)
-        require_size(path, size=sum(member.file_size for member in archive.infolist()))
+        return _inside_zip(zipfile.ZipFile(io.BytesIO(data)), path)
     return None
+
+
+def _inside_zip(archive: zipfile.ZipFile, path: Path) -> Any:
+    """A stream of the archive's table, or None if the archive is itself a workbook."""
+    names = [member.filename for member in archive.infolist() if not member.is_dir()]
+    if "mimetype" in names and "content.xml" in names:
+        raise InputError(f"{path} is an OpenDocument file. Save it as xlsx or CSV.")
+    if "[Content_Types].xml" in names:
+        require_size(path, size=sum(member.file_size for member in archive.infolist()))
+        return None
+    table = archive.getinfo(_only_table(names, path))
+    require_size(path, size=table.file_size)
+    return archive.open(table)
 
 
 def _only_table(names: Iterable[str], path: Path) -> str:

@@ -15,21 +15,26 @@ from mt_bench.tables.conforming import Origin, is_no_mark
 from mt_bench.tables.marks import Marks, marks_of
 
 _MOST_ROWS = 32
-_NO_MARKS, _EPOCH = Marks(frozenset(), (), ()), date(1970, 1, 1)
+_NO_MARKS = Marks(frozenset(), (), ())
+_EPOCH = date(1970, 1, 1)
 
 
 def plain_rows(table: pd.DataFrame, schema: Schema, origin: Origin | None) -> Array | None:
     """The unfilled rows, if every cell is a gap, a number or day near the training range, or a category as it was."""
-    places = {name: at for at, name in enumerate(table.columns)}
-    if not 0 < len(table) <= _MOST_ROWS or len(places) < table.shape[1] or not places.keys() >= set(schema.names):
+    if not 0 < len(table) <= _MOST_ROWS:
+        return None
+    positions = {name: position for position, name in enumerate(table.columns)}
+    has_repeated_names = len(positions) < table.shape[1]
+    if has_repeated_names or not positions.keys() >= set(schema.names):
         return None
     marks = marks_of(tuple(origin.habits.missing)) if origin else _NO_MARKS
     cells = table.to_numpy(object).tolist()
-    rows = [[_plain(row[places[column.name]], column, marks) for column in schema.columns] for row in cells]
+    rows = [[_plain(row[positions[column.name]], column, marks) for column in schema.columns] for row in cells]
     return None if any(None in row for row in rows) else np.array(rows, float)
 
 
 def _plain(cell: Any, column: Column, marks: Marks) -> float | None:
+    """The number that stands for the cell in rows, or None if the cell needs reading or a note."""
     is_number = type(cell) in (float, int)
     if cell is None or (is_number and cell != cell):
         return NO_CATEGORY if column.kind == "category" else math.nan

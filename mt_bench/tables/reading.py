@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -19,7 +19,7 @@ from mt_bench.tables.workbook import fill_merges, workbook_records
 
 IN_MEMORY = "in memory"  # the form of a DataFrame or a request
 _CELLS_AT_ONCE = 500_000
-_NOT_OPTIONS = {
+_OPTIONS_THAT_DO_NOT_APPLY = {
     "Parquet": ("separator", "encoding", "sheet", "header_row", "footer_rows"),
     "xlsx": ("separator", "encoding"),
     "text": ("sheet",),
@@ -65,7 +65,7 @@ def sheet_of_bytes(
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old .xls workbook, or has a password. Save it as plain xlsx or CSV.")
     kind = {b"PAR1": "Parquet", b"PK\x03\x04": "xlsx"}.get(data[:4], "text")
-    _refuse_options(options, _NOT_OPTIONS[kind], f"{path}, a {kind} file")
+    _refuse_options(options, _OPTIONS_THAT_DO_NOT_APPLY[kind], f"{path}, a {kind} file")
     text_form = None
     if kind == "Parquet":
         cells = parquet_cells(data, path)
@@ -92,7 +92,7 @@ def sheet_of_bytes(
 
 def sheet_of(frame: pd.DataFrame, name: Path, options: ReadingOptions, target: str) -> Sheet:
     """A DataFrame, as if it were a Parquet file."""
-    _refuse_options(options, _NOT_OPTIONS["Parquet"], "a DataFrame")
+    _refuse_options(options, _OPTIONS_THAT_DO_NOT_APPLY["Parquet"], "a DataFrame")
     require_size(name, rows=len(frame), columns=frame.shape[1])
     if frame.empty:
         raise InputError("The DataFrame is empty. Supply some rows.")
@@ -120,60 +120,94 @@ def _under_header(
     head = list(islice(records, min(HEAD + (options.header_row or 0), 2**31)))
     if not head:
         raise InputError(f"{path} is empty. Check the export.")
-    at, _ = find_header(head, expected, options.header_row)
-    header_row, header = head[at]
+    position, _ = find_header(head, expected, options.header_row)
+    header_row, header = head[position]
     if options.header_row not in (None, header_row):
         raise InputError(f"Row {options.header_row} of {path} is blank or absent. Give another --header-row.")
     require_size(path, columns=len(header))
-    first, at, header = whole_header(head, at, merges, expected)
-    names, width = column_names(header), len(header)
-    named = max(at for at, cell in enumerate(header, 1) if not is_blank(cell))
-    rows, parts, misfits, count = chain(head[at + 1 :], records), [], [], 0
-    # Python's strings take many times the memory of a column's, so they are converted a block at a time.
-    while block := list(islice(rows, _CELLS_AT_ONCE // width)):
-        for place, (number, cells) in enumerate(block):
-            if len(cells) != width:
-                if (is_text and len(cells) < named) or not all(map(is_blank, cells[width:])):
-                    misfits.append((count + place, number, len(cells)))
-                block[place] = number, _fitted(cells, width)
-        count += len(block)
-        require_size(path, rows=count, columns=width)
-        numbers, values = zip(*block, strict=True)
-        parts.append(pd.DataFrame(list(values), list(numbers), names, dtype="str" if is_text else object))
-    kept = max(count - (options.footer_rows or 0), 0)
-    if misfits and misfits[0][0] < kept:
-        place, number, length = misfits[0]
-        is_footer = len(misfits) == count - place and place > 0
-        fix = f"leave out the notes below the table with --footer-rows {count - place}"
+    first, last, header = whole_header(head, position, merges, expected)
+    names = column_names(header)
+
+    table, misfits = _read_rows(chain(head[last + 1 :], records), header, path, is_text=is_text)
+    n_kept = max(len(table) - (options.footer_rows or 0), 0)
+    if misfits and misfits[0].position < n_kept:
         raise InputError(
-            f"Row {number} of {path} has {length} cell(s), but the header in row {header_row} has {width}. "
-            f"Correct that row, or {fix if is_footer else 'give --separator or --header-row'}."
+            f"Row {misfits[0].number} of {path} has {misfits[0].n_cells} cell(s), but the header in row {header_row} "
+            f"has {len(header)}. Correct that row, or {_fix_for(misfits, len(table))}."
         )
-    table = pd.concat(parts).iloc[:kept] if parts else pd.DataFrame(columns=names)
+    table = table.iloc[:n_kept]
     unnamed = [name for name, cell in zip(names, header, strict=True) if is_blank(cell)]
     empty = [name for name in unnamed if table[name].fillna("").map(is_blank).all()]
-    return (fill_merges(table, merges) if merges else table).drop(columns=empty), (head[first][0], head[at][0])
+    if merges:
+        table = fill_merges(table, merges)
+    return table.drop(columns=empty), (head[first][0], head[last][0])
 
 
-def _fitted(cells: Sequence[Any], width: int) -> list[Any]:
-    return [*cells[:width], *[None] * (width - len(cells))]
+class _Misfit(NamedTuple):
+    """A row that has more or fewer cells than the header."""
+
+    position: int  # among the rows under the header
+    number: int  # in the file
+    n_cells: int
+
+
+def _read_rows(
+    records: Iterator[Record], header: Sequence[Any], path: Path, *, is_text: bool
+) -> tuple[pd.DataFrame, list[_Misfit]]:
+    """The rows as a table as wide as the header, and those of them that did not fit."""
+    names = column_names(header)
+    width = len(header)
+    last_named = max(count for count, cell in enumerate(header, 1) if not is_blank(cell))
+    blocks = []
+    misfits = []
+    n_rows = 0
+    # Python's strings take many times the memory of a column's, so they are converted a block at a time.
+    while block := list(islice(records, _CELLS_AT_ONCE // width)):
+        for offset, (number, cells) in enumerate(block):
+            if len(cells) != width:
+                is_too_short = is_text and len(cells) < last_named  # a workbook leaves out a row's last blanks
+                if is_too_short or not all(map(is_blank, cells[width:])):
+                    misfits.append(_Misfit(n_rows + offset, number, len(cells)))
+                block[offset] = (number, _to_width(cells, width))
+        n_rows += len(block)
+        require_size(path, rows=n_rows, columns=width)
+        numbers, rows = zip(*block, strict=True)
+        blocks.append(pd.DataFrame(list(rows), list(numbers), names, dtype="str" if is_text else object))
+    table = pd.concat(blocks) if blocks else pd.DataFrame(columns=names)
+    return table, misfits
+
+
+def _to_width(cells: Sequence[Any], width: int) -> list[Any]:
+    padding = [None] * (width - len(cells))
+    return [*cells[:width], *padding]
+
+
+def _fix_for(misfits: list[_Misfit], n_rows: int) -> str:
+    first = misfits[0].position
+    if first > 0 and len(misfits) == n_rows - first:
+        return f"leave out the notes below the table with --footer-rows {len(misfits)}"
+    return "give --separator or --header-row"
 
 
 def _without_summaries(
     cells: pd.DataFrame, path: Path, options: ReadingOptions, target: str | None, *, has_footer: bool
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """Drop or refuse any rows of totals, as the options say. Also return notes on what was dropped."""
     if options.summary_rows == "keep":
         return cells, ()
-    found = summary_rows(cells, options.decimal, find_column(target, list(cells.columns)) if target else None)
+    target_column = find_column(target, list(cells.columns)) if target else None
+    reasons = summary_rows(cells, options.decimal, target_column)
     if options.footer_rows == 0:
-        found.pop(cells.index[-1], None)
-    if not found:
+        reasons.pop(cells.index[-1], None)
+    if not reasons:
         return cells, ()
-    rows = list(found)
+    rows = list(reasons)
     if options.summary_rows == "drop" and len(rows) < len(cells):
-        listed = ", ".join(map(str, rows[:10])) + ", ..." * (len(rows) > 10)
+        listed = ", ".join(map(str, rows[:10]))
+        if len(rows) > 10:
+            listed += ", ..."
         return cells.drop(index=rows), (f"Left out {len(rows):,} summary row(s): {listed}.",)
-    problem = f"Row {rows[0]} of {path} looks like a row of totals or averages ({found[rows[0]]})"
+    problem = f"Row {rows[0]} of {path} looks like a row of totals or averages ({reasons[rows[0]]})"
     if has_footer and rows == [cells.index[-1]] and not options.footer_rows:
         raise InputError(f"{problem}. Leave it out with --footer-rows 1, or keep it with --footer-rows 0.")
     more = f", as do {len(rows) - 1:,} more" if len(rows) > 1 else ""

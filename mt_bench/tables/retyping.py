@@ -13,8 +13,9 @@ _CODE = rf"0\d|\+|-?\d{{{XLSX_DIGITS + 1}}}|\d+[eE]\d+$"  # 007, a telephone num
 
 def decimal_mark(reader: CellReader, habit: str | None = None) -> str:
     """The file's decimal mark: that of the columns that were read, else of the others, else `habit`."""
-    if mark := reader.options.decimal or reader.settled.get("decimal"):
-        return mark
+    known = reader.options.decimal or reader.settled.get("decimal")
+    if known:
+        return known
     if reader.sheet.separator == ",":
         return "."
     for name in reader.sheet.names:
@@ -32,19 +33,21 @@ def with_numbers(
 
     Codes stay text, and so do marks such as NA.
     """
-    table, formats = reader.sheet.cells.copy(), {}
+    table = reader.sheet.cells.copy()
+    formats = {}
     for name in reader.sheet.names:
         text = reader.filled(name)[0]
         mark = reader.ways.get(name, decimal)
-        found = units(text)
+        column_units = units(text)
         if name not in numeric:
             is_code = text.str.match(_CODE).any() or (name in categorical and not text.str.fullmatch(r"-?\d+").all())
-            if is_code or len(found) > 1 or not all(map(is_sign, found)) or read_numbers(text, mark).isna().any():
+            needs_its_units = len(column_units) > 1 or not all(map(is_sign, column_units))
+            if is_code or needs_its_units or read_numbers(text, mark).isna().any():
                 continue
         numbers = read_numbers(table[name].fillna("").str.strip(), mark)
         table[name] = table[name].astype(object).mask(numbers.notna(), numbers)
-        if found:
-            formats[name] = _number_format(found[0])
+        if column_units:
+            formats[name] = _number_format(column_units[0])
     return table, formats
 
 

@@ -8,30 +8,34 @@ from mt_bench.tables.cells import CellReader
 _PERIOD = r"\d{4}(?:[-/ ]?[QHW]|[-/M])\d{1,2}"  # such as 2024-03 or 2024Q1, which sort as text if of one length
 
 
-def _refuse(reader: CellReader, values: pd.Series, is_wrong: pd.Series, rule: str) -> pd.Series:
-    if is_wrong.any():
-        row = is_wrong.idxmax()
-        found = "is empty" if pd.isna(values[row]) else f"is {values[row]:g}"
-        raise InputError(
-            f"Row {row} of {reader.sheet.path}, column {values.name!r} {found}, but {rule}. "
-            f"Correct or remove {f'those {is_wrong.sum():,} rows' if is_wrong.sum() > 1 else 'that row'}."
-        )
-    return values
+def _refuse(reader: CellReader, values: pd.Series, is_wrong: pd.Series, rule: str) -> None:
+    """Name the first row that breaks the `rule`, if any does."""
+    if not is_wrong.any():
+        return
+    row = is_wrong.idxmax()
+    fault = "is empty" if pd.isna(values[row]) else f"is {values[row]:g}"
+    wrong_rows = f"those {is_wrong.sum():,} rows" if is_wrong.sum() > 1 else "that row"
+    raise InputError(
+        f"Row {row} of {reader.sheet.path}, column {values.name!r} {fault}, but {rule}. Correct or remove {wrong_rows}."
+    )
 
 
 def read_weights(reader: CellReader, name: str) -> pd.Series:
     values = reader.values(name, "number")
-    return _refuse(reader, values, ~(values >= 0), "a weight must be 0 or more")
+    _refuse(reader, values, ~(values >= 0), "a weight must be 0 or more")
+    return values
 
 
 def read_exposures(reader: CellReader, name: str) -> pd.Series:
     values = reader.values(name, "number")
-    return _refuse(reader, values, ~(values > 0), "an exposure must be above 0")
+    _refuse(reader, values, ~(values > 0), "an exposure must be above 0")
+    return values
 
 
 def read_groups(reader: CellReader, name: str) -> pd.Series:
     values = reader.values(name, "text")
-    return _refuse(reader, values, values.isna(), "every row needs its group")
+    _refuse(reader, values, values.isna(), "every row needs its group")
+    return values
 
 
 def read_times(reader: CellReader, name: str) -> pd.Series:
@@ -39,7 +43,8 @@ def read_times(reader: CellReader, name: str) -> pd.Series:
     _refuse(reader, text, text.isna(), "every row needs its time")
     if text.str.fullmatch(_PERIOD).all() and text.str.len().nunique() == 1:
         return text
-    if (content := reader.content(name)) == "text":
+    content = reader.content(name)
+    if content == "text":
         raise InputError(
             f"The time {name!r} holds text, such as {text.iloc[0]!r}, which has no order. "
             "Write it as dates, numbers, or periods such as 2024-03 or 2024Q1."
@@ -48,7 +53,7 @@ def read_times(reader: CellReader, name: str) -> pd.Series:
 
 
 def require_amounts(reader: CellReader, labels: pd.Series, objective: str) -> None:
-    """The labels of a log link."""
+    """Refuse the labels that an objective with a log link cannot take."""
     if objective == "gamma":
         _refuse(reader, labels, labels <= 0, "the gamma objective needs targets above 0 (tweedie takes zeros)")
     _refuse(reader, labels, labels < 0, f"the {objective} objective needs targets of 0 or more")

@@ -34,21 +34,11 @@ def workbook_records(
         raise damaged(path, "an xlsx workbook", error) from None
     title = options.sheet
     if title is None:
-        found = {
-            sheet.title: find_header(head, expected, options.header_row)[1]
-            for sheet in book.worksheets
-            if sheet.sheet_state == "visible"
-            and (head := list(islice(_records(sheet, path), HEAD + (options.header_row or 0))))
-        }
-        best = [title for title, count in found.items() if count == max(found.values())]
-        if len(best) > 1:
-            raise InputError(
-                f"The table could be on any of these sheets of {path}: {', '.join(best)}. Give --sheet NAME."
-            )
-        if not best:
+        title = _likeliest_sheet(book, path, options, expected)
+        if title is None:
             return iter(()), [], ""
-        title = best[0]
-    elif title not in (titles := [sheet.title for sheet in book.worksheets]):
+    titles = [sheet.title for sheet in book.worksheets]
+    if title not in titles:
         raise unknown("sheet", title, titles)
     xml = _xml(book[title], path)
     merges = _merges(xml, path)
@@ -58,6 +48,24 @@ def workbook_records(
         n_above, n_columns = table_frame(head, merges, options, expected)
         _require_sheet_size(xml, n_above, n_columns, path)
     return chain(head, records), merges, title
+
+
+def _likeliest_sheet(book: Any, path: Path, options: ReadingOptions, expected: Collection[str]) -> str | None:
+    """The title of the visible sheet with the most expected columns, or None if all are empty. A tie is refused."""
+    n_expected = {}
+    for sheet in book.worksheets:
+        if sheet.sheet_state != "visible":
+            continue
+        head = list(islice(_records(sheet, path), HEAD + (options.header_row or 0)))
+        if head:
+            _, n_expected[sheet.title] = find_header(head, expected, options.header_row)
+    if not n_expected:
+        return None
+    most = max(n_expected.values())
+    best = [title for title, count in n_expected.items() if count == most]
+    if len(best) > 1:
+        raise InputError(f"The table could be on any of these sheets of {path}: {', '.join(best)}. Give --sheet NAME.")
+    return str(best[0])
 
 
 def _require_sheet_size(xml: bytes, n_above: int, n_columns: int, path: Path) -> None:
@@ -83,8 +91,10 @@ def _records(sheet: Any, path: Path) -> Iterator[Record]:
 
 def _shown(cell: Any) -> Any:
     """A spreadsheet stores the id 007 as 7 with the format 000."""
-    if type(cell.value) is int and len(shape := cell.number_format) > 1 and not shape.strip("0"):
-        return str(cell.value).zfill(len(shape))
+    if type(cell.value) is int:
+        number_format = cell.number_format
+        if len(number_format) > 1 and not number_format.strip("0"):
+            return str(cell.value).zfill(len(number_format))
     return cell.value
 
 
@@ -109,7 +119,8 @@ def _merges(xml: bytes, path: Path) -> list[Merge]:
 
 def fill_merges(table: pd.DataFrame, merges: Sequence[Merge]) -> pd.DataFrame:
     """Give every cell of a merged range the value that the range shows."""
-    cells, rows = table.to_numpy(object, copy=True), table.index.to_numpy()
+    cells = table.to_numpy(object, copy=True)
+    rows = table.index.to_numpy()
     for merge in merges:
         first, end = np.searchsorted(rows, [merge.top, merge.bottom + 1])
         if first < end and rows[first] == merge.top and merge.left < cells.shape[1]:

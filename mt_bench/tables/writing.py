@@ -36,12 +36,19 @@ def require_format(path: Path, n_rows: int = 0) -> None:
 
 def without_formulas(table: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """The table with an apostrophe before each cell or name that a spreadsheet would run, and their count."""
-    safe, count = table.copy(), 0
+    safe = table.copy()
+    count = 0
     for name, cells in table.items():
-        if cells.dtype.kind == "O" and (risky := _would_run(cells)).any():
-            safe[name], count = cells.astype(object).mask(risky, "'" + cells.astype("str")), count + int(risky.sum())
+        if cells.dtype.kind != "O":
+            continue
+        is_formula = _would_run(cells)
+        if is_formula.any():
+            safe[name] = cells.astype(object).mask(is_formula, "'" + cells.astype("str"))
+            count += int(is_formula.sum())
     names = pd.Series(table.columns)
-    return safe.set_axis(names.mask(risky := _would_run(names), "'" + names), axis=1), count + int(risky.sum())
+    is_formula = _would_run(names)
+    safe = safe.set_axis(names.mask(is_formula, "'" + names), axis=1)
+    return safe, count + int(is_formula.sum())
 
 
 def _would_run(cells: pd.Series) -> pd.Series:
@@ -69,6 +76,7 @@ def as_text(table: pd.DataFrame, form: TextForm, decimal: str = ".") -> bytes:
 
 
 def plain_form(path: Path | None) -> TextForm:
+    """UTF-8 with commas, or with tabs for a .tsv file."""
     return TextForm("\t" if path and path.suffix.lower() == ".tsv" else ",")
 
 
@@ -79,15 +87,15 @@ def write_table(table: pd.DataFrame, path: Path, number_formats: Mapping[str, st
         if suffix == ".xlsx":
             return _write_workbook(table, temporary, number_formats or {})
         if suffix == ".parquet":
-            table.astype({name: "str" for name in table if not _has_one_type(table[name])}).to_parquet(
-                temporary, index=False
-            )
+            mixed = [name for name in table if not _has_one_type(table[name])]
+            table.astype(dict.fromkeys(mixed, "str")).to_parquet(temporary, index=False)
         else:
             temporary.write_bytes(as_text(table, plain_form(path)))
     return []
 
 
 def _has_one_type(cells: pd.Series) -> bool:
+    """Whether Parquet can hold the column in one type without changing a value."""
     content = pd.api.types.infer_dtype(cells)
     if cells.dtype == object and content in ("integer", "mixed-integer-float"):
         largest = 2**63 if content == "integer" else 2**53
