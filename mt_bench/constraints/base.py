@@ -431,8 +431,19 @@ class OneFeatureConstraint(ShapeConstraint):
         values = draw_values(no_anchors, self.bounds, once, whole=bool(self.whole), log=self.log)
         return {self.feature: values[:, 0]}
 
-    def _draw_line(self, anchors: Array, schema: Schema, sampling: Sampling) -> tuple[Array, Array, Array]:
-        """Sorted values along the feature, the anchor's slot, and which slots lie where the constraint applies."""
+    @shares_parameters(METHOD_PARAMETERS)
+    def line(self, anchors: Array, schema: Schema, sampling: Sampling) -> tuple[Array, Array, Array]:
+        """Draw probes along the feature. The constraint must have been resolved.
+
+        Returns
+        -------
+        along : ndarray of shape (n_anchors, n_slots)
+            Each anchor's value and those drawn for it, sorted.
+        anchor_slot : ndarray of shape (n_anchors,)
+            Where the anchor's value stands among them.
+        usable : ndarray of shape (n_anchors, n_slots)
+            Which of them lie where the constraint applies.
+        """
         position = schema.position(self.feature)
         anchor_values = anchors[:, position]
         knots = sampling.knots_of(position)

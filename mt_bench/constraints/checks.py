@@ -57,7 +57,7 @@ def resolve_all(constraints: Sequence[Constraint], schema: Schema, protected: Sc
     low, high = output_range(resolved)
     if low >= high:
         raise InfeasibleError("The Bounded constraints leave no range between them. Keep one.")
-    for kind in dict.fromkeys(map(type, resolved)):
+    for kind in dict.fromkeys(type(constraint) for constraint in resolved):
         kind.require_compatible(resolved, schema)
     _require_agreeing_signs(shape_constraints(resolved), schema)
     return resolved

@@ -34,7 +34,7 @@ class Curved(OneFeatureConstraint):
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
         # Two probes that nearly coincide say nothing about curvature, so they are always spread out.
         spread = dataclasses.replace(sampling, copies=max(sampling.copies, 3), stratified=True)
-        along, anchor_slot, usable = self._draw_line(anchors, schema, spread)
+        along, anchor_slot, usable = self.line(anchors, schema, spread)
         n_slots = along.shape[1]
         strides = [1] if sampling.links == "neighbours" else range(1, n_slots)
         triples = [

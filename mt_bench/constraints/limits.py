@@ -216,7 +216,7 @@ class Slope(OneFeatureConstraint):
         return min(map(abs, self.ends)) * (stop - start)
 
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
-        along, anchor_slot, usable = self._draw_line(anchors, schema, sampling)
+        along, anchor_slot, usable = self.line(anchors, schema, sampling)
         rising = chain({schema.position(self.feature): along}, along, anchor_slot, sampling.links, 1, usable)
         widths = along[:, rising.terms[:, 1]] - along[:, rising.terms[:, 0]]
         # Each finite end repeats the chain: fall <= -low * width, and rise <= high * width.

@@ -50,7 +50,7 @@ class Monotonic(OneFeatureConstraint):
         return [Ranking(position, members, self.sign * values[members])]
 
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
-        along, anchor_slot, usable = self._draw_line(anchors, schema, sampling)
+        along, anchor_slot, usable = self.line(anchors, schema, sampling)
         values = {schema.position(self.feature): along}
         return [chain(values, along, anchor_slot, sampling.links, self.sign, usable)]
 

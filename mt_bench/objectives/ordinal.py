@@ -103,6 +103,7 @@ class Ordinal(Objective):
 
     @property
     def kernel_loss(self) -> KernelLoss:  # type: ignore[override]
+        """The name and the parameters of its loss in the compiled training loops."""
         return "ordinal", self.slope, -FAR, *self.cuts, FAR
 
     def targets(self, labels: Array) -> Array:

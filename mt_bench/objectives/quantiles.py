@@ -101,6 +101,7 @@ class Quantiles(Objective):
 
     @property
     def kernel_loss(self) -> KernelLoss:  # type: ignore[override]
+        """The name and the parameters of its loss in the compiled training loops."""
         (level,) = self.levels
         return "pinball", level
 

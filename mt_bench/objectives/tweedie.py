@@ -82,6 +82,7 @@ class Tweedie(Objective):
 
     @property
     def kernel_loss(self) -> KernelLoss:  # type: ignore[override]
+        """The name and the parameters of its loss in the compiled training loops."""
         return "tweedie", self.power
 
     @property
