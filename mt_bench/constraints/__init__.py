@@ -33,6 +33,7 @@ __all__ = [
 ]
 
 # The built-in constraints: those that task files and model files can hold, and that `mt-bench list` shows.
+# A report's glossary quotes the first line of each one's docstring.
 KINDS: tuple[type[Constraint], ...] = (
     Increasing,
     Decreasing,

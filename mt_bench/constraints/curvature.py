@@ -53,10 +53,9 @@ class Curved(OneFeatureConstraint):
 
 @shares_parameters(OneFeatureConstraint.__doc__, SCALE_PARAMETER)
 class Concave(Curved):
-    """The slope along the feature never rises, all else being equal.
+    """The slope along the feature never rises. With `Increasing`, that is diminishing returns.
 
-    Together with `Increasing`, that is diminishing returns. Clipping at the floor of a `Bounded` would break it, so a
-    method that guarantees it refuses that pair.
+    Clipping at the floor of a `Bounded` would break it, so a method that guarantees it refuses that pair.
 
     Examples
     --------
@@ -76,7 +75,7 @@ class Concave(Curved):
 
 @shares_parameters(OneFeatureConstraint.__doc__, SCALE_PARAMETER)
 class Convex(Curved):
-    """The slope along the feature never falls, all else being equal.
+    """The slope along the feature never falls.
 
     Clipping at the cap of a `Bounded` would break it, so a method that guarantees it refuses that pair.
 

@@ -47,12 +47,12 @@ def _overlap(one: Bounds, other: Bounds) -> float:
 
 @dataclass(frozen=True)
 class Bounded(Constraint):
-    """The prediction stays in a range. With two classes, that is the probability of `classes_[1]`.
+    """The prediction stays between `low` and `high`. With two classes that is the probability.
 
     Every method guarantees it, by clipping its predictions. That would flatten a `Slope` that must not be 0, and would
     break `Edgeworth`, `RangeDominance`, `Convex` under a cap and `Concave` over a floor. A method that guarantees one
     of those refuses the pair. Bounds are refused if they exclude every label or, for a probability or a rate, the
-    labels' mean. Ordered classes, and more than two classes, take no bounds.
+    labels' mean. Ordered classes, and more than two classes, take no bounds. The probability is that of `classes_[1]`.
 
     Parameters
     ----------

@@ -97,14 +97,14 @@ class Decreasing(Monotonic):
 
 @dataclass(frozen=True)
 class Ordered(ShapeConstraint):
-    """The output follows an order among the categories of a feature, all else being equal.
+    """For each (lower, higher) pair of categories, the output at `lower` is at most that at `higher`.
 
     Parameters
     ----------
     feature : str or int
         The column's name, or its position in an array. It is read as categories, even if it holds numbers.
     pairs : sequence of (category, category)
-        For each (lower, higher) pair, the output at `lower` is at most that at `higher`. The order may be partial,
+        The (lower, higher) pairs, which are compared with all else equal. The order may be partial,
         and a category that no pair names is free. Pairs that form a cycle are refused.
 
     Examples

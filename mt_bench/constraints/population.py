@@ -17,9 +17,10 @@ MAX_GROUPS = 1000
 
 @dataclass(frozen=True)
 class DIDI(PopulationConstraint):
-    """The disparate impact discrimination index of the outputs is at most `ratio` times that of the labels.
+    """The outputs' disparate impact index is at most `ratio` times the training labels'.
 
-    The index is the sum of `abs(group mean - overall mean)` over the groups, and in classification over the classes
+    DIDI stands for disparate impact discrimination index.
+    It is the sum of `abs(group mean - overall mean)` over the groups, and in classification over the classes
     too, of which there may be any number. The means follow the rows' weights. It binds the training rows, so `tune`
     allows validation rows a ratio that is 0.1 higher. An audit reports it as `didi_ratio`, against the labels of the
     audited rows. Quantiles and ordered classes do not take it.
@@ -124,7 +125,7 @@ def _renumbered(groups: Array) -> Array:
 
 @dataclass(frozen=True)
 class ClassBalance(PopulationConstraint):
-    """No class is predicted for more than `ceil((1 + slack) * n_rows / n_classes)` rows.
+    """No class is predicted for more than ceil((1 + slack) · rows / classes) rows.
 
     It takes any number of classes, and counts those that the model predicts at its own threshold. An audit reports
     the standard deviation of the classes' shares as `class_frequency_std`, which `tune` allows to be at most 0.05.
