@@ -20,6 +20,8 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Constant:
+    """The same scores for every row."""
+
     scores: Array
 
     def predict(self, rows: Array) -> Array:
@@ -28,6 +30,8 @@ class Constant:
 
 @dataclass(frozen=True)
 class Mean:
+    """The mean of its members' scores."""
+
     members: tuple[Model, ...]
 
     def predict(self, inputs: Any) -> Array:
@@ -57,12 +61,13 @@ def states_of(model: Any) -> tuple[States, ...]:
 
 
 def scores_of(model: Model, schema: Schema, unfilled: Array) -> Array:
+    """A model's scores, with the rows filled first if it needs that."""
     return model.predict(unfilled if states_of(model) else schema.impute(unfilled))
 
 
 @dataclass(frozen=True)
 class Filled:
-    """A model of filled rows, as one that can stand beside those that take gaps and codes."""
+    """Fills the gaps and codes for a model that has learnt none, so that it can be combined with those that have."""
 
     schema: Schema
     model: Model
@@ -73,7 +78,7 @@ class Filled:
 
 @dataclass(frozen=True)
 class Weighted:
-    """With no weight below 0, it keeps any shape of the scores that all its members have."""
+    """A weighted sum of scores. With no weight below 0, it keeps any shape that all its members have."""
 
     members: tuple[Model, ...]
     weights: Array
@@ -83,7 +88,8 @@ class Weighted:
         return max(map(states_of, self.members), key=len)
 
     def predict(self, inputs: Any) -> Array:
-        return np.asarray(sum(w * member.predict(inputs) for member, w in zip(self.members, self.weights, strict=True)))
+        terms = (weight * member.predict(inputs) for member, weight in zip(self.members, self.weights, strict=True))
+        return np.asarray(sum(terms))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import importlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ import pandas as pd
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import KINDS
 
-# The frozen dataclasses that a file may hold, by their homes. Files name only the class, so a home may change.
+# The frozen dataclasses that a file may hold, by their modules. Files name only the class, so a class may move.
+# These classes, and no others, count as plain data of ours. A module is imported only when a file needs it.
 _BY_HOME = {
     "schema.columns": ("Column", "Schema"),
     "schema.encoder": ("Curve", "Decoder", "Encoder", "Flags", "Numbers", "Tails"),
@@ -50,41 +51,52 @@ def _random_state(*state: Any) -> np.random.RandomState:
     return generator
 
 
-# What a category, a column's name or a parameter may be: its type -> (its parts, how to build it from them).
-_VALUES: dict[type, tuple[Callable[[Any], Sequence[Any]], Callable[..., Any]]] = {
-    tuple: (list, lambda *parts: parts),
-    dict: (lambda value: [list(item) for item in value.items()], lambda *items: dict(items)),
-    float: (lambda value: [repr(value)], float),  # JSON lacks NaN and infinity
-    bytes: (lambda value: [value.hex()], bytes.fromhex),
-    Decimal: (lambda value: [str(value)], Decimal),
-    datetime.date: (lambda value: [value.isoformat()], datetime.date.fromisoformat),
-    datetime.time: (lambda value: [value.isoformat()], datetime.time.fromisoformat),
-    datetime.datetime: (lambda value: [value.isoformat()], datetime.datetime.fromisoformat),
-    pd.Timestamp: (lambda value: [value.isoformat()], pd.Timestamp),
-    pd.Timedelta: (lambda value: [value.isoformat()], pd.Timedelta),
-    pd.Period: (lambda value: [str(value), value.freqstr], pd.Period),
-    pd.Interval: (lambda value: [value.left, value.right, value.closed], pd.Interval),
-    np.random.RandomState: (lambda value: value.get_state(), _random_state),
+class _Conversion(NamedTuple):
+    to_parts: Callable[[Any], Sequence[Any]]
+    from_parts: Callable[..., Any]
+
+
+def _in_iso_format(value: Any) -> list[str]:
+    return [value.isoformat()]
+
+
+# What else a category, a column's name or a parameter may be.
+VALUE_TYPES: dict[type, _Conversion] = {
+    tuple: _Conversion(list, lambda *items: items),
+    dict: _Conversion(lambda value: [list(item) for item in value.items()], lambda *items: dict(items)),
+    float: _Conversion(lambda value: [repr(value)], float),  # JSON lacks NaN and infinity
+    bytes: _Conversion(lambda value: [value.hex()], bytes.fromhex),
+    Decimal: _Conversion(lambda value: [str(value)], Decimal),
+    datetime.date: _Conversion(_in_iso_format, datetime.date.fromisoformat),
+    datetime.time: _Conversion(_in_iso_format, datetime.time.fromisoformat),
+    datetime.datetime: _Conversion(_in_iso_format, datetime.datetime.fromisoformat),
+    pd.Timestamp: _Conversion(_in_iso_format, pd.Timestamp),
+    pd.Timedelta: _Conversion(_in_iso_format, pd.Timedelta),
+    pd.Period: _Conversion(lambda value: [str(value), value.freqstr], pd.Period),
+    pd.Interval: _Conversion(lambda value: [value.left, value.right, value.closed], pd.Interval),
+    np.random.RandomState: _Conversion(lambda value: value.get_state(), _random_state),
 }
-_BUILDERS = {kind.__name__: build for kind, (_, build) in _VALUES.items()}
+_CONVERSIONS_BY_TAG = {kind.__name__: conversion for kind, conversion in VALUE_TYPES.items()}
 
 
 class ForeignObjectError(Exception):
     """A value that is not data of ours."""
 
 
-def _kind(name: str) -> Any:
+def _listed_class(name: str) -> Any:
     return getattr(importlib.import_module(f"mt_bench.{HOMES[name]}"), name)
 
 
-def _is_listed(kind: Any) -> bool:
-    return kind.__name__ in HOMES and _kind(kind.__name__) is kind
+def is_listed(kind: type) -> bool:
+    """Whether this very class is in the table. A user's subclass is not, whatever its name or its module."""
+    return kind.__name__ in HOMES and _listed_class(kind.__name__) is kind
 
 
 class Writer:
     """Turns values into JSON. It collects their `arrays`, and the `foreign` objects that only a pickle can hold.
 
     A mapping with the key "$" stands for anything that JSON lacks. `extend` may describe a further value as one.
+    Many parts of a model refer to its `schema`, so they get a mere mention of it.
     """
 
     def __init__(self, schema: Any, extend: Callable[[Any], dict[str, Any] | None]) -> None:
@@ -93,7 +105,7 @@ class Writer:
         self.takes_foreign = True
         self.extend = extend
         self._schema = schema
-        self._numbers: dict[int, int] = {}
+        self._index_by_id: dict[int, int] = {}
 
     def write(self, value: Any) -> Any:
         kind = type(value)
@@ -102,41 +114,42 @@ class Writer:
         if value is self._schema:
             return {"$": "schema"}
         if kind is list:
-            return [self.write(part) for part in value]
+            return [self.write(item) for item in value]
         if kind is dict and all(type(key) is str and key != "$" for key in value):
-            return {key: self.write(part) for key, part in value.items()}
-        if kind in _VALUES:
-            return {"$": kind.__name__, "parts": [self.write(part) for part in _VALUES[kind][0](value)]}
+            return {key: self.write(item) for key, item in value.items()}
+        if kind in VALUE_TYPES:
+            return {"$": kind.__name__, "parts": [self.write(item) for item in VALUE_TYPES[kind].to_parts(value)]}
         if kind is np.ndarray and value.dtype == object and value.ndim == 1:
             return {"$": "objects", "parts": self.write(value.tolist())}
         if kind is np.ndarray and not value.dtype.hasobject:
-            return {"$": "array", "number": self._number(value, self.arrays)}
+            return {"$": "array", "number": self._store_once(value, self.arrays)}
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             return self.write(value.item())
-        if isinstance(value, type) and _is_listed(value):
+        if isinstance(value, type) and is_listed(value):
             return {"$": "class", "name": value.__name__}
-        if _is_listed(kind):
+        if is_listed(kind):
             return self.fields(value)
-        if (described := self.extend(value)) is not None:
+        described = self.extend(value)
+        if described is not None:
             return described
-        if not self.takes_foreign and id(value) not in self._numbers:
+        if not self.takes_foreign and id(value) not in self._index_by_id:
             raise ForeignObjectError
         return self.pickled(value)
 
     def pickled(self, value: Any) -> dict[str, Any]:
-        return {"$": "pickled", "number": self._number(value, self.foreign)}
+        """Add a value to the `foreign` objects, and return a reference to it."""
+        return {"$": "pickled", "number": self._store_once(value, self.foreign)}
 
     def fields(self, value: Any) -> dict[str, Any]:
-        named = {
-            field.name: self.write(getattr(value, field.name)) for field in dataclasses.fields(value) if field.init
-        }
-        return {"$": type(value).__name__, **named}
+        """A dataclass, as its name and the arguments that build it."""
+        names = [field.name for field in dataclasses.fields(value) if field.init]
+        return {"$": type(value).__name__} | {name: self.write(getattr(value, name)) for name in names}
 
-    def _number(self, value: Any, kept: list[Any]) -> int:
-        if id(value) not in self._numbers:
-            self._numbers[id(value)] = len(kept)
-            kept.append(value)
-        return self._numbers[id(value)]
+    def _store_once(self, value: Any, store: list[Any]) -> int:
+        if id(value) not in self._index_by_id:
+            self._index_by_id[id(value)] = len(store)
+            store.append(value)
+        return self._index_by_id[id(value)]
 
 
 @dataclasses.dataclass
@@ -150,23 +163,26 @@ class Reader:
 
     def read(self, node: Any) -> Any:
         if isinstance(node, list):
-            return [self.read(part) for part in node]
+            return [self.read(item) for item in node]
         if not isinstance(node, dict):
             return node
-        if (tag := node.get("$", "")) in self.extensions:
+        tag = node.get("$", "")
+        if tag in self.extensions:
             return self.extensions[tag](node)
-        named = {key: self.read(part) for key, part in node.items() if key != "$"}
+        entries = {key: self.read(item) for key, item in node.items() if key != "$"}
         match tag:
             case "":
-                return named
+                return entries
             case "schema":
                 return self.schema
             case "objects":
-                return np.fromiter(named["parts"], object)
+                return np.fromiter(entries["parts"], object)
             case "array":
-                return self.arrays[named["number"]]
+                return self.arrays[entries["number"]]
             case "pickled":
-                return self.foreign[named["number"]]
+                return self.foreign[entries["number"]]
             case "class":
-                return _kind(named["name"])
-        return _BUILDERS[tag](*named["parts"]) if tag in _BUILDERS else _kind(tag)(**named)
+                return _listed_class(entries["name"])
+        if tag in _CONVERSIONS_BY_TAG:
+            return _CONVERSIONS_BY_TAG[tag].from_parts(*entries["parts"])
+        return _listed_class(tag)(**entries)

@@ -35,6 +35,19 @@ def predict(weights: Sequence[Array], inputs: Array, activation: Activation) -> 
     return outputs
 
 
+def layer_sizes(weights: Sequence[Array]) -> list[int]:
+    """The number of inputs and then of each layer's units, for matrices and biases in turn."""
+    return [len(weights[0]), *map(len, weights[1::2])]
+
+
+def layers_fit(weights: Sequence[Array]) -> bool:
+    """Whether each matrix and bias has the shape that the layer before it calls for."""
+    shapes: list[tuple[int, ...]] = []
+    for n_inputs, n_units in pairwise(layer_sizes(weights)):
+        shapes += [(n_inputs, n_units), (n_units,)]
+    return [array.shape for array in weights] == shapes
+
+
 @dataclass(frozen=True)
 class Networks:
     """The mean of dense networks. Each is its activation, and its matrices and biases in turn."""
@@ -43,13 +56,12 @@ class Networks:
 
     def __post_init__(self) -> None:
         """The kernels do not check their indices, and these arrays may come from a file."""
-        for _, weights in self.members:
-            sizes = [len(weights[0]), *map(len, weights[1::2])]
-            if [array.shape for array in weights] != [s for layer in pairwise(sizes) for s in (layer, layer[1:])]:
-                raise ValueError("The arrays do not describe a dense network.")
+        if not all(layers_fit(weights) for _, weights in self.members):
+            raise ValueError("The arrays do not describe a dense network.")
 
     def predict(self, inputs: Array) -> Array:
-        return np.asarray(np.mean([predict(weights, inputs, kind) for kind, weights in self.members], axis=0))
+        scores = [predict(weights, inputs, activation) for activation, weights in self.members]
+        return np.asarray(np.mean(scores, axis=0))
 
     def predict_crossed(self, rows: Array, points: Array, varied: Array) -> Array:
         """The first output for each row and point, in float32. The `varied` inputs come from the point."""

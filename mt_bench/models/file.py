@@ -44,12 +44,14 @@ def write_file(path: Path, manifest: dict[str, Any], writer: Writer) -> list[str
     """Write a manifest that `writer` made, atomically. Return the names of the classes that needed a pickle."""
     require_output_file(path, kind=file_kinds.MODEL)
     members = {str(number): array for number, array in enumerate(writer.arrays)}
-    pickled = list(dict.fromkeys(f"{type(each).__module__}.{type(each).__qualname__}" for each in writer.foreign))
+    foreign_classes = map(type, writer.foreign)
+    pickled = list(dict.fromkeys(f"{kind.__module__}.{kind.__qualname__}" for kind in foreign_classes))
     if pickled:
         import cloudpickle  # unlike pickle, it can hold a class that was defined in a plug-in's file
 
         members[_PICKLE] = np.frombuffer(cloudpickle.dumps(writer.foreign, protocol=5), np.uint8)
-    np.savez(archive := io.BytesIO(), allow_pickle=False, **members)
+    archive = io.BytesIO()
+    np.savez(archive, allow_pickle=False, **members)
     body = json.dumps({"pickled": pickled, **manifest}, allow_nan=False).encode() + b"\n" + archive.getvalue()
     header = {"mt_bench_model": MODEL_FORMAT, "written_by": __version__, "sha256": hashlib.sha256(body).hexdigest()}
     with atomic_path(path) as temporary:
@@ -74,8 +76,11 @@ class Contents:
     def state(self) -> dict[str, Any]:
         """The attributes that the estimator predicts with."""
         self.reader.schema = self.reader.read(self.manifest["schema"])
-        parts = {name: self.reader.read(self.manifest[key]) for key, name in PARTS.items() if key in self.manifest}
-        return {"schema_": self.reader.schema, **parts}
+        state = {"schema_": self.reader.schema}
+        for key, attribute in PARTS.items():
+            if key in self.manifest:
+                state[attribute] = self.reader.read(self.manifest[key])
+        return state
 
 
 @contextmanager
@@ -92,9 +97,7 @@ def opened(path: Path, *, unpickle: Unpickle | None) -> Iterator[Contents]:
         raise InputError(f"Cannot open the model {path}: {error.strerror}. Check the path.") from None
     try:
         if header["mt_bench_model"] == 1 and "sha256" not in header:
-            if unpickle is None:
-                raise _pickle_refusal(path, "is in model format 1, which is a pickle")
-            yield Contents({"whole": {"$": "pickled", "number": 0}}, Reader([], [unpickle(body)]))
+            yield _contents_of_format_1(body, path, unpickle)
         else:
             yield _contents(header, body, path, unpickle)
     except InputError:
@@ -141,8 +144,15 @@ def _contents(header: dict[str, Any], body: bytes, path: Path, unpickle: Unpickl
         return Contents(manifest, Reader(arrays, unpickle(members[_PICKLE].tobytes())))
 
 
+def _contents_of_format_1(body: bytes, path: Path, unpickle: Unpickle | None) -> Contents:
+    if unpickle is None:
+        raise _pickle_refusal(path, "is in model format 1, which is a pickle")
+    manifest = {"whole": {"$": "pickled", "number": 0}}
+    return Contents(manifest, Reader(arrays=[], foreign=[unpickle(body)]))
+
+
 def _upgrade_from_format_2(manifest: dict[str, Any]) -> None:
-    """It kept a classifier's threshold and favourable class with the way of reading its file."""
+    """Format 2 kept a classifier's threshold and favourable class in the entry `reading`."""
     for name in ("threshold", "favourable"):
         value = (manifest.get("reading") or {}).pop(name, None)
         if value is not None:

@@ -60,41 +60,54 @@ class CalibratedLattice:
 
     def positions(self, rows: Array) -> Array:
         """Each cell as a fractional keypoint number, or as its bucket."""
-        columns = [
-            self.layout.buckets[at][rows[:, at].astype(np.int64)]
-            if at in self.layout.buckets
-            else np.interp(rows[:, at], keypoints, np.arange(len(keypoints)))
-            for at, keypoints in enumerate(self.keypoints)
-        ]
-        return np.column_stack(columns).astype(float)
+        positions = np.empty((len(rows), len(self.keypoints)))
+        for feature, keypoints in enumerate(self.keypoints):
+            if feature in self.layout.buckets:
+                positions[:, feature] = self.layout.buckets[feature][rows[:, feature].astype(np.int64)]
+            else:
+                positions[:, feature] = np.interp(rows[:, feature], keypoints, np.arange(len(keypoints)))
+        return positions
 
     def calibrate(self, positions: Array) -> Array:
         """The calibrators' outputs, of shape (features, rows)."""
-        return np.array([np.interp(positions[:, at], np.arange(len(v)), v) for at, v in enumerate(self.values)])
+        outputs = [
+            np.interp(positions[:, feature], np.arange(len(values)), values)
+            for feature, values in enumerate(self.values)
+        ]
+        return np.array(outputs)
 
     def predict(self, rows: Array) -> Array:
         """The scores of imputed rows, of shape (rows, 1)."""
-        calibrated, scores = self.calibrate(self.positions(rows)), np.empty(len(rows))
-        step = max(_CORNERS_AT_ONCE // (len(self.members) << len(self.layout.sizes)), 1)
-        for start in range(0, len(rows), step):
-            scores[start : start + step] = self._interpolate(calibrated[:, start : start + step].T)
-        for axis, at in enumerate(self.layout.pinned):
-            if self.layout.rules[at].convexity:
-                scores += self.tails(axis, rows[:, at])
+        calibrated = self.calibrate(self.positions(rows))
+        corners_per_row = len(self.members) * 2 ** len(self.layout.sizes)
+        batch_size = max(_CORNERS_AT_ONCE // corners_per_row, 1)
+        scores = np.empty(len(rows))
+        for start in range(0, len(rows), batch_size):
+            batch = slice(start, start + batch_size)
+            scores[batch] = self._interpolate(calibrated[:, batch].T)
+        for axis, feature in enumerate(self.layout.pinned):
+            if self.layout.rules[feature].convexity:
+                scores += self.tails(axis, rows[:, feature])
         return scores[:, None]
 
     def _interpolate(self, calibrated: Array) -> Array:
+        """Find the corners of each row's cell in each lattice, and then interpolate along one axis after another."""
         sizes = self.layout.sizes
-        origin, offsets, shares = np.arange(len(self.members)) * len(self.kernel), np.zeros(1, np.int64), []
+        lowest_corner = np.arange(len(self.members)) * len(self.kernel)  # its index in the flat kernel
+        corner_offsets = np.zeros(1, np.int64)
+        fractions = []
         for axis, size in enumerate(sizes):
-            along = calibrated[:, self.members[:, axis]].clip(0, 1) * (size - 1)
-            cell, stride = np.minimum(along.astype(np.int64), size - 2), math.prod(sizes[axis + 1 :])
-            origin, offsets = origin + cell * stride, np.concatenate([offsets, offsets + stride])
-            shares.append(along - cell)
-        corners = self.kernel.T.ravel()[offsets[:, None, None] + origin]
-        for share in reversed(shares):
-            low, high = corners[: len(corners) // 2], corners[len(corners) // 2 :]
-            corners = low + share * (high - low)
+            coordinates = calibrated[:, self.members[:, axis]].clip(0, 1) * (size - 1)
+            cells = np.minimum(coordinates.astype(np.int64), size - 2)
+            stride = math.prod(sizes[axis + 1 :])
+            lowest_corner = lowest_corner + cells * stride
+            corner_offsets = np.concatenate([corner_offsets, corner_offsets + stride])
+            fractions.append(coordinates - cells)
+        corners = self.kernel.T.ravel()[corner_offsets[:, None, None] + lowest_corner]
+        for fraction in reversed(fractions):
+            half = len(corners) // 2
+            low, high = corners[:half], corners[half:]
+            corners = low + fraction * (high - low)
         # A running sum adds in one order, whatever the batch's shape.
         return np.asarray(corners[0].cumsum(axis=1)[:, -1] / len(self.members))
 
@@ -104,10 +117,15 @@ class CalibratedLattice:
         Each takes the most extreme slope that any row can have at that end. It is the same for all rows, so it
         leaves the other features' shapes alone.
         """
-        at = self.layout.pinned[axis]
-        keypoints, sign = self.keypoints[at], self.layout.rules[at].convexity
-        gains = np.diff(self.kernel.reshape(*self.layout.sizes, -1), axis=axis).reshape(-1, len(self.members))
-        extremes = np.array([gains.min(axis=0).mean(), gains.max(axis=0).mean()])
-        slopes = sign * np.diff(self.values[at]) / np.diff(keypoints)
-        below, above = np.minimum(numbers - keypoints[0], 0), np.maximum(numbers - keypoints[-1], 0)
-        return np.asarray(sign * ((slopes[0] * extremes).min() * below + (slopes[-1] * extremes).max() * above))
+        feature = self.layout.pinned[axis]
+        keypoints = self.keypoints[feature]
+        sign = self.layout.rules[feature].convexity
+        vertices = self.kernel.reshape(*self.layout.sizes, -1)
+        gains = np.diff(vertices, axis=axis).reshape(-1, len(self.members))
+        extreme_gains = np.array([gains.min(axis=0).mean(), gains.max(axis=0).mean()])
+        calibrator_slopes = sign * np.diff(self.values[feature]) / np.diff(keypoints)
+        slope_below = (calibrator_slopes[0] * extreme_gains).min()
+        slope_above = (calibrator_slopes[-1] * extreme_gains).max()
+        below = np.minimum(numbers - keypoints[0], 0)
+        above = np.maximum(numbers - keypoints[-1], 0)
+        return np.asarray(sign * (slope_below * below + slope_above * above))

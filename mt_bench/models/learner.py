@@ -14,8 +14,8 @@ from mt_bench.objectives import Objective
 class Learner:
     """The scores of anything with `predict`. Unless `learner` is one of our own kinds, saving it takes a pickle.
 
-    For a classifier, `classes` has our number of each of its classes. A regressor answers with targets, as it was
-    taught, or else `in_labels`: in the user's units.
+    For a classifier, `classes` has our number for each of its classes. A regressor predicts the objective's targets,
+    on which it was trained, or with `in_labels` the labels in the user's units.
     """
 
     learner: Any
@@ -24,18 +24,24 @@ class Learner:
     in_labels: bool = False
 
     def predict(self, inputs: Any) -> Array:
-        learner, objective = self.learner, self.objective
-        if self.classes is None:
-            answers = np.asarray(learner.predict(inputs), dtype=float).reshape(len(inputs), -1)
-            return objective.scores(objective.targets(answers[:, 0]) if self.in_labels else answers)
-        shares = np.zeros((len(inputs), max(objective.n_outputs, 2)))
+        return self._regressor_scores(inputs) if self.classes is None else self._classifier_scores(inputs)
+
+    def _regressor_scores(self, inputs: Any) -> Array:
+        predictions = np.asarray(self.learner.predict(inputs), dtype=float).reshape(len(inputs), -1)
+        targets = self.objective.targets(predictions[:, 0]) if self.in_labels else predictions
+        return self.objective.scores(targets)
+
+    def _classifier_scores(self, inputs: Any) -> Array:
+        learner = self.learner
+        n_outputs = self.objective.n_outputs
+        probabilities = np.zeros((len(inputs), max(n_outputs, 2)))
         if hasattr(learner, "predict_proba"):
-            shares[:, self.classes] = learner.predict_proba(inputs)
-        elif hasattr(learner, "decision_function") and objective.n_outputs == 1:
+            probabilities[:, self.classes] = learner.predict_proba(inputs)
+        elif hasattr(learner, "decision_function") and n_outputs == 1:
             return np.asarray(learner.decision_function(inputs), dtype=float)[:, None]
         else:
-            shares[:, self.classes] = np.asarray(learner.predict(inputs))[:, None] == learner.classes_
-        return objective.scores(objective.from_per_class(shares))
+            probabilities[:, self.classes] = np.asarray(learner.predict(inputs))[:, None] == learner.classes_
+        return self.objective.scores(self.objective.from_per_class(probabilities))
 
 
 @dataclass(frozen=True)
@@ -46,5 +52,7 @@ class Shares:
     link: Objective | None = None
 
     def predict_proba(self, inputs: Array) -> Array:
-        answers = self.function.predict(inputs)
-        return answers if self.link is None else self.link.per_class(self.link.outputs(answers))
+        scores = self.function.predict(inputs)
+        if self.link is None:
+            return scores
+        return self.link.per_class(self.link.outputs(scores))

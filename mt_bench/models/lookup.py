@@ -1,13 +1,13 @@
 """Networks whose first layer is a piecewise-linear curve of each input, for each unit."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.models.dense import Activation
+from mt_bench.models.arrays import for_kernel
+from mt_bench.models.dense import Activation, layer_sizes, layers_fit
 
 _AT_ONCE = 8192  # rows that are located together
 _IN_CACHE = 256  # and that pass through the layers together
@@ -25,14 +25,19 @@ class Entries(NamedTuple):
         return len(self.ends) - 1
 
     def take(self, rows: Array) -> "Entries":
+        """The entries of these rows alone."""
         counts = self.ends[rows + 1] - self.ends[rows]
         ends = np.concatenate([[0], np.cumsum(counts)])
         picked = np.repeat(self.ends[rows] - ends[:-1], counts) + np.arange(ends[-1])
         return Entries(ends, self.cells[picked], self.fractions[picked])
 
     def then(self, others: "Entries") -> "Entries":
-        later = others._replace(ends=others.ends[1:] + self.ends[-1])
-        return Entries(*map(np.concatenate, zip(self, later, strict=True)))
+        """These rows, followed by the others."""
+        return Entries(
+            ends=np.concatenate([self.ends, others.ends[1:] + self.ends[-1]]),
+            cells=np.concatenate([self.cells, others.cells]),
+            fractions=np.concatenate([self.fractions, others.fractions]),
+        )
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,19 @@ class Cells:
             raise ValueError("The arrays do not describe the cells of a table.")
 
     def locate(self, inputs: Array) -> Entries:
+        """The cell in which each input of each row lies."""
         from mt_bench.models.kernels.lookups import locate
 
         if inputs.shape[1] != len(self.usual):
             raise ValueError(f"The network takes {len(self.usual)} inputs, not {inputs.shape[1]}.")
-        starts, n_knots, usual = (np.require(a, np.int64, ["C", "W"]) for a in (self.starts, self.n_knots, self.usual))
-        inputs, knots = (np.require(array, float, ["C", "W"]) for array in (inputs, self.knots))
-        return Entries(*locate(inputs, starts, n_knots, knots, usual))
+        ends, cells, fractions = locate(
+            for_kernel(inputs, np.float64),
+            for_kernel(self.starts, np.int64),
+            for_kernel(self.n_knots, np.int64),
+            for_kernel(self.knots, np.float64),
+            for_kernel(self.usual, np.int64),
+        )
+        return Entries(ends, cells, fractions)
 
 
 @dataclass(frozen=True)
@@ -77,37 +88,48 @@ class LookupNetwork:
     is_relu: bool = False
 
     def __post_init__(self) -> None:
-        sizes = [len(self.weights[0]), *map(len, self.weights[1::2])]
+        hidden_sizes = layer_sizes(self.weights)[1:-1]
         if not (
-            [array.shape for array in self.weights] == [s for layer in pairwise(sizes) for s in (layer, layer[1:])]
-            and len(self.n_monotone) == len(sizes) - 2 > 0
-            and all(0 <= count <= size for count, size in zip(self.n_monotone, sizes[1:], strict=False))
-            and sizes[1] >= sizes[-1]
+            layers_fit(self.weights)
+            and len(self.n_monotone) == len(hidden_sizes) > 0
+            and all(0 <= count <= size for count, size in zip(self.n_monotone, hidden_sizes, strict=True))
+            and hidden_sizes[0] >= self.n_outputs
         ):
             raise ValueError("The arrays do not describe a network.")
 
     @property
+    def n_outputs(self) -> int:
+        return len(self.weights[-1])
+
+    @property
     def activation(self) -> Activation:
-        """Of its free units, or tanh if it has none."""
-        return "tanh" if self.n_monotone[0] == len(self.weights[1]) else "relu" if self.is_relu else "silu"
+        """The activation of its free units, or tanh if it has none."""
+        if self.n_monotone[0] == len(self.weights[1]):
+            return "tanh"
+        return "relu" if self.is_relu else "silu"
 
     def scores(self, entries: Entries, rows: Array, dtype: type = np.float64) -> Array:
-        """For these rows of `entries`. In float32, rounding could break a guarantee in the seventh digit."""
+        """The scores of these rows of `entries`. In float32, rounding could break a guarantee in the seventh digit."""
         from mt_bench.models.kernels.lookups import look_up
         from mt_bench.models.kernels.mixed import activate
 
-        table, *later = (np.require(array, dtype, ["C", "W"]) for array in self.weights)
-        n_outputs, scores = len(later[-1]), np.empty((len(rows), len(later[-1])))
-        zeros = np.zeros_like(later[0])
-        spare = np.empty((1, max(map(len, later[::2]))), zeros.dtype)
+        weights = [for_kernel(array, dtype) for array in self.weights]
+        table, *matrices = weights[::2]
+        biases = weights[1::2]
+        n_outputs = self.n_outputs
+        no_bias = np.zeros_like(biases[0])  # `activate` adds it
+        unused_slopes = np.empty((1, max(map(len, biases))), table.dtype)
+        scores = np.empty((len(rows), n_outputs))
         for start in range(0, len(rows), _IN_CACHE):
-            part = rows[start : start + _IN_CACHE]
-            look_up(table, zeros, *entries, part, layer := np.empty((len(part), len(zeros)), zeros.dtype))
-            first = layer
-            for at, count in enumerate(self.n_monotone):
-                activate(layer, later[2 * at], count, 0 if at else n_outputs, bool(self.is_relu), spare)
-                layer = layer @ later[2 * at + 1]
-            scores[start : start + _IN_CACHE] = layer + later[-1] + first[:, -n_outputs:]
+            batch = rows[start : start + _IN_CACHE]
+            first_layer = np.empty((len(batch), len(no_bias)), table.dtype)
+            look_up(table, no_bias, entries.ends, entries.cells, entries.fractions, batch, first_layer)
+            layer = first_layer
+            for depth, n_monotone in enumerate(self.n_monotone):
+                n_linear = n_outputs if depth == 0 else 0
+                activate(layer, biases[depth], n_monotone, n_linear, bool(self.is_relu), unused_slopes)
+                layer = layer @ matrices[depth]
+            scores[start : start + _IN_CACHE] = layer + biases[-1] + first_layer[:, -n_outputs:]
         return scores
 
 
@@ -124,14 +146,13 @@ class LookupNetworks:
             raise ValueError("A network's table does not fit the cells.")
 
     def predict(self, inputs: Array) -> Array:
-        parts = []
+        batches = []
         for start in range(0, max(len(inputs), 1), _AT_ONCE):
             entries = self.cells.locate(inputs[start : start + _AT_ONCE])
             rows = np.arange(entries.n_rows)
-            parts.append(
-                sum(w * member.scores(entries, rows) for member, w in zip(self.members, self.shares, strict=True))
-            )
-        return np.concatenate(parts)
+            weighted = zip(self.members, self.shares, strict=True)
+            batches.append(sum(share * member.scores(entries, rows) for member, share in weighted))
+        return np.concatenate(batches)
 
     def predict_crossed(self, rows: Array, points: Array, varied: Array) -> Array:
         """The only output for each row and point, in float32. The `varied` inputs come from the point.
@@ -140,25 +161,33 @@ class LookupNetworks:
         out once. A row takes the same operations whatever rows come with it, so rounding cannot make it disagree with
         itself, which would break a guarantee.
         """
-        from mt_bench.models.kernels.activations import packed
-        from mt_bench.models.kernels.lookups import look_up
         from mt_bench.models.kernels.mixed import finish_crossed
 
-        is_varied = np.append(np.repeat(varied, np.diff(self.cells.starts)), False)[:, None]
-        located, total = [self.cells.locate(part) for part in (rows, points)], np.zeros((len(rows), len(points)))
+        is_varied_cell = np.repeat(varied, np.diff(self.cells.starts))
+        is_varied_line = np.append(is_varied_cell, False)[:, None]  # a table has one spare line
+        row_entries = self.cells.locate(rows)
+        point_entries = self.cells.locate(points)
+        total = np.zeros((len(rows), len(points)))
         for member, share in zip(self.members, self.shares, strict=True):
-            table, bias, *later = map(packed, member.weights)
-            if len(later[-1]) != 1:
+            if member.n_outputs != 1:
                 raise ValueError("A grid needs a network with one output.")
-            sums = [np.empty((entries.n_rows, len(bias)), np.float32) for entries in located]
-            for entries, mask, out in zip(located, (~is_varied, is_varied), sums, strict=True):
-                look_up(table * mask, np.zeros_like(bias), *entries, np.arange(len(out)), out)
-            sizes = np.array([len(bias), *map(len, later[1::2])], np.int64)
-            layers = (
-                np.concatenate(later, axis=None),
-                sizes,
+            table, bias, *later_weights = (for_kernel(array, np.float32) for array in member.weights)
+            total += share * finish_crossed(
+                _table_sums(table * ~is_varied_line, row_entries) + bias,
+                _table_sums(table * is_varied_line, point_entries),
+                np.concatenate(later_weights, axis=None),
+                np.array(layer_sizes(member.weights)[1:], np.int64),
                 np.array(member.n_monotone, np.int64),
                 bool(member.is_relu),
             )
-            total += share * finish_crossed(sums[0] + bias, sums[1], *layers)
         return total
+
+
+def _table_sums(table: Array, entries: Entries) -> Array:
+    """For each row, the sum of its entries' lines of the table."""
+    from mt_bench.models.kernels.lookups import look_up
+
+    sums = np.empty((entries.n_rows, table.shape[1]), table.dtype)
+    no_bias = np.zeros(table.shape[1], table.dtype)
+    look_up(table, no_bias, entries.ends, entries.cells, entries.fractions, np.arange(entries.n_rows), sums)
+    return sums

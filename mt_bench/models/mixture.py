@@ -15,9 +15,10 @@ class Gaussians:
     whiteners: Array  # (components, columns, columns) triangular; each takes its component to a standard normal
 
     def log_density(self, rows: Array) -> Array:
-        distances = [
-            np.square((rows - mean) @ w).sum(axis=1) for mean, w in zip(self.means, self.whiteners, strict=True)
+        squared_distances = [
+            np.square((rows - mean) @ whitener).sum(axis=1)
+            for mean, whitener in zip(self.means, self.whiteners, strict=True)
         ]
-        volumes = np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)
-        heights = np.log(self.shares) + volumes - rows.shape[1] * np.log(2 * np.pi) / 2
-        return np.asarray(logsumexp(heights - np.column_stack(distances) / 2, axis=1))
+        log_determinants = np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)
+        log_peaks = np.log(self.shares) + log_determinants - rows.shape[1] * np.log(2 * np.pi) / 2
+        return np.asarray(logsumexp(log_peaks - np.column_stack(squared_distances) / 2, axis=1))

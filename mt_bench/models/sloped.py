@@ -38,39 +38,57 @@ class SlopeLimited:
         return states_of(self.model)
 
     def predict(self, rows: Array) -> Array:
-        step = max(_CELLS_AT_ONCE // (len(self.knots) * max(rows.shape[1], len(self.knots))), 1)
-        return np.concatenate([self._part(rows[at : at + step]) for at in range(0, max(len(rows), 1), step)])
+        cells_per_row = len(self.knots) * max(rows.shape[1], len(self.knots))
+        batch_size = max(_CELLS_AT_ONCE // cells_per_row, 1)
+        starts = range(0, max(len(rows), 1), batch_size)
+        return np.concatenate([self._predict_batch(rows[start : start + batch_size]) for start in starts])
 
-    def _part(self, rows: Array) -> Array:
-        is_off = self.column.is_off_scale(rows[:, self.position])
-        probes = np.repeat(rows[~is_off, None], len(self.knots), axis=1)
+    def _predict_batch(self, rows: Array) -> Array:
+        is_off_scale = self.column.is_off_scale(rows[:, self.position])
+        probes = np.repeat(rows[~is_off_scale, None], len(self.knots), axis=1)
         probes[:, :, self.position] = self.knots
-        answers = self.model.predict(np.concatenate([rows[is_off], probes.reshape(-1, rows.shape[1])]))
-        scores, values = np.empty((len(rows), answers.shape[1])), answers[is_off.sum() :]
-        scores[is_off] = answers[: is_off.sum()]
-        values = self.link.outputs(values) if self.link else values
-        curves = self._curves(values.reshape(len(probes), len(self.knots), answers.shape[1]))
-        read = self._read(curves, rows[~is_off, self.position])
-        scores[~is_off] = self.link.scores(read) if self.link else read
+        # One call to the model serves both the rows that are left as they are and the others' knots.
+        model_scores = self.model.predict(np.concatenate([rows[is_off_scale], probes.reshape(-1, rows.shape[1])]))
+        n_off_scale = is_off_scale.sum()
+        n_outputs = model_scores.shape[1]
+
+        at_knots = model_scores[n_off_scale:]
+        if self.link:
+            at_knots = self.link.outputs(at_knots)
+        curves = self._limited_curves(at_knots.reshape(len(probes), len(self.knots), n_outputs))
+        limited = self._interpolate(curves, rows[~is_off_scale, self.position])
+
+        scores = np.empty((len(rows), n_outputs))
+        scores[is_off_scale] = model_scores[:n_off_scale]
+        scores[~is_off_scale] = self.link.scores(limited) if self.link else limited
         return scores
 
-    def _curves(self, values: Array) -> Array:
+    def _limited_curves(self, values: Array) -> Array:
         """`values` and the result are (rows, knots, outputs)."""
-        widths, curves = np.diff(self.knots), values * self.shares[:, None]
-        upwards, downwards = values.copy(), values.copy()  # where the walk from each knot has got to
-        for at in range(1, len(self.knots)):
-            walks, width = upwards[:, :at], widths[at - 1]
-            walks[:] = np.clip(values[:, at, None], walks + self.low * width, walks + self.high * width)
-            curves[:, at] += (walks * self.shares[:at, None]).sum(axis=1)
-            walks, width = downwards[:, -at:], widths[-at]
-            walks[:] = np.clip(values[:, -at - 1, None], walks - self.high * width, walks - self.low * width)
-            curves[:, -at - 1] += (walks * self.shares[-at:, None]).sum(axis=1)
+        widths = np.diff(self.knots)
+        curves = values * self.shares[:, None]
+        # Where the walk from each knot has got to, in each direction.
+        upwards = values.copy()
+        downwards = values.copy()
+        for step in range(1, len(self.knots)):
+            walks = upwards[:, :step]
+            width = widths[step - 1]
+            walks[:] = np.clip(values[:, step, None], walks + self.low * width, walks + self.high * width)
+            curves[:, step] += (walks * self.shares[:step, None]).sum(axis=1)
+
+            walks = downwards[:, -step:]
+            width = widths[-step]
+            walks[:] = np.clip(values[:, -step - 1, None], walks - self.high * width, walks - self.low * width)
+            curves[:, -step - 1] += (walks * self.shares[-step:, None]).sum(axis=1)
         return curves
 
-    def _read(self, curves: Array, places: Array) -> Array:
-        """Beyond the knots, a curve is as flat as the limits allow."""
-        inside, each = places.clip(self.knots[0], self.knots[-1]), np.arange(len(places))
+    def _interpolate(self, curves: Array, values: Array) -> Array:
+        """Each row's curve at its value. Beyond the knots, a curve is as flat as the limits allow."""
+        inside = values.clip(self.knots[0], self.knots[-1])
         left = np.searchsorted(self.knots, inside, "right").clip(1, len(self.knots) - 1) - 1
-        share = ((inside - self.knots[left]) / np.diff(self.knots)[left])[:, None]
-        beyond = (places - inside)[:, None] * np.clip(0, self.low, self.high)
-        return np.asarray(curves[each, left] + share * (curves[each, left + 1] - curves[each, left]) + beyond)
+        fractions = ((inside - self.knots[left]) / np.diff(self.knots)[left])[:, None]
+        rows = np.arange(len(values))
+        at_left, at_right = curves[rows, left], curves[rows, left + 1]
+        flattest_slope = np.clip(0, self.low, self.high)
+        beyond = (values - inside)[:, None] * flattest_slope
+        return np.asarray(at_left + fractions * (at_right - at_left) + beyond)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mt_bench._utils.arrays import Array
+from mt_bench.models.arrays import for_kernel
 
-N_BINS, MOST_LEVELS = 256, 8  # a bin and a leaf each fit in a byte
+# A bin's number and a leaf's number each fit in a byte.
+N_BINS = 256
+MOST_LEVELS = 8
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,19 @@ class Binning:
             raise ValueError("The arrays do not describe bins.")
 
     def __call__(self, inputs: Array) -> Array:
-        """Of shape (features, rows)."""
+        """The bins of the inputs, of shape (features, rows)."""
         from mt_bench.models.kernels.symmetric import find_bins
 
         if inputs.shape[1] <= self.sources.max(initial=-1):
             raise ValueError(f"The trees take more than {inputs.shape[1]} inputs.")
-        given = zip((inputs, self.sources, self.are_codes, self.tables, self.gap_bins), "dq?dq", strict=True)
-        return np.asarray(find_bins(*(np.require(array, kind, ["C", "W"]) for array, kind in given)))
+        bins = find_bins(
+            for_kernel(inputs, np.float64),
+            for_kernel(self.sources, np.int64),
+            for_kernel(self.are_codes, np.bool_),
+            for_kernel(self.tables, np.float64),
+            for_kernel(self.gap_bins, np.int64),
+        )
+        return np.asarray(bins)
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,16 @@ class SymmetricTrees:
         n_trees, n_levels = self.features.shape
         if not (
             n_levels <= MOST_LEVELS
-            and (self.thresholds.shape, self.values.shape) == ((n_trees, n_levels), (n_trees, 2**n_levels))
+            and self.thresholds.shape == (n_trees, n_levels)
+            and self.values.shape == (n_trees, 2**n_levels)
             and ((self.features >= 0) & (self.features < len(self.binning.sources))).all()
         ):
             raise ValueError("The arrays do not describe symmetric trees.")
 
     def breaks(self, signs: Array) -> Array:
         """For each tree, whether it may fall in an input for which `signs` has 1, or rise where it has -1."""
-        level_signs, leaves = signs[self.binning.sources][self.features], np.arange(self.values.shape[1])
+        level_signs = signs[self.binning.sources][self.features]
+        leaves = np.arange(self.values.shape[1])
         broken = np.zeros(len(self.values), bool)
         for level in range(self.features.shape[1]):
             rises = self.values[:, leaves | 1 << level] - self.values
@@ -67,6 +78,11 @@ class SymmetricTrees:
         from mt_bench.models.kernels.symmetric import add_trees
 
         totals = np.full(len(inputs), float(self.baseline))
-        given = zip((self.features, self.thresholds, self.values), "iBf", strict=True)
-        add_trees(self.binning(inputs), *(np.require(array, kind, ["C", "W"]) for array, kind in given), totals)
+        add_trees(
+            self.binning(inputs),
+            for_kernel(self.features, np.int32),
+            for_kernel(self.thresholds, np.uint8),
+            for_kernel(self.values, np.float32),
+            totals,
+        )
         return totals[:, None]

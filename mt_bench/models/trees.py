@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mt_bench._utils.arrays import Array
+from mt_bench.models.arrays import for_kernel
 
 
 @dataclass(frozen=True)
@@ -28,28 +29,40 @@ class Trees:
 
     def __post_init__(self) -> None:
         """The kernel does not check its indices, and these arrays may come from a file."""
-        count, splits = len(self.features), np.flatnonzero(self.features >= 0)
-        shapes = [self.thresholds.shape, self.gaps_go_left.shape, self.children.shape, self.values.shape[:1]]
-        if not (
-            shapes == [(count,), (count,), (count, 2), (count,)]
-            and self.roots.shape == self.first_outputs.shape
-            and ((self.roots >= 0) & (self.roots < count)).all()
-            and ((self.first_outputs >= 0) & (self.first_outputs <= len(self.baseline) - self.values.shape[1])).all()
-            and (self.features < self.n_inputs).all()
-            and self._set_numbers.shape == (count,)
-            and self._sets.ndim == 2
-            and (self._set_numbers < len(self._sets)).all()
-            and ((self.children[splits] > splits[:, None]) & (self.children[splits] < count)).all()
-        ):
+        if not (self._shapes_agree() and self._indices_are_in_range()):
             raise ValueError("The arrays do not describe trees.")
+
+    def _shapes_agree(self) -> bool:
+        n_nodes = len(self.features)
+        return (
+            self.thresholds.shape == self.gaps_go_left.shape == self._set_numbers.shape == (n_nodes,)
+            and self.children.shape == (n_nodes, 2)
+            and self.values.shape[:1] == (n_nodes,)
+            and self.roots.shape == self.first_outputs.shape
+            and self._sets.ndim == 2
+        )
+
+    def _indices_are_in_range(self) -> bool:
+        """Children must also come after their parent, so that every walk ends."""
+        n_nodes = len(self.features)
+        splits = np.flatnonzero(self.features >= 0)
+        children = self.children[splits]
+        last_first_output = len(self.baseline) - self.values.shape[1]
+        return bool(
+            ((self.roots >= 0) & (self.roots < n_nodes)).all()
+            and ((self.first_outputs >= 0) & (self.first_outputs <= last_first_output)).all()
+            and (self.features < self.n_inputs).all()
+            and (self._set_numbers < len(self._sets)).all()
+            and ((children > splits[:, None]) & (children < n_nodes)).all()
+        )
 
     @cached_property
     def _set_numbers(self) -> Array:
-        return _for_kernel(np.full(len(self.features), -1) if self.set_numbers is None else self.set_numbers, np.int32)
+        return for_kernel(np.full(len(self.features), -1) if self.set_numbers is None else self.set_numbers, np.int32)
 
     @cached_property
     def _sets(self) -> Array:
-        return _for_kernel(np.zeros((0, 0)) if self.sets is None else self.sets, np.uint8)
+        return for_kernel(np.zeros((0, 0)) if self.sets is None else self.sets, np.uint8)
 
     def breaks(self, signs: Array) -> Array:
         """For each tree of one output, whether it ever falls where `signs` has 1, or rises where it has -1.
@@ -60,10 +73,18 @@ class Trees:
 
         if signs.shape != (self.n_inputs,) or self.values.shape[1] != 1:
             raise ValueError("It takes a sign for each input, and trees of one output.")
-        whole = [_for_kernel(a, np.int32) for a in (self.roots, self.features, self.children, self._set_numbers)]
-        real = [_for_kernel(a, np.float64) for a in (self.thresholds, self.values)]
-        gaps_go_left, signs = _for_kernel(self.gaps_go_left, np.bool_), _for_kernel(signs, np.int64)
-        return np.asarray(find_breaks(*whole, *real, gaps_go_left, self._sets, signs))
+        breaks = find_breaks(
+            for_kernel(self.roots, np.int32),
+            for_kernel(self.features, np.int32),
+            for_kernel(self.children, np.int32),
+            self._set_numbers,
+            for_kernel(self.thresholds, np.float64),
+            for_kernel(self.values, np.float64),
+            for_kernel(self.gaps_go_left, np.bool_),
+            self._sets,
+            for_kernel(signs, np.int64),
+        )
+        return np.asarray(breaks)
 
     def predict(self, inputs: Array) -> Array:
         from mt_bench.models.kernels.trees import add_leaves
@@ -74,20 +95,35 @@ class Trees:
             with np.errstate(over="ignore"):
                 inputs = inputs.astype(np.float32)
         totals = np.tile(self.baseline.astype(float), (len(inputs), 1))
-        whole = [_for_kernel(a, np.int32) for a in (self.roots, self.first_outputs, self.features, self.children)]
-        real = [_for_kernel(a, np.float64) for a in (inputs, self.thresholds, self.values)]
-        add_leaves(*whole, self._set_numbers, *real, _for_kernel(self.gaps_go_left, np.bool_), self._sets, totals)
+        add_leaves(
+            for_kernel(self.roots, np.int32),
+            for_kernel(self.first_outputs, np.int32),
+            for_kernel(self.features, np.int32),
+            for_kernel(self.children, np.int32),
+            self._set_numbers,
+            for_kernel(inputs, np.float64),
+            for_kernel(self.thresholds, np.float64),
+            for_kernel(self.values, np.float64),
+            for_kernel(self.gaps_go_left, np.bool_),
+            self._sets,
+            totals,
+        )
         return totals / self.divisor
 
 
 def load_kernels() -> None:
     """Compile the kernels or read them from disk, so that no fit is timed with that."""
-    zeros = np.zeros(1)
-    leaf = Trees(1, zeros, zeros, zeros - 1, zeros, np.zeros((1, 2)), zeros, zeros[:, None], zeros)
-    leaf.predict(zeros[:, None])
-    leaf.breaks(zeros)
-
-
-def _for_kernel(values: Array, dtype: type) -> Array:
-    """Numba compiles anew for each layout, and for read-only arrays."""
-    return np.require(values, dtype, ["C", "W"])
+    zero = np.zeros(1)
+    one_leaf = Trees(
+        n_inputs=1,
+        roots=zero,
+        first_outputs=zero,
+        features=np.array([-1]),
+        thresholds=zero,
+        children=np.zeros((1, 2)),
+        gaps_go_left=zero,
+        values=np.zeros((1, 1)),
+        baseline=zero,
+    )
+    one_leaf.predict(np.zeros((1, 1)))
+    one_leaf.breaks(zero)

@@ -25,13 +25,18 @@ class Outcome:
     leaves_out: str = ""
 
 
+OPAQUE = Outcome(False, "we cannot see into this model")
+NO_PROOF = Outcome(False, "there is no proof of this kind for such a model")
+
+
 def all_of(outcomes: Iterable[Outcome]) -> Outcome:
-    ways = []
+    """The first outcome that is no proof, or else one proof that names each argument once."""
+    arguments = []
     for outcome in outcomes:
         if not outcome.is_proved:
             return outcome
-        ways += outcome.how.split("; ")
-    return Outcome(True, "; ".join(dict.fromkeys(ways)))
+        arguments += outcome.how.split("; ")
+    return Outcome(True, "; ".join(dict.fromkeys(arguments)))
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,10 @@ class Claim:
     anchor: Array  # a real row, for the cells of a counter-example that do not matter
     confirm: Callable[[Array], bool]
     deadline: float  # by `time.monotonic`
-    is_mark: Callable[[int, Array], Array]  # which of a column's values a counter-example should avoid
-    domain: tuple[float, float] = (-np.inf, np.inf)  # of a direction
+    is_mark: Callable[[int, Array], Array]  # which of a column's values are codes for a gap, and so no quantities
+    domain: tuple[float, float] = (-np.inf, np.inf)  # the values on which a direction is declared
     fills: bool = False  # whether gaps and codes are filled before the model sees them
-    prepared: dict[int, Any] = field(default_factory=dict)  # what the claims on one model share
+    prepared: dict[int, Any] = field(default_factory=dict)  # a cache that all claims on one model share
 
     @property
     def is_order(self) -> bool:
@@ -59,16 +64,17 @@ class Claim:
 
     @property
     def position(self) -> int:
+        """The position of the constrained column, or of the first of two."""
         return self.schema.position(self.constraint.features[0])
 
     @property
     def sign(self) -> int:
-        """Of a direction, and 0 for an order of categories."""
+        """1 for a rising direction, -1 for a falling one, and 0 for any other constraint."""
         return self.constraint.sign if isinstance(self.constraint, Monotonic) else 0
 
     @property
     def pairs(self) -> Array:
-        """Of an order of categories, the codes of each lower and higher one."""
+        """For an order of categories, a row with the lower and the higher code of each pair."""
         assert isinstance(self.constraint, Ordered)
         code = self.schema.columns[self.position].code
         return np.array([[code(lower), code(higher)] for lower, higher in self.constraint.pairs])
@@ -80,6 +86,7 @@ class Claim:
         return rows
 
     def encoded(self, encoder: Any, rows: Array) -> Array:
+        """The inputs that the model gets for these unfilled rows."""
         return np.asarray(encoder(self.schema.impute(rows) if self.fills else rows, float))
 
     @property

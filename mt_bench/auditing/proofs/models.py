@@ -1,204 +1,237 @@
-"""Proving a constraint of one of our own models, by taking it apart. Nothing here asks which method made it."""
+"""Proving a constraint of one of our own models, by taking it apart. Nothing here asks which method made it.
+
+A kind of model gets its proof from one line in `MODEL_PROOFS` or in `FUNCTION_PROOFS`, at the end of this file.
+"""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from mt_bench.auditing.proofs.claim import Claim, Outcome, all_of
+from mt_bench.auditing.proofs.claim import NO_PROOF, OPAQUE, Claim, Outcome, all_of
+from mt_bench.auditing.proofs.integrals import prove_integrals
 from mt_bench.auditing.proofs.lattices import prove_lattice
 from mt_bench.auditing.proofs.networks import prove_dense, prove_lookup
 from mt_bench.auditing.proofs.trees import prove_trees
-from mt_bench.constraints import Bounded, Ordered, Slope
-from mt_bench.constraints.curvature import Curved
+from mt_bench.constraints import Bounded, Slope
 from mt_bench.constraints.limits import output_range
 from mt_bench.models.base import Constant, Encoded, Filled, Mean, Stacked, Weighted, states_of
 from mt_bench.models.dense import Networks
 from mt_bench.models.fitted import FittedModel
-from mt_bench.models.grid import Grid
+from mt_bench.models.grid import Axis, Grid
 from mt_bench.models.integral.network import IntegralNetworks
-from mt_bench.models.integral.terms import Integral, Steps
 from mt_bench.models.lattice import CalibratedLattice
 from mt_bench.models.learner import Learner, Shares
 from mt_bench.models.lookup import LookupNetworks
+from mt_bench.models.plain_data import is_plain_data
 from mt_bench.models.sloped import SlopeLimited
-from mt_bench.models.sums import terms_of
-from mt_bench.models.symmetric import SymmetricTrees
+from mt_bench.models.sums import TREE_KINDS, terms_of
 from mt_bench.models.trees import Trees
 from mt_bench.objectives import BinaryLogLoss, Objective, Ordinal, Quantiles, SquaredError, Tweedie
 from mt_bench.schema.encoder import Encoder
 from mt_bench.schema.native import NativeEncoder
 
-OPAQUE = Outcome(False, "we cannot see into this model")
-NO_PROOF = Outcome(False, "there is no proof of this kind for such a model")
+_AS_CONSTANT = Outcome(True, "as it is constant")
+_BY_LIMITS = Outcome(True, "by the limits on its curve")
 _ROUNDING = 1e-9
+_COMBINATIONS = (Filled, Mean, Stacked, Weighted)  # their members are judged one by one
 
 
 def prove_bounds(fitted: FittedModel, constraint: Bounded) -> Outcome:
-    (low, high), (least, most) = constraint.ends, output_range(fitted.constraints_)
-    if _is_rising(fitted.objective_) and (fitted.objective_.classifies or fitted.objective_.has_log_link):
-        least, most = max(least, 0), min(most, 1 if fitted.objective_.classifies else np.inf)
-    return (
-        Outcome(True, "by its link and its clipping")
-        if low <= least and most <= high
-        else Outcome(False, "nothing in it keeps that range")
-    )
+    """Prove that the predictions stay in a range."""
+    objective = fitted.objective_
+    lowest, highest = output_range(fitted.constraints_)
+    if _has_rising_link(objective):
+        if objective.classifies or objective.has_log_link:
+            lowest = max(lowest, 0)
+        if objective.classifies:
+            highest = min(highest, 1)
+    low, high = constraint.ends
+    if low <= lowest and highest <= high:
+        return Outcome(True, "by its link and its clipping")
+    return Outcome(False, "nothing in it keeps that range")
 
 
 def prove_fitted(fitted: FittedModel, claim: Claim) -> Outcome:
-    constraint, objective, ends = claim.constraint, fitted.objective_, output_range(fitted.constraints_)
-    if not _is_rising(objective):
+    """Prove a shape of the predictions, which are the model's scores after its link and any clipping."""
+    constraint = claim.constraint
+    objective = fitted.objective_
+    if not _has_rising_link(objective):
         return OPAQUE
-    if np.isfinite(ends).any() and not constraint.survives_clipping(*ends):
+    clipping = output_range(fitted.constraints_)
+    if np.isfinite(clipping).any() and not constraint.survives_clipping(*clipping):
         return Outcome(False, "clipping may break it")
     claim = dataclasses.replace(claim, fills=not states_of(fitted.model_))
     if isinstance(constraint, Slope):
         return _prove_slope(fitted, constraint, claim)
     # The shapes with a `scale` do not survive a bend in the link, nor the sorting of quantiles.
-    is_straight = type(objective) is SquaredError or (type(objective) is BinaryLogLoss and constraint.on_logit)
-    return prove(fitted.model_, claim) if is_straight or not hasattr(constraint, "scale") else NO_PROOF
+    is_linear = type(objective) is SquaredError or (type(objective) is BinaryLogLoss and constraint.on_logit)
+    if hasattr(constraint, "scale") and not is_linear:
+        return NO_PROOF
+    return prove(fitted.model_, claim)
 
 
-def _is_rising(objective: Objective) -> bool:
+def prove(model: Any, claim: Claim) -> Outcome:
+    """Prove a shape of the scores of a model of rows."""
+    proof = MODEL_PROOFS.get(type(model))
+    if proof is None:
+        return OPAQUE
+    if type(model) not in _COMBINATIONS and not is_plain_data(model):
+        return OPAQUE
+    return proof(model, claim)
+
+
+def _has_rising_link(objective: Objective) -> bool:
+    """Whether a higher score is known to give a higher prediction."""
     if type(objective) is Ordinal:
         return objective.slope > 0 and bool((np.diff(objective.cuts) >= 0).all())
     return type(objective) in (SquaredError, BinaryLogLoss, Tweedie, Quantiles) and objective.unit > 0
 
 
 def _prove_slope(fitted: FittedModel, slope: Slope, claim: Claim) -> Outcome:
-    objective, model = fitted.objective_, fitted.model_
-    is_linked = objective.has_log_link or (objective.classifies and not slope.on_logit)
-    low, high = slope.in_units_of(objective.unit).ends
-    while type(model) is SlopeLimited and model.link == (objective if is_linked else None) and _is_sound(model):
+    """Look for the column's limits among the nested ones, each of which keeps the slopes of those inside it."""
+    objective = fitted.objective_
+    is_after_link = objective.has_log_link or (objective.classifies and not slope.on_logit)
+    link = objective if is_after_link else None
+    model = fitted.model_
+    while type(model) is SlopeLimited and model.link == link and is_plain_data(model) and _is_well_formed(model):
         if model.position == claim.position:
-            if low - _ROUNDING * abs(low) <= model.low and model.high <= high + _ROUNDING * abs(high):
-                return Outcome(True, "by the limits on its curve")
-            break
+            low, high = slope.in_units_of(objective.unit).ends
+            is_within = low - _ROUNDING * abs(low) <= model.low and model.high <= high + _ROUNDING * abs(high)
+            return _BY_LIMITS if is_within else NO_PROOF
         model = model.model
-    return Outcome(True, "as it is constant") if type(model) is Constant and slope.allows_flat else NO_PROOF
+    return _AS_CONSTANT if type(model) is Constant and slope.allows_flat else NO_PROOF
 
 
-def _is_sound(model: SlopeLimited) -> bool:
+def _is_well_formed(model: SlopeLimited) -> bool:
     is_mean = (model.shares >= 0).all() and abs(model.shares.sum() - 1) < _ROUNDING
-    return bool(is_mean and (np.diff(model.knots) > 0).all() and model.low <= model.high and _is_data(model.model))
+    return bool(is_mean and (np.diff(model.knots) > 0).all() and model.low <= model.high)
 
 
-def _is_data(value: Any) -> bool:
-    """Whether it holds no foreign learner, which might answer by chance, or by the other rows of its batch."""
-    if isinstance(value, tuple | list):
-        return all(map(_is_data, value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        held = (
-            getattr(value, name)
-            for name in ("model", "model_", "function", "learner", "members")
-            if hasattr(value, name)
-        )
-        return type(value).__module__.startswith("mt_bench.models.") and all(map(_is_data, held))
-    return isinstance(value, np.ndarray | str)
-
-
-def prove(model: Any, claim: Claim) -> Outcome:
-    """Of the scores of a model of rows."""
-    kind = type(model)
-    if kind is Constant:
-        return Outcome(True, "as it is constant")
-    if kind is Filled:
-        return prove(model.model, dataclasses.replace(claim, fills=True))
-    if kind is Stacked:
-        return all_of(prove(member, claim) for member in model.members)
-    if kind in (Mean, Weighted):
-        terms = [(weight, own) for weight, own in terms_of(model) if weight]
-        terms = [term for term in terms if type(term[1]) is not Constant] or terms  # a shift needs no mention
-        return all_of(prove(own, claim) if weight >= 0 else NO_PROOF for weight, own in terms)
-    if kind is CalibratedLattice:
-        return prove_lattice(model, claim)
-    if kind is IntegralNetworks:
-        return _prove_integrals(model, claim)
-    if kind not in (Encoded, Grid, SlopeLimited) or not _is_data(model):
-        return OPAQUE
-    if not claim.is_order:
+def _prove_slope_limited(model: SlopeLimited, claim: Claim) -> Outcome:
+    if not claim.is_order or not _is_well_formed(model):
         return NO_PROOF
-    if kind is Encoded:
-        return _prove_encoded(model, claim) if type(model.encoder) in (Encoder, NativeEncoder) else OPAQUE
-    return _prove_grid(model, claim) if kind is Grid else _prove_limited(model, claim)
+    if model.link and not _has_rising_link(model.link):
+        return NO_PROOF
+    if model.position != claim.position:
+        return prove(model.model, claim)
+    if (claim.sign > 0 and model.low >= 0) or (claim.sign < 0 and model.high <= 0):
+        return _BY_LIMITS
+    return NO_PROOF
+
+
+def _prove_constant(model: Constant, claim: Claim) -> Outcome:
+    return _AS_CONSTANT
+
+
+def _prove_filled(model: Filled, claim: Claim) -> Outcome:
+    return prove(model.model, dataclasses.replace(claim, fills=True))
+
+
+def _prove_stacked(model: Stacked, claim: Claim) -> Outcome:
+    return all_of(prove(member, claim) for member in model.members)
+
+
+def _prove_sum(model: Mean | Weighted, claim: Claim) -> Outcome:
+    terms = [(weight, member) for weight, member in terms_of(model) if weight]
+    varying = [(weight, member) for weight, member in terms if type(member) is not Constant]
+    # A constant is worth a mention only if there is nothing else.
+    return all_of(prove(member, claim) if weight >= 0 else NO_PROOF for weight, member in varying or terms)
 
 
 def _prove_encoded(model: Encoded, claim: Claim) -> Outcome:
-    terms, outcomes = [term for term in terms_of(_without_link(model.function)) if term[0]], []
-    for weight, own in terms:
-        if type(own) in (LookupNetworks, Networks) and weight > 0:
-            outcomes.append((prove_dense if type(own) is Networks else prove_lookup)(own, model.encoder, claim))
-        elif type(own) not in (Trees, SymmetricTrees, Constant):
+    """Prove each term of the function. Trees are taken together, since one may make up for another's fall."""
+    if not claim.is_order:
+        return NO_PROOF
+    if type(model.encoder) not in (Encoder, NativeEncoder):
+        return OPAQUE
+    trees = []
+    outcomes = []
+    for weight, function in terms_of(_without_link(model.function)):
+        kind = type(function)
+        if weight == 0 or kind is Constant:
+            continue
+        if kind in TREE_KINDS:
+            trees.append((weight, function))
+        elif kind in FUNCTION_PROOFS and weight > 0:
+            outcomes.append(FUNCTION_PROOFS[kind](function, model.encoder, claim))
+        else:
             outcomes.append(NO_PROOF)
-    if trees := [term for term in terms if type(term[1]) in (Trees, SymmetricTrees)]:
+    if trees:
         outcomes.insert(0, prove_trees(trees, model.encoder, claim))
-    return all_of(outcomes or [Outcome(True, "as it is constant")])
+    return all_of(outcomes) if outcomes else _AS_CONSTANT
 
 
 def _without_link(function: Any) -> Any:
-    """What a named learner's copy computes before it is put through a rising function."""
-    if type(function) is not Learner or not _is_rising(function.objective):
+    """What a copy of a scikit-learn learner computes before its rising link. Anything else is returned as it is."""
+    if type(function) is not Learner or not _has_rising_link(function.objective):
         return function
     if function.classes is None:
         return function.learner
-    if type(shares := function.learner) is not Shares or function.classes.tolist() != [0, 1]:
+    classifier = function.learner
+    if type(classifier) is not Shares or function.classes.tolist() != [0, 1]:
         return function
-    if type(shares.link) is BinaryLogLoss:
-        return shares.function
-    if shares.link is None and type(trees := shares.function) is Trees:
-        return dataclasses.replace(trees, values=trees.values[:, 1:], baseline=trees.baseline[1:])
+    if type(classifier.link) is BinaryLogLoss:
+        return classifier.function
+    forest = classifier.function
+    if classifier.link is None and type(forest) is Trees:  # its leaves hold both classes' probabilities
+        return dataclasses.replace(forest, values=forest.values[:, 1:], baseline=forest.baseline[1:])
     return function
 
 
 def _prove_grid(grid: Grid, claim: Claim) -> Outcome:
-    """Each axis's step keeps the order that the others have, so any column that is no axis keeps its model's."""
-    for axis in grid.axes:
-        rulers = axis.ruler or (axis.knots,)
-        if axis.at_or_below is None and any((np.diff(own) < 0).any() for own in rulers):
-            return Outcome(False, "its grid is out of order")
-    if (own := next((axis for axis in grid.axes if axis.position == claim.position), None)) is None:
-        return prove(grid.model, claim)
-    if own.at_or_below is None:
-        holds = own.sign == claim.sign
-    else:
-        places, below = {int(code): at for at, code in enumerate(own.knots)}, own.at_or_below.astype(bool)
-        is_transitive = not ((below @ below) & ~below).any()
-        holds = (
-            not claim.sign
-            and is_transitive
-            and all(a in places and b in places and below[places[a], places[b]] for a, b in claim.pairs.tolist())
-        )
-    return Outcome(True, "by its sorted grid") if holds else Outcome(False, "its grid is not sorted in this way")
-
-
-def _prove_limited(model: SlopeLimited, claim: Claim) -> Outcome:
-    if not _is_sound(model) or (model.link and not _is_rising(model.link)):
+    """Sorting along one axis keeps any order along other columns, so a column that is no axis keeps its model's."""
+    if not claim.is_order:
         return NO_PROOF
-    if model.position != claim.position:
-        return prove(model.model, claim)
-    holds = claim.sign and (model.low >= 0 if claim.sign > 0 else model.high <= 0)
-    return Outcome(True, "by the limits on its curve") if holds else NO_PROOF
+    if any(map(_is_out_of_order, grid.axes)):
+        return Outcome(False, "its grid is out of order")
+    axis = next((axis for axis in grid.axes if axis.position == claim.position), None)
+    if axis is None:
+        return prove(grid.model, claim)
+    if _sorts_as_claimed(axis, claim):
+        return Outcome(True, "by its sorted grid")
+    return Outcome(False, "its grid is not sorted in this way")
 
 
-def _prove_integrals(model: IntegralNetworks, claim: Claim) -> Outcome:
-    """Its integrands are positive whatever its weights, so only the form of its terms matters."""
-    constraint = claim.constraint
-    own = [(at, term) for at, term in enumerate(model.terms.terms) if term.position == claim.position]
-    integrals = [(at, term) for at, term in own if isinstance(term, Integral) and term.spread > 0]
-    if isinstance(constraint, Ordered):
-        holds = len(own) == 1 and isinstance(steps := own[0][1], Steps) and _lifts(steps, claim)
-    elif not own or len(integrals) < len(own) or model.terms.quadrature != "trapezoid":
-        holds = False
-    elif isinstance(constraint, Curved):
-        n_mixed = max(len(parameters[-1]) - 1 for parameters in model.networks)
-        holds = all(
-            t.curved and t.sign == -constraint.sign and t.limits[0] == -np.inf and at >= n_mixed for at, t in integrals
-        )
-    else:
-        holds = all(term.sign * term.mirror == claim.sign for _, term in integrals)
-    return Outcome(True, "by its positive integrands") if holds else NO_PROOF
+def _is_out_of_order(axis: Axis) -> bool:
+    if axis.at_or_below is not None:
+        return False
+    return any((np.diff(values) < 0).any() for values in axis.ruler or (axis.knots,))
 
 
-def _lifts(steps: Steps, claim: Claim) -> bool:
-    lifted = dict(zip(steps.codes.tolist(), steps.lifted, strict=True))
-    return all(a in lifted and b in lifted and (lifted[b] >= lifted[a]).all() for a, b in claim.pairs.tolist())
+def _sorts_as_claimed(axis: Axis, claim: Claim) -> bool:
+    if axis.at_or_below is None:
+        return axis.sign == claim.sign
+    at_or_below = axis.at_or_below.astype(bool)
+    is_transitive = not ((at_or_below @ at_or_below) & ~at_or_below).any()
+    if claim.sign or not is_transitive:
+        return False
+    index_of = {int(code): index for index, code in enumerate(axis.knots)}
+    return all(
+        lower in index_of and higher in index_of and at_or_below[index_of[lower], index_of[higher]]
+        for lower, higher in claim.pairs.tolist()
+    )
+
+
+# Both tables are looked up by the exact class. A subclass may predict in another way, so it inherits no proof.
+
+# Models of rows: proof(model, claim).
+MODEL_PROOFS: dict[type, Callable[[Any, Claim], Outcome]] = {
+    CalibratedLattice: prove_lattice,
+    Constant: _prove_constant,
+    Encoded: _prove_encoded,
+    Filled: _prove_filled,
+    Grid: _prove_grid,
+    IntegralNetworks: prove_integrals,
+    Mean: _prove_sum,
+    SlopeLimited: _prove_slope_limited,
+    Stacked: _prove_stacked,
+    Weighted: _prove_sum,
+}
+
+# Functions of encoded inputs, inside an `Encoded`: proof(function, encoder, claim), for a direction or an order.
+FUNCTION_PROOFS: dict[type, Callable[[Any, Any, Claim], Outcome]] = {
+    LookupNetworks: prove_lookup,
+    Networks: prove_dense,
+}

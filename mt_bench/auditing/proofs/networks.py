@@ -12,75 +12,102 @@ from mt_bench._utils.arrays import Array
 from mt_bench.auditing.proofs.claim import Claim, Outcome
 from mt_bench.auditing.proofs.moves import category_inputs, input_signs
 from mt_bench.models.dense import Networks
-from mt_bench.models.lookup import Cells, LookupNetworks
+from mt_bench.models.lookup import Cells, LookupNetwork, LookupNetworks
 
-_PROVED, _OPEN = (
-    Outcome(True, "by the signs of its weights"),
-    Outcome(False, "the signs of its weights allow a violation"),
-)
+_PROVED = Outcome(True, "by the signs of its weights")
+_NOT_PROVED = Outcome(False, "the signs of its weights allow a violation")
 
 
 def prove_dense(networks: Networks, encoder: Any, claim: Claim) -> Outcome:
-    if not claim.sign:
-        lower, higher = category_inputs(encoder, claim)
-        moves = higher - lower
-    elif (signs := input_signs(encoder, claim)) is not None:
+    if claim.sign:
+        signs = input_signs(encoder, claim)
+        if signs is None:
+            return _NOT_PROVED
         moves = np.diag(signs)[signs != 0]
     else:
-        return _OPEN
-    for activation, (first, _, *later) in networks.members:
-        bends = [np.full(len(matrix), activation == "silu") for matrix in later[::2]]
-        if _falling_outputs(moves @ first.astype(float), later[::2], bends).any():
-            return _OPEN
+        lower, higher = category_inputs(encoder, claim)
+        moves = higher - lower
+    for activation, weights in networks.members:
+        first_matrix, *matrices = weights[::2]
+        not_monotone = [np.full(len(matrix), activation == "silu") for matrix in matrices]
+        if _may_fall(moves @ first_matrix.astype(float), matrices, not_monotone):
+            return _NOT_PROVED
     return _PROVED
 
 
 def prove_lookup(networks: LookupNetworks, encoder: Any, claim: Claim) -> Outcome:
     for member, share in zip(networks.members, networks.shares, strict=True):
-        table, matrices = member.weights[0].astype(float), member.weights[2::2]
-        if share < 0 or (steps := _first_steps(table, networks.cells, encoder, claim)) is None:
-            return _OPEN
-        bends = [
-            (np.arange(len(own)) >= count) & (not member.is_relu)
-            for own, count in zip(matrices, member.n_monotone, strict=True)
-        ]
-        plain = slice(-matrices[-1].shape[1], None)  # these units skip the activation, and are also added to the output
-        bends[0][plain] = False
-        if _falling_outputs(steps, matrices, bends).any() or not (steps[:, plain] >= 0).all():
-            return _OPEN
+        if share < 0 or not _never_falls(member, networks.cells, encoder, claim):
+            return _NOT_PROVED
     return _PROVED
 
 
-def _first_steps(table: Array, cells: Cells, encoder: Any, claim: Claim) -> Array | None:
-    """A row for each way in which the first layer's sums can change."""
+def _never_falls(network: LookupNetwork, cells: Cells, encoder: Any, claim: Claim) -> bool:
+    table, *matrices = network.weights[::2]
+    find_steps = _steps_for_direction if claim.sign else _steps_for_order
+    steps = find_steps(table.astype(float), cells, encoder, claim)
+    if steps is None:
+        return False
+    not_monotone = [
+        (np.arange(len(matrix)) >= n_monotone) & (not network.is_relu)
+        for matrix, n_monotone in zip(matrices, network.n_monotone, strict=True)
+    ]
+    n_outputs = matrices[-1].shape[1]
+    linear_units = slice(-n_outputs, None)  # these skip the activation, and are also added to the output
+    not_monotone[0][linear_units] = False
+    return bool((steps[:, linear_units] >= 0).all()) and not _may_fall(steps, matrices, not_monotone)
+
+
+def _steps_for_direction(table: Array, cells: Cells, encoder: Any, claim: Claim) -> Array | None:
+    """How the first layer's sums change from each knot to the next. None if that cannot be told."""
+    curve = _curve_of(int(np.argmax(encoder.sources == claim.position)), table, cells)
+    if curve is None:
+        return None
+    knots, heights = curve
+    return claim.sign * np.diff(heights, axis=0) if len(knots) else None
+
+
+def _steps_for_order(table: Array, cells: Cells, encoder: Any, claim: Claim) -> Array | None:
+    """How each input changes the first layer's sums, for each pair of categories. None if that cannot be told."""
+    lower_inputs, higher_inputs = category_inputs(encoder, claim)
     steps = [np.zeros((0, table.shape[1]))]
-    if not claim.sign:
-        ends = category_inputs(encoder, claim)
-    for at in np.flatnonzero(encoder.sources == claim.position)[: 1 if claim.sign else None]:
-        start, count = cells.starts[at], cells.n_knots[at]
-        knots, lines = cells.knots[start : start + count], table[start : start + count]
-        if (np.diff(knots) <= 0).any() or (cells.usual[at] >= 0 and table[cells.usual[at]].any()):
+    for index in np.flatnonzero(encoder.sources == claim.position).tolist():
+        curve = _curve_of(index, table, cells)
+        if curve is None:
             return None
-        if claim.sign:
-            steps.append(claim.sign * np.diff(lines, axis=0))
-            if not count:
-                return None
-        elif not np.array_equal(ends[0][:, at], ends[1][:, at], equal_nan=True):
-            if not count or any(np.isnan(own[:, at]).any() for own in ends):
-                return None
-            lower, higher = (np.column_stack([np.interp(own[:, at], knots, unit) for unit in lines.T]) for own in ends)
-            steps.append(higher - lower)
+        lower, higher = lower_inputs[:, index], higher_inputs[:, index]
+        if np.array_equal(lower, higher, equal_nan=True):
+            continue
+        knots, heights = curve
+        if not len(knots) or np.isnan([lower, higher]).any():
+            return None
+        changes = [np.interp(higher, knots, unit) - np.interp(lower, knots, unit) for unit in heights.T]
+        steps.append(np.column_stack(changes))
     return np.concatenate(steps)
 
 
-def _falling_outputs(steps: Array, matrices: Sequence[Array], bends: Sequence[Array]) -> Array:
-    """Which outputs might fall. `bends` marks, in each hidden layer, the units whose activation is not monotone."""
-    may_rise, may_fall = ~(steps <= 0).all(axis=0), ~(steps >= 0).all(axis=0)
-    for matrix, bent in zip(matrices, bends, strict=True):
-        may_rise, may_fall = may_rise | (bent & may_fall), may_fall | (bent & may_rise)
-        is_positive, is_negative = ~(matrix <= 0), ~(matrix >= 0)  # a NaN is both
-        may_rise, may_fall = (
-            (may_rise @ is_positive) | (may_fall @ is_negative),
-            (may_fall @ is_positive) | (may_rise @ is_negative),
-        )
-    return np.asarray(may_fall)
+def _curve_of(index: int, table: Array, cells: Cells) -> tuple[Array, Array] | None:
+    """An input's knots, and each unit's heights at them. None if prediction would not follow that curve."""
+    rows = slice(cells.starts[index], cells.starts[index] + cells.n_knots[index])
+    skipped = cells.usual[index]
+    if (np.diff(cells.knots[rows]) <= 0).any() or (skipped >= 0 and table[skipped].any()):
+        return None
+    return cells.knots[rows], table[rows]
+
+
+def _may_fall(steps: Array, matrices: Sequence[Array], not_monotone: Sequence[Array]) -> bool:
+    """Whether an output might fall when the first layer's sums change by any row of `steps`.
+
+    `not_monotone` marks, in each hidden layer, the units whose activation can turn a rise into a fall.
+    The tests are negated so that a NaN counts as having both signs.
+    """
+    may_rise = ~(steps <= 0).all(axis=0)
+    may_fall = ~(steps >= 0).all(axis=0)
+    for matrix, can_turn in zip(matrices, not_monotone, strict=True):
+        unit_may_rise = may_rise | (can_turn & may_fall)
+        unit_may_fall = may_fall | (can_turn & may_rise)
+        is_positive = ~(matrix <= 0)
+        is_negative = ~(matrix >= 0)
+        may_rise = (unit_may_rise @ is_positive) | (unit_may_fall @ is_negative)
+        may_fall = (unit_may_fall @ is_positive) | (unit_may_rise @ is_negative)
+    return bool(np.any(may_fall))

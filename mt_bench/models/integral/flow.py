@@ -13,7 +13,7 @@ from mt_bench._utils.arrays import Array, Tensor
 from mt_bench.models.integral import integrand
 from mt_bench.models.integral.quadrature import Span
 
-_COUPLING = 0.3  # damps the earlier columns' say in the integrand, which sums over many units
+_COUPLING = 0.3  # damps the earlier columns' effect on the integrand, which sums over many units
 _MIN_SLOPE = 1e-3  # keeps the map onto the whole line, and its inverse well conditioned
 
 
@@ -25,11 +25,14 @@ class FlowLayout:
     shared: Mapping[str, Array]
 
     def arrays(self, x: Array, dtype: type = np.float64) -> dict[str, Array]:
+        """What `forward_with` reads for each row: the weights that give the integral up to x, and f at x."""
         columns = list(zip(self.spans, x.T, strict=True))
+        quadrature = [span.rule(values, "trapezoid")[1] for span, values in columns]
+        interpolation = [span.interpolation(values) for span, values in columns]
         return {
             "inputs": x,
-            "quadrature": np.stack([span.rule(own, "trapezoid")[1] for span, own in columns], axis=1, dtype=dtype),
-            "interpolation": np.stack([span.interpolation(own) for span, own in columns], axis=1, dtype=dtype),
+            "quadrature": np.stack(quadrature, axis=1, dtype=dtype),
+            "interpolation": np.stack(interpolation, axis=1, dtype=dtype),
         }
 
     def forward(self, parameters: Sequence[Array], x: Array) -> tuple[Array, Array]:
@@ -37,27 +40,33 @@ class FlowLayout:
         return forward_with(integrand.NUMPY, parameters, {**self.arrays(x), **self.shared})
 
     def inverse(self, parameters: Sequence[Array], z: Array) -> Array:
+        """The x that maps to z. Each column needs those before it, so they are solved for in turn."""
         x = np.zeros_like(z)
-        for at, span in enumerate(self.spans):
+        for column, span in enumerate(self.spans):
             offsets, slopes = _condition(integrand.NUMPY, parameters, {"inputs": x, **self.shared})
-            x[:, at] = span.solve(slopes[:, at], z[:, at] - offsets[:, at])
+            x[:, column] = span.solve(slopes[:, column], z[:, column] - offsets[:, column])
         return x
 
 
 def _condition(ops: integrand.Ops, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
     """The offsets, (rows, columns), and the integrand at the knots, (rows, columns, knots)."""
     *weights, units = parameters
-    masked = [weight if at % 2 else weight * batch[f"mask{at // 2}"] for at, weight in enumerate(weights)]
-    outputs, width = ops.dense(masked, batch["inputs"], integrand.ACTIVATION), units.shape[1]
-    logits = integrand.logits(ops, units, _COUPLING * outputs[:, width:], batch["places"])
-    return outputs[:, :width], ops.softplus(logits) + _MIN_SLOPE
+    for layer, matrix in enumerate(weights[::2]):
+        weights[2 * layer] = matrix * batch[f"mask{layer}"]
+    outputs = ops.dense(weights, batch["inputs"], integrand.ACTIVATION)
+    n_columns = units.shape[1]
+    logits = integrand.logits(ops, units, _COUPLING * outputs[:, n_columns:], batch["places"])
+    return outputs[:, :n_columns], ops.softplus(logits) + _MIN_SLOPE
 
 
 def forward_with(
     ops: integrand.Ops, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]
 ) -> tuple[Tensor, Tensor]:
+    """z and the Jacobian's diagonal, in NumPy or in TensorFlow."""
     offsets, slopes = _condition(ops, parameters, batch)
-    return offsets + ops.sum(slopes * batch["quadrature"], 2), ops.sum(slopes * batch["interpolation"], 2)
+    z = offsets + ops.sum(slopes * batch["quadrature"], 2)
+    diagonal = ops.sum(slopes * batch["interpolation"], 2)
+    return z, diagonal
 
 
 def log_density(ops: integrand.Ops, z: Tensor, slopes: Tensor) -> Tensor:
@@ -67,5 +76,7 @@ def log_density(ops: integrand.Ops, z: Tensor, slopes: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Flow:
+    """A fitted flow. `parameters` are the dense network's matrices and biases in turn, and the integrands' units."""
+
     layout: FlowLayout
     parameters: list[Array]

@@ -15,8 +15,9 @@ from mt_bench.models.integral import integrand
 from mt_bench.models.integral.terms import Terms
 from mt_bench.schema.states import States
 
-_COUPLING = 0.1  # damps the dense network's say in the integrand, so that rows share a shape unless the data object
-_PREDICTION_ROWS, _ROWS_AT_ONCE = 512, 8192
+_COUPLING = 0.1  # damps the dense network's effect on the integrand, so that rows start out with one shape
+_ROWS_AT_ONCE = 8192  # that are encoded together
+_PREDICTION_ROWS = 512  # and that pass through a network together
 
 
 def scores(ops: integrand.Ops, parameters: Sequence[Tensor], batch: Mapping[str, Tensor]) -> Tensor:
@@ -29,7 +30,8 @@ def scores(ops: integrand.Ops, parameters: Sequence[Tensor], batch: Mapping[str,
     logits = integrand.logits(ops, units, conditioning, batch["places"]) + biases * batch["nodeless"]
     integrals = ops.sum(ops.softplus(logits) * batch["quadrature"], 2)
     total = outputs[:, :1] + ops.sum(integrals, 1)[:, None]
-    if n_mixed := mixing.shape[0] - 1:
+    n_mixed = mixing.shape[0] - 1
+    if n_mixed:
         positive = ops.softplus(mixing)
         mixed = ops.tanh(integrals[:, :n_mixed] @ positive[:-1] + outputs[:, -mixing.shape[1] :])
         total += ops.sum(mixed * positive[-1], 1)[:, None]
@@ -41,8 +43,9 @@ def predict(parameters: Sequence[Array], per_row: Mapping[str, Array], shared: M
     exact = [parameter.astype(np.float64) for parameter in parameters]
     result = np.empty((len(per_row["inputs"]), 1))
     for start in range(0, len(result), _PREDICTION_ROWS):
-        part = slice(start, start + _PREDICTION_ROWS)
-        result[part] = scores(integrand.NUMPY, exact, {**{name: a[part] for name, a in per_row.items()}, **shared})
+        rows = slice(start, start + _PREDICTION_ROWS)
+        batch = {name: array[rows] for name, array in per_row.items()}
+        result[rows] = scores(integrand.NUMPY, exact, {**batch, **shared})
     return result
 
 
@@ -60,7 +63,7 @@ class IntegralNetworks:
     def predict(self, rows: Array) -> Array:
         total = np.zeros((len(rows), 1))
         for start in range(0, len(rows), _ROWS_AT_ONCE):
-            arrays = self.terms.arrays(rows[start : start + _ROWS_AT_ONCE])
+            per_row, shared = self.terms.arrays(rows[start : start + _ROWS_AT_ONCE])
             for parameters in self.networks:
-                total[start : start + _ROWS_AT_ONCE] += predict(parameters, *arrays)
+                total[start : start + _ROWS_AT_ONCE] += predict(parameters, per_row, shared)
         return total / len(self.networks)

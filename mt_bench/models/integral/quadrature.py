@@ -36,9 +36,10 @@ class Span:
         return np.sinh(np.linspace(np.arcsinh(self.low), np.arcsinh(self.high), self.size))
 
     def rule(self, x: Array, quadrature: Quadrature, *, concave: bool = False) -> tuple[Array, Array]:
-        """Weights of shape (rows, size), and nodes of that shape or, if all rows share them, (1, size)."""
+        """The nodes and the weights. Both are (rows, size), but nodes that all rows share are (1, size)."""
         if quadrature == "trapezoid":
-            return self.knots[None], self._trapezoid_concave(x) if concave else self._trapezoid_rising(x)
+            weights = self._trapezoid_concave(x) if concave else self._trapezoid_rising(x)
+            return self.knots[None], weights
         inside = np.clip(x, self.low, self.high)
         if not concave:
             nodes, weights = _clenshaw_curtis(0.0, inside, self.size)
@@ -55,11 +56,13 @@ class Span:
 
     def solve(self, integrand: Array, integral: Array) -> Array:
         """The x at which the trapezoid rule's rising integral has the given value, for f > 0 at the knots."""
-        knots, rows = self.knots, np.arange(len(integral))
+        knots = self.knots
+        rows = np.arange(len(integral))
         at_knots = integrand @ self._trapezoid_rising(knots).T
         inside = np.clip(integral, at_knots[:, 0], at_knots[:, -1])
         left = (at_knots[:, 1:-1] <= inside[:, None]).sum(axis=1)
-        rest, slope = inside - at_knots[rows, left], integrand[rows, left]
+        rest = inside - at_knots[rows, left]
+        slope = integrand[rows, left]
         bend = (integrand[rows, left + 1] - slope) / np.diff(knots)[left]
         # The root of slope·h + bend·h²/2 = rest, in the form that stays accurate when bend is 0.
         step = 2 * rest / (slope + np.sqrt(np.maximum(slope**2 + 2 * bend * rest, 0)))
@@ -74,7 +77,8 @@ class Span:
         return np.asarray(weights)
 
     def _trapezoid_concave(self, x: Array) -> Array:
-        areas, twice = _hats(self, 1)(self.high), _hats(self, 2)
+        areas = _hats(self, 1)(self.high)
+        twice = _hats(self, 2)
         capped = np.minimum(x, self.high)
         return np.asarray(capped[:, None] * areas - twice(np.maximum(capped, self.low)) + twice(0.0))
 
@@ -94,7 +98,7 @@ def _clenshaw_curtis(start: Array | float, stop: Array | float, size: int) -> tu
 
 @functools.cache
 def _chebyshev_rule(size: int) -> tuple[Array, Array]:
-    """Chebyshev's extreme points on [-1, 1], and the weights that integrate his first `size` polynomials."""
+    """Chebyshev's extreme points on [-1, 1], and the weights that are exact for a degree under `size`."""
     points = -np.cos(np.linspace(0, np.pi, size))
     integrals = [0.0 if degree % 2 else 2 / (1 - degree**2) for degree in range(size)]
     return points, np.linalg.solve(chebvander(points, size - 1).T, integrals)

@@ -1,5 +1,6 @@
 """Constraints translated into the terms of an integral network, one for each constrained feature or two."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -34,9 +35,10 @@ class Integral:
         return self.span.size
 
     def rule(self, rows: Array, quadrature: Quadrature) -> tuple[Array, Array]:
+        """The nodes at which the integrand is needed, and the weights that turn its values there into the term."""
         x = np.clip(self.mirror * (rows[:, self.position] - self.mean) / self.spread, *self.limits)
         nodes, weights = self.span.rule(x, quadrature, concave=self.curved)
-        if self.curved:  # the slides' inner integral runs to infinity; its part beyond the span is a constant slope
+        if self.curved:  # the inner integral runs to infinity, and its part beyond the span is a constant slope
             weights = np.column_stack([weights, x])
         return nodes, self.sign * weights
 
@@ -53,7 +55,10 @@ class Steps:
     n_nodes = 0
 
     def rule(self, rows: Array, quadrature: Quadrature) -> tuple[Array, Array]:
-        return np.zeros((1, 0)), (rows[:, self.position, None] == self.codes) @ (self.lifted - self.lifted.mean(axis=0))
+        """No nodes, and each step's weight. The steps are centred, and 0 for a category outside the order."""
+        is_category = rows[:, self.position, None] == self.codes
+        centred_steps = self.lifted - self.lifted.mean(axis=0)
+        return np.zeros((1, 0)), is_category @ centred_steps
 
 
 @dataclass(frozen=True)
@@ -78,14 +83,17 @@ class Terms:
         quadrature: Quadrature,
         encoder: Encoder | None = None,
     ) -> "Terms":
-        tails = {own.position: own for own in encoder.tails} if encoder else {}
+        tails_at = {tails.position: tails for tails in encoder.tails} if encoder else {}
+        by_position = defaultdict(list)
+        for constraint in constraints:
+            by_position[schema.position(constraint.features[0])].append(constraint)
         terms: list[Integral | Steps] = []
-        for position in sorted({schema.position(constraint.features[0]) for constraint in constraints}):
-            own = [c for c in constraints if schema.position(c.features[0]) == position]
-            orders = [c for c in own if isinstance(c, Ordered)]
-            terms += (
-                [_steps(orders, position, schema)] if orders else _integrals(own, position, schema, tails.get(position))
-            )
+        for position in sorted(by_position):
+            orders = [constraint for constraint in by_position[position] if isinstance(constraint, Ordered)]
+            if orders:
+                terms.append(_steps(orders, position, schema))
+            else:
+                terms += _integrals(by_position[position], position, schema, tails_at.get(position))
         n_slots = max([_SLOTS, *(term.lifted.shape[1] for term in terms if isinstance(term, Steps))])
         return cls(schema, quadrature, sorted(terms, key=lambda term: term.curved), n_slots, encoder)
 
@@ -96,30 +104,42 @@ class Terms:
     @property
     def nodeless(self) -> Array:
         """(terms, slots): 1 where a slot belongs to no node."""
-        return (np.arange(self.n_slots) >= np.array([term.n_nodes for term in self.terms])[:, None]).astype(float)
+        n_nodes = np.array([term.n_nodes for term in self.terms])
+        return (np.arange(self.n_slots) >= n_nodes[:, None]).astype(float)
 
     def arrays(self, rows: Array, dtype: type = np.float64) -> tuple[dict[str, Array], dict[str, Array]]:
         """The arrays with an entry for each row, and those that all rows share."""
-        nodes_move = self.quadrature != "trapezoid"
+        filled = self.schema.impute(rows)
+        per_row = {"inputs": self.free_encoder(self._without_constrained_values(rows, filled), dtype)}
+        if not self.terms:
+            return per_row, {}
+        shares_nodes = self.quadrature == "trapezoid"
         weights: Array = np.zeros((len(rows), len(self.terms), self.n_slots), dtype)
-        places: Array = np.zeros((len(rows) if nodes_move else 1, *weights.shape[1:]), dtype)
-        free, rows = rows.copy(), self.schema.impute(rows)
+        places: Array = np.zeros((1 if shares_nodes else len(rows), len(self.terms), self.n_slots), dtype)
+        for index, term in enumerate(self.terms):
+            nodes, term_weights = term.rule(filled, self.quadrature)
+            weights[:, index, : term_weights.shape[1]] = term_weights
+            places[:, index, : term.n_nodes] = np.arcsinh(nodes)
+        per_row["quadrature"] = weights
+        shared = {"nodeless": self.nodeless}
+        if shares_nodes:
+            shared["places"] = places[0]
+        else:
+            per_row["places"] = places
+        return per_row, shared
+
+    def _without_constrained_values(self, rows: Array, filled: Array) -> Array:
+        """The dense network has no shape, so it must not see what a constraint is about. It does see learnt gaps."""
+        hidden = rows.copy()
         with_states = [states.position for states in self.free_encoder.states]
-        for at, term in enumerate(self.terms):
-            nodes, own = term.rule(rows, self.quadrature)
-            weights[:, at, : own.shape[1]], places[:, at, : term.n_nodes] = own, np.arcsinh(nodes)
-            # The dense network has no shape, so it must not see what a constraint is about.
+        for term in self.terms:
             if isinstance(term, Steps):
-                free[np.isin(rows[:, term.position], term.codes), term.position] = NO_CATEGORY
+                hidden[np.isin(filled[:, term.position], term.codes), term.position] = NO_CATEGORY
             else:
                 column = self.schema.columns[term.position]
-                is_state = column.is_off_scale(free[:, term.position]) & (term.position in with_states)
-                free[~is_state, term.position] = term.mean if self.encoder is None else column.fill
-        per_row, shared = {"inputs": self.free_encoder(free, dtype)}, {}
-        if self.terms:
-            per_row["quadrature"], shared["nodeless"] = weights, self.nodeless
-            (per_row if nodes_move else shared)["places"] = places if nodes_move else places[0]
-        return per_row, shared
+                is_state = column.is_off_scale(hidden[:, term.position]) & (term.position in with_states)
+                hidden[~is_state, term.position] = term.mean if self.encoder is None else column.fill
+        return hidden
 
 
 def _integrals(
@@ -129,23 +149,28 @@ def _integrals(
     if column.low == column.high:
         return []  # the encoding ignores a constant column, and a flat response has every shape
     ends = [column.low, column.high]
-    ends += [end for c in constraints if isinstance(c, Monotonic | Curved) for end in c.probed]
-    direction = next((c.sign for c in constraints if isinstance(c, Monotonic)), 0)
-    curvature = next((c.sign for c in constraints if isinstance(c, Curved)), 0)
-    mean, spread, integrals = *((tails.origin, tails.unit) if tails else (column.mean, column.spread)), []
-    # Curvature without a direction is a rising term plus a falling one: the slides' f⁺ and f⁻.
-    for slope in [direction] if direction else [1, -1]:
-        sign = -curvature or slope
-        limits = [-np.inf, np.inf]
+    for constraint in constraints:
+        if isinstance(constraint, Monotonic | Curved):
+            ends += constraint.probed
+    direction = next((constraint.sign for constraint in constraints if isinstance(constraint, Monotonic)), 0)
+    curvature = next((constraint.sign for constraint in constraints if isinstance(constraint, Curved)), 0)
+    mean, spread = (tails.origin, tails.unit) if tails else (column.mean, column.spread)
+    n_nodes = _SLOTS - 1 if curvature else _SLOTS  # a curved term keeps one slot for its constant slope
+
+    # Curvature without a direction is a rising term plus a falling one.
+    slopes = [direction] if direction else [1, -1]
+    integrals = []
+    for slope in slopes:
+        sign = -curvature if curvature else slope
+        mirror = sign * slope
+        low, high = -np.inf, np.inf
         if tails:
-            # A rising integral may turn flat at either end, but a concave one only at the upper.
-            limits = sorted(sign * slope * (end - mean) / spread for end in _far_ends(tails))
-            limits[0] = -np.inf if curvature else limits[0]
-        standard = np.clip(sign * slope * (np.array(ends) - mean) / spread, limits[0], limits[1])
-        span = Span(float(standard.min()), float(standard.max()), _SLOTS - abs(curvature))
-        integrals.append(
-            Integral(position, mean, spread, span, sign, sign * slope, bool(curvature), (limits[0], limits[1]))
-        )
+            low, high = sorted(mirror * (end - mean) / spread for end in _far_ends(tails))
+        if curvature:  # a rising integral may turn flat at either end, but a concave one only at the upper
+            low = -np.inf
+        standardised = np.clip(mirror * (np.array(ends) - mean) / spread, low, high)
+        span = Span(float(standardised.min()), float(standardised.max()), n_nodes)
+        integrals.append(Integral(position, mean, spread, span, sign, mirror, bool(curvature), limits=(low, high)))
     return integrals
 
 
@@ -159,4 +184,5 @@ def _steps(orders: Sequence[Ordered], position: int, schema: Schema) -> Steps:
     at_most = order.closure() | np.eye(len(order.levels), dtype=bool)
     # A step lifts a category and all above it, or all but a category and those below it. Both keep the order.
     lifted = np.unique(np.hstack([at_most.T, ~at_most]), axis=1)
-    return Steps(position, order.codes(schema), lifted[:, lifted.any(axis=0) & ~lifted.all(axis=0)])
+    separates = lifted.any(axis=0) & ~lifted.all(axis=0)
+    return Steps(position, order.codes(schema), lifted[:, separates])

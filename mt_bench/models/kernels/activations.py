@@ -6,6 +6,7 @@ import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.compiling import kernel
+from mt_bench.models.arrays import for_kernel
 
 ACTIVATION_CODES = {"relu": 0, "silu": 1, "tanh": 2}
 
@@ -18,7 +19,7 @@ compiled = kernel(nogil=True, error_model="numpy", fastmath={"reassoc", "contrac
 
 def packed(array: Array) -> Array:
     """The one form of array that the kernels are compiled for."""
-    return np.require(array, np.float32, ["C", "W"])
+    return for_kernel(array, np.float32)
 
 
 @compiled
@@ -27,30 +28,37 @@ def sigmoid(x: Any, one: Any) -> Any:
 
     exp(x/8) is (even + odd) / (even - odd), by Padé, and that ratio rises all the way.
     """
-    kind = type(one)
-    t = min(max(x, kind(-20)), kind(20)) * kind(1 / 8)
-    even, odd = one + t * t * kind(1 / 10), t * (kind(1 / 2) + t * t * kind(1 / 120))
-    above, below = even + odd, even - odd
+    real = type(one)
+    t = min(max(x, real(-20)), real(20)) * real(1 / 8)
+    even = one + t * t * real(1 / 10)
+    odd = t * (real(1 / 2) + t * t * real(1 / 120))
+    numerator = even + odd
+    denominator = even - odd
     for _ in range(3):
-        above, below = above * above, below * below
-    return above / (above + below)
+        numerator *= numerator
+        denominator *= denominator
+    return numerator / (numerator + denominator)
 
 
 @compiled
 def activate(layer: Array, bias: Array, slopes: Array, activation: int) -> None:
     """Add the bias and apply the activation in place. `slopes` gets the derivative."""
     for row in range(len(layer)):
-        values, slope = layer[row], slopes[row]
+        values = layer[row]
+        row_slopes = slopes[row]
         if activation == _RELU:
-            for at in range(len(bias)):
-                x = values[at] + bias[at]
-                values[at], slope[at] = (_ZERO if x < 0 else x), (_ONE if x > 0 else _ZERO)
+            for unit in range(len(bias)):
+                x = values[unit] + bias[unit]
+                values[unit] = _ZERO if x < 0 else x
+                row_slopes[unit] = _ONE if x > 0 else _ZERO
         elif activation == _SILU:
-            for at in range(len(bias)):
-                x = values[at] + bias[at]
+            for unit in range(len(bias)):
+                x = values[unit] + bias[unit]
                 gate = sigmoid(x, _ONE)
-                values[at], slope[at] = x * gate, gate * (_ONE + x * (_ONE - gate))
+                values[unit] = x * gate
+                row_slopes[unit] = gate * (_ONE + x * (_ONE - gate))
         else:
-            for at in range(len(bias)):
-                y = _TWO * sigmoid(_TWO * (values[at] + bias[at]), _ONE) - _ONE
-                values[at], slope[at] = y, _ONE - y * y
+            for unit in range(len(bias)):
+                y = _TWO * sigmoid(_TWO * (values[unit] + bias[unit]), _ONE) - _ONE
+                values[unit] = y
+                row_slopes[unit] = _ONE - y * y

@@ -21,33 +21,41 @@ _MAX_CELLS = 2**15  # of the right operand; past that, BLAS's copies pay for the
 # Two units that take four cycles for a product need eight sums in flight. AVX2 has 16 registers of 8 numbers, and
 # AVX-512 has 32 of 16. Numba's cache tells processors apart.
 _HAS_AVX512 = "+avx512f" in (numba.config.CPU_FEATURES or get_host_cpu_features())
-_ROWS, _NARROW = (8 if _HAS_AVX512 else 4), 16
-_TALL, _WIDE = (8, 32) if _HAS_AVX512 else (6, 16)
+_SMALL_ROWS, _SMALL_COLUMNS = (8, 16) if _HAS_AVX512 else (4, 16)
+_LARGE_ROWS, _LARGE_COLUMNS = (8, 32) if _HAS_AVX512 else (6, 16)
 
 
 def _emit_tile(n_rows: int, n_columns: int, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    kinds, (top, first) = signature.args[:3], arguments[3:]
-    left, right, out = (context.make_array(k)(context, builder, v) for k, v in zip(kinds, arguments[:3], strict=True))
-    vector, lane = ir.VectorType(ir.FloatType(), n_columns), ir.IntType(32)
-    zeros, all_from_lane_0 = ir.Constant(vector, None), ir.Constant(ir.VectorType(lane, n_columns), None)
+    """Emit the loop that sums one tile of the product, with each of its rows in a vector."""
+    left, right, out = (
+        context.make_array(array_type)(context, builder, array)
+        for array_type, array in zip(signature.args[:3], arguments[:3], strict=True)
+    )
+    top, first = arguments[3:]
+    vector = ir.VectorType(ir.FloatType(), n_columns)
+    lane = ir.IntType(32)
+    zeros = ir.Constant(vector, None)
+    all_from_lane_0 = ir.Constant(ir.VectorType(lane, n_columns), None)
 
-    def cell(array: Any, row: Any, column: Any, kind: Any) -> Any:
-        down, across = cgutils.unpack_tuple(builder, array.strides)
-        offset = builder.add(builder.mul(row, down), builder.mul(column, across))
-        return cgutils.pointer_add(builder, array.data, offset, kind.as_pointer())
+    def pointer(array: Any, row: Any, column: Any, pointee: Any) -> Any:
+        row_stride, column_stride = cgutils.unpack_tuple(builder, array.strides)
+        offset = builder.add(builder.mul(row, row_stride), builder.mul(column, column_stride))
+        return cgutils.pointer_add(builder, array.data, offset, pointee.as_pointer())
 
-    rows = [builder.add(top, top.type(at)) for at in range(n_rows)]
+    rows = [builder.add(top, top.type(offset)) for offset in range(n_rows)]
     totals = [cgutils.alloca_once(builder, vector) for _ in rows]
     for total in totals:
         builder.store(zeros, total)
     with cgutils.for_range(builder, builder.extract_value(left.shape, 1)) as inner:
-        line = builder.load(cell(right, inner.index, first, vector), align=4)
+        right_row = builder.load(pointer(right, inner.index, first, vector), align=4)
         for row, total in zip(rows, totals, strict=True):
-            factor = builder.insert_element(zeros, builder.load(cell(left, row, inner.index, vector.element)), lane(0))
-            product = builder.fmul(builder.shuffle_vector(factor, factor, all_from_lane_0), line, flags=["contract"])
+            factor = builder.load(pointer(left, row, inner.index, vector.element))
+            in_lane_0 = builder.insert_element(zeros, factor, lane(0))
+            in_all_lanes = builder.shuffle_vector(in_lane_0, in_lane_0, all_from_lane_0)
+            product = builder.fmul(in_all_lanes, right_row, flags=["contract"])
             builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
     for row, total in zip(rows, totals, strict=True):
-        builder.store(builder.load(total), cell(out, row, first, vector), align=4)
+        builder.store(builder.load(total), pointer(out, row, first, vector), align=4)
 
 
 def _tile_of(n_rows: int, n_columns: int) -> Any:
@@ -61,28 +69,32 @@ def _tile_of(n_rows: int, n_columns: int) -> Any:
     return tile
 
 
-_large_tile, _small_tile = _tile_of(_TALL, _WIDE), _tile_of(_ROWS, _NARROW)
+_large_tile = _tile_of(_LARGE_ROWS, _LARGE_COLUMNS)
+_small_tile = _tile_of(_SMALL_ROWS, _SMALL_COLUMNS)
 
 
 @kernel(nogil=True)
 def multiply(left: Array, right: Array, out: Array) -> None:
     """Write `left @ right` to `out`. Only `left` may be a transposed view, and the shapes are not checked."""
     n_rows, n_columns = out.shape
-    if n_rows < _ROWS or n_columns < _NARROW or right.size > _MAX_CELLS:
+    if n_rows < _SMALL_ROWS or n_columns < _SMALL_COLUMNS or right.size > _MAX_CELLS:
         np.dot(left, right, out)
         return
     # Large tiles cover what they can, and small ones the rest. The last of those overlaps the one before it.
-    rows_covered, columns_covered = n_rows - n_rows % _TALL, n_columns - n_columns % _WIDE
-    for first in range(0, columns_covered, _WIDE):
-        for top in range(0, rows_covered, _TALL):
+    rows_covered = n_rows - n_rows % _LARGE_ROWS
+    columns_covered = n_columns - n_columns % _LARGE_COLUMNS
+    for first in range(0, columns_covered, _LARGE_COLUMNS):
+        for top in range(0, rows_covered, _LARGE_ROWS):
             _large_tile(left, right, out, top, first)
-    for first in range(0, n_columns, _NARROW):
-        for top in range(rows_covered if first < columns_covered else 0, n_rows, _ROWS):
-            _small_tile(left, right, out, min(top, n_rows - _ROWS), min(first, n_columns - _NARROW))
+    for first in range(0, n_columns, _SMALL_COLUMNS):
+        first_uncovered_row = rows_covered if first < columns_covered else 0
+        for top in range(first_uncovered_row, n_rows, _SMALL_ROWS):
+            _small_tile(left, right, out, min(top, n_rows - _SMALL_ROWS), min(first, n_columns - _SMALL_COLUMNS))
 
 
 @kernel(nogil=True)
 def transpose(matrix: Array, out: Array) -> None:
+    """Write the transpose to `out`, eight rows at a time, so that the stores lie side by side."""
     n_rows, n_columns = matrix.shape
     for top in range(0, n_rows - 7, 8):
         for column in range(n_columns):
