@@ -64,14 +64,14 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
 
     Examples
     --------
-    The log density of a standard normal at 0 is -0.92.
+    The mean log density of a standard normal is -1.42.
 
     >>> import numpy as np
     >>> from mt_bench import MonotonicFlow
     >>> X = np.random.default_rng(0).normal(size=(2000, 1))
     >>> flow = MonotonicFlow(hidden=[4], max_epochs=5, random_state=0).fit(X)
-    >>> flow.score_samples([[0.0]]).round(1).tolist()
-    [-0.9]
+    >>> round(flow.score(X), 1)
+    -1.4
     >>> flow.inverse_transform(flow.transform([[1.5]])).round(6).tolist()
     [[1.5]]
     """
