@@ -71,7 +71,7 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
     document.text(
         f"Made by the command: make field. Its {len(scores.results)} jobs spent {cpu_minutes:.0f} CPU minutes on "
         f"fitting. Every method trains on at most {MOST_TRAINING_ROWS:,} rows of an outer fold, and is tested on all "
-        "of its test rows. docs/field.md has the tables and the protocol."
+        "of its test rows. docs/explanation/field.md has the protocol."
     )
     absent = [name for name in suite("field") if all(job.label != name for job in scores.jobs)]
     if absent:

@@ -16,6 +16,7 @@ from mt_bench.errors import InputError, SolverError, UnsupportedError
 from mt_bench.exporting.columns import category_values
 from mt_bench.exporting.model import as_onnx
 from mt_bench.exporting.scores import DISTIL
+from mt_bench.models.adapters import as_predictor
 from mt_bench.models.base import Encoded, states_of
 from mt_bench.models.fitted import FittedClassifier, FittedModel
 from mt_bench.models.plain_data import nested_values
@@ -107,9 +108,8 @@ def require_onnx_file(path: Path, *inputs: Path) -> None:
 def _fitted_model(model: Any) -> FittedModel:
     if isinstance(model, ExportedModel | ExportedClassifier):
         raise UnsupportedError("This model is an ONNX export already. Copy its file, or export its model file.")
-    if isinstance(model, FittedModel):
-        return model
-    fitted: FittedModel | None = model.frozen() if hasattr(model, "frozen") and hasattr(model, "model_") else None
+    # What may be proved is plain data that predicts in our own way, and only that can be written as a graph.
+    fitted = as_predictor(model).provable
     if fitted is None:
         raise UnsupportedError(f"Only a fitted model of mt-bench's own can be exported. {DISTIL}")
     return fitted

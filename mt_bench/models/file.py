@@ -1,4 +1,4 @@
-"""The model file. docs/model-files.md describes it.
+"""The model file. docs/reference/model-files.md describes it.
 
 A file is a line of JSON with the version and a checksum of the rest, a line of JSON with the manifest, and the
 arrays as an .npz archive. Format 2 has an earlier manifest. Format 1 is the first line and then a pickle.

@@ -26,6 +26,7 @@ from mt_bench.tables.spellings import (
     read_numbers,
     units,
 )
+from mt_bench.tables.workbook import UNCALCULATED
 
 Content = Literal["number", "date", "text"]
 
@@ -100,10 +101,20 @@ class CellReader:
             if self._marks.words:
                 text = text[~self._marks.in_text(text)]
                 typed = typed[~self._marks.in_typed(typed)]
+            self._require_calculated(name, text)
             is_usual_mark = text.str.lower().isin(MISSING)
             self._filled[name] = (text[~is_usual_mark], typed)
             self._usual[name] = text[is_usual_mark & (text != "")]
         return self._filled[name]
+
+    def _require_calculated(self, name: str, text: pd.Series) -> None:
+        is_uncalculated = text == UNCALCULATED
+        if is_uncalculated.any():
+            raise InputError(
+                f"Row {is_uncalculated.idxmax()} of {self.sheet.path} has a formula in {name!r} that was never "
+                "calculated. Open the workbook in a spreadsheet program and save it, or write values in place of "
+                "the formulas."
+            )
 
     def usual_marks(self, name: str) -> pd.Series:
         """The cells such as NA, which count as missing though no option says so."""

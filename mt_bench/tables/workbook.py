@@ -3,7 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,19 @@ from mt_bench.tables.header import Merge, Record, find_header, is_blank
 from mt_bench.tables.limits import most_rows, require_size
 from mt_bench.tables.options import ReadingOptions
 
+UNCALCULATED = "#UNCALCULATED!"  # stands for a formula with no saved value; a column that is in use refuses it
+
+_FORMULA_WITHOUT_VALUE = re.compile(
+    rb"""
+    <(?:\w+:)?c\s(?![^>]*\bt=["']str["'])  # a cell; one of the type "str" was calculated, and gave empty text
+    [^>]*?\br=["']([A-Z]{1,3}\d+)["'][^>]*>\s*
+    <(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)\s*
+    (?:<(?:\w+:)?v\s*(?:/>|></(?:\w+:)?v>)\s*)?
+    </(?:\w+:)?c>
+    """,
+    re.VERBOSE,
+)
+_FORMULA = re.compile(rb"</(?:\w+:)?f>")
 _VALUE = re.compile(rb"[^>\s]</(?:\w+:)?[vt]>")  # the end of a cell's number or text
 _MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^>]*?ref=["']([A-Z]{1,3}\d+:[A-Z]{1,3}\d+)["']""")
 
@@ -42,7 +56,7 @@ def workbook_records(
         raise unknown("sheet", title, titles)
     xml = _xml(book[title], path)
     merges = _merges(xml, path)
-    records = _records(book[title], path)
+    records = _records(book[title], path, _uncalculated(xml))
     head = list(islice(records, min(HEAD + (options.header_row or 0), 2**31)))
     if head:
         n_above, n_columns = table_frame(head, merges, options, expected)
@@ -56,7 +70,7 @@ def _likeliest_sheet(book: Any, path: Path, options: ReadingOptions, expected: C
     for sheet in book.worksheets:
         if sheet.sheet_state != "visible":
             continue
-        head = list(islice(_records(sheet, path), HEAD + (options.header_row or 0)))
+        head = list(islice(_records(sheet, path, {}), HEAD + (options.header_row or 0)))
         if head:
             _, n_expected[sheet.title] = find_header(head, expected, options.header_row)
     if not n_expected:
@@ -76,11 +90,25 @@ def _require_sheet_size(xml: bytes, n_above: int, n_columns: int, path: Path) ->
         require_size(path, rows=n_filled - n_above, columns=n_columns)
 
 
-def _records(sheet: Any, path: Path) -> Iterator[Record]:
+def _uncalculated(xml: bytes) -> dict[int, list[int]]:
+    """For each row, the positions of its formulas that have no saved value. openpyxl gives them as empty cells."""
+    from openpyxl.utils import coordinate_to_tuple
+
+    positions = defaultdict(list)
+    if _FORMULA.search(xml):
+        for reference in _FORMULA_WITHOUT_VALUE.findall(xml):
+            row, column = coordinate_to_tuple(reference.decode())
+            positions[row].append(column - 1)
+    return dict(positions)
+
+
+def _records(sheet: Any, path: Path, uncalculated: Mapping[int, Sequence[int]]) -> Iterator[Record]:
     sheet.reset_dimensions()  # the stated size is often wrong
     try:
         for number, row in enumerate(sheet.iter_rows(), 1):
             cells = [_shown(cell) for cell in row]
+            for position in uncalculated.get(number, ()):
+                cells[position] = UNCALCULATED
             while cells and is_blank(cells[-1]):
                 cells.pop()
             if cells:

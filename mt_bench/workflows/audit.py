@@ -23,7 +23,8 @@ from mt_bench.auditing.verdicts import PROVED, REFUTED, constraint_names, with_r
 from mt_bench.auditing.violations import audit, worst_violations
 from mt_bench.constraints import Bounded, Constraint, ShapeConstraint
 from mt_bench.constraints.checks import population_constraints, shape_constraints
-from mt_bench.datasets.table_task import TableSpec, special_on_columns
+from mt_bench.datasets.table_spec import TableSpec
+from mt_bench.datasets.table_task import special_on_columns
 from mt_bench.datasets.task_file import task_file_of
 from mt_bench.errors import require_number
 from mt_bench.reporting import audit as report

@@ -13,7 +13,8 @@ from mt_bench.auditing.importers.opening import declared_by
 from mt_bench.constraints import DIDI, Constraint, Decreasing, Increasing, PopulationConstraint
 from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.checks import population_constraints
-from mt_bench.datasets.table_task import TableSpec, on_columns
+from mt_bench.datasets.table_spec import TableSpec
+from mt_bench.datasets.table_task import on_columns
 from mt_bench.errors import InputError
 from mt_bench.models.predictor import Predictor
 from mt_bench.reporting.fairness import why_left_out

@@ -34,7 +34,7 @@ def input_files(jobs: Iterable["Job"], settings: Iterable[str] = (), against: Pa
     Plug-ins need no mention, as no output ends in .py.
     """
     from mt_bench.bench.settings import is_assignment
-    from mt_bench.datasets.catalogue import TASK_FILE_SUFFIXES
+    from mt_bench.datasets.table_spec import TASK_FILE_SUFFIXES
     from mt_bench.datasets.task_file import read_task_file
 
     inputs = [Path(item) for item in settings if not is_assignment(item)]

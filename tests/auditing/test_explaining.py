@@ -16,7 +16,7 @@ from mt_bench.auditing.drift import stability
 from mt_bench.bench.evaluation import Part
 from mt_bench.bench.judging import Judged
 from mt_bench.constraints import Decreasing, Increasing, Ordered
-from mt_bench.datasets import Roles
+from mt_bench.datasets.task import Roles
 from mt_bench.errors import InputError
 from mt_bench.methods.linear import LinearClassifier
 

@@ -10,7 +10,7 @@ from mt_bench._utils.resampling import Estimate, Resampled
 from mt_bench.auditing.drift import stability
 from mt_bench.bench.evaluation import Part
 from mt_bench.bench.judging import Judged
-from mt_bench.datasets import Roles
+from mt_bench.datasets.task import Roles
 from mt_bench.methods.linear import LinearClassifier
 from mt_bench.reporting.validation import verdict_on
 from mt_bench.schema.special import Special

@@ -33,7 +33,7 @@ def table():
 
 
 def run(path, X):
-    """As docs/shipping.md tells a user to."""
+    """As docs/how-to/ship.md tells a user to."""
     feed = {name: X[name].to_numpy(float) for name in ("up", "down", "same")}
     feed |= {name: X[name].fillna("").to_numpy(object) for name in ("town", "grade")}
     feed["day"] = (X.day - pd.Timestamp("1970-01-01")).dt.days.to_numpy(float)

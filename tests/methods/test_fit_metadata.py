@@ -8,7 +8,7 @@ import mt_bench
 from mt_bench import audit
 from mt_bench.bench.profiles import build_estimator, parameters_for
 from mt_bench.constraints import DIDI, Increasing
-from mt_bench.datasets import Task
+from mt_bench.datasets.task import Task
 from mt_bench.errors import InputError
 from mt_bench.methods.lightgbm import LightGBMClassifier, LightGBMRegressor
 from mt_bench.schema.splitting import Ties

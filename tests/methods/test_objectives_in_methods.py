@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import mt_bench
 from mt_bench.bench.profiles import parameters_for
 from mt_bench.constraints import Concave, Increasing
-from mt_bench.datasets import Task
+from mt_bench.datasets.task import Task
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.registry import find_method
 from mt_bench.methods.linear import LinearRegressor
@@ -55,7 +55,8 @@ def test_counts_are_positive_follow_the_true_rate_and_double_with_the_exposure(m
     assert model.predict(new).min() > 0
     assert mean_poisson_deviance(rates, model.predict(new)) < 0.25 * mean_poisson_deviance(rates, 0 * rates + 0.6)
     mt_bench.save_model(model, "model.mtb")
-    np.testing.assert_array_equal(mt_bench.load_model("model.mtb").predict(new, exposure=3), 3 * model.predict(new))
+    loaded = mt_bench.load_model("model.mtb", allow_pickle=method == "catboost")
+    np.testing.assert_array_equal(loaded.predict(new, exposure=3), 3 * model.predict(new))
 
 
 @pytest.mark.parametrize("objective", ["gamma", "tweedie"])

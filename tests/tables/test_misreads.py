@@ -16,7 +16,8 @@ import pandas as pd
 import pyarrow
 import pytest
 
-from mt_bench.datasets.table_task import TableSpec, read_table
+from mt_bench.datasets.table_spec import TableSpec
+from mt_bench.datasets.table_task import read_table
 from mt_bench.datasets.task_file import read_task_file
 from mt_bench.errors import InputError
 from mt_bench.tables import limits
@@ -324,3 +325,22 @@ def test_a_task_file_has_a_key_for_each_option():
     for options in ({"not_missing": ("EU",)}, {"not_missing": ("NA",), "missing": ("na",)}, {"summary_rows": "skip"}):
         with pytest.raises(InputError):
             ReadingOptions(**options)
+
+
+def test_a_formula_that_was_never_calculated_is_refused_only_where_it_is_used():
+    content = table(twice=[1.5, 2.5, "=A4*2"])
+    with pytest.raises(InputError, match=r"Row 4 of .* a formula in 'twice' that was never calculated"):
+        read(content, "xlsx")
+    assert list(read(content, "xlsx", {"features": ("x",)}).features) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"), [(b"><f>A4*2</f><v>7.5</v>", 7.5), (b' t="str"><f>A4*2</f><v></v>', None)]
+)
+def test_a_calculated_formula_is_its_value_and_a_gap_if_that_is_empty_text(cell, expected):
+    written, calculated = io.BytesIO(), io.BytesIO()
+    table(twice=[1.5, 2.5, 3.5, 4.5] * 6).to_excel(written, index=False)
+    with zipfile.ZipFile(written) as source, zipfile.ZipFile(calculated, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b'"C4" t="n"><v>3.5</v>', b'"C4"' + cell))
+    assert first(read(calculated.getvalue(), "xlsx"), "twice", 3) == [1.5, 2.5, expected]

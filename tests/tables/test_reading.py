@@ -7,7 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from mt_bench.datasets.table_task import TableSpec, read_table
+from mt_bench.datasets.table_spec import TableSpec
+from mt_bench.datasets.table_task import read_table
 from mt_bench.errors import InputError
 from mt_bench.tables import limits
 from mt_bench.tables.cells import CellReader

@@ -139,6 +139,7 @@ def test_approvals_are_evened_by_a_race_that_the_model_never_sees(task_data):
     options = {
         "protected": ["Gender", "Race"],
         "constraints": [*task.constraints, DIDI("Race")],
+        "favourable": 1,
         "report_to": "fit.html",
     }
     model = mt_bench.fit(table, "Approved", **options).model

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mt_bench.models import dense
-from mt_bench.models.kernels import networks as fused_prediction
+from mt_bench.models.kernels.networks import predict_crossed
 from mt_bench.objectives import BinaryLogLoss, MulticlassLogLoss, SquaredError
 from mt_bench.training.initial_weights import initial_weights
 from mt_bench.training.numba.trainer import DenseTrainer
@@ -81,7 +81,11 @@ def test_numpy_and_the_kernel_predict_what_tensorflow_does(activation):
     inputs = rng.normal(size=(1500, 4)).astype("f")
     expected = forward(weights, tensorflow().constant(inputs), activation)
     np.testing.assert_allclose(dense.predict(weights, inputs, activation), expected, atol=1e-4)
-    np.testing.assert_allclose(fused_prediction.predict(weights, inputs, activation), expected, atol=1e-4)
+
+    first_output = [*weights[:-2], weights[-2][:, :1], weights[-1][:1]]
+    varied = np.array([True, False, True, False])
+    crossed = predict_crossed(first_output, activation, inputs[:100], inputs[:100], varied)
+    np.testing.assert_allclose(np.diagonal(crossed), expected[:100, 0], atol=1e-4)  # a row with its own point
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,8 @@ import pandas as pd
 
 from mt_bench._utils.arrays import Array
 from mt_bench.auditing.importers.base import NoProofError, as_numbers, first_line
-from mt_bench.auditing.proofs.claim import Claim, Outcome
+from mt_bench.auditing.proofs.claim import NO_PROOF, Claim, Outcome
 from mt_bench.auditing.proofs.forest import Forest
-from mt_bench.auditing.proofs.models import NO_PROOF
 from mt_bench.auditing.proofs.trees import prove_forest
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.models.sums import together

@@ -12,9 +12,9 @@ from mt_bench._utils.words import in_words, listed
 from mt_bench.auditing.importers.base import NoProofError
 from mt_bench.auditing.importers.exported import NO_PROOF_OF_EXPORT, ExportedClassifier, ExportedModel
 from mt_bench.auditing.probes.witness import Witness
-from mt_bench.auditing.proofs.claim import Claim, Outcome, all_of
+from mt_bench.auditing.proofs.claim import NO_PROOF, OPAQUE, Claim, Outcome, all_of
 from mt_bench.auditing.proofs.copies import CopiedTrees
-from mt_bench.auditing.proofs.models import NO_PROOF, OPAQUE, prove_bounds, prove_fitted
+from mt_bench.auditing.proofs.models import prove_bounds, prove_fitted
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import KINDS, Bounded, Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.monotonic import Monotonic

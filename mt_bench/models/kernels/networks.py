@@ -1,4 +1,4 @@
-"""The dense network's outputs in float32, several times as fast as `dense.predict`, for probes and grids."""
+"""The dense network's outputs in float32, several times as fast as `dense.predict`, for grids."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,6 @@ from mt_bench.models.kernels.products import multiply
 
 _AT_ONCE = 64  # rows or points, so that the layers stay in the fastest cache
 _LARGEST = 1e15  # of an input, so that no sum overflows
-
-
-def predict(weights: Sequence[Array], inputs: Array, activation: str) -> Array:
-    if inputs.shape[1] != len(weights[0]):
-        raise ValueError(f"The network takes {len(weights[0])} inputs, not {inputs.shape[1]}.")
-    later, sizes = _later_layers(weights)
-    return _predict(packed(inputs), packed(weights[0]), later, sizes, ACTIVATION_CODES[activation]).astype(float)
 
 
 def predict_crossed(weights: Sequence[Array], activation: str, rows: Array, points: Array, varied: Array) -> Array:
@@ -58,18 +51,6 @@ def _finish(layers: list[Array], slopes: Array, bias: Array, later: Array, activ
     for row in range(n_rows):
         for output in range(out.shape[1]):
             out[row, output] = last[row, output] + bias[output]
-
-
-@compiled
-def _predict(inputs: Array, first_matrix: Array, later: Array, sizes: Array, activation: int) -> Array:
-    layers = [np.empty((_AT_ONCE, size), np.float32) for size in sizes]
-    unused_slopes = np.empty((_AT_ONCE, sizes.max()), np.float32)
-    outputs = np.empty((len(inputs), sizes[-1]), np.float32)
-    for start in range(0, len(inputs), _AT_ONCE):
-        batch = inputs[start : start + _AT_ONCE]
-        multiply(batch, first_matrix, layers[0][: len(batch)])
-        _finish(layers, unused_slopes, later[: sizes[0]], later, activation, outputs[start : start + _AT_ONCE])
-    return outputs
 
 
 @compiled

@@ -44,6 +44,16 @@ def test_constraints_stay_on_their_columns_in_any_order(cli, loans, model):
         assert (sign * np.diff(risk)).min() >= 0 < (sign * np.diff(risk)).max()
 
 
+def test_an_uncalculated_formula_stops_a_prediction_only_in_a_column_that_the_model_reads(cli, loans, model):
+    loans.assign(note="=1+1").to_excel("new.xlsx", index=False)
+    cli(f"predict {model} new.xlsx --output o.csv")
+    expected = load_model(model).predict_proba(loans)[:, 1]
+    np.testing.assert_allclose(pd.read_csv("o.csv")["probability_yes"], expected)
+
+    loans.assign(debt="=1+1").to_excel("new.xlsx", index=False)
+    assert "a formula in 'debt' that was never calculated" in cli(f"predict {model} new.xlsx", status=2).err
+
+
 def test_output_formats_agree_and_hold_no_formula(cli, loans, model):
     loans.assign(note="=1+1").to_excel("new.xlsx", index=False)
     book = openpyxl.load_workbook("new.xlsx")
