@@ -65,7 +65,7 @@ class Part:
         return self.roles.inputs(self.table)
 
     @property
-    def weighing(self) -> dict[str, Array]:
+    def weighing(self) -> dict[str, Any]:
         return self.roles.weighing(self.table)
 
     @property

@@ -231,14 +231,13 @@ class EvidenceGatherer:
         labels = held_out.y
         if self.table.has_numbered_classes:
             labels = labels.map(dict(enumerate(classes)))
-        weighing: dict[str, Any] = held_out.weighing
         table = fairness(
             self.model,
             held_out.X,
             labels,
             protected=held_out.table[self._protected],
             groups=self.comparison.chosen.judged.groups,
-            **weighing,
+            **held_out.weighing,
         )
         threshold = threshold_of(self.model)
         favourable = favourable_position(classes, favourable_of(self.model), threshold)

@@ -136,7 +136,8 @@ def test_a_task_file_with_all_of_it_is_run_and_tuned(cli, policies):
 
 def test_quantiles_have_their_coverage_shown_and_a_column_each(cli, policies):
     fitted = cli(
-        "fit policies.csv --target age --features malus,power --objective quantile --quantiles 10%,90% --method symmetric-trees --model m.mtb"
+        "fit policies.csv --target age --features malus,power --objective quantile --quantiles 10%,90% "
+        "--method symmetric-trees --model m.mtb"
     )
     assert "test_coverage" in fitted.out
     assert "coverage from 0.1 to 0.9" in page()[1]
