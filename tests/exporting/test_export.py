@@ -19,6 +19,14 @@ from mt_bench.exporting import functions
 from mt_bench.exporting.export import awkward_rows
 
 DIRECTIONS = [Increasing("up"), Decreasing("down")]
+# Whether a file agrees with its model does not depend on how well that was trained.
+QUICK = {"n_folds": 2, "max_steps": 60, "max_epochs": 3, "n_settling": 2, "n_iter": 2, "teacher": "trees"}
+
+
+def quick_regressor(name):
+    method = find_method(name)
+    options = {key: value for key, value in QUICK.items() if key in method.parameter_names()}
+    return method.build("regression", DIRECTIONS, options, 0)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +53,7 @@ def run(path, X):
 )
 def test_the_file_predicts_as_the_model_does(method, table):
     X, y = table
-    model = find_method(method).build("regression", DIRECTIONS, {}, 0).fit(X, y, special={"down": [-9]})
+    model = quick_regressor(method).fit(X, y, special={"down": [-9]})
     assert mt_bench.export(model, "m.onnx", X).difference < 1e-9
     onnx.checker.check_model("m.onnx", full_check=True)
     new = X.assign(town=X.town.replace("Rio", "Oslo"), up=X.up * 1.1)
@@ -69,6 +77,7 @@ def test_each_objective_keeps_its_link(objective, table):
             y,
         ),
     }[objective]
+    model.set_params(**{key: value for key, value in QUICK.items() if key in model.get_params()})
     mt_bench.export(model.fit(X, labels), "m.onnx")
     prediction, *probability = run("m.onnx", X)
     if probability:
@@ -92,7 +101,7 @@ def test_a_fair_classifier_is_saved_proved_explained_and_exported(table):
 
 
 def test_a_file_that_disagrees_is_not_kept(table, monkeypatch):
-    model = find_method("trees").build("regression", DIRECTIONS, {}, 0).fit(*table)
+    model = quick_regressor("trees").fit(*table)
     mt_bench.export(model, "m.onnx")
     earlier = Path("m.onnx").read_bytes()
     monkeypatch.setattr(functions, "_AT_MOST", 1)  # "less than", which is wrong on a threshold alone
@@ -103,14 +112,15 @@ def test_a_file_that_disagrees_is_not_kept(table, monkeypatch):
 
 def test_another_method_is_pointed_to_the_distilled_network(table):
     with pytest.raises(UnsupportedError, match="mt-distilled"):
-        mt_bench.export(find_method("lattice").build("regression", DIRECTIONS, {}, 0).fit(*table), "m.onnx")
+        mt_bench.export(quick_regressor("lattice").fit(*table), "m.onnx")
 
 
 ALONE = """
 import importlib.util, sys, numpy, onnxruntime
 assert not any(map(importlib.util.find_spec, ("mt_bench", "pandas", "onnx")))
 for name in sys.argv[1:]:
-    feed = {key: own.astype(object) if own.dtype.kind == "U" else own for key, own in numpy.load(name + ".npz").items()}
+    feed = dict(numpy.load(name + ".npz"))
+    feed = {key: values.astype(object) if values.dtype.kind == "U" else values for key, values in feed.items()}
     numpy.save(name, onnxruntime.InferenceSession(name + ".onnx").run(None, feed)[-1])
 """
 
@@ -130,17 +140,20 @@ def bare_python(new_environment):
     ],
 )
 def test_onnx_runtime_alone_repeats_the_field_models(name, methods, n_rows, task_data, bare_python):
-    (task, split), expected = task_data(name), {}
-    X, held = map(task.roles.inputs, (split.X_train[:n_rows], split.X_test[:2000]))
+    task, split = task_data(name)
+    X = task.roles.inputs(split.X_train[:n_rows])
+    held_out = task.roles.inputs(split.X_test[:2000])
+    expected = {}
     if name == "motor-claims":  # mlp takes no counts, and mt has the same network
         methods = ["mt" if method == "mlp" else method for method in methods]
     for method in methods:
         model = build_estimator(task, method, {}, 0).fit(X, split.y_train[:n_rows], **task.fit_options)
         mt_bench.export(model, f"{method}.onnx")
         fitted = model.frozen()
-        rows = np.concatenate([fitted.rows_of(held), awkward_rows(fitted)])  # half of these lie on a threshold
+        rows = np.concatenate([fitted.rows_of(held_out), awkward_rows(fitted)])  # half of these lie on a threshold
         feed = feed_of(model.schema_, rows)
-        np.savez(method, **{key: own.astype(str) if own.dtype == object else own for key, own in feed.items()})
+        feed = {key: values.astype(str) if values.dtype == object else values for key, values in feed.items()}
+        np.savez(method, **feed)
         table = model.schema_.to_table(rows)
         expected[method] = model.predict_proba(table)[:, 1] if hasattr(model, "classes_") else model.predict(table)
     subprocess.run([bare_python, "-I", "-c", ALONE, *methods], check=True)

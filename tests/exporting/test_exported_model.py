@@ -31,6 +31,8 @@ def table():
 def fit_and_export(table, **options):
     table.to_csv("t.csv", **WRITTEN)
     options = {"method": "lightgbm", "increasing": ["debt"], "reading": {"not_missing": ["NA"]}} | options
+    if options["method"] == "monotone-net":
+        options["settings"] = {"monotone-net.n_folds": 2, "monotone-net.max_steps": 100}
     mt_bench.fit("t.csv", "y", save_to="m.mtb", **options)
     assert main(["export", "m.mtb", "--output", "m.onnx"]) == 0
 
@@ -63,9 +65,8 @@ def test_it_reads_a_file_and_answers_as_its_model_does(table, options, column):
     pd.testing.assert_frame_equal(predictions("m.onnx"), expected)
     rows = new[:10]
     against = [mt_bench.constraints.Decreasing("debt")]
-    ours, exported = (
-        mt_bench.audit(model, rows, against) for model in (mt_bench.load_model("m.mtb"), onnx.load("m.onnx"))
-    )
+    ours = mt_bench.audit(mt_bench.load_model("m.mtb"), rows, against)
+    exported = mt_bench.audit(onnx.load("m.onnx"), rows, against)
     assert exported.verdict.tolist() == ["refuted"]
     assert exported.avg_violation[0] == pytest.approx(ours.avg_violation[0])
 

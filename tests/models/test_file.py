@@ -37,10 +37,8 @@ PICKLED = ("catboost", "ebm", "pygam")  # other libraries' own objects
 def generated(n_rows=60, seed=0):
     rng = np.random.default_rng(seed)
     table = pd.DataFrame({"x": rng.random(n_rows), "count": rng.integers(4, size=n_rows)})
-    table["grade"], table["day"] = (
-        rng.choice(["low", "high", "007"], n_rows),
-        pd.date_range("2024-01-01", periods=n_rows),
-    )
+    table["grade"] = rng.choice(["low", "high", "007"], n_rows)
+    table["day"] = pd.date_range("2024-01-01", periods=n_rows)
     amount = 3 * table.x - 0.4 * table["count"] + rng.normal(0, 0.3, n_rows)
     table.loc[::9, "x"] = np.nan
     return table, {"regression": amount, "classification": np.where(amount > 1, "yes", "no")}
@@ -57,8 +55,8 @@ def cases():
             if getattr(method, kind) and name not in PICKLED:
                 yield pytest.param(lambda n=name, p=problem: built_in(n, p), problem, id=f"{name}-{problem}")
     for learner in ("linear", "forest", "boosting"):
-        taught = mt_bench.MovingTargetsClassifier(learner, constraints=[DIDI("grade", 10)], n_iter=1)
-        yield pytest.param(lambda model=taught: model, "classification", id=f"mt-{learner}")
+        fair = mt_bench.MovingTargetsClassifier(learner, constraints=[DIDI("grade", 10)], n_iter=1)
+        yield pytest.param(lambda model=fair: model, "classification", id=f"mt-{learner}")
     for learner in ("boosting", mt_bench.MLPRegressor(hidden=(4,), max_epochs=2)):
         wrapped = mt_bench.RearrangedRegressor(learner, constraints=SHAPES, n_knots=2)
         yield pytest.param(lambda model=wrapped: model, "regression", id=f"rearranged-{type(learner).__name__}")
@@ -88,8 +86,10 @@ def no_unpickling(monkeypatch):
 def test_each_of_our_models_is_data_without_its_labels_and_no_damage_goes_unseen(
     build, problem, tmp_path, no_unpickling
 ):
-    (table, labels), path = generated(), tmp_path / "model.mtb"
-    model, fresh = build().fit(columns(table, problem), labels.get(problem)), columns(generated(9, 1)[0], problem)
+    table, labels = generated()
+    path = tmp_path / "model.mtb"
+    model = build().fit(columns(table, problem), labels.get(problem))
+    fresh = columns(generated(9, 1)[0], problem)
     expected = answers(model, fresh)
     assert save_model(model, path) == []
     saved = path.read_bytes()
@@ -130,8 +130,11 @@ def trees():
 
 @pytest.mark.slow
 def test_flipping_any_one_byte_gives_a_refusal_or_the_same_predictions(trees, tmp_path, no_unpickling):
-    save_model(trees, path := tmp_path / "model.mtb")
-    saved, rows, rng = path.read_bytes(), generated(5)[0], np.random.default_rng(0)
+    path = tmp_path / "model.mtb"
+    save_model(trees, path)
+    saved = path.read_bytes()
+    rows = generated(5)[0]
+    rng = np.random.default_rng(0)
     expected = trees.predict(rows)
     no_unpickling()
     # The checksum does not cover the first line, so every bit of that is tried.
@@ -142,7 +145,8 @@ def test_flipping_any_one_byte_gives_a_refusal_or_the_same_predictions(trees, tm
 
 
 def test_what_is_no_model_of_this_release_is_refused_with_the_cause(trees, tmp_path):
-    save_model(trees, path := tmp_path / "model.mtb")
+    path = tmp_path / "model.mtb"
+    save_model(trees, path)
     saved = path.read_bytes()
     newer = saved.replace(b'"mt_bench_model": 3', b'"mt_bench_model": 9')
     for content, message in [(newer, "Upgrade"), (saved[:500], "damaged"), (b"a,b\n", "not an mt-bench model")]:
@@ -161,9 +165,11 @@ def test_what_is_no_model_of_this_release_is_refused_with_the_cause(trees, tmp_p
     ],
 )
 def test_a_manifest_with_a_right_checksum_builds_nothing_but_sound_models_of_ours(edit, trees, tmp_path):
-    save_model(trees, path := tmp_path / "model.mtb")
+    path = tmp_path / "model.mtb"
+    save_model(trees, path)
     header, text, archive = path.read_bytes().split(b"\n", 2)
-    edit(manifest := json.loads(text))
+    manifest = json.loads(text)
+    edit(manifest)
     body = json.dumps(manifest).encode() + b"\n" + archive
     header = json.loads(header) | {"sha256": hashlib.sha256(body).hexdigest()}
     path.write_bytes(json.dumps(header).encode() + b"\n" + body)
@@ -174,7 +180,8 @@ def test_a_manifest_with_a_right_checksum_builds_nothing_but_sound_models_of_our
 def test_a_users_own_learner_takes_a_pickle_and_the_file_says_so(tmp_path):
     table, labels = generated()
     model = mt_bench.MovingTargetsRegressor(KNeighborsRegressor(), n_iter=0).fit(table, labels["regression"])
-    names = save_model(model, path := tmp_path / "model.mtb")
+    path = tmp_path / "model.mtb"
+    names = save_model(model, path)
     assert names == json.loads(path.read_bytes().split(b"\n")[1])["pickled"]
     assert [name.rpartition(".")[2] for name in names] == ["KNeighborsRegressor"]
     np.testing.assert_array_equal(load_model(path, allow_pickle=True).predict(table), model.predict(table))
@@ -184,7 +191,8 @@ def test_a_users_own_learner_takes_a_pickle_and_the_file_says_so(tmp_path):
 
 def test_boosted_trees_predict_without_scikit_learn(trees, tmp_path):
     save_model(trees, tmp_path / "model.mtb")
-    (rows := generated(5)[0]).to_parquet(tmp_path / "rows.parquet")
+    rows = generated(5)[0]
+    rows.to_parquet(tmp_path / "rows.parquet")
     program = (
         "import sys, pathlib, pandas; sys.modules['sklearn'] = None; from mt_bench.models.file import load_predictor;"
         "print(load_predictor(pathlib.Path('model.mtb')).predict(pandas.read_parquet('rows.parquet')).tolist())"

@@ -1,7 +1,5 @@
 """A proof reads the stored model, and not what its method claims."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,33 +9,33 @@ from mt_bench.constraints import Bounded, Concave, Decreasing, Edgeworth, Increa
 from mt_bench.estimators.registry import find_method
 from mt_bench.models.lattice import CalibratedLattice
 from mt_bench.models.lookup import LookupNetworks
+from mt_bench.models.plain_data import nested_values
 from mt_bench.models.symmetric import SymmetricTrees
 
 DIRECTIONS = [Increasing("up"), Decreasing("down")]
 GRADES = Ordered("grade", [("c", "a"), ("a", "b")])
+QUICK = {"n_folds": 2, "max_epochs": 20, "n_settling": 10}
 
 
 @pytest.fixture(scope="module")
 def table():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(300, 3)), columns=["up", "down", "free"])
-    y = X.up - X.down + np.sin(3 * X.free) + (places := rng.integers(3, size=300)) + rng.normal(0, 0.5, 300)
-    X = X.mask(rng.random(X.shape) < 0.08).assign(grade=np.array(["c", "a", "b"])[places])
+    grades = rng.integers(3, size=300)
+    y = X.up - X.down + np.sin(3 * X.free) + grades + rng.normal(0, 0.5, 300)
+    X = X.mask(rng.random(X.shape) < 0.08).assign(grade=np.array(["c", "a", "b"])[grades])
     return X.assign(town=rng.choice(list("pqrs"), 300)), y
 
 
-def fitted(method, constraints, table, **options):
-    return find_method(method).build("regression", constraints, options, 0).fit(*table)
+def fitted(name, constraints, table):
+    """A proof holds however long the training was, so the training is short."""
+    method = find_method(name)
+    options = {key: value for key, value in QUICK.items() if key in method.parameter_names()}
+    return method.build("regression", constraints, options, 0).fit(*table)
 
 
 def parts(value, kind):
-    if isinstance(value, kind):
-        yield value
-    elif isinstance(value, tuple | list):
-        for each in value:
-            yield from parts(each, kind)
-    elif dataclasses.is_dataclass(value):
-        yield from parts(list(vars(value).values()), kind)
+    return (nested for nested in nested_values(value) if isinstance(nested, kind))
 
 
 @pytest.mark.slow
@@ -58,7 +56,8 @@ def parts(value, kind):
     ],
 )
 def test_what_a_method_guarantees_is_proved_and_the_opposite_is_not(method, constraints, table):
-    model, rows = fitted(method, constraints, table), table[0][:20]
+    model = fitted(method, constraints, table)
+    rows = table[0][:20]
     found = mt_bench.audit(model, rows)
     assert (found.verdict == "proved").all(), found.evidence.tolist()
     assert mt_bench.audit(model, rows, [Increasing("down")]).verdict[0] != "proved"
@@ -89,11 +88,13 @@ def reverse_a_calibrator(model):
     ],
 )
 def test_a_damaged_model_is_not_proved(method, damage, table):
-    damage(model := fitted(method, DIRECTIONS, table))
-    assert "proved" not in mt_bench.audit(model, table[0][:20], DIRECTIONS[:1]).verdict.tolist()
+    model = fitted(method, DIRECTIONS, table)
+    rows = table[0][:20]
+    assert mt_bench.audit(model, rows, DIRECTIONS[:1]).verdict.tolist() == ["proved"]
+    damage(model)
+    assert "proved" not in mt_bench.audit(model, rows, DIRECTIONS[:1]).verdict.tolist()
 
 
 def test_a_network_that_was_only_encouraged_is_not_proved(table):
-    assert (
-        "proved" not in mt_bench.audit(fitted("sbr", DIRECTIONS, table, max_epochs=20), table[0][:20]).verdict.tolist()
-    )
+    model = fitted("sbr", DIRECTIONS, table)
+    assert "proved" not in mt_bench.audit(model, table[0][:20]).verdict.tolist()

@@ -38,9 +38,10 @@ def flatten(node, splits, leaves):
         leaves.append(node)
         return -len(leaves)
     feature, threshold, gaps_go_left, *sides = node
-    splits.append(own := [feature, threshold, 8 + 2 * gaps_go_left])
+    split = [feature, threshold, 8 + 2 * gaps_go_left]
+    splits.append(split)
     place = len(splits) - 1
-    own += [flatten(side, splits, leaves) for side in sides]
+    split += [flatten(side, splits, leaves) for side in sides]
     return place
 
 
@@ -65,7 +66,8 @@ def check_against_brute_force(seeds):
         # Stumps lift the worst falls to exactly 0, or all but one of them.
         lifts = -least_steps(trees) - 0.25 * (np.arange(3) == rng.integers(6))
         trees += [(0, level + 0.5, 0, 0.0, float(lift)) for level, lift in enumerate(lifts)]
-        found = mt_bench.audit(booster := booster_of(trees), rows, [Increasing("a")]).iloc[0]
+        booster = booster_of(trees)
+        found = mt_bench.audit(booster, rows, [Increasing("a")]).iloc[0]
         assert found.verdict == ("proved" if least_steps(trees).min() >= 0 else "refuted"), seed
         if found.verdict == "refuted":
             pair = pd.DataFrame(found.rows)

@@ -42,7 +42,7 @@ def saved(name, X, y):
 @pytest.mark.parametrize("name", ["lightgbm.txt", "xgboost.json", "xgboost.ubj", "catboost.cbm", "catboost.json"])
 def test_a_booster_s_file_is_proved_and_refuted(cli, table, name):
     model = saved(name, *table)
-    directions = "--increasing up" * name.startswith("xgboost")  # whose files leave them out
+    directions = "--increasing up" if name.startswith("xgboost") else ""  # whose files leave them out
     assert "every constraint is proved" in cli(f"audit {name} t.csv --require-proof {directions}").out
     out = cli(f"audit {name} t.csv --require-proof --increasing up,wavy", 1).out
     assert "[1/2]" in out and "Failed: refuted" in out
@@ -75,7 +75,8 @@ def test_an_onnx_tree_ensemble_is_proved(cli, table):
     nodes = {"treeids": [0] * 3, "nodeids": [0, 1, 2], "featureids": [0] * 3, "values": [0.5, 0.0, 0.0]}
     nodes |= {"modes": ["BRANCH_LT", "LEAF", "LEAF"], "truenodeids": [1, 0, 0], "falsenodeids": [2, 0, 0]}
     leaves = {"treeids": [0, 0], "nodeids": [1, 2], "ids": [0, 0], "weights": [1.0, 2.0]}
-    given = {f"nodes_{key}": own for key, own in nodes.items()} | {f"target_{key}": own for key, own in leaves.items()}
+    given = {f"nodes_{key}": values for key, values in nodes.items()}
+    given |= {f"target_{key}": values for key, values in leaves.items()}
     stump = onnx.helper.make_node("TreeEnsembleRegressor", ["X"], ["y"], domain="ai.onnx.ml", n_targets=1, **given)
     ends = ([onnx.helper.make_tensor_value_info(name, 1, [None, width])] for name, width in (("X", 2), ("y", 1)))
     versions = [onnx.helper.make_opsetid("ai.onnx.ml", 1), onnx.helper.make_opsetid("", 15)]
@@ -88,7 +89,7 @@ def test_an_onnx_tree_ensemble_is_proved(cli, table):
 
 
 def test_an_exported_model_predicts_alike_and_carries_its_constraints(cli, table):
-    cli("fit t.csv --target y --increasing up --method trees --model m.mtb")
+    cli("fit t.csv --target y --increasing up --method trees --model m.mtb --no-report")
     cli("audit m.mtb t.csv --require-proof")
     assert "Wrote m.onnx" in cli("export m.mtb --output m.onnx").out
     for name in ("mtb", "onnx"):
