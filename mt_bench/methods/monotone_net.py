@@ -167,7 +167,9 @@ class MonotoneNetwork(FoldEstimator):
 
 def _is_unpromising(recipe: str, weight_of: Mapping[str, float]) -> bool:
     milder = _GOES_BEYOND.get(recipe)
-    return milder in weight_of and weight_of[milder] < _LITTLE_WEIGHT
+    if milder is None or milder not in weight_of:
+        return False
+    return weight_of[milder] < _LITTLE_WEIGHT
 
 
 def check_network(estimator: Any) -> None:
