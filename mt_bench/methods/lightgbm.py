@@ -123,7 +123,7 @@ class LightGBM(BoosterEstimator):
         start = np.zeros(1)
         if "objective" not in options:  # LightGBM is handed our own gradients and loss
             newton = Newton.of(problem.data.take(train_rows), problem.data.take(held_out_rows))
-            options |= {"objective": lambda raw, _: newton.pulls(raw), "metric": "none"}
+            options |= {"objective": lambda raw, _: newton.gradients(raw), "metric": "none"}
             arguments["feval"] = lambda raw, _: ("loss", newton.held_loss(raw), False)
             start = newton.start
 

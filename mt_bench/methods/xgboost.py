@@ -58,7 +58,7 @@ class _XGBoost(BoosterEstimator):
             start = np.zeros_like(baseline)  # `newton` adds the baseline itself
             options["disable_default_eval_metric"] = True
             arguments = {
-                "obj": lambda raw, _: newton.pulls(raw),
+                "obj": lambda raw, _: newton.gradients(raw),
                 "custom_metric": lambda raw, _: ("loss", newton.held_loss(raw)),
                 "maximize": False,
             }

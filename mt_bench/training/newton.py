@@ -23,7 +23,7 @@ class Newton:
     def of(cls, train: TrainingData, held_out: TrainingData) -> "Newton":
         return cls(train, held_out, train.objective.intercept(train.targets, train.weights))
 
-    def pulls(self, raw: Array) -> tuple[Array, Array]:
+    def gradients(self, raw: Array) -> tuple[Array, Array]:
         """Each training row's weighted gradient and curvature."""
         train = self.train
         scores = raw.reshape(-1, 1) + self.start
