@@ -116,7 +116,7 @@ def prepare_page(app: Sphinx, page: str, source: list[str]) -> None:
 
 def write_index(app: Sphinx, error: Exception | None) -> None:
     """A web server looks for index.html."""
-    if error is None:
+    if error is None and app.builder.name == "html":
         shutil.copy(Path(app.outdir) / f"{root_doc}.html", Path(app.outdir) / "index.html")
 
 
