@@ -62,7 +62,7 @@ def load_model(path: str | Path, *, allow_pickle: bool = False) -> Any:
 
     Examples
     --------
-    >>> from mt_bench import ConstantRegressor
+    >>> from mt_bench import ConstantRegressor, load_model, save_model
     >>> _ = save_model(ConstantRegressor().fit([[0], [1]], [2.0, 4.0]), "mean.mtb")
     >>> load_model("mean.mtb").predict([[5]]).tolist()
     [3.0]

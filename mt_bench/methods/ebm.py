@@ -45,7 +45,7 @@ class _EBM(FoldEstimator):
         library("interpret.glassbox")
 
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
-        """It bags by itself, so it gets all the folds at once, and has no scores of held-out rows."""
+        # It bags by itself, so it gets all the folds at once, and has no scores of held-out rows.
         problem = problem.with_table_inputs()
         data = problem.data
         bags = np.zeros((len(data), len(problem.folds)), np.int8)

@@ -33,6 +33,22 @@ class Mixture(DensityMixin, TableEstimator):
     random_state: int | None = None
 
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
+        """Fit a mixture of each size, and keep the best.
+
+        Parameters
+        ----------
+        X : table or array
+            The training rows.
+        y : None
+            It is ignored, and is there for pipelines.
+        callback : callable, optional
+            `callback(estimator, record)` gets each entry that is added to `history_`.
+
+        Returns
+        -------
+        self
+            The fitted mixture.
+        """
         require_number("max_components", self.max_components, 1, whole=True)
         unfilled = self._learn_columns(X, [])
         rows = self.schema_.impute(unfilled)
@@ -49,12 +65,36 @@ class Mixture(DensityMixin, TableEstimator):
         return self
 
     def score_samples(self, X: Any) -> Array:
-        """Each row's log density."""
+        """Give each row's log density.
+
+        Parameters
+        ----------
+        X : table or array
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The log densities, in the units of X.
+        """
         rows = self._filled_rows(X)
         return np.asarray(self.model_.log_density(rows))
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The mean log density."""
+        """Give the mean log density.
+
+        Parameters
+        ----------
+        X : table or array
+            The rows.
+        y : None
+            It is ignored, and is there for pipelines.
+
+        Returns
+        -------
+        float
+            The log-likelihood per row.
+        """
         return float(self.score_samples(X).mean())
 
 

@@ -11,12 +11,30 @@ from mt_bench.errors import DataUnavailableError, InputError
 
 @dataclass(frozen=True)
 class DataFile:
-    """A public file that a task reads, known by its checksum."""
+    """A public file that a task reads, known by its checksum.
+
+    Parameters
+    ----------
+    name : str
+        The file's name in the cache, and in the folder that `MT_BENCH_DATA` names.
+    sha256 : str
+        Its SHA-256, in hexadecimal. A file with any other is refused.
+    base_url : str
+        The address of the folder from which it downloads.
+    remote_name : str, optional
+        Its name there, if that is not `name`.
+
+    Examples
+    --------
+    >>> from mt_bench.datasets.task import DataFile
+    >>> DataFile("doses.csv", sha256="0" * 64, base_url="https://example.org/data", remote_name="v2.csv").url
+    'https://example.org/data/v2.csv'
+    """
 
     name: str
     sha256: str
     base_url: str
-    remote_name: str = ""  # if the file is called something else there
+    remote_name: str = ""
 
     @property
     def url(self) -> str:

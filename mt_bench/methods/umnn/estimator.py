@@ -93,7 +93,7 @@ class _UMNN(ConstrainedEstimator):
     random_state: int | None = None
 
     def support_of(self, constraint: Constraint) -> Support:
-        """Nodes that move with the input keep a shape only up to quadrature error. An order has no nodes."""
+        # Nodes that move with the input keep a shape only up to quadrature error. An order has no nodes.
         support = super().support_of(constraint)
         is_exact = self.quadrature == "trapezoid" or isinstance(constraint, Ordered)
         return "encouraged" if support == "guaranteed" and not is_exact else support
