@@ -6,6 +6,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench._utils.compiling import kernel
 
 _AT_ONCE = 512  # rows
+_N_CODES = 256  # the width of `tables`; a constant compiles to a faster loop than their shape does
 
 
 @kernel(nogil=True)
@@ -18,7 +19,7 @@ def find_bins(inputs: Array, sources: Array, are_codes: Array, tables: Array, ga
             for row in range(start, min(start + _AT_ONCE, len(inputs))):
                 value = inputs[row, sources[feature]]
                 number = 0
-                if value != value or (are_codes[feature] and not 0 <= value < len(table)):
+                if value != value or (are_codes[feature] and not 0 <= value < _N_CODES):
                     number = gap_bins[feature]
                 elif are_codes[feature]:
                     number = int(table[int(value)])
