@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -74,3 +75,9 @@ def new_environment(tmp_path_factory):
         return python
 
     return make
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """An estimator with no `random_state` draws its seed from NumPy's global generator."""
+    np.random.seed(0)  # noqa: NPY002

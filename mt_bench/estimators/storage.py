@@ -29,7 +29,7 @@ def save_model(model: Any, path: str | Path) -> list[str]:
 
     Examples
     --------
-    >>> from mt_bench import ConstantRegressor
+    >>> from mt_bench import ConstantRegressor, save_model
     >>> save_model(ConstantRegressor().fit([[0], [1]], [2.0, 4.0]), "mean.mtb")
     []
     """

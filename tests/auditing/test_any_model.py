@@ -25,8 +25,10 @@ def test_our_estimator_describes_itself_with_its_positive_class_last():
     assert (predictor.threshold, predictor.favourable, predictor.input_names) == (0.3, "good", ["x"])
 
     answers = answer_columns(predictor, X)
-    assert answers["prediction"].tolist() == model.predict(X).tolist() == LABELS.tolist()
-    assert answers["probability_bad"].tolist() == model.predict_proba(X)[:, 0].tolist()
+    risks = model.predict_proba(X)[:, 0]
+    assert risks[0] < 0.1 < 0.9 < risks[-1]
+    assert answers["probability_bad"].tolist() == risks.tolist()
+    assert answers["prediction"].tolist() == model.predict(X).tolist() == np.where(risks > 0.3, "bad", "good").tolist()
 
 
 def test_what_another_model_does_not_say_is_none_or_empty():
