@@ -40,7 +40,7 @@ def _signature(predictor: Predictor, example: pd.DataFrame) -> ModelSignature:
     # MLflow's own types reject whole numbers for doubles, and pandas categories. The estimator checks its input.
     inputs: Schema | None = Schema([ColSpec(AnyType(), str(name)) for name in example.columns])
     if exposure_column(predictor):
-        # MLflow drops the columns that a signature lacks. An exposure in another letter case would then give rates.
+        # MLflow drops the columns that a signature lacks. An exposure in another letter case would then be lost.
         inputs = None
     if len(predictor.classes):
         parameters = ParamSchema([ParamSpec("probabilities", "boolean", False)])

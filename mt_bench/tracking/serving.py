@@ -54,12 +54,11 @@ def exposure_column(predictor: Predictor) -> str | None:
 
 
 class ServedModel:
-    """`sees_all_columns` is false where a signature lists the inputs, since MLflow then drops every other column."""
+    """An estimator behind MLflow's `predict`, which reads a request as `mt-bench predict` reads a file."""
 
-    def __init__(self, estimator: Any, *, sees_all_columns: bool = True) -> None:
+    def __init__(self, estimator: Any) -> None:
         self.predictor = served_predictor(estimator)
         self._estimator = estimator
-        self._sees_all_columns = sees_all_columns
         self._origin = self.predictor.origin
 
     def predict(self, table: Any, params: Mapping[str, Any] | None = None) -> Any:
@@ -106,19 +105,17 @@ class ServedModel:
         return inputs
 
     def _exposures(self, table: pd.DataFrame) -> pd.Series | None:
-        """The request's exposures, or None if it asks for rates."""
+        """The request's exposures, or None if the model has none."""
         exposure = exposure_column(self.predictor)
         if exposure is None or self._origin is None:
             return None
         names = [tidy(name) for name in table.columns]
         name = find_column(exposure, names)
-        if name is None and not self._sees_all_columns:
-            raise InputError(
-                f"The request has no column {exposure!r}, and this model's signature hides any other spelling of it. "
-                "Send the exposure under exactly that name, with 1 for rates."
-            )
         if name is None:
-            return None
+            # An answer has no room for a note, so rates would pass for the counts that a misspelt column asked for.
+            raise InputError(
+                f"The request has no column {exposure!r}. Send the exposure under exactly that name, with 1 for rates."
+            )
         if names.count(name) > 1:
             raise InputError(f"The column {name!r} appears more than once in the request. Drop the copies.")
         cells = table.iloc[:, names.index(name)]
@@ -163,7 +160,7 @@ def _load_pyfunc(path: str) -> ServedModel:
     estimator = load_model(path, allow_pickle=True)  # MLflow has run the folder's code already
     described = yaml.safe_load((Path(path).parents[1] / "MLmodel").read_bytes())
     input_schema = Model.from_dict(described).get_input_schema()
-    served = ServedModel(estimator, sees_all_columns=input_schema is None)
+    served = ServedModel(estimator)
     if served.predictor.schema is not None:
         take_over_csv(input_schema, served.read_csv)
     return served

@@ -50,7 +50,7 @@ def test_every_route_multiplies_the_rate_by_the_exposure(cli, policies):
         assert ("for one unit" in answer.err) == (file == "none")
     served = mlflow.pyfunc.load_model(uri)
     np.testing.assert_allclose(served.predict(policies), rates * policies.years)
-    np.testing.assert_allclose(served.predict(policies.drop(columns="years")), rates)
+    np.testing.assert_allclose(served.predict(policies.assign(years=1)), rates)
 
 
 def test_the_report_has_every_part_and_the_digests_and_keeps_text_as_text(cli, policies):

@@ -56,7 +56,7 @@ def check_requests(cli, rows, post):
         rows.to_csv(index=False, sep=";"),
         shouted.assign(extra="x").to_csv(index=False, sep=";"),
         rows.assign(load="1.234", years="2").to_csv(index=False),  # between commas this is no thousand
-        rows.drop(columns="years").to_csv(index=False, sep=";"),
+        rows.assign(years="1").to_csv(index=False, sep=";"),
     ]
     for body in bodies:
         np.testing.assert_allclose(post(body, CSV), by_command(body))
@@ -69,10 +69,14 @@ def check_requests(cli, rows, post):
         for form, content in [*forms, ("inputs", table.to_dict("list"))]:
             np.testing.assert_allclose(post(json.dumps({form: content}), JSON), counts)
 
-    features = rows.drop(columns="years")
-    assert len(post(features[:2].to_csv(index=False) + ",,,,\n", CSV)) == 3
-    with pytest.raises(MlflowException, match="6 cell"):
-        post(",".join(features.columns) + "\nEU,7,2,,0,5\n", CSV)
+    assert len(post(rows[:2].to_csv(index=False, sep=";") + ";;;;;1\n", CSV)) == 3
+    with pytest.raises(MlflowException, match="7 cell"):
+        post(",".join(rows.columns) + "\nEU,7,2,,0,5,1\n", CSV)
+    misspelt = rows.rename(columns={"years": "yeras"})
+    with pytest.raises(MlflowException, match="with 1 for rates"):
+        post(misspelt.to_csv(index=False, sep=";"), CSV)
+    with pytest.raises(MlflowException, match="with 1 for rates"):
+        post(json.dumps({"dataframe_records": misspelt.to_dict("records")}), JSON)
     with pytest.raises(MlflowException, match="exposure must be above 0"):
         post(json.dumps({"dataframe_records": rows.assign(years="NA").to_dict("records")}), JSON)
 
@@ -86,9 +90,6 @@ def test_mlflow_s_scoring_gives_the_command_s_answers(cli, claims):
         return json.loads(answer.response)["predictions"]
 
     check_requests(cli, rows, post)
-    # An earlier release's signature drops YEARS, which must not pass for a request for rates.
-    with pytest.raises(MlflowException, match="exactly that name"):
-        ServedModel(load_model("m.mtb"), sees_all_columns=False).predict(rows.drop(columns="years"))
 
 
 @pytest.mark.slow
