@@ -60,6 +60,7 @@ def test_every_public_name_imports():
     assert all(getattr(mt_bench, name) for name in mt_bench.__all__)
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_the_tasks_inside_the_package(root, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=root, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:

@@ -24,6 +24,7 @@ def equally_good(rng, n_rows=400, n_folds=3):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("published", [False, True])
 def test_two_equally_good_methods_are_told_apart_one_time_in_twenty(published, logged_from, tmp_path, monkeypatch):
     monkeypatch.setattr(comparison, "resample", functools.cache(resampling.resample))

@@ -20,6 +20,8 @@ from sklearn import metrics
 import mt_bench
 from mt_bench.datasets.task_file import load_task_file
 
+pytestmark = pytest.mark.slow
+
 CREDIT = """
 target: outcome
 positive: bad
@@ -41,7 +43,7 @@ TASKS = {
     + "constraints: [increasing: power, slope: {feature: malus, low: 0, high: 15}, bounded: [60, null]]",
 }
 NUMBER = r"-?\d[\d,]*\.?\d*(?:e[-+]\d+)?%?"
-ALL = ["risk", "frequency", pytest.param("premium", marks=pytest.mark.slow)]
+ALL = ["risk", "frequency", "premium"]
 
 
 @dataclass
@@ -379,7 +381,6 @@ def test_fairness(reports):
             assert_interval(line["adverse impact ratio"], ratio, 1.96 * ratio * np.sqrt(variance), rel=0.2)
 
 
-@pytest.mark.slow
 def test_the_fairness_bound_and_its_cost(reports):
     report = reports("fair")
     free_file = report.task_file.with_name("free.yaml")

@@ -511,6 +511,7 @@ def check_all(draw, seeds, predicted):
 LIBRARIES = [draw_lightgbm, draw_xgboost, draw_catboost, draw_scikit, draw_onnx]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("draw", LIBRARIES)
 def test_drawn_models_agree_with_their_library_and_with_brute_force(draw, predicted):
     check_all(draw, range(16), predicted)
