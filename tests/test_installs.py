@@ -41,8 +41,8 @@ def test_an_upgrade_of_what_a_kernel_imports_is_noticed_and_nothing_else_is_comp
     assert cached
     assert prediction(installed) == before
     assert {path: path.stat().st_mtime for path in installed.rglob("*.nb[ic]")} == cached
-    (constants,) = [path for path in installed.rglob("*.py") if "EPSILON = 0.9, 0.999, 1e-7" in path.read_text()]
-    constants.write_text(constants.read_text().replace("0.9, 0.999, 1e-7", "0.9, 0.999, 1e-1"))
+    constants = installed / "training" / "adam.py"
+    constants.write_text(constants.read_text().replace("EPSILON = 1e-7", "EPSILON = 1e-1"))
     assert prediction(installed) != before
 
 
