@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -127,6 +128,12 @@ def _require_size_by_head(data: bytes, path: Path, options: ReadingOptions, expe
     require_size(path, rows=n_lines // _MOST_LINES_A_ROW)
     n_rows = _count_rows(data, encoding, separator, n_above + most_rows(n_columns) + 1)
     require_size(path, rows=n_rows - n_above, columns=n_columns)
+
+
+def take_head(records: Iterator[Record], options: ReadingOptions) -> list[Record]:
+    """The first records, among which the header is. The iterator goes on after them."""
+    n_records = HEAD + (options.header_row or 0)
+    return list(islice(records, min(n_records, 2**31)))  # islice refuses a huge count
 
 
 def table_frame(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mt_bench.errors import InputError
-from mt_bench.tables.formats import HEAD, TextForm, parquet_cells, text_records
+from mt_bench.tables.formats import TextForm, parquet_cells, take_head, text_records
 from mt_bench.tables.header import Merge, Record, column_names, find_column, find_header, is_blank, whole_header
 from mt_bench.tables.limits import require_size
 from mt_bench.tables.options import ReadingOptions
@@ -117,7 +117,7 @@ def _under_header(
     is_text: bool,
 ) -> tuple[pd.DataFrame, tuple[int, int]]:
     """The table, and the first and last rows of its header."""
-    head = list(islice(records, min(HEAD + (options.header_row or 0), 2**31)))
+    head = take_head(records, options)
     if not head:
         raise InputError(f"{path} is empty. Check the export.")
     position, _ = find_header(head, expected, options.header_row)

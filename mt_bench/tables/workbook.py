@@ -5,7 +5,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from mt_bench.errors import InputError, unknown
-from mt_bench.tables.formats import HEAD, damaged, table_frame
+from mt_bench.tables.formats import damaged, table_frame, take_head
 from mt_bench.tables.header import Merge, Record, find_header, is_blank
 from mt_bench.tables.limits import most_rows, require_size
 from mt_bench.tables.options import ReadingOptions
@@ -57,7 +57,7 @@ def workbook_records(
     xml = _xml(book[title], path)
     merges = _merges(xml, path)
     records = _records(book[title], path, _uncalculated(xml))
-    head = list(islice(records, min(HEAD + (options.header_row or 0), 2**31)))
+    head = take_head(records, options)
     if head:
         n_above, n_columns = table_frame(head, merges, options, expected)
         _require_sheet_size(xml, n_above, n_columns, path)
@@ -70,7 +70,7 @@ def _likeliest_sheet(book: Any, path: Path, options: ReadingOptions, expected: C
     for sheet in book.worksheets:
         if sheet.sheet_state != "visible":
             continue
-        head = list(islice(_records(sheet, path, {}), HEAD + (options.header_row or 0)))
+        head = take_head(_records(sheet, path, {}), options)
         if head:
             _, n_expected[sheet.title] = find_header(head, expected, options.header_row)
     if not n_expected:
