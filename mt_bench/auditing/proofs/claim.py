@@ -25,6 +25,7 @@ class Outcome:
     leaves_out: str = ""
 
 
+AS_CONSTANT = Outcome(True, "as it is constant")
 OPAQUE = Outcome(False, "we cannot see into this model")
 NO_PROOF = Outcome(False, "there is no proof of this kind for such a model")
 

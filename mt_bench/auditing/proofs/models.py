@@ -5,14 +5,17 @@ A kind of model gets its proof from one line in `MODEL_PROOFS` or in `FUNCTION_P
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mt_bench.auditing.proofs.claim import NO_PROOF, OPAQUE, Claim, Outcome, all_of
+from mt_bench.auditing.proofs.claim import AS_CONSTANT, NO_PROOF, OPAQUE, Claim, Outcome, all_of
 from mt_bench.auditing.proofs.integrals import prove_integrals
 from mt_bench.auditing.proofs.lattices import prove_lattice
+from mt_bench.auditing.proofs.links import has_rising_link
 from mt_bench.auditing.proofs.networks import prove_dense, prove_lookup
+from mt_bench.auditing.proofs.slopes import prove_slope, prove_slope_limited
 from mt_bench.auditing.proofs.trees import prove_trees
 from mt_bench.constraints import Bounded, Slope
 from mt_bench.constraints.limits import output_range
@@ -28,13 +31,10 @@ from mt_bench.models.plain_data import is_plain_data
 from mt_bench.models.sloped import SlopeLimited
 from mt_bench.models.sums import TREE_KINDS, terms_of
 from mt_bench.models.trees import Trees
-from mt_bench.objectives import BinaryLogLoss, Objective, Ordinal, Quantiles, SquaredError, Tweedie
+from mt_bench.objectives import BinaryLogLoss, SquaredError
 from mt_bench.schema.encoder import Encoder
 from mt_bench.schema.native import NativeEncoder
 
-_AS_CONSTANT = Outcome(True, "as it is constant")
-_BY_LIMITS = Outcome(True, "by the limits on its curve")
-_ROUNDING = 1e-9
 _COMBINATIONS = (Filled, Mean, Stacked, Weighted)  # their members are judged one by one
 
 
@@ -42,7 +42,7 @@ def prove_bounds(fitted: FittedModel, constraint: Bounded) -> Outcome:
     """Prove that the predictions stay in a range."""
     objective = fitted.objective_
     lowest, highest = output_range(fitted.constraints_)
-    if _has_rising_link(objective):
+    if has_rising_link(objective):
         if objective.classifies or objective.has_log_link:
             lowest = max(lowest, 0)
         if objective.classifies:
@@ -57,14 +57,14 @@ def prove_fitted(fitted: FittedModel, claim: Claim) -> Outcome:
     """Prove a shape of the predictions, which are the model's scores after its link and any clipping."""
     constraint = claim.constraint
     objective = fitted.objective_
-    if not _has_rising_link(objective):
+    if not has_rising_link(objective):
         return OPAQUE
     clipping = output_range(fitted.constraints_)
     if np.isfinite(clipping).any() and not constraint.survives_clipping(*clipping):
         return Outcome(False, "clipping may break it")
     claim = dataclasses.replace(claim, fills=not states_of(fitted.model_))
     if isinstance(constraint, Slope):
-        return _prove_slope(fitted, constraint, claim)
+        return prove_slope(fitted, constraint, claim)
     # The shapes with a `scale` do not survive a bend in the link, nor the sorting of quantiles.
     is_linear = type(objective) is SquaredError or (type(objective) is BinaryLogLoss and constraint.on_logit)
     if hasattr(constraint, "scale") and not is_linear:
@@ -82,47 +82,8 @@ def prove(model: Any, claim: Claim) -> Outcome:
     return proof(model, claim)
 
 
-def _has_rising_link(objective: Objective) -> bool:
-    """Whether a higher score is known to give a higher prediction."""
-    if type(objective) is Ordinal:
-        return objective.slope > 0 and bool((np.diff(objective.cuts) >= 0).all())
-    return type(objective) in (SquaredError, BinaryLogLoss, Tweedie, Quantiles) and objective.unit > 0
-
-
-def _prove_slope(fitted: FittedModel, slope: Slope, claim: Claim) -> Outcome:
-    """Look for the column's limits among the nested ones, each of which keeps the slopes of those inside it."""
-    objective = fitted.objective_
-    is_after_link = objective.has_log_link or (objective.classifies and not slope.on_logit)
-    link = objective if is_after_link else None
-    model = fitted.model_
-    while type(model) is SlopeLimited and model.link == link and is_plain_data(model) and _is_well_formed(model):
-        if model.position == claim.position:
-            low, high = slope.in_units_of(objective.unit).ends
-            is_within = low - _ROUNDING * abs(low) <= model.low and model.high <= high + _ROUNDING * abs(high)
-            return _BY_LIMITS if is_within else NO_PROOF
-        model = model.model
-    return _AS_CONSTANT if type(model) is Constant and slope.allows_flat else NO_PROOF
-
-
-def _is_well_formed(model: SlopeLimited) -> bool:
-    is_mean = (model.shares >= 0).all() and abs(model.shares.sum() - 1) < _ROUNDING
-    return bool(is_mean and (np.diff(model.knots) > 0).all() and model.low <= model.high)
-
-
-def _prove_slope_limited(model: SlopeLimited, claim: Claim) -> Outcome:
-    if not claim.is_order or not _is_well_formed(model):
-        return NO_PROOF
-    if model.link and not _has_rising_link(model.link):
-        return NO_PROOF
-    if model.position != claim.position:
-        return prove(model.model, claim)
-    if (claim.sign > 0 and model.low >= 0) or (claim.sign < 0 and model.high <= 0):
-        return _BY_LIMITS
-    return NO_PROOF
-
-
 def _prove_constant(model: Constant, claim: Claim) -> Outcome:
-    return _AS_CONSTANT
+    return AS_CONSTANT
 
 
 def _prove_filled(model: Filled, claim: Claim) -> Outcome:
@@ -160,12 +121,12 @@ def _prove_encoded(model: Encoded, claim: Claim) -> Outcome:
             outcomes.append(NO_PROOF)
     if trees:
         outcomes.insert(0, prove_trees(trees, model.encoder, claim))
-    return all_of(outcomes) if outcomes else _AS_CONSTANT
+    return all_of(outcomes) if outcomes else AS_CONSTANT
 
 
 def _without_link(function: Any) -> Any:
     """What a copy of a scikit-learn learner computes before its rising link. Anything else is returned as it is."""
-    if type(function) is not Learner or not _has_rising_link(function.objective):
+    if type(function) is not Learner or not has_rising_link(function.objective):
         return function
     if function.classes is None:
         return function.learner
@@ -225,7 +186,7 @@ MODEL_PROOFS: dict[type, Callable[[Any, Claim], Outcome]] = {
     Grid: _prove_grid,
     IntegralNetworks: prove_integrals,
     Mean: _prove_sum,
-    SlopeLimited: _prove_slope_limited,
+    SlopeLimited: partial(prove_slope_limited, prove_inner=prove),
     Stacked: _prove_stacked,
     Weighted: _prove_sum,
 }
