@@ -1,5 +1,6 @@
 """Constraints: small frozen declarations that name columns, in the user's units."""
 
+from mt_bench.constraints.additivity import Interactions
 from mt_bench.constraints.base import Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.curvature import Concave, Convex
 from mt_bench.constraints.interactions import Edgeworth, JointMonotonic, MonotonicDominance, RangeDominance, Trapezoid
@@ -8,6 +9,7 @@ from mt_bench.constraints.monotonic import Decreasing, Increasing, Ordered
 from mt_bench.constraints.population import DIDI, ClassBalance
 from mt_bench.constraints.stencil import Sampling, Stencil
 from mt_bench.constraints.totals import Totals
+from mt_bench.constraints.turning import Peak, Valley
 
 __all__ = [
     "DIDI",
@@ -19,9 +21,11 @@ __all__ = [
     "Decreasing",
     "Edgeworth",
     "Increasing",
+    "Interactions",
     "JointMonotonic",
     "MonotonicDominance",
     "Ordered",
+    "Peak",
     "PopulationConstraint",
     "RangeDominance",
     "Sampling",
@@ -30,6 +34,7 @@ __all__ = [
     "Stencil",
     "Totals",
     "Trapezoid",
+    "Valley",
 ]
 
 # The built-in constraints: those that task files and model files can hold, and that `mt-bench list` shows.
@@ -40,11 +45,14 @@ KINDS: tuple[type[Constraint], ...] = (
     Ordered,
     Concave,
     Convex,
+    Peak,
+    Valley,
     MonotonicDominance,
     RangeDominance,
     Edgeworth,
     Trapezoid,
     JointMonotonic,
+    Interactions,
     Slope,
     Bounded,
     DIDI,

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -17,17 +17,17 @@ from mt_bench.errors import InputError, require_choice
 from mt_bench.schema.columns import Column, Feature, Schema
 
 Bounds = tuple[float, float]
-Scale = Literal["probability", "logit"]
+Scale = Literal["probability", "logit", "log"]
 
 EVERYWHERE: Bounds = (-math.inf, math.inf)
 
 SCALE_PARAMETER = """
     Parameters
     ----------
-    scale : {"probability", "logit"}, default="probability"
-        Whether a classifier must obey the constraint with the probability of `classes_[1]` or with its log-odds.
-        The constraint does not survive a sigmoid, so the two differ. The lattice and `umnn` control the log-odds,
-        and need `"logit"`. In regression it makes no difference.
+    scale : {"probability", "logit", "log"}, default="probability"
+        What must obey the constraint, which does not survive a link. By default it is the prediction itself: a number,
+        or the probability of `classes_[1]`. "logit" is a classifier's log-odds, and makes no difference in regression.
+        "log" is the logarithm of the prediction, and needs the objective poisson, gamma or tweedie.
 """
 
 METHOD_PARAMETERS = """
@@ -52,6 +52,13 @@ METHOD_PARAMETERS = """
     outputs : ndarray of shape (n_rows, 1) or (n_rows, n_classes)
         The model's predictions, in the form of `labels`.
 """
+
+
+class Link(Protocol):
+    """What a constraint needs to know of an objective."""
+
+    classifies: ClassVar[bool]
+    has_log_link: ClassVar[bool]
 
 
 class SignClaim(NamedTuple):
@@ -163,6 +170,32 @@ class ShapeConstraint(Constraint):
     def on_logit(self) -> bool:
         """Whether a classifier must obey it on the log-odds rather than on the probability."""
         return getattr(self, "scale", None) == "logit"  # a subclass, a user's too, opts in by having that field
+
+    @property
+    def on_log(self) -> bool:
+        """Whether the logarithm of the prediction must obey it rather than the prediction."""
+        return getattr(self, "scale", None) == "log"
+
+    def is_on_scores(self, objective: Link) -> bool:
+        """Tell whether the constraint is declared for a model's scores, before the link.
+
+        Parameters
+        ----------
+        objective : Objective
+            The model's objective.
+
+        Returns
+        -------
+        bool
+            True without a link, and else if `scale` names the link. A direction survives any link, whatever this says.
+        """
+        if objective.classifies:
+            return self.on_logit
+        return self.on_log or not objective.has_log_link
+
+    def stated(self) -> str:
+        scale = getattr(self, "scale", None)
+        return f"{self} on the {scale} scale" if scale in ("logit", "log") else str(self)
 
     @property
     def directions(self) -> dict[Feature, int]:
@@ -324,7 +357,7 @@ class PopulationConstraint(Constraint):
 
 
 def require_scale(scale: Scale) -> None:
-    require_choice("scale", scale, ("probability", "logit"))
+    require_choice("scale", scale, ("probability", "logit", "log"))
 
 
 def as_range(name: str, pair: Any, *, open_ends: bool = False) -> Any:

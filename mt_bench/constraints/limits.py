@@ -11,17 +11,15 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
 from mt_bench.constraints.base import (
-    SCALE_PARAMETER,
     Bounds,
     Constraint,
     OneFeatureConstraint,
     Scale,
     SignClaim,
     as_range,
-    require_scale,
 )
 from mt_bench.constraints.stencil import Sampling, Stencil, chain
-from mt_bench.errors import InfeasibleError, InputError
+from mt_bench.errors import InfeasibleError, InputError, require_choice
 from mt_bench.schema.columns import Feature, Schema
 
 
@@ -111,7 +109,7 @@ def within_bounds(predictions: Array, constraints: Iterable[Constraint], *, clas
     return np.clip(predictions, low, high)
 
 
-@shares_parameters(OneFeatureConstraint.__doc__, SCALE_PARAMETER)
+@shares_parameters(OneFeatureConstraint.__doc__)
 @dataclass(frozen=True)
 class Slope(OneFeatureConstraint):
     """For each unit that the feature rises, the output changes by between `low` and `high`, all else being equal.
@@ -128,6 +126,9 @@ class Slope(OneFeatureConstraint):
         The least change, in the labels' units for each unit of the feature. None means that there is no limit.
     high : float, default=None
         The greatest change. At least one of `low` and `high` must be given.
+    scale : {"probability", "logit"}, default="probability"
+        Whether a classifier's slope is that of the probability of `classes_[1]`, or that of its log-odds.
+        In regression it makes no difference.
 
     Examples
     --------
@@ -149,7 +150,7 @@ class Slope(OneFeatureConstraint):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_scale(self.scale)
+        require_choice("The scale of Slope", self.scale, ("probability", "logit"))
         _ = self.ends  # which checks them
 
     @property

@@ -56,6 +56,11 @@ def require_meaningful(constraint: Constraint, objective: Objective) -> None:
             "output that could rise or fall. If the classes have an order, use the objective ordinal. "
             "Otherwise merge them into two, or predict a number."
         )
+    if isinstance(constraint, ShapeConstraint) and constraint.on_log and not objective.has_log_link:
+        raise UnsupportedError(
+            f"{constraint.stated()} needs a log link. Use the objective poisson, gamma or tweedie, or leave `scale` "
+            'out. For the log-odds of classes, use scale="logit".'
+        )
     if isinstance(constraint, Slope | Bounded) and isinstance(objective, Ordinal):
         raise UnsupportedError(f"{constraint} has no meaning for ordered classes. Predict a number.")
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mt_bench.constraints import Constraint
+from mt_bench.constraints import Constraint, Interactions
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
@@ -134,7 +134,7 @@ class MovingTargetsOptions(DenseEstimator):
         Whether the learning rate falls from iteration to iteration.
     """
 
-    support: ClassVar[SupportTable] = {Constraint: "encouraged"}
+    support: ClassVar[SupportTable] = {Constraint: "encouraged", Interactions: "unsupported"}
     objectives = LOG_LINK
 
     estimator: Any = field(default=None, kw_only=False)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import Constraint, ShapeConstraint
+from mt_bench.constraints import Constraint, Interactions, ShapeConstraint
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
@@ -94,7 +94,7 @@ class AdaptiveEstimator(ConstrainedEstimator):
     """
 
     objectives = LOG_LINK
-    support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "encouraged"}
+    support: ClassVar[Mapping[type[Constraint], Support]] = {ShapeConstraint: "encouraged", Interactions: "unsupported"}
     learns_states = True
 
     constraints: Sequence[Constraint] | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-from mt_bench.constraints import Constraint
+from mt_bench.constraints import Constraint, Interactions
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.dense import DenseEstimator
@@ -44,7 +44,7 @@ class SBROptions(DenseEstimator):
         `penalty`, or in the "thesis" profile.
     """
 
-    support: ClassVar[SupportTable] = {Constraint: "encouraged"}
+    support: ClassVar[SupportTable] = {Constraint: "encouraged", Interactions: "unsupported"}
     objectives = LOG_LINK
 
     constraints: Sequence[Constraint] | None = None
