@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from mt_bench.datasets.sources import directions, field_tasks, on_github
+from mt_bench.constraints import Concave
+from mt_bench.datasets.sources import LANTZ, directions, field_tasks, with_shapes
 from mt_bench.datasets.task import DataFile
 
-_SOURCE = on_github("stedy/Machine-Learning-with-R-datasets", "ff933238d9c30da179b7e3ad4b6ca938d67efc53")
-FILE = DataFile("concrete.csv", "d7d8bd087f832935e902bcb2687667238cac3fe06799677a93ca2f46dce8db02", _SOURCE)
+FILE = DataFile("concrete.csv", "d7d8bd087f832935e902bcb2687667238cac3fe06799677a93ca2f46dce8db02", LANTZ)
 
 
 def read() -> list[pd.DataFrame]:
@@ -14,4 +14,5 @@ def read() -> list[pd.DataFrame]:
 
 
 CONSTRAINTS = directions(["cement", "age"], ["water"])
-TASKS = field_tasks("concrete", "regression", "The strength of concrete", (FILE,), read, "strength", CONSTRAINTS)
+(_TASK,) = field_tasks("concrete", "regression", "The strength of concrete", (FILE,), read, "strength", CONSTRAINTS)
+TASKS = [_TASK, with_shapes(_TASK, "concrete-shaped", Concave("age"))]

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from mt_bench.datasets.sources import directions, field_tasks, in_order, on_github, portable_log
+from mt_bench.constraints import Concave
+from mt_bench.datasets.sources import directions, field_tasks, in_order, on_github, portable_log, with_shapes
 from mt_bench.datasets.task import DataFile
 
 _SOURCE = on_github("mwaskom/seaborn-data", "71e2436a092d714350de0fc409ca8a8714e7e78f")
@@ -21,4 +22,6 @@ CONSTRAINTS = (
     in_order("color", *"JIHGFED"),
     in_order("clarity", "I1", "SI2", "SI1", "VS2", "VS1", "VVS2", "VVS1", "IF"),
 )
-TASKS = field_tasks("diamonds", "regression", "Log diamond prices", (FILE,), read, "log_price", CONSTRAINTS)
+(_TASK,) = field_tasks("diamonds", "regression", "Log diamond prices", (FILE,), read, "log_price", CONSTRAINTS)
+# Prices jump at round weights, so this shape is false. It shows what a wrong shape costs.
+TASKS = [_TASK, with_shapes(_TASK, "diamonds-shaped", Concave("carat"))]

@@ -4,23 +4,20 @@ from dataclasses import replace
 
 import pandas as pd
 
-from mt_bench.datasets.sources import directions, field_tasks, on_github
+from mt_bench.constraints import Valley
+from mt_bench.datasets.sources import CASDATASETS, directions, field_tasks, read_rda, with_shapes
 from mt_bench.datasets.task import DataFile, Roles
 
-_SOURCE = on_github("dutangc/CASdatasets", "dbac69aca3dc8dc872a744e20b94c60c06cbd440", "data")
-FILE = DataFile("beMTPL97.rda", "955a821a7a693bf18076c425e4d5a5a99889f3c89e1fbd99eca6239c11e963a6", _SOURCE)
+FILE = DataFile("beMTPL97.rda", "955a821a7a693bf18076c425e4d5a5a99889f3c89e1fbd99eca6239c11e963a6", CASDATASETS)
 
 
 def read() -> list[pd.DataFrame]:
-    import rdata
-
-    table = rdata.read_rda(FILE.fetch())["beMTPL97"].rename(columns=str)
-    table = table.drop(columns=["id", "claim", "amount", "average", "postcode"])
-    return [table.astype({name: "str" if cells.dtype == "category" else float for name, cells in table.items()})]
+    return [read_rda(FILE).drop(columns=["id", "claim", "amount", "average", "postcode"])]
 
 
 CONSTRAINTS = directions(["bm", "power"])
 (_TASK,) = field_tasks(
     "motor-claims", "regression", "Motor claim counts, with exposure", (FILE,), read, "nclaims", CONSTRAINTS
 )
-TASKS = [replace(_TASK, metric="deviance", objective="poisson", roles=Roles(exposure="expo"))]
+_COUNTS = replace(_TASK, metric="deviance", objective="poisson", roles=Roles(exposure="expo"))
+TASKS = [_COUNTS, with_shapes(_COUNTS, "motor-claims-shaped", Valley("ageph"))]

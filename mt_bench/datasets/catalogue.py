@@ -18,6 +18,18 @@ from mt_bench.errors import unknown
 DEFAULT_TASKS = ("synthetic", "restaurants", "puzzles-partial", "cars-partial", "law-partial", "default-partial")
 # No default may be chosen on these, so that they can confirm what the others suggest.
 CONFIRMATION = ("compas", "give-me-credit", "ames", "esl", "lev")
+SHAPES_CONFIRMATION = ("windsor", "telco", "rand-health", "motorcycle")
+# Each task of the shapes suite, and its twin, which has the same folds and the directions alone.
+TWINS = {
+    "concrete-shaped": "concrete",
+    "computers": "computers-directions",
+    "cps1988": "cps1988-directions",
+    "charges": "charges-directions",
+    "deliveries": "deliveries-directions",
+    "motor-claims-shaped": "motor-claims",
+    "diamonds-shaped": "diamonds",
+    **{name: f"{name}-directions" for name in SHAPES_CONFIRMATION},
+}
 SUITES = {
     "thesis": (
         "synthetic",
@@ -44,6 +56,8 @@ SUITES = {
         *CONFIRMATION,
     ),
     "field-fixed": ("auto-mpg-fixed", "heart-fixed", "compas-fixed", "blog-fixed"),
+    "shapes": tuple(TWINS),
+    "shapes-directions": tuple(TWINS.values()),
 }
 ENTRY_POINTS = "mt_bench.tasks"
 

@@ -18,6 +18,13 @@ DETASSIS = f"{_RAW}/fabdet/moving-targets/3dcbb19179139c501d5847450631a65931b00c
 COMET = f"{_RAW}/AishwaryaSivaraman/COMET/cc05f8c625da4f6aa06ac8ea4d0fff947ba5b81c/examples"
 PIML = f"{_RAW}/SelfExplainML/PiML-Toolbox/5e114f5a1254bd80abe5840ea61910cc1679f8ea/datasets"
 BEN_DAVID = f"{_RAW}/AntonioLujanoLuna/MonotonicNeuralNetworks/0a02616450ae9a0303963ee66d8838f5738188cf/datasets"
+LANTZ = f"{_RAW}/stedy/Machine-Learning-with-R-datasets/ff933238d9c30da179b7e3ad4b6ca938d67efc53"
+
+# The data folders of R packages.
+AER = f"{_RAW}/cran/AER/170d567f767705c44cf534665a35039d7cecfd00/data"
+CASDATASETS = f"{_RAW}/dutangc/CASdatasets/dbac69aca3dc8dc872a744e20b94c60c06cbd440/data"
+ECDAT = f"{_RAW}/cran/Ecdat/e2ae1b8c2a4f5b08446a965c7f7b98568162bb32/data"
+MODELDATA = f"{_RAW}/cran/modeldata/d1a5d0117ba56627461e94d71236c42f990126c1/data"
 
 _FIELD_AUDIT_ROWS = 200
 
@@ -40,6 +47,16 @@ def in_order(feature: str, *lowest_first: str) -> Ordered:
 def portable_log(values: pd.Series) -> pd.Series:
     """The last bit of a logarithm depends on the processor, and a table's digest must not."""
     return pd.Series(np.log(values)).round(6)
+
+
+def read_rda(file: DataFile) -> pd.DataFrame:
+    """The one table of an R data file. Its factors become text, and all other columns floats."""
+    import rdata
+
+    (table,) = rdata.read_rda(file.fetch()).values()
+    table = table.rename(columns=str)
+    kinds = {name: float if pd.api.types.is_numeric_dtype(cells) else "str" for name, cells in table.items()}
+    return pd.DataFrame(table.astype(kinds))
 
 
 def field_tasks(
@@ -78,6 +95,17 @@ def field_tasks(
     if not has_fixed_split:
         return [task]
     return [task, replace(task, name=f"{name}-fixed", description=f"{name}, in the papers' own split", load=fixed)]
+
+
+def with_shapes(twin: Task, name: str, *shapes: Constraint) -> Task:
+    """A task of the shapes suite. It has its twin's rows, folds and directions, so only the shapes part them."""
+    return replace(twin, name=name, constraints=(*twin.constraints, *shapes), suite="shapes")
+
+
+def shaped_and_twin(task: Task, *shapes: Constraint) -> list[Task]:
+    """The task with these shapes added, and its twin NAME-directions without them."""
+    twin = replace(task, name=f"{task.name}-directions", description=f"{task.name}, with its directions alone")
+    return [with_shapes(task, task.name, *shapes), twin]
 
 
 def population_task(

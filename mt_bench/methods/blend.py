@@ -212,7 +212,7 @@ METHOD = Method(
     settings=_settings,
     space=_space,
     warm_up=_warm_up,
-    suites=("default", "field"),
+    suites=("default", "field", "shapes"),
     position=108,
     fit_rank=5,
 )

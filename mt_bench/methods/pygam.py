@@ -217,6 +217,6 @@ METHOD = Method(
     extra="rivals",
     warm_up=lambda _: library("pygam"),
     checkpoint_growth=None,
-    suites=("field",),
+    suites=("field", "shapes"),
     position=160,
 )

@@ -46,6 +46,6 @@ METHOD = Method(
     space=_space,
     packages=("tensorflow", "tensorflow_lattice"),
     warm_up=lambda _: tensorflow(),
-    suites=("default", "default/thesis", "field"),
+    suites=("default", "default/thesis", "field", "shapes"),
     position=50,
 )

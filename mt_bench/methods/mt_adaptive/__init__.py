@@ -40,7 +40,7 @@ METHOD = Method(
     settings=_settings,
     space=_space,
     warm_up=lambda _: load_kernels(),
-    suites=("default", "field"),
+    suites=("default", "field", "shapes"),
     position=90,
     fit_rank=30,
 )

@@ -33,6 +33,6 @@ METHOD = Method(
     space=_space,
     packages=("tensorflow",),
     warm_up=lambda _: tensorflow(),
-    suites=("field",),
+    suites=("field", "shapes"),
     position=70,
 )
