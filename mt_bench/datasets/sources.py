@@ -52,8 +52,11 @@ def portable_log(values: pd.Series) -> pd.Series:
 def read_rda(file: DataFile) -> pd.DataFrame:
     """The one table of an R data file. Its factors become text, and all other columns floats."""
     import rdata
+    from rdata.conversion import DEFAULT_CLASS_MAP
 
-    (table,) = rdata.read_rda(file.fetch()).values()
+    # Without these it warns of each file that names no encoding, and of each tibble.
+    constructors = {**DEFAULT_CLASS_MAP, "tbl_df": DEFAULT_CLASS_MAP["data.frame"]}
+    (table,) = rdata.read_rda(file.fetch(), default_encoding="utf-8", constructor_dict=constructors).values()
     table = table.rename(columns=str)
     kinds = {name: float if pd.api.types.is_numeric_dtype(cells) else "str" for name, cells in table.items()}
     return pd.DataFrame(table.astype(kinds))
