@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -212,7 +212,24 @@ def is_left(places: Array, ruled_out: Sequence[Bounds]) -> Array:
     return left
 
 
-@shares_parameters(OneFeatureConstraint.__doc__, _PARAMETERS)
+def nearest_left(place: float, ruled_out: Sequence[Bounds]) -> float:
+    """The nearest place that lies inside none of the ranges. There must be one."""
+    places = np.array([place, *(end for where in ruled_out for end in where if math.isfinite(end))])
+    places = places[is_left(places, ruled_out)]
+    return float(places[np.abs(places - place).argmin()])
+
+
+def turning_points(constraints: Sequence[Constraint], schema: Schema) -> dict[Hashable, Any]:
+    """For each column with a resolved Peak or Valley, its `at` as a value of that column."""
+    points = {}
+    for turning in constraints:
+        if isinstance(turning, Turning):
+            column = schema[turning.feature]
+            points[column.name] = column.to_values(np.array([turning.at])).tolist()[0]
+    return points
+
+
+@shares_parameters(_PARAMETERS, OneFeatureConstraint.__doc__)
 class Peak(Turning):
     """The output rises with the feature up to one turning point and falls after it, all else being equal.
 
@@ -231,7 +248,7 @@ class Peak(Turning):
     sign = 1
 
 
-@shares_parameters(OneFeatureConstraint.__doc__, _PARAMETERS)
+@shares_parameters(_PARAMETERS, OneFeatureConstraint.__doc__)
 class Valley(Turning):
     """The output falls with the feature down to one turning point and rises after it, all else being equal.
 

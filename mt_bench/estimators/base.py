@@ -5,7 +5,7 @@
 
 import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -17,8 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
-from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
+from mt_bench.constraints import Bounded, Constraint, Interactions, PopulationConstraint, ShapeConstraint, Slope
 from mt_bench.constraints.checks import as_constraints, population_constraints, resolve_all, shape_constraints
+from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.bounds import check_bounded, missed_bounds
 from mt_bench.estimators.fit_metadata import FitMetadata, checked_weights
@@ -35,6 +36,7 @@ from mt_bench.schema.special import as_special
 from mt_bench.schema.states import States
 from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import Fit
+from mt_bench.training.turning_points import with_learnt_turning_points, with_provisional_turning_points
 from mt_bench.training.wrappers.balancing import balanced
 
 
@@ -55,7 +57,9 @@ class ConstrainedEstimator(TableEstimator):
     Attributes
     ----------
     constraints_ : list of Constraint
-        The constraints, with the ranges that they left open filled in from the training rows.
+        The constraints, with the ranges and turning points that they left open filled in from the training rows.
+    turning_points_ : dict
+        For each column with a `Peak` or a `Valley`, the value at which it turns, whether given or learnt.
     objective_ : Objective
         The loss and the link, with the labels' scale.
     missed_bounds_ : list of str
@@ -163,6 +167,7 @@ class ConstrainedEstimator(TableEstimator):
         """
         prepared = copy.copy(self)  # input that is refused must leave a fitted model as it was
         data = prepared._prepare(X, y, FitMetadata(sample_weight, exposure, groups, times, protected, special))
+        prepared.constraints_ = with_learnt_turning_points(prepared.constraints_, prepared.schema_, data)
         self.__dict__ = prepared.__dict__
         self.__dict__.pop("model_", None)
         self.missed_bounds_: list[str] = []
@@ -219,6 +224,11 @@ class ConstrainedEstimator(TableEstimator):
             Numbers, or a probability for each class. Of two classes, the positive one is the second.
         """
         return self._predictor().predict_rows(rows)
+
+    @property
+    def turning_points_(self) -> dict[Hashable, Any]:
+        """For each column with a `Peak` or a `Valley`, the value at which it turns."""
+        return turning_points(self.constraints_, self.schema_)
 
     def frozen(self) -> FittedModel | None:
         """Give the fitted model as plain data, which proofs and exports read.
@@ -291,7 +301,12 @@ class ConstrainedEstimator(TableEstimator):
             protected_schema=protected_schema,
             threshold=getattr(self, "threshold", None),
         ).take(counts)
+
+        # A method always sees a turning point, though `fit` learns it only once the input is accepted.
+        resolved = self.constraints_
+        self.constraints_ = with_provisional_turning_points(resolved, self.schema_)
         self._accept(data)
+        self.constraints_ = resolved
         return data
 
     def _accept(self, data: TrainingData) -> None:
@@ -301,7 +316,8 @@ class ConstrainedEstimator(TableEstimator):
             raise UnsupportedError(f"{self._name} does not take the objective {objective.name}. Use the method blend.")
         for constraint in self.constraints_:
             if self.support_of(constraint) == "unsupported":
-                raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use Moving Targets or SBR.")
+                methods = "the method blend" if isinstance(constraint, Interactions) else "Moving Targets or SBR"
+                raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use {methods}.")
             require_meaningful(constraint, objective)
             if isinstance(constraint, PopulationConstraint):
                 data.totals(constraint, self.schema_)  # it raises if the rows do not suit it

@@ -1,7 +1,7 @@
 """A model of ours, together with all that it needs to answer for a user's table."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.limits import within_bounds
+from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError
 from mt_bench.models.base import Model, scores_of, states_of
 from mt_bench.models.predictor import NEEDS_LOG_LINK, Predictor
@@ -91,6 +92,10 @@ class FittedModel(Predictor):
 
     def predict_amounts(self, X: Any, exposure: Any) -> Array:
         return self.predict(X, exposure)
+
+    @property
+    def turning_points_(self) -> dict[Hashable, Any]:
+        return turning_points(self.constraints_, self.schema_)
 
     @property
     def objective(self) -> Objective:

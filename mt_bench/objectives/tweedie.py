@@ -20,8 +20,8 @@ class Tweedie(Objective):
     """The deviance of counts or amounts with a log link: the objectives `poisson`, `gamma` and `tweedie`.
 
     A target is the label over the mean label, and a score is the logarithm of that. So a prediction is above 0.
-    Constraints bind the prediction, not its logarithm. With an exposure, the label is the user's target over the
-    exposure, and the row's weight is multiplied by the exposure. For Poisson that equals an offset.
+    Constraints bind the prediction, unless they have `scale="log"`. With an exposure, the label is the user's target
+    over the exposure, and the row's weight is multiplied by the exposure. For Poisson that equals an offset.
 
     Its scores are `deviance`, `d2` and `actual_over_expected`.
 

@@ -8,6 +8,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.constraints.monotonic import Monotonic, merged_orders
+from mt_bench.constraints.turning import Turning
 from mt_bench.errors import UnsupportedError
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Encoder, Flags
@@ -49,7 +50,7 @@ def input_directions(encoder: Encoder, constraints: Sequence[Constraint]) -> Arr
 
 def sloped_positions(constraints: Sequence[ShapeConstraint], schema: Schema) -> set[int]:
     """The columns under a constraint that asks for more than a direction or an order."""
-    sloped = [constraint for constraint in constraints if not isinstance(constraint, Monotonic | Ordered)]
+    sloped = [constraint for constraint in constraints if not isinstance(constraint, Monotonic | Turning | Ordered)]
     return {schema.position(feature) for constraint in sloped for feature in constraint.features}
 
 

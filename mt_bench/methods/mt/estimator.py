@@ -66,7 +66,7 @@ class _MovingTargets(MovingTargetsOptions):
                 scores = learner.fit(is_trained_on, self.targets_, iteration)
             self._keep(learner.model, learner.fitted)
 
-            evaluation = evaluate(problem, scores, on_logit=self._is_on_logit(data))
+            evaluation = evaluate(problem, scores, on_scores=self._is_on_logit(data) or self._is_on_log)
             is_trained_on[evaluation.violating_rows] = True
             master.feed_back(evaluation.outputs, self.targets_)
             report({"loss": evaluation.loss, **master.figures, **learner.figures, **evaluation.figures})

@@ -21,7 +21,7 @@ class Evaluation:
     figures: dict[str, float]  # for the history
 
 
-def evaluate(problem: AugmentedData, scores: Array, *, on_logit: bool) -> Evaluation:
+def evaluate(problem: AugmentedData, scores: Array, *, on_scores: bool) -> Evaluation:
     """`scores` are the learner's, for all augmented rows."""
     data = problem.data
     outputs = data.outputs(scores)
@@ -29,7 +29,7 @@ def evaluate(problem: AugmentedData, scores: Array, *, on_logit: bool) -> Evalua
     excess, figures = _measure_populations(problem, outputs[: len(data)])
 
     inequalities = problem.augmented.inequalities
-    constrained = scores if on_logit else outputs
+    constrained = scores if on_scores else outputs
     violations = np.maximum(inequalities @ constrained[:, 0] - problem.augmented.limits, 0)
     is_violated = violations > _TOLERANCE
     mean_violation = 0.0

@@ -32,6 +32,7 @@ class MasterStep:
             solver=options.solver,
             time_limit=options._seconds_for_a_step,
             on_logit=options._is_on_logit(problem.data),
+            on_log=options._is_on_log,
         )
 
     def adjust_targets(self, previous: Evaluation | None) -> Array:

@@ -204,6 +204,10 @@ class MovingTargetsOptions(DenseEstimator):
     def _is_on_logit(self, data: TrainingData) -> bool:
         return data.objective.classifies and any(shape.on_logit for shape in self._shapes)
 
+    @property
+    def _is_on_log(self) -> bool:
+        return any(shape.on_log for shape in self._shapes)
+
     def _chosen_master_loss(self, data: TrainingData) -> Loss:
         if self.master_loss != "auto":
             return self.master_loss
@@ -258,7 +262,13 @@ class MovingTargetsOptions(DenseEstimator):
         require_capable(self.solver, loss)
         # An order has no scale, as it holds on both at once. Anything else must be on the same scale as the rest.
         is_on_probability = any(getattr(shape, "scale", None) == "probability" for shape in self._shapes)
-        if self._is_on_logit(data) and (is_on_probability or self._populations or loss != "mse"):
+        is_mixed = is_on_probability or self._populations or loss != "mse"
+        if self._is_on_log and (is_mixed or any(shape.on_logit for shape in self._shapes)):
+            raise UnsupportedError(
+                "Moving Targets takes scale='log' only with the mse master loss, and not beside constraints on the "
+                "prediction itself or on populations. Put all constraints on one scale, or use SBR."
+            )
+        if self._is_on_logit(data) and is_mixed:
             raise UnsupportedError(
                 "Moving Targets takes scale='logit' only with the mse master loss, and not beside constraints on "
                 "probabilities or populations. Put all constraints on one scale, or use SBR."

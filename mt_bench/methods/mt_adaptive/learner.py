@@ -9,6 +9,7 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import ShapeConstraint, Stencil
 from mt_bench.constraints.monotonic import Monotonic, Ordered
+from mt_bench.constraints.turning import Turning
 from mt_bench.methods.mt_adaptive.probing import Prober
 from mt_bench.models.lookup import Entries
 from mt_bench.objectives import Objective
@@ -22,6 +23,7 @@ _STRETCH = 2.0
 _MOST_STRETCHED = 0.05
 # The worst probe of a block also gets a fixed push, or small violations would shrink for ever without vanishing.
 # Second differences are small and slow to learn, so their push is larger.
+_ORDERS = (Monotonic, Turning, Ordered)  # the constraints that only put outputs in order
 _ORDER_PUSH = 0.02
 _CURVATURE_PUSH = 0.4
 _LEAST_MOVE = 1e-6  # a probe that the projection moves less counts as feasible
@@ -135,7 +137,7 @@ class WarmLearner:
         prober = replace(self._prober, n_anchors=2 * self._prober.n_anchors)
         n_steps = math.ceil(self._n_steps / 4)
         # The push on slopes is far larger, and so many steps of it would bend the fit out of shape.
-        if all(isinstance(constraint, Monotonic | Ordered) for constraint in prober.constraints):
+        if all(isinstance(constraint, _ORDERS) for constraint in prober.constraints):
             n_steps = max(n_steps, _LEAST_SETTLING_STEPS)
         return WarmLearner(kept.restarted(), predictions, prober, self._batch_size, n_steps, settling_rng)
 
@@ -145,7 +147,7 @@ def _project(constraint: ShapeConstraint, stencil: Stencil, scores: Array, objec
     # Only some constraints choose a scale. An order is the same on any, and log-odds do not flatten near 0 and 1.
     scale = getattr(constraint, "scale", "logit" if stencil.only_compares else "probability")
     on_probability = objective.classifies and scale == "probability"
-    on_mean = objective.has_log_link and not isinstance(constraint, Monotonic | Ordered)
+    on_mean = objective.has_log_link and not (isinstance(constraint, _ORDERS) or constraint.on_log)
     on_outputs = on_probability or on_mean
     values = objective.outputs(scores) if on_outputs else scores
     values = values.reshape(-1, stencil.n_slots)

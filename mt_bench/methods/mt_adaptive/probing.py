@@ -15,6 +15,7 @@ from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.interactions import TwoFeatureConstraint
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.constraints.stencil import Units
+from mt_bench.constraints.turning import Turning
 from mt_bench.models.lookup import Cells, Entries
 from mt_bench.schema.columns import Column, Schema
 from mt_bench.schema.native import NativeEncoder
@@ -85,7 +86,8 @@ def probed_spans(constraints: Sequence[ShapeConstraint], schema: Schema) -> dict
         for which, feature in enumerate(constraint.features):
             column = schema[feature]
             low, high = _probed_range(constraint, which, column)
-            if isinstance(constraint, Monotonic):  # a bound that the data set may be an outlier's, so it is left out
+            # A bound that the data set may be an outlier's, so it is left out.
+            if isinstance(constraint, Monotonic | Turning):
                 low = low if low < column.low else math.inf
                 high = high if high > column.high else -math.inf
             position = schema.position(feature)

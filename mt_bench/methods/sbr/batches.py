@@ -24,7 +24,7 @@ class TrainingArrays:
 
     `per_row` has `inputs`, `targets`, `labelled` and `weight`. Shape constraints add `probes` (rows, slots, inputs),
     `coefficients` (rows, inequalities, terms) and any `limits`, with the `constants` `select` (slots, inequalities ·
-    terms), `owner` (inequalities, lambdas) and `on_logit` (slots). Population constraint i adds `membership{i}`
+    terms), `owner` (inequalities, lambdas) and `on_scores` (slots). Population constraint i adds `membership{i}`
     (rows, groups), with the `constants` `contrast{i}`, `bound{i}` and any `offset{i}`.
     """
 
@@ -58,7 +58,7 @@ class TrainingArrays:
         coefficients = []
         slots_of_terms = []
         lambda_of_inequality: list[int] = []
-        is_slot_on_logit: list[bool] = []
+        is_slot_on_scores: list[bool] = []
         for number, stencil in stencils:
             encoded = self.encoder(stencil.rows(self.anchors).reshape(-1, n_features))
             probes.append(encoded.reshape(n_anchors, stencil.n_slots, -1))
@@ -66,20 +66,20 @@ class TrainingArrays:
             padding = (0, most_terms - stencil.terms.shape[1])
             active_weights = stencil.weights * stencil.active[:, :, None]
             coefficients.append(np.pad(active_weights, [(0, 0), (0, 0), padding]).astype(np.float32))
-            first_slot = len(is_slot_on_logit)
+            first_slot = len(is_slot_on_scores)
             slots_of_terms.append(np.pad(stencil.terms, [(0, 0), padding]) + first_slot)
 
             lambda_of_inequality += [number if per_constraint else 0] * len(stencil.terms)
-            is_slot_on_logit += [shapes[number].on_logit] * stencil.n_slots
+            is_slot_on_scores += [shapes[number].is_on_scores(self.train.objective)] * stencil.n_slots
 
         self.per_row["probes"] = np.concatenate(probes, axis=1)
         self.per_row["coefficients"] = np.concatenate(coefficients, axis=1)
         if any(np.any(stencil.limits) for _, stencil in stencils):
             limits = [stencil.limits * stencil.active for _, stencil in stencils]
             self.per_row["limits"] = np.hstack(limits).astype(np.float32)
-        self.constants["select"] = np.eye(len(is_slot_on_logit))[:, np.concatenate(slots_of_terms).ravel()]
+        self.constants["select"] = np.eye(len(is_slot_on_scores))[:, np.concatenate(slots_of_terms).ravel()]
         self.constants["owner"] = np.eye(len(shapes) if per_constraint else 1)[lambda_of_inequality]
-        self.constants["on_logit"] = np.array(is_slot_on_logit)
+        self.constants["on_scores"] = np.array(is_slot_on_scores)
 
     def add_population(self, constraint: PopulationConstraint, schema: Schema) -> None:
         number = len(self.population_terms)

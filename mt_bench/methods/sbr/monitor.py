@@ -27,7 +27,7 @@ class Violations(NamedTuple):
 class _Probes(NamedTuple):
     stencil: Stencil
     rows: Array
-    on_logit: bool
+    on_scores: bool
 
 
 class ViolationMonitor:
@@ -51,7 +51,7 @@ class ViolationMonitor:
         self._probes = []
         for number, stencil in compile_stencils(anchors, schema, shapes, sampling, apart=keeps_states):
             rows = stencil.rows(anchors).reshape(-1, anchors.shape[1])
-            self._probes.append(_Probes(stencil, rows, shapes[number].on_logit and data.objective.classifies))
+            self._probes.append(_Probes(stencil, rows, shapes[number].is_on_scores(data.objective)))
         self._populations = [
             (constraint, data.totals_in_users_units(constraint, schema))
             for constraint in population_constraints(constraints)
@@ -73,9 +73,9 @@ class ViolationMonitor:
     def _shape_violation(self, scores_of: Scorer) -> float:
         total = 0.0
         n_inequalities = 0
-        for stencil, rows, on_logit in self._probes:
+        for stencil, rows, on_scores in self._probes:
             scores = scores_of(rows)
-            outputs = scores if on_logit else self._data.outputs(scores)
+            outputs = scores if on_scores else self._data.outputs(scores)
             total += np.maximum(stencil.excess(outputs.reshape(-1, stencil.n_slots)), 0).sum()
             n_inequalities += stencil.active.sum()
         return float(total / max(n_inequalities, 1))

@@ -74,8 +74,8 @@ class Penalised(TensorLoss):
         """The mean violation for each λ."""
         tf = tensorflow()
         outputs = self.objective.tensor_outputs(tf, probe_scores)
-        if self.objective.classifies:
-            outputs = tf.where(batch["on_logit"] > 0, probe_scores, outputs)
+        if self.objective.classifies or self.objective.has_log_link:
+            outputs = tf.where(batch["on_scores"] > 0, probe_scores, outputs)
         coefficients = batch["coefficients"]
         # A product with a 0/1 matrix gathers the terms; XLA's scatter, a gather's gradient, is far slower.
         terms = tf.reshape(outputs @ batch["select"], coefficients.shape)

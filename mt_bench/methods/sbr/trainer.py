@@ -6,6 +6,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Sampling, Stencil
 from mt_bench.constraints.augmentation import compile_stencils, random_rows
 from mt_bench.constraints.monotonic import Monotonic
+from mt_bench.constraints.turning import Turning
 from mt_bench.methods.sbr.batches import TrainingArrays, peer_stencil
 from mt_bench.methods.sbr.options import SBROptions
 from mt_bench.methods.sbr.penalised import Penalised, Variables
@@ -46,8 +47,9 @@ def _stencils(
         stencils += compile_stencils(anchors, options.schema_, options._shapes, sampling, apart=options.learns_states)
     if options.pairs == "all":
         for number, shape in enumerate(options._shapes):
-            if isinstance(shape, Monotonic):
-                stencils.append((number, peer_stencil(shape, anchors, options.schema_, rng)))
+            for part in shape.sides() if isinstance(shape, Turning) else [shape]:
+                if isinstance(part, Monotonic):
+                    stencils.append((number, peer_stencil(part, anchors, options.schema_, rng)))
     return stencils
 
 

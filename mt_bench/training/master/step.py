@@ -32,6 +32,7 @@ class Master:
 
     `labels` has weight 0 on unlabelled rows. `prediction_weights` are the weights of L(z, p). With `on_logit`
     the inequalities bind the log-odds of z, and the MSE is replaced by its second-order form on that scale.
+    `on_log` does the same for the logarithm of z.
     `time_limit` is for a whole step, however many solver calls it makes.
     """
 
@@ -45,6 +46,7 @@ class Master:
         solver: str = "auto",
         time_limit: float = 60.0,
         on_logit: bool = False,
+        on_log: bool = False,
     ) -> None:
         general.require_capable(solver, loss)
         self._feasible = feasible
@@ -55,6 +57,7 @@ class Master:
         self._solver = solver
         self._time_limit = time_limit
         self._on_logit = on_logit
+        self._on_log = on_log
         only_compares_rows = not feasible.totals and not np.any(feasible.limits)
         may_use_stars = solver == "auto" and only_compares_rows and feasible.n_classes <= 2
         self._stars = find_stars(feasible.inequalities) if may_use_stars else None
@@ -104,7 +107,8 @@ class Master:
         """
         if self._loss == "mae" or self._loss in HARD_LOSSES:
             return False
-        return self._stars is not None or self._on_logit or self._loss != "mse" or self._solver in ("highs", "osqp")
+        is_on_link = self._on_logit or self._on_log
+        return self._stars is not None or is_on_link or self._loss != "mse" or self._solver in ("highs", "osqp")
 
     def _search_alpha(self, distance: Term, beta: float, deadline: Deadline) -> Solution | None:
         def step(log_alpha: float) -> Solution:
@@ -122,6 +126,8 @@ class Master:
         """Minimise the sum of `terms`. Return None if that is infeasible."""
         if self._on_logit:
             return self._nearest_on_logit(blend(terms), deadline)
+        if self._on_log:
+            return self._nearest_on_log(blend(terms), deadline)
         if budget is None and self._loss == "mse":
             return self._nearest(blend(terms), self._feasible, deadline)
         if budget is None and self._stars and self._loss == "reversed_cross_entropy":
@@ -162,6 +168,12 @@ class Master:
         logit_goal = Term(logit(probabilities), goal.weights * slopes**2)
         solution = self._nearest(logit_goal, replace(self._feasible, n_classes=0), deadline)
         return None if solution is None else replace(solution, targets=expit(solution.targets))
+
+    def _nearest_on_log(self, goal: Term, deadline: Deadline) -> Solution | None:
+        rates = np.maximum(goal.reference, CLIP)
+        log_goal = Term(np.log(rates), goal.weights * rates[:, 0] ** 2)
+        solution = self._nearest(log_goal, self._feasible, deadline)
+        return None if solution is None else replace(solution, targets=np.exp(solution.targets))
 
     def _nearest(self, goal: Term, feasible: FeasibleSet, deadline: Deadline) -> Solution | None:
         """The weighted least-squares projection of `goal`."""
