@@ -9,7 +9,7 @@ import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.files import atomic_path, require_output_file
-from mt_bench.auditing.importers.exported import ExportedClassifier, ExportedModel, feed_of
+from mt_bench.auditing.importers.exported import ExportedClassifier, ExportedModel, answers_of
 from mt_bench.auditing.importers.onnx_files import open_session
 from mt_bench.auditing.proofs.cells import split_points
 from mt_bench.errors import InputError, SolverError, UnsupportedError
@@ -25,7 +25,6 @@ from mt_bench.schema.columns import Column
 
 TOLERANCE = 1e-9  # of the largest prediction
 _N_MADE_UP_ROWS = 2000
-_BATCH_ROWS = 1000
 _SHARE_OF_GAPS_AND_CODES = 0.08
 
 
@@ -65,8 +64,8 @@ def export(model: Any, path: str | os.PathLike[str], X: Any = None) -> Exported:
     Raises
     ------
     UnsupportedError
-        If the model has no ONNX form. Lattices, integral networks, `mt-guaranteed`, a guaranteed `Slope` and pickled
-        learners have none. The method `mt-distilled` can learn a monotone copy that has one.
+        If the model has no ONNX form. Lattices, integral networks, `mt-guaranteed` and pickled learners have none.
+        The method `mt-distilled` can learn a monotone copy that has one.
     InputError
         If the path is refused, or a column has the name of an output.
     SolverError
@@ -119,8 +118,7 @@ def _require_agreement(content: bytes, fitted: FittedModel, rows: Array) -> floa
     """Return the largest difference between the file and the model on the rows, if it is within the tolerance."""
     session = open_session(content)
     output = "probability" if isinstance(fitted, FittedClassifier) else "prediction"
-    batches = np.array_split(rows, len(rows) // _BATCH_ROWS + 1)
-    from_file = np.concatenate([session.run([output], feed_of(fitted.schema_, batch))[0] for batch in batches])
+    from_file = answers_of(session, output, fitted.schema_, rows)
     from_model = fitted.predict_rows(rows)
     if from_model.ndim > from_file.ndim:  # of two classes, the file gives only the second's probability
         from_model = from_model[:, 1]

@@ -1,6 +1,6 @@
 """The objectives' links in ONNX: from scores to predictions or probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,29 @@ from mt_bench.objectives.tweedie import REACH
 
 def export_link(graph: Graph, scores: Value, objective: Objective) -> Value:
     """A line for each quantile or class, but of two classes only the second's."""
+    _require_known(objective, LINK_EXPORTS)
+    return LINK_EXPORTS[type(objective)](graph, scores, objective)
+
+
+def export_outputs(graph: Graph, scores: Value, objective: Objective) -> Value:
+    """As `objective.outputs`, for a probability or a rate."""
+    _require_known(objective, (BinaryLogLoss, Tweedie))
+    return graph.Sigmoid(scores) if objective.classifies else graph.Exp(graph.Clip(scores, -REACH, REACH))
+
+
+def export_scores_of_outputs(graph: Graph, outputs: Value, objective: Objective) -> Value:
+    """As `objective.scores`: the inverse of `export_outputs`."""
+    lowest, highest = objective.scores(np.array([0.0, np.inf]))
+    ratios = graph.Max(outputs, 0.0)
+    if objective.classifies:
+        ratios = graph.Div(ratios, graph.Max(graph.Sub(1.0, outputs), 0.0))
+    return graph.Clip(graph.Log(ratios), lowest, highest)
+
+
+def _require_known(objective: Objective, kinds: Collection[type]) -> None:
     kind = type(objective)
-    if kind not in LINK_EXPORTS:
+    if kind not in kinds:
         raise UnsupportedError(f"The export does not know the objective {kind.__name__}. Use a built-in one.")
-    return LINK_EXPORTS[kind](graph, scores, objective)
 
 
 def _linear(graph: Graph, scores: Value, objective: SquaredError) -> Value:
@@ -25,7 +44,7 @@ def _linear(graph: Graph, scores: Value, objective: SquaredError) -> Value:
 
 
 def _exponential(graph: Graph, scores: Value, objective: Tweedie) -> Value:
-    return graph.Mul(graph.Exp(graph.Clip(scores, -REACH, REACH)), objective.mean)
+    return graph.Mul(export_outputs(graph, scores, objective), objective.mean)
 
 
 def _sigmoid(graph: Graph, scores: Value, objective: BinaryLogLoss) -> Value:

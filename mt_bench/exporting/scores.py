@@ -5,13 +5,15 @@ A kind of model gets its export from one line in `MODEL_EXPORTS` or in `FUNCTION
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
 from mt_bench.errors import UnsupportedError
 from mt_bench.exporting.columns import Columns
 from mt_bench.exporting.functions import export_dense, export_lookup, export_trees
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import Inputs, encode
+from mt_bench.exporting.slopes import export_slope_limited
 from mt_bench.models.base import Constant, Encoded, Filled, Stacked
 from mt_bench.models.dense import Networks
 from mt_bench.models.lookup import LookupNetworks
@@ -54,12 +56,6 @@ def _export_stacked(graph: Graph, columns: Columns, model: Stacked, weight: floa
     return [scores if weight == 1 else graph.Mul(scores, weight)]
 
 
-def _refuse_slope_limits(graph: Graph, columns: Columns, model: SlopeLimited, weight: float) -> NoReturn:
-    raise UnsupportedError(
-        "The export cannot hold a guaranteed Slope. Serve this model with MLflow, or leave that out."
-    )
-
-
 def _export_encoded(graph: Graph, columns: Columns, model: Encoded, weight: float) -> list[Value]:
     """All trees among the function's terms become one operator."""
     encoder: Any = model.encoder
@@ -90,7 +86,7 @@ MODEL_EXPORTS: dict[type, Callable[[Graph, Columns, Any, float], list[Value]]] =
     Constant: _export_constant,
     Encoded: _export_encoded,
     Filled: _export_filled,
-    SlopeLimited: _refuse_slope_limits,
+    SlopeLimited: partial(export_slope_limited, export_inner=export_scores),
     Stacked: _export_stacked,
 }
 

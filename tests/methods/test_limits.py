@@ -50,6 +50,29 @@ def test_a_line_that_is_too_steep_becomes_the_least_squares_line_of_the_steepest
     np.testing.assert_allclose(model.predict(X[["price"]]), X.price + 4 * X.price.mean(), atol=3)
 
 
+def test_slopes_hold_in_their_ranges_and_elsewhere_the_curve_is_the_models():
+    ranges = [Slope("price", 0, 1, within=(20.5, 40)), Slope("price", 7, within=(40, 50))]
+    ranges.append(Slope("price", high=-1, within=(95, None)))
+    rows = X[["price"]]
+    model = mt_bench.TreesRegressor(constraints=ranges, random_state=0).fit(rows, 5 * X.price)
+    free = mt_bench.TreesRegressor(random_state=0).fit(rows, 5 * X.price)
+    for limit in ranges:
+        prices = np.linspace(limit.domain[0], min(limit.domain[1], 1000), 500)
+        found = np.diff(model.predict(pd.DataFrame({"price": prices}))) / np.diff(prices)
+        assert limit.ends[0] - 1e-9 <= found.min() <= found.max() <= limit.ends[1] + 1e-9
+    outside = rows[(X.price < 17) | X.price.between(55, 90)]
+    np.testing.assert_allclose(model.predict(outside), free.predict(outside), atol=15)  # of labels up to 500
+
+
+def test_a_range_that_ends_on_a_code_does_not_take_the_codes_prediction():
+    rows = X[["price"]].mask(X.age < 0.2, 50.0, axis=0)
+    labels = X.price.mask(X.age < 0.2, 1000)
+    model = mt_bench.TreesRegressor(constraints=[Slope("price", 0, 2, within=(-5, 50))], random_state=0)
+    model.fit(rows, labels, special={"price": "50, 0.."})
+    prices = [1, 49.9, 50, 50.1]
+    np.testing.assert_allclose(model.predict(pd.DataFrame({"price": prices})), [1, 50, 1000, 50], atol=15)
+
+
 @pytest.mark.parametrize("scale", ["probability", "logit"])
 def test_a_classifiers_slope_holds_on_its_scale_beside_gaps_and_bounds(scale):
     constraints = [Slope("price", -0.005, 0, scale=scale), Bounded(0.3, 0.7)]
@@ -144,7 +167,8 @@ def test_every_kind_of_method_keeps_the_bounds_and_the_direction(model):
         ([Slope("price", 50), Bounded(0, 900)], InputError, "outside its Bounded range"),
         ([Slope("price", 0.1), Bounded(0, 900)], UnsupportedError, "clipping"),
         ([Concave("price"), Bounded(low=0)], UnsupportedError, "clipping"),
-        ([Slope("price", -1, 0, within=(0, 50))], UnsupportedError, "all inputs"),
+        ([Slope("price", 1, 2, within=(0, 50)), Decreasing("price")], InputError, "contradict"),
+        ([Slope("price", 1, 2, within=(0, 50)), Slope("price", 3, within=(40, 60))], InputError, "contradict"),
         ([Slope("price", -1, 0), Convex("size")], UnsupportedError, "No member"),
     ],
 )

@@ -26,6 +26,7 @@ METADATA_KEY = "mt_bench"
 METADATA_FORMAT = 2
 NUMERIC_KINDS = ("number", "date")
 NO_PROOF_OF_EXPORT = "an export; audit its model file for one"
+_BATCH_ROWS = 128  # few, as a graph that keeps a Slope repeats each row up to hundreds of times
 
 
 def is_text(column: Column) -> bool:
@@ -47,6 +48,16 @@ def feed_of(schema: Schema, rows: Array) -> dict[str, Array]:
             known = np.array([*column.categories, np.nan], float)
         feed[str(column.name)] = known[np.nan_to_num(values, nan=NO_CATEGORY).astype(int)]
     return feed
+
+
+def answers_of(session: Any, output: str, schema: Schema, rows: Array) -> Array:
+    """One of the file's outputs for unfilled rows."""
+    feed = feed_of(schema, rows)
+    answers = []
+    for start in range(0, max(len(rows), 1), _BATCH_ROWS):
+        batch = {name: values[start : start + _BATCH_ROWS] for name, values in feed.items()}
+        answers += session.run([output], batch)
+    return np.concatenate(answers)
 
 
 def metadata_of(fitted: FittedModel) -> str:
@@ -80,7 +91,7 @@ class _Graph:
     states: tuple[States, ...]
 
     def predict(self, rows: Array) -> Array:
-        return np.asarray(self.session.run([self.output], feed_of(self.schema, rows))[0])
+        return answers_of(self.session, self.output, self.schema, rows)
 
 
 class ExportedModel(FittedModel):
