@@ -62,7 +62,7 @@ def constrained_grids(target: AuditTarget, n_points: int, zoom: bool) -> dict[in
     """The values at which each feature of a shape constraint is drawn, by the position of its column."""
     grids = {}
     for constraint in shape_constraints(target.constraints):
-        for which, feature in enumerate(constraint.features):
+        for which, feature in enumerate(constraint.shaped_features):
             column = target.schema[feature]
             position = target.schema.position(feature)
             if isinstance(constraint, Ordered):

@@ -1,19 +1,21 @@
 """A predictor and the rows that it is examined on."""
 
 import copy
+import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
-from mt_bench.auditing.importers.adapters import reader_of
+from mt_bench.auditing.importers.adapters import predicts_through_log_link, reader_of
 from mt_bench.auditing.importers.asking import Asker, dense_table
 from mt_bench.auditing.importers.base import several_labels_error
 from mt_bench.auditing.importers.opening import declared_by, import_model
-from mt_bench.constraints import Constraint, Ordered, PopulationConstraint
+from mt_bench.constraints import Constraint, Interactions, Ordered, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import as_constraints, infer_schema
+from mt_bench.constraints.turning import Turning
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.models.predictor import Predictor
 from mt_bench.objectives import Ordinal
@@ -59,6 +61,7 @@ class AuditTarget:
         self._marks = marks_of(tuple(origin.habits.missing) if origin else ())
         self._reference = None if reference is None else self._unmarked(dense_table(reference))
         self.schema = self._choose_schema(as_special(special))
+        self.declared = list(map(self._with_own_turning_point, self.declared))
         self.constraints = list(map(self._resolved, self.declared))
 
         self.rows_with_gaps = self.schema.to_rows(self._unmarked(self.table))
@@ -80,6 +83,17 @@ class AuditTarget:
         if not remembered:
             raise InputError("This model does not carry its constraints. Pass the constraints to audit.")
         return remembered
+
+    def _with_own_turning_point(self, constraint: Constraint) -> Constraint:
+        """A Peak or a Valley that leaves its turning point open takes that of the model, if it has one."""
+        if not isinstance(constraint, Turning) or constraint.at is not None:
+            return constraint
+        trained = self.predictor.schema or self.schema
+        column = self.schema[constraint.feature]
+        for own in self.predictor.constraints or ():
+            if isinstance(own, Turning) and own.sign == constraint.sign and trained[own.feature].name == column.name:
+                return dataclasses.replace(constraint, at=own.at, category=own.category)
+        return constraint
 
     def _resolved(self, constraint: Constraint) -> Constraint:
         # A population constraint may name a column that the model never sees, so it is resolved when it is measured.
@@ -155,6 +169,7 @@ class AuditTarget:
                 return values.set_categories(original.cat.categories.union(values.categories, sort=False))
             return np.asarray(values)
         is_whole = original.dtype.kind in "ib" and values.dtype.kind == "f"
+        is_whole = is_whole and not np.isnan(values).any()
         if is_whole and isinstance(original.dtype, np.dtype) and np.array_equal(values, values.astype(original.dtype)):
             return values.astype(original.dtype)
         return values
@@ -225,10 +240,29 @@ class AuditTarget:
         below, reached = np.hsplit(outputs, [self.output + 1])
         return np.column_stack([below.sum(axis=1), reached.sum(axis=1)])
 
-    def single(self, outputs: Array, *, logit: bool = False) -> Array:
-        """The one output that a shape constraint binds."""
+    def link_of(self, constraint: ShapeConstraint | None) -> Literal["logit", "log"] | None:
+        """What the model's output goes through before the constraint binds it."""
+        if constraint is None:
+            return None
+        if self.is_classifier:
+            if constraint.on_log:
+                raise UnsupportedError(f'{constraint.stated()} is for a regression. For classes, use scale="logit".')
+            return "logit" if constraint.on_logit else None
+        follows_link = isinstance(constraint, Interactions) and predicts_through_log_link(self.predictor)
+        return "log" if constraint.on_log or follows_link else None
+
+    def single(self, outputs: Array, constraint: ShapeConstraint | None = None) -> Array:
+        """The one output that a shape binds: as the model gives it, or on the scale of the `constraint`."""
         outputs = self.narrowed(outputs)
-        if logit and self.is_classifier:
+        link = self.link_of(constraint)
+        if link == "log":
+            if (outputs <= 0).any():
+                raise InputError(
+                    f"{constraint} binds the logarithm of the prediction, but the model predicts {outputs.min():g}. "
+                    "Audit it on the prediction itself."
+                )
+            return np.asarray(np.log(outputs[:, -1]))
+        if link == "logit":
             log_probabilities = np.log(np.maximum(outputs, _LEAST_PROBABILITY))
             return np.asarray(np.diff(log_probabilities, axis=1)[:, -1])
         return outputs[:, -1]
@@ -239,17 +273,20 @@ class AuditTarget:
 
     def responses(self, anchors: Array, values: Mapping[int, Array]) -> Array:
         """The `single` output, (n, k), at the `variants` of each anchor."""
-        return self.responses_and_rounding(anchors, values, logit=False)[0]
+        return self.responses_and_rounding(anchors, values, None)[0]
 
     def responses_and_rounding(
-        self, anchors: Array, values: Mapping[int, Array], *, logit: bool
+        self, anchors: Array, values: Mapping[int, Array], constraint: ShapeConstraint | None
     ) -> tuple[Array, Array, Array]:
         """`responses`, and how far below and above each of them the model's unrounded output may lie."""
         outputs = self.outputs(self.variants(anchors, values))
         self.require_one_output(outputs)
-        responses = self.single(outputs, logit=logit)
+        responses = self.single(outputs, constraint)
         below = above = self.rounding * np.abs(responses)
-        if logit and self.is_classifier:
+        link = self.link_of(constraint)
+        if link == "log":  # a relative error becomes an absolute one
+            below = above = below + self.rounding
+        if link == "logit":
             lowest, highest = _log_odds_range(self.narrowed(outputs), self.rounding)
             below = below + np.maximum(responses - lowest, 0)
             above = above + np.maximum(highest - responses, 0)

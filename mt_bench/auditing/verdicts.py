@@ -1,16 +1,20 @@
 """A constraint's verdict: proved, refuted, or not refuted."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.words import listed
 from mt_bench.auditing.probes.counterexample_search import search
+from mt_bench.auditing.probes.turning import Located, directions_of
 from mt_bench.auditing.probes.witness import Witness, larger
 from mt_bench.auditing.proofs.prover import Prover
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.constraints import Constraint, ShapeConstraint
+from mt_bench.constraints import Constraint, Interactions, ShapeConstraint
+from mt_bench.constraints.turning import Turning
 
 PROVED = "proved"
 REFUTED = "refuted"
@@ -26,8 +30,12 @@ def on_probes(
     sampled: Witness | None,
     figures: Mapping[str, Any],
     seed: int,
+    located: Located | None = None,
 ) -> dict[str, Any]:
-    """One verdict on all the outputs in `views`. The probes gave the `figures`, and `sampled` is their worst."""
+    """One verdict on all the outputs in `views`. The probes gave the `figures`, and `sampled` is their worst.
+
+    `located` is for a constraint whose turning point the audit chose.
+    """
     target = views[0]
     witness = sampled
     why_unproved = ""
@@ -38,15 +46,20 @@ def on_probes(
             if outcome.leaves_out:
                 evidence += f". The proof leaves out {outcome.leaves_out}"
             return _verdict(PROVED, evidence) | {"leaves_out": outcome.leaves_out}
-        witness = prover.witness
         why_unproved = outcome.how
+        if located is None:
+            witness = prover.witness
+        elif prover.witness:  # it refutes the point that was tried, and another one may do
+            why_unproved = "no turning point was found for which there is a proof"
 
     effort = f"{figures['n_checks']:,} sampled checks"
-    if isinstance(constraint, ShapeConstraint):
+    if isinstance(constraint, ShapeConstraint) and not isinstance(constraint, Interactions):
         # A proof stops at its first counter-example, which need not be the largest, so the search runs even then.
         n_searched = 0
-        for view in views:
-            result = search(view, constraint, view.single(outputs, logit=constraint.on_logit), seed)
+        parts = located.parts if located else [constraint]
+        searched = [side for part in parts for side in directions_of(part)]
+        for view, shape in product(views, searched):
+            result = search(view, shape, view.single(outputs, shape), seed)
             witness = larger(witness, result.witness)
             n_searched += result.n_checks
         effort += f" and a search of {n_searched:,} more"
@@ -57,12 +70,32 @@ def on_probes(
 
 def refuted_by(witness: Witness, constraint: Constraint, target: AuditTarget, largest_so_far: float) -> dict[str, Any]:
     """The columns of an audit's line that a counter-example sets."""
-    return _verdict(REFUTED, witness.in_words(constraint.features, target)) | {
+    evidence = witness.in_words(constraint.features, target)
+    if isinstance(constraint, Interactions):
+        evidence = _joint_effect(witness, constraint, target)
+    return _verdict(REFUTED, evidence) | {
         "rows": witness.rows.to_dict("records"),
         "predictions": witness.predictions.tolist(),
         "row": witness.position,
         "max_violation": max(largest_so_far, witness.size),
     }
+
+
+def _joint_effect(witness: Witness, constraint: Interactions, target: AuditTarget) -> str:
+    """The columns at fault are those in which the witness's rows differ."""
+    names: list[Any] = [name for name in target.schema.names if witness.rows[name].nunique(dropna=False) > 1]
+    scale = {"logit": " in log-odds", "log": " in logarithms", None: ""}[target.link_of(constraint)]
+    return f"{listed(names, 8)} interact by {witness.size:.4g}{scale}: {witness.in_words(names, target)}"
+
+
+def with_turning_point(verdict: dict[str, Any], constraint: Constraint, *, is_chosen: bool) -> dict[str, Any]:
+    """The verdict on a Peak or a Valley says where it turns. The audit may have `chosen` that point."""
+    if not isinstance(constraint, Turning):
+        return verdict
+    remark = f"This is for {constraint.stated()}"
+    if is_chosen:
+        remark += ", the turning point that suits the model best"
+    return verdict | {"evidence": f"{verdict['evidence']}. {remark}"}
 
 
 def on_population(measure: str, value: float, *, is_broken: bool) -> dict[str, Any]:

@@ -13,10 +13,13 @@ from mt_bench.auditing import verdicts
 from mt_bench.auditing.populations import Population, measure_population
 from mt_bench.auditing.probes.bounds import probe_bounds
 from mt_bench.auditing.probes.shapes import probe_shape, worst_rows
+from mt_bench.auditing.probes.turning import Located, locate
+from mt_bench.auditing.probes.witness import larger
 from mt_bench.auditing.proofs.prover import Prover
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
+from mt_bench.constraints.turning import Turning
 from mt_bench.errors import require_number
 from mt_bench.objectives.decision import check_threshold
 
@@ -174,14 +177,22 @@ class _Auditor:
     notes: list[str]
 
     def probe(self, views: list[AuditTarget], declared: Constraint, resolved: Constraint) -> dict[str, Any]:
+        located = _located(views, resolved, self.outputs)
         if isinstance(declared, Bounded):
             figures, worst = probe_bounds(views, declared, self.outputs, self.n_copies, self.seed)
         else:
             assert isinstance(declared, ShapeConstraint)
-            figures, worst = probe_shape(views, declared, self.outputs, self.n_copies, self.seed)
+            parts = located.parts if located else [declared]
+            figures, worst = probe_shape(views, parts, self.outputs, self.n_copies, self.seed)
+        if located:
+            resolved = located.turning
+            worst = larger(worst, located.witness)
+            figures["n_checks"] = figures["n_checks"] or located.n_checks
+            figures["max_violation"] = max(figures["max_violation"], worst.size if worst else 0.0)
         if self.prover is None:
             return figures
-        return figures | verdicts.on_probes(views, self.prover, resolved, self.outputs, worst, figures, self.seed)
+        verdict = verdicts.on_probes(views, self.prover, resolved, self.outputs, worst, figures, self.seed, located)
+        return figures | verdicts.with_turning_point(verdict, resolved, is_chosen=located is not None)
 
     def measure(self, views: list[AuditTarget], constraint: PopulationConstraint, name: str) -> dict[str, Any]:
         middle_output = views[len(views) // 2]
@@ -200,6 +211,13 @@ class _Auditor:
             "value": measured.value,
             **verdicts.on_population(measured.name, measured.value, is_broken=is_broken),
         }
+
+
+def _located(views: list[AuditTarget], resolved: Constraint, outputs: Array) -> Located | None:
+    """None unless the constraint has a turning point that neither the user nor the model gives."""
+    if isinstance(resolved, Turning) and resolved.at is None:
+        return locate(views, resolved, outputs)
+    return None
 
 
 def _judged_together(target: AuditTarget) -> list[list[AuditTarget]]:
@@ -272,9 +290,11 @@ def worst_violations(
     outputs = target.outputs(target.table)
     lines = []
     for constraint, views in product(shape_constraints(target.declared), _judged_together(target)):
-        name = str(constraint.resolve(target.schema))
-        for worst in worst_rows(views, constraint, outputs, n_copies, random_state, top):
-            lines.append({"constraint": name, **vars(worst)})
+        resolved = constraint.resolve(target.schema)
+        located = _located(views, resolved, outputs)
+        parts = located.parts if located else [constraint]
+        for worst in worst_rows(views, parts, outputs, n_copies, random_state, top):
+            lines.append({"constraint": str(resolved), **vars(worst)})
     columns = ["constraint", "row", "violation", "points", "predictions"]
     if target.output_names:
         columns.append("output")

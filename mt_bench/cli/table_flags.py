@@ -87,6 +87,19 @@ def add_list(parser: argparse.ArgumentParser, flag: str, summary: str, metavar: 
 def add_constraints(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--increasing", "a higher value in these must never lower the prediction")
     add_list(parser, "--decreasing", "a higher value in these must never raise the prediction")
+    add_list(
+        parser, "--peak", "the prediction rises and then falls in these; hour=17 fixes where, or else it is learnt"
+    )
+    add_list(parser, "--valley", "the prediction falls and then rises in these; age=55 fixes where")
+    add_list(parser, "--concave", "the slope never rises in these; of the log-odds or the logarithm under such a link")
+    add_list(parser, "--convex", "the slope never falls in these, on the same scale")
+    parser.add_argument(
+        "--interactions",
+        type=_parse_columns,
+        action="append",
+        metavar="COLUMNS",
+        help="only the columns of one such group interact; repeatable; the word none makes the model additive",
+    )
     parser.add_argument(
         "--bounded",
         type=_parse_range,
@@ -118,7 +131,7 @@ def add_constraints(parser: argparse.ArgumentParser) -> None:
 
 
 def other_constraints(arguments: argparse.Namespace) -> list[Any]:
-    """The constraints of `add_constraints`, but for the two directions."""
+    """The constraints of `add_constraints`, but for those that `workflows.shape_flags` makes."""
     from mt_bench.constraints import DIDI, Bounded, Slope
 
     didi_options = {"ratio": arguments.didi_ratio, "scale": arguments.didi_scale}

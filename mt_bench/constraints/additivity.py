@@ -61,6 +61,10 @@ class Interactions(ShapeConstraint):
         return tuple(dict.fromkeys(feature for group in self.groups for feature in group))
 
     @property
+    def shaped_features(self) -> tuple[Feature, ...]:
+        return ()
+
+    @property
     def on_logit(self) -> bool:
         return True
 
@@ -90,24 +94,34 @@ class Interactions(ShapeConstraint):
         """Give one rectangle for each column: it alone moves, all that share no group with it move, or both do."""
         groups = self.group_positions(schema)
         donors = anchors[sampling.rng.permutation(len(anchors))]
-        terms = np.tile(np.arange(4), (2, 1))
-        weights = np.array([[1.0, -1.0, -1.0, 1.0], [-1.0, 1.0, 1.0, -1.0]])
         stencils = []
         for position in range(len(schema.columns)):
             partners = {partner for group in groups if position in group for partner in group}
             strangers = [other for other in range(position) if other not in partners]
-            if not strangers:
-                continue
-            values = {position: np.where([0, 1, 0, 1], donors[:, [position]], anchors[:, [position]])}
-            for other in strangers:
-                values[other] = np.where([0, 0, 1, 1], donors[:, [other]], anchors[:, [other]])
-            active = np.ones((len(anchors), 2), bool)
-            stencils.append(Stencil(values, np.zeros(len(anchors), int), terms, weights, active))
+            if strangers:
+                stencils.append(mixed_difference([[position], strangers], anchors, donors))
         return stencils
 
     def __str__(self) -> str:
         groups = [" × ".join(map(str, group)) for group in self.groups]
         return f"{type(self).__name__}({listed(groups, 8) if groups else 'none'})"
+
+
+def mixed_difference(parts: Sequence[Sequence[int]], anchors: Array, donors: Array) -> Stencil:
+    """Ask that the `parts`, each some columns' positions, have no joint effect as they take the donors' values.
+
+    For two parts that is f(neither) - f(first) - f(second) + f(both) = 0.
+    """
+    slots = np.arange(2 ** len(parts))
+    signs = np.ones(len(slots))
+    values = {}
+    for number, part in enumerate(parts):
+        is_moved = slots // 2**number % 2 == 1
+        signs[is_moved] *= -1
+        for position in part:
+            values[position] = np.where(is_moved, donors[:, [position]], anchors[:, [position]])
+    active = np.ones((len(anchors), 2), bool)
+    return Stencil(values, np.zeros(len(anchors), int), np.tile(slots, (2, 1)), np.array([signs, -signs]), active)
 
 
 def _is_collection(value: object) -> bool:

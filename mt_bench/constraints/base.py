@@ -167,6 +167,11 @@ class ShapeConstraint(Constraint):
     """
 
     @property
+    def shaped_features(self) -> tuple[Feature, ...]:
+        """The columns along which it asks for a shape, and reports draw one. By default they are all that it names."""
+        return self.features
+
+    @property
     def on_logit(self) -> bool:
         """Whether a classifier must obey it on the log-odds rather than on the probability."""
         return getattr(self, "scale", None) == "logit"  # a subclass, a user's too, opts in by having that field
@@ -381,10 +386,13 @@ def ordered_column(constraint: Constraint, schema: Schema, feature: Feature) -> 
     """The feature's column, which must not hold unordered categories."""
     column = schema[feature]
     if column.kind == "category":
-        raise InputError(
-            f"{constraint} needs ordered values, but {column.name!r} holds unordered categories. "
-            "Declare their order with an Ordered constraint, or make the column numeric."
+        fix = (
+            "Code them as numbers, such as 0 and 1, or as an ordered pandas Categorical. A file's column of yes and no "
+            "is ordered already. Declare no Ordered on it, as that makes it categories again: use Increasing instead."
         )
+        if isinstance(constraint, OneFeatureConstraint) and constraint.directions:
+            fix = "Declare their order with an Ordered constraint in its place, or make the column numeric."
+        raise InputError(f"{constraint} needs ordered values, but {column.name!r} holds unordered categories. {fix}")
     return column
 
 

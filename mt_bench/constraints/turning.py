@@ -50,8 +50,8 @@ class Turning(OneFeatureConstraint):
     sign: ClassVar[int]  # of the slope before the turning point
     bounds: Bounds | None = field(default=None, kw_only=True)
     at: Any = None
-    category: str | None = field(default=None, kw_only=True, repr=False)
-    is_date: bool = field(default=False, kw_only=True, repr=False)
+    category: str | None = field(default=None, kw_only=True, repr=False, metadata={"derived": True})
+    is_date: bool = field(default=False, kw_only=True, repr=False, metadata={"derived": True})
 
     def __post_init__(self) -> None:
         super().__post_init__()

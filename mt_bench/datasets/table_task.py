@@ -10,8 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mt_bench.constraints import DIDI, ClassBalance, Constraint, Ordered, ShapeConstraint
-from mt_bench.constraints.checks import infer_schema, population_constraints, probed_constraints, resolve_all
+from mt_bench.constraints import DIDI, ClassBalance, Constraint, Interactions, Ordered
+from mt_bench.constraints.checks import (
+    infer_schema,
+    population_constraints,
+    probed_constraints,
+    resolve_all,
+    shape_constraints,
+)
 from mt_bench.datasets.roles import Roles
 from mt_bench.datasets.split_rule import SplitRule
 from mt_bench.datasets.splitting import split_table
@@ -177,10 +183,12 @@ def on_columns(constraint: Any, names: list[str]) -> Constraint:
     """The constraint with its features spelled as in `names`."""
     respelled: dict[str, Any] = {}
     for option, value in vars(constraint).items():
-        if value in constraint.features and option != "scale":  # a column may be called probability
+        if option not in ("scale", "at") and value in constraint.features:  # a column may be called probability
             respelled[option] = require_column(value, names)
     if isinstance(constraint, DIDI):
         respelled["protected"] = tuple(require_column(str(name), names) for name in constraint.features)
+    if isinstance(constraint, Interactions):
+        respelled["groups"] = [[require_column(str(name), names) for name in group] for group in constraint.groups]
     return dataclasses.replace(constraint, **respelled)
 
 
@@ -287,7 +295,7 @@ def _choose_features(
         if name not in used:
             raise InputError(f"{name!r} has special codes, but is not a feature. Name it only once.")
     ordered = _features_of(constraint for constraint in constraints if isinstance(constraint, Ordered))
-    shaped = _features_of(constraint for constraint in constraints if isinstance(constraint, ShapeConstraint))
+    shaped = [str(feature) for shape in shape_constraints(constraints) for feature in shape.shaped_features]
     return _FeatureColumns(
         used, required={*required, *coded}, categorical={*categorical, *ordered}, numeric={*shaped, *coded}, coded=coded
     )

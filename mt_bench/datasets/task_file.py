@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pydantic
 import yaml
 
-from mt_bench.constraints import DIDI, KINDS, Bounded, Constraint, Ordered
+from mt_bench.constraints import DIDI, KINDS, Bounded, Constraint, Interactions, Ordered
 from mt_bench.datasets.split_rule import SplitRule
 from mt_bench.datasets.table_spec import TASK_FILE_SUFFIXES, Levels, Names, TableSpec
 from mt_bench.datasets.table_task import read_table
@@ -141,6 +141,11 @@ def _expand_short_form(name: str, kind: Any, given: Any) -> dict[str, Any]:
     values = given if isinstance(given, list) else [given]
     if kind is DIDI and len(values) > 1:
         values = [values]  # their intersection
+    if kind is Interactions:
+        if given == "none":
+            return {"groups": []}
+        is_one_group = bool(values) and all(isinstance(value, str) for value in values)
+        return {"groups": [values] if is_one_group else values}
     if kind is Bounded:
         keys = ["low", "high"]
     else:
@@ -162,7 +167,7 @@ def _dates_as_days(ends: Any) -> Any:
 
 def _checked_entries(kind: Any, given: Any, where: str, extra_keys: Sequence[str] = ()) -> dict[str, Any]:
     """The entries of a mapping that have a value, once its keys are known to be fields of the dataclass `kind`."""
-    types = {field.name: field.type for field in dataclasses.fields(kind)}
+    types = {field.name: field.type for field in dataclasses.fields(kind) if not field.metadata.get("derived")}
     if not isinstance(given, dict):
         raise InputError(f"Expected `key: value` lines in {where}, with keys from: {', '.join(types)}.")
     entries = {}

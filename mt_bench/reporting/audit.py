@@ -19,6 +19,7 @@ from mt_bench._utils.words import in_words, number, percentage
 from mt_bench.auditing.responses import Response
 from mt_bench.auditing.verdicts import OPEN, PROVED, REFUTED, VERDICT_COLUMNS, constraint_names, counter_examples
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
+from mt_bench.constraints.checks import shape_constraints
 from mt_bench.reporting.charts import (
     BLACK,
     BLUE,
@@ -149,7 +150,7 @@ def response_charts(responses: Sequence[Response], constraints: Sequence[Constra
     charts = []
     for response in responses:
         feature = str(response.feature)
-        binding = [constraint for constraint in constraints if feature in map(str, constraint.features)]
+        binding = [shape for shape in shape_constraints(constraints) if feature in map(str, shape.shaped_features)]
         title = ", ".join(map(str, binding)) or f"{feature}, unconstrained"
         across, values = _across(feature, response.values, binding)
         if response.is_unordered or across.scale == "names":

@@ -269,7 +269,7 @@ def _draw_worst(
         lines = worst[worst["constraint"] == str(constraint)]
         if "output" in worst:
             lines = lines[lines["output"] == _output_name(view)]
-        if len(lines) and len(charts) < report.MAX_PANELS:
+        if len(lines) and constraint.shaped_features and len(charts) < report.MAX_PANELS:
             curves = worst_curves(target.predictor, target.table, constraint, lines[:_MOST_DRAWN], **ranges)
             charts.append(report.worst_chart(curves, constraint, _output_name(view), target.table.index))
             table = with_worst_falls(table, view, constraint, curves)
@@ -290,9 +290,11 @@ def _draw_responses(
             drawn = responses(view)
             charts += report.response_charts(drawn, shapes, _output_name(view))
             table = with_response_falls(table, view, drawn)
+    if not charts:
+        return table, charts, ""
     text = report.about_responses(drawn, len(target.table), "probed rows")
     text += " Values far from all the others are probed, but not drawn."
-    n_curves = len(views) * len({feature for constraint in shapes for feature in constraint.features})
+    n_curves = len(views) * len({feature for constraint in shapes for feature in constraint.shaped_features})
     if len(charts) < n_curves:
         text += f" {len(charts)} of the {n_curves:,} curves are drawn, those of violated constraints first."
     return table, charts, text

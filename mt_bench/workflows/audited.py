@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 
 from mt_bench.auditing.fairness import favourable_of, favourable_position, why_favourable_is_needed
-from mt_bench.auditing.importers.adapters import reader_of
+from mt_bench.auditing.importers.adapters import predicts_through_log_link, reader_of
 from mt_bench.auditing.importers.opening import declared_by
-from mt_bench.constraints import DIDI, Constraint, Decreasing, Increasing, PopulationConstraint
+from mt_bench.constraints import DIDI, Constraint, PopulationConstraint
 from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.checks import population_constraints
+from mt_bench.constraints.turning import Turning
 from mt_bench.datasets.table_spec import TableSpec
 from mt_bench.datasets.table_task import on_columns
 from mt_bench.errors import InputError
@@ -24,6 +25,7 @@ from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.workflows.predictors import open_predictor, read_inputs
+from mt_bench.workflows.shape_flags import flagged_curvatures, flagged_shapes, scale_notes, scale_of_link
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Audit:
     require_proof: bool = False
     time_limit: float = 60.0
     limits: list[Constraint] = field(default_factory=list)
+    peak: list[str] = field(default_factory=list)
+    valley: list[str] = field(default_factory=list)
+    concave: list[str] = field(default_factory=list)
+    convex: list[str] = field(default_factory=list)
+    interactions: list[list[str]] | None = None
     weight: str | None = None
     exposure: str | None = None
     group: str | None = None
@@ -110,7 +117,9 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
         raise _favourable_needed(predictor)
     favourable_position(predictor.classes.tolist(), favourable, threshold)
 
-    declared = _declared(asked, spec)
+    scale = scale_of_link(classifies=predictor.classifies, has_log_link=predicts_through_log_link(predictor))
+    curvatures = flagged_curvatures(vars(asked), scale)
+    declared = [*(spec.constraints if spec else ()), *flagged_shapes(vars(asked)), *curvatures, *asked.limits]
     if not (declared or _carries_constraints(predictor) or roles.protected):
         raise InputError("This model carries no constraints. Give --increasing, --decreasing or a task file as DATA.")
     reader, inputs = _read_rows(predictor, asked, spec, roles, reading, declared)
@@ -136,16 +145,12 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
     if has_table:
         fairness_arguments = {"favourable": favourable, "groups": _groups(given, roles, reader)}
     notes = [why_left_out(predictor)] if protected and lacks_favourable else []
+    notes += scale_notes(curvatures)
     return Audited(predictor, reader, inputs, constraints, skipped, population_arguments, fairness_arguments, notes)
 
 
 def _favourable_needed(predictor: Predictor) -> InputError:
     return InputError(f"{why_favourable_is_needed(predictor)} Name it with --favourable.")
-
-
-def _declared(asked: Audit, spec: TableSpec | None) -> list[Constraint]:
-    in_task_file = spec.constraints if spec else ()
-    return [*in_task_file, *map(Increasing, asked.increasing), *map(Decreasing, asked.decreasing), *asked.limits]
 
 
 def _carries_constraints(predictor: Predictor) -> bool:
@@ -187,8 +192,16 @@ def _choose_constraints(
     carried = list(predictor.constraints or ()) or declared_by(reader_of(predictor), inputs)
     if not chosen:
         return carried, []
-    demands = list(map(_demand, chosen))
-    return chosen, [constraint for constraint in carried if _demand(constraint) not in demands]
+    return chosen, [own for own in carried if not any(_asks_the_same(given, own, predictor) for given in chosen)]
+
+
+def _asks_the_same(given: Constraint, own: Constraint, predictor: Predictor) -> bool:
+    if isinstance(given, Turning) and type(given) is type(own) and str(given.feature) == str(own.features[0]):
+        if given.at is None:  # it is audited at the model's own turning point
+            return True
+        if predictor.schema and given.feature in predictor.schema.names:
+            given = given.resolve(predictor.schema)
+    return _demand(given) == _demand(own)
 
 
 def _demand(constraint: Constraint) -> tuple[type, list[str], dict[str, Any]]:

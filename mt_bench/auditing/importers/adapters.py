@@ -67,6 +67,12 @@ class RawModel(LibraryModel):
         return table[self.reader.columns(table)]
 
 
+def predicts_through_log_link(predictor: Predictor) -> bool:
+    """Whether a model of ours, or a booster that we can see into, is known to have a log link."""
+    reader = reader_of(predictor)
+    return reader.has_log_link if reader else predictor.has_log_link
+
+
 def reader_of(predictor: Predictor) -> Reader | None:
     """None for a model of ours, and for one that we cannot see into."""
     return predictor.reader if isinstance(predictor, LibraryModel) else None

@@ -100,6 +100,7 @@ class Reader:
     classes: ClassVar[tuple[str, ...]] = ()  # as module.Class, without inner modules. A subclass may predict otherwise
     reads_absent_as_gap = False  # of the cells that a sparse matrix leaves out, which are otherwise 0
     refuses_unseen = False  # categories, which are otherwise gaps
+    has_log_link = False  # whether it predicts e to the power of its trees' sum
     names: list[str] | None = None  # of its inputs
     may_be_unnamed = False  # whether its one name may be that of a matrix with one column, such as X
     n_inputs: int | None  # None if it does not say

@@ -52,6 +52,7 @@ class CatBoost(Reader):
         self._parameters = model.get_all_params() if "tree_learner_options" in metadata.get("params", "") else {}
         trained = json.loads(metadata.get("params", "{}"))
         self._loss = trained.get("loss_function", {}).get("type", "that it has not recorded")
+        self.has_log_link = _LINKS.get(self._loss) == "Exponent"
         if self._loss in ("MultiLogloss", "MultiCrossEntropy"):
             raise several_labels_error()
         self.labels = np.asarray(model.classes_).tolist()

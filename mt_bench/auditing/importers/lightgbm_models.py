@@ -13,6 +13,7 @@ from mt_bench._utils.words import listed
 from mt_bench.auditing.importers.base import Copy, NoProofError, Reader, holds_codes, require_known, with_plain_codes
 from mt_bench.auditing.importers.categories import typed_value
 from mt_bench.errors import InputError
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.training.booster_import import lightgbm_trees
 
 # Under these, a prediction rises with the sum of the trees.
@@ -44,6 +45,7 @@ class LightGBM(Reader):
         self.names = None if names[0] == "Column_0" else names
         n_scores = int(self._entry(r"num_class=(\d+)"))
         objective = self._entry(r"objective=(\w+)")
+        self.has_log_link = objective in LOG_LINK
         if objective in ("binary", "cross_entropy"):
             self.labels = [0, 1]
         elif objective in ("multiclass", "multiclassova"):

@@ -54,6 +54,7 @@ class ScikitTrees(Reader):
         if is_classifier(model) and self.n_outputs > 1:
             raise several_labels_error()
         self._is_histogram = type(model).__name__.startswith("HistGradientBoosting")
+        self.has_log_link = self._is_histogram and model.loss in ("poisson", "gamma")
 
     def signs(self) -> Mapping[Any, int]:
         given = getattr(self.model, "monotonic_cst", None)

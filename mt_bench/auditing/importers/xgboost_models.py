@@ -30,6 +30,7 @@ _RISING_OBJECTIVES = {
     *("reg:logistic", "reg:gamma", "reg:tweedie", "count:poisson", "survival:cox", "survival:aft"),
     *("binary:logistic", "binary:logitraw", "binary:hinge", "rank:pairwise", "rank:ndcg", "rank:map"),
 }
+_LOG_LINK_OBJECTIVES = {"reg:gamma", "reg:tweedie", "count:poisson", "survival:cox", "survival:aft"}
 # The entries of a model's JSON that are known to be safe: of the learner, its parameters, the ensemble and a tree.
 _KNOWN_ENTRIES = {
     *("attributes", "feature_names", "feature_types", "gradient_booster", "learner_model_param", "objective"),
@@ -59,6 +60,7 @@ class XGBoost(Reader):
         self.n_inputs = self._booster.num_features()
         learner = json.loads(self._config)["learner"]
         self._objective = learner["objective"]["name"]
+        self.has_log_link = self._objective in _LOG_LINK_OBJECTIVES
         self._kind = learner["gradient_booster"]["name"]
         saved_by = json.loads(self._booster.attr("scikit_learn") or "{}") if from_file else {}
         is_classifier = isinstance(model, xgboost.XGBClassifier) or saved_by.get("_estimator_type") == "classifier"

@@ -10,11 +10,12 @@ from mt_bench._utils.arrays import Array
 from mt_bench.auditing.probes.coverage import Sweep
 from mt_bench.auditing.probes.outliers import middle, robust_spread
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.constraints import Ordered, Sampling, ShapeConstraint, Stencil
+from mt_bench.constraints import Interactions, Ordered, Sampling, ShapeConstraint, Stencil
 
 _TOLERANCE = 1e-5  # times the spread of the predictions: above float32 noise, below any real effect
 _FAR_TOLERANCE = 1e-6  # times a prediction's distance from the median one: the float32 noise of a far-out row
-_CELLS_AT_ONCE = 4_000_000
+_SUMMED_ROUNDINGS = 16  # how many roundings of its output a sum of many trees may be off by
+CELLS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def probe(target: AuditTarget, sweep: Sweep, predictions: Array, n_copies: int, 
     constraint = sweep.constraint
     sampling = Sampling(n_copies, "every", np.random.default_rng(seed), knots=sweep.knots)
     copies = len(constraint.levels) if isinstance(constraint, Ordered) else n_copies
-    step = max(_CELLS_AT_ONCE // ((copies + 1) * max(copies, target.rows.shape[1])), 1)
+    step = max(CELLS_AT_ONCE // ((copies + 1) * max(copies, target.rows.shape[1])), 1)
     for start in range(0, len(target.rows), step):
         anchors = np.arange(start, min(start + step, len(target.rows)))
         for drawn in constraint.compile(target.rows[anchors], target.schema, sampling):
@@ -49,8 +50,12 @@ def check(
     target: AuditTarget, constraint: ShapeConstraint, anchors: Array, drawn: Stencil, predictions: Array
 ) -> Checks:
     """Ask the model about one stencil's probes around the `anchors`."""
-    stencil = _without_marks(target, drawn)
-    responses, below, above = target.responses_and_rounding(anchors, stencil.values, logit=constraint.on_logit)
+    is_about_sums = isinstance(constraint, Interactions)  # which binds gaps and codes too, and leaves no slack
+    stencil = drawn if is_about_sums else _without_marks(target, drawn)
+    responses, below, above = target.responses_and_rounding(anchors, stencil.values, constraint)
+    if is_about_sums:
+        below = _SUMMED_ROUNDINGS * below
+        above = _SUMMED_ROUNDINGS * above
     # An output near 0 may be a difference of larger numbers, and carry their rounding.
     typical = target.rounding * middle(np.abs(responses).max(axis=1))
     with np.errstate(over="ignore"):

@@ -1,5 +1,6 @@
 """Probing a shape constraint around every row: the audit's figures, and the rows with the largest violations."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -8,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
+from mt_bench.auditing.probes.additivity import probe_interactions
 from mt_bench.auditing.probes.checks import Checks, probe, tolerance_for
-from mt_bench.auditing.probes.coverage import plan_sweeps
+from mt_bench.auditing.probes.coverage import Sweep, plan_sweeps
 from mt_bench.auditing.probes.witness import Witness, larger
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.constraints import ShapeConstraint
+from mt_bench.constraints import Interactions, ShapeConstraint
 
 
 @dataclass
@@ -34,18 +36,22 @@ class _Tally:
 
 
 def probe_shape(
-    views: list[AuditTarget], constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int
+    views: list[AuditTarget], parts: Sequence[ShapeConstraint], outputs: Array, n_copies: int, seed: int
 ) -> tuple[dict[str, Any], Witness | None]:
-    """The audit's figures, and the worst violation. `views` has the target once for each output that is bound."""
+    """The audit's figures, and the worst violation, of a constraint that is probed as these `parts`.
+
+    `views` has the target once for each output that is bound.
+    """
     tallies = []
     witness = None
-    for view, sweep in product(views, plan_sweeps(views[0], constraint)):
-        predictions = view.single(outputs, logit=constraint.on_logit)
+    for view, sweep in product(views, _sweeps(views[0], parts)):
+        predictions = view.single(outputs, sweep.constraint)
         tally = _Tally(tolerance_for(predictions))
-        for checks in probe(view, sweep, predictions, n_copies, seed):
+        for checks in _checks(view, sweep, predictions, n_copies, seed):
             tally.add(checks)
             witness = larger(witness, Witness.worst_of(view, checks))
         tallies.append(tally)
+    tallies = tallies or [_Tally(tolerance_for(views[0].single(outputs)))]
     # The worst sweep counts, as a mean over all of them would let one that finds nothing dilute the others.
     figures = {
         "avg_violation": max(tally.total / max(tally.n_checks, 1) for tally in tallies),
@@ -55,6 +61,16 @@ def probe_shape(
         "tolerance": max(tally.tolerance for tally in tallies),
     }
     return figures, witness
+
+
+def _sweeps(target: AuditTarget, parts: Sequence[ShapeConstraint]) -> list[Sweep]:
+    return [sweep for part in parts for sweep in plan_sweeps(target, part)]
+
+
+def _checks(view: AuditTarget, sweep: Sweep, predictions: Array, n_copies: int, seed: int) -> Iterator[Checks]:
+    if isinstance(sweep.constraint, Interactions):
+        return probe_interactions(view, sweep.constraint, predictions, n_copies, seed)
+    return probe(view, sweep, predictions, n_copies, seed)
 
 
 @dataclass(frozen=True)
@@ -69,13 +85,13 @@ class RowViolation:
 
 
 def worst_rows(
-    views: list[AuditTarget], constraint: ShapeConstraint, outputs: Array, n_copies: int, seed: int, top: int
+    views: list[AuditTarget], parts: Sequence[ShapeConstraint], outputs: Array, n_copies: int, seed: int, top: int
 ) -> list[RowViolation]:
     """The `top` rows under the probes of `probe_shape`, from the worst."""
     by_row: dict[int, RowViolation] = {}
-    for view, sweep in product(views, plan_sweeps(views[0], constraint)):
-        predictions = view.single(outputs, logit=constraint.on_logit)
-        for checks in probe(view, sweep, predictions, n_copies, seed):
+    for view, sweep in product(views, _sweeps(views[0], parts)):
+        predictions = view.single(outputs, sweep.constraint)
+        for checks in _checks(view, sweep, predictions, n_copies, seed):
             _keep_worst(by_row, view, checks, top)
     return sorted(by_row.values(), key=lambda worst: -worst.violation)[:top]
 

@@ -2,21 +2,23 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mt_bench.constraints import Decreasing, Increasing
 from mt_bench.constraints.checks import as_constraints
 from mt_bench.datasets.split_rule import SplitRule
 from mt_bench.datasets.table_spec import TABLE_OPTIONS, Codes, Names, TableSpec, Text
+from mt_bench.datasets.table_task import UserTable, on_columns
 from mt_bench.datasets.task_file import task_file_of
 from mt_bench.errors import InputError, require_choice
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.schema.special import as_special
 from mt_bench.tables.options import ReadingOptions
+from mt_bench.workflows.shape_flags import as_names, flagged_curvatures, flagged_shapes, scale_notes, scale_of_link
 
 
 def frame_and_source(data: Any) -> tuple[pd.DataFrame | None, Path]:
@@ -48,9 +50,9 @@ def table_spec(source: Path, arguments: Mapping[str, Any]) -> TableSpec:
         spec = dataclasses.replace(spec, objective=objective, tweedie_power=None, quantiles=None, order=())
     constraints = (
         *spec.constraints,
-        *map(Increasing, _as_names(arguments["increasing"])),
-        *map(Decreasing, _as_names(arguments["decreasing"])),
+        *flagged_shapes(arguments),
         *as_constraints(arguments["constraints"]),
+        *flagged_curvatures(arguments),  # last, where `with_curvatures_on_link` finds them
     )
     return dataclasses.replace(
         spec,
@@ -61,9 +63,18 @@ def table_spec(source: Path, arguments: Mapping[str, Any]) -> TableSpec:
     )
 
 
+def with_curvatures_on_link(table: UserTable, arguments: Mapping[str, Any]) -> UserTable:
+    """Put `concave` and `convex` on the scale of the link, which is known only once the target is read."""
+    scale = scale_of_link(classifies=bool(table.target.classes), has_log_link=table.objective.objective in LOG_LINK)
+    curvatures = flagged_curvatures(arguments, scale)
+    others = table.constraints[: len(table.constraints) - len(curvatures)]
+    respelled = [on_columns(curvature, list(table.features)) for curvature in curvatures]
+    return dataclasses.replace(table, constraints=(*others, *respelled), notes=table.notes + scale_notes(curvatures))
+
+
 def setting_items(settings: Mapping[str, Any] | Sequence[str]) -> list[Any]:
     """As `Settings.parse` takes them."""
-    return list(settings.items()) if isinstance(settings, Mapping) else list(_as_names(settings))
+    return list(settings.items()) if isinstance(settings, Mapping) else list(as_names(settings))
 
 
 def _merged_option(spec: TableSpec, name: str, given: Any) -> Any:
@@ -75,7 +86,7 @@ def _merged_option(spec: TableSpec, name: str, given: Any) -> Any:
     if option_type == Codes:
         return as_special([*current.items(), *as_special(given).items()])
     if option_type == Names:
-        return _as_names(given) or current
+        return as_names(given) or current
     if option_type == Text:
         return str(given) or current
     return given
@@ -85,7 +96,7 @@ def _split_rule(rule: SplitRule, arguments: Mapping[str, Any]) -> SplitRule:
     """A way to choose the test rows replaces the task file's `rule`, but keeps its seed and its column of time."""
     test_size = arguments["test_size"]
     cutoff = arguments["cutoff"]
-    test_values = _as_names(arguments["test_values"])
+    test_values = as_names(arguments["test_values"])
     if test_size is None and cutoff is None and not test_values and arguments["time"] in (None, rule.time):
         return rule
     time = arguments["time"] or rule.time
@@ -96,13 +107,6 @@ def _split_rule(rule: SplitRule, arguments: Mapping[str, Any]) -> SplitRule:
         time=time,
         cutoff=None if cutoff is None else str(cutoff),
     )
-
-
-def _as_names(given: Any) -> tuple[str, ...]:
-    """One name needs no list around it."""
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        return (str(given),)
-    return tuple(map(str, given))
 
 
 def _reading_options(given: ReadingOptions | Mapping[str, Any] | None) -> ReadingOptions:

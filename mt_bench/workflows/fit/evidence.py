@@ -172,7 +172,7 @@ class EvidenceGatherer:
 
     def _responses(self, held_out: Part, importances: pd.Series) -> tuple[AuditTarget, list[Response]]:
         """Along the constrained features and the most important others. Several unordered classes get none."""
-        shapes = shape_constraints(self.evaluator.constraints)
+        shapes = [shape for shape in shape_constraints(self.evaluator.constraints) if shape.shaped_features]
         by_importance = sorted(shapes, key=lambda shape: -max(importances.get(name, 0) for name in shape.features))
         rows = held_out.X.set_axis(self._line_numbers(held_out))
         audit_target = AuditTarget(self.model, rows, by_importance[: MAX_PANELS - _FREE_CURVES])

@@ -18,7 +18,7 @@ from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.tables.inference import Supervised
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.workflows.fit import provenance, summary
-from mt_bench.workflows.fit.arguments import frame_and_source, setting_items, table_spec
+from mt_bench.workflows.fit.arguments import frame_and_source, setting_items, table_spec, with_curvatures_on_link
 from mt_bench.workflows.fit.choosing import MethodRequest, choose_method
 from mt_bench.workflows.fit.fitter import FitResult, Fitter
 
@@ -32,6 +32,11 @@ def fit(
     *,
     increasing: Sequence[str] = (),
     decreasing: Sequence[str] = (),
+    peak: Sequence[str] | Mapping[str, Any] = (),
+    valley: Sequence[str] | Mapping[str, Any] = (),
+    concave: Sequence[str] = (),
+    convex: Sequence[str] = (),
+    interactions: Sequence[Sequence[str]] | None = None,
     constraints: Sequence[Constraint] = (),
     method: str | None = None,
     settings: Mapping[str, Any] | Sequence[str] = (),
@@ -81,6 +86,18 @@ def fit(
         Columns in which the prediction may only rise.
     decreasing : list of str, default=()
         Columns in which the prediction may only fall.
+    peak : list of str or dict, default=()
+        Columns in which the prediction rises and then falls. The turning point is learnt, unless it is given as
+        "hour=17" or {"hour": 17}.
+    valley : list of str or dict, default=()
+        Columns in which the prediction falls and then rises, in the same form.
+    concave : list of str, default=()
+        Columns in which the slope never rises. For classes it is the slope of the log-odds, and under a log link that
+        of the logarithm.
+    convex : list of str, default=()
+        Columns in which the slope never falls, on the same scale.
+    interactions : list of list of str, optional
+        Only the columns of one of these groups interact. An empty list makes the model additive.
     constraints : list of Constraint, default=()
         Any other constraints, such as `Bounded`, `Slope` or `DIDI`.
     method : str, optional
@@ -148,7 +165,7 @@ def fit(
     frame, source = frame_and_source(data)
     spec = table_spec(source, arguments)
     _require_safe_outputs(model_path, report_path, inputs=[source, spec.data])
-    table = read_table(spec, frame)
+    table = with_curvatures_on_link(read_table(spec, frame), arguments)
     if report_path:
         _require_favourable_class(table)
 

@@ -1,0 +1,67 @@
+"""The constraints that the flags of `fit` and `audit`, and the keywords of `mt_bench.fit`, stand for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from mt_bench._utils.words import listed
+from mt_bench.constraints import Concave, Constraint, Convex, Decreasing, Increasing, Interactions, Peak, Valley
+from mt_bench.constraints.base import Scale
+from mt_bench.constraints.curvature import Curved
+
+NO_INTERACTIONS = "none"
+
+
+def flagged_shapes(flags: Mapping[str, Any]) -> list[Constraint]:
+    """Those of `increasing`, `decreasing`, `peak`, `valley` and `interactions`, which need no scale."""
+    shapes: list[Constraint] = [
+        *map(Increasing, as_names(flags["increasing"])),
+        *map(Decreasing, as_names(flags["decreasing"])),
+        *(Peak(column, at) for column, at in _columns_and_points(flags["peak"])),
+        *(Valley(column, at) for column, at in _columns_and_points(flags["valley"])),
+    ]
+    groups = flags["interactions"]
+    if groups is not None:
+        shapes.append(Interactions([] if groups in (NO_INTERACTIONS, [[NO_INTERACTIONS]]) else groups))
+    return shapes
+
+
+def flagged_curvatures(flags: Mapping[str, Any], scale: Scale = "probability") -> list[Curved]:
+    """Those of `concave` and `convex`."""
+    return [
+        *(Concave(column, scale=scale) for column in as_names(flags["concave"])),
+        *(Convex(column, scale=scale) for column in as_names(flags["convex"])),
+    ]
+
+
+def scale_of_link(*, classifies: bool, has_log_link: bool) -> Scale:
+    """The scale on which a flag's curvature holds."""
+    if classifies:
+        return "logit"
+    return "log" if has_log_link else "probability"
+
+
+def scale_notes(curvatures: Sequence[Curved]) -> list[str]:
+    """A sentence that names the scale of the flags' curvatures, unless it is the prediction's own."""
+    if not curvatures or curvatures[0].scale == "probability":
+        return []
+    bound = "log-odds, not the probability" if curvatures[0].on_logit else "logarithm of the prediction"
+    verb = "binds" if len(curvatures) == 1 else "bind"
+    return [f"{listed(curvatures)} {verb} the {bound}. A task file can choose another `scale`."]
+
+
+def as_names(given: Any) -> tuple[str, ...]:
+    """One name needs no list around it."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return (str(given),)
+    return tuple(map(str, given))
+
+
+def _columns_and_points(given: Any) -> list[tuple[str, Any]]:
+    """From a mapping, or from words that are COLUMN or COLUMN=VALUE. A name that holds a = ends in another."""
+    if isinstance(given, Mapping):
+        return [(str(column), at) for column, at in given.items()]
+    pairs = []
+    for word in as_names(given):
+        column, _, at = word.rpartition("=") if "=" in word else (word, "", "")
+        pairs.append((column.strip(), at.strip() or None))
+    return pairs
