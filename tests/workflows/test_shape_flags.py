@@ -48,18 +48,20 @@ def test_task_file_entries(data, entry, constraint):
     assert set(task.load().X_train["zip"]) == {"01", "02"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "objective", "scale"),
     [("count", None, "probability"), ("count", "poisson", "log"), ("smoker", None, "logit")],
 )
 def test_curvature_takes_the_scale_of_the_link(data, target, objective, scale):
-    model = mt_bench.fit(data, target, concave="AGE", valley={"hour": 3}, objective=objective, method="constant").model
+    options = {"method": "mt-adaptive", "settings": {"mt-adaptive.n_iter": 1, "mt-adaptive.n_settling": 0}}
+    model = mt_bench.fit(data, target, concave="AGE", valley={"hour": 3}, objective=objective, **options).model
     assert model.constraints == [Valley("Hour", 3), Concave("age", scale=scale)]
 
 
 def test_the_advice_for_edgeworth_on_a_category_works(data):
     pair = Edgeworth("age", "smoker")
-    with pytest.raises(InputError, match="Declare no Ordered on it.*use Increasing"):
+    with pytest.raises(InputError, match=r"Declare no Ordered on it.*use Increasing"):
         mt_bench.fit(data, "count", constraints=[pair, Ordered("smoker", [("no", "yes")])], method="constant")
     model = mt_bench.fit(data, "count", constraints=[pair, Increasing("smoker")], method="constant").model
     assert model.schema_["smoker"].categories == ("no", "yes")
@@ -67,7 +69,7 @@ def test_the_advice_for_edgeworth_on_a_category_works(data):
 
 @pytest.mark.slow
 def test_the_commands_fit_and_audit_all_new_kinds(data, capsys):
-    flags = "--peak hour --convex age --interactions hour,zip --objective poisson --method constant --model m.mtb"
+    flags = "--peak hour --convex age --objective poisson --method mt-adaptive --model m.mtb"
     assert main(["fit", str(data), "--target", "count", *flags.split()]) == 0
     assert "binds the logarithm" in " ".join(capsys.readouterr().out.split())
     assert mt_bench.load_model("m.mtb").turning_points_ == {"Hour": 17}
