@@ -91,7 +91,7 @@ class Interactions(ShapeConstraint):
             )
 
     def compile(self, anchors: Array, schema: Schema, sampling: Sampling) -> list[Stencil]:
-        """Give one rectangle for each column: it alone moves, all that share no group with it move, or both do."""
+        # One rectangle for each column: it alone moves, the earlier ones that share no group with it move, or both do.
         groups = self.group_positions(schema)
         donors = anchors[sampling.rng.permutation(len(anchors))]
         stencils = []

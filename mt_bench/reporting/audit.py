@@ -87,8 +87,11 @@ def violations_table(found: pd.DataFrame) -> pd.DataFrame:
 def worst_in_words(worst: pd.DataFrame, row_numbers: Sequence[int]) -> pd.DataFrame:
     """`worst_violations`, with each row under its number in the file."""
 
+    def cell(name: str, value: Any) -> str:
+        return f"{name} = {'a gap' if pd.isna(value) else in_words(value)}"
+
     def compared(points: list[dict[str, Any]], predictions: list[float]) -> str:
-        places = (", ".join(f"{name} = {in_words(value)}" for name, value in point.items()) for point in points)
+        places = (", ".join(cell(name, value) for name, value in point.items()) for point in points)
         return "; ".join(f"{place} gives {in_words(output)}" for place, output in zip(places, predictions, strict=True))
 
     return pd.DataFrame(

@@ -61,7 +61,7 @@ def _with_turning_points(
 def _middle_of_the_top(response: MeanResponse, sign: int, ruled_out: list[Bounds]) -> float:
     """The middle of the run of bins at which a curve could turn and fit about as well as at the best one."""
     bins = np.arange(len(response.values))
-    errors = np.array([unimodal_error(sign * response.scores, response.weights, top) for top in bins])
+    errors = np.array([unimodal_error(sign * response.scores, response.weights, top) for top in bins.tolist()])
     allowed = [nearest_left(value, ruled_out) for value in response.values]
     is_allowed = np.isin(bins, np.interp(allowed, response.values, bins).round())
     errors[~is_allowed] = np.inf

@@ -7,6 +7,7 @@ from mt_bench._utils.words import listed
 from mt_bench.constraints import Concave, Constraint, Convex, Decreasing, Increasing, Interactions, Peak, Valley
 from mt_bench.constraints.base import Scale
 from mt_bench.constraints.curvature import Curved
+from mt_bench.errors import InputError
 
 NO_INTERACTIONS = "none"
 
@@ -19,9 +20,8 @@ def flagged_shapes(flags: Mapping[str, Any]) -> list[Constraint]:
         *(Peak(column, at) for column, at in _columns_and_points(flags["peak"])),
         *(Valley(column, at) for column, at in _columns_and_points(flags["valley"])),
     ]
-    groups = flags["interactions"]
-    if groups is not None:
-        shapes.append(Interactions([] if groups in (NO_INTERACTIONS, [[NO_INTERACTIONS]]) else groups))
+    if flags["interactions"] is not None:
+        shapes.append(_interactions(flags["interactions"]))
     return shapes
 
 
@@ -54,6 +54,14 @@ def as_names(given: Any) -> tuple[str, ...]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         return (str(given),)
     return tuple(map(str, given))
+
+
+def _interactions(groups: Any) -> Interactions:
+    if groups in (NO_INTERACTIONS, [[NO_INTERACTIONS]]):
+        return Interactions([])
+    if isinstance(groups, list) and [NO_INTERACTIONS] in groups:
+        raise InputError("--interactions none allows no group. Give either that, or the groups.")
+    return Interactions(groups)
 
 
 def _columns_and_points(given: Any) -> list[tuple[str, Any]]:

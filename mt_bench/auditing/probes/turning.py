@@ -113,7 +113,7 @@ def _scan(views: list[AuditTarget], turning: Turning, grid: Array, outputs: Arra
             stencil = Stencil(values, np.full(len(anchors), -1), terms, weights, active)
             checks = check(view, turning, anchors, stencil, view.single(outputs))
             totals += np.where(checks.counted, checks.excess, 0).sum(axis=0)
-            for number in np.flatnonzero(checks.counted.any(axis=0)):
+            for number in np.flatnonzero(checks.counted.any(axis=0)).tolist():
                 largest[number] = larger(largest[number], Witness.worst_of(view, _only(checks, number)))
     return _Scan(totals.reshape(2, -1), [largest[:n_stretches], largest[n_stretches:]], n_rows * n_stretches)
 
