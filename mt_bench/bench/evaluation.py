@@ -346,7 +346,7 @@ def _record_report_tables(model: Any, evaluator: FoldEvaluator, recorder: Record
     if evaluator.constraints:
         stated = [constraint.stated() for constraint in evaluator.constraints]
         recorder.table("constraints", pd.DataFrame({"constraint": stated}))
-    if shape_constraints(evaluator.constraints):
+    if any(shape.shaped_features for shape in shape_constraints(evaluator.constraints)):
         recorder.table("curves", evaluator.curves(model))
     if evaluator.task.problem == "density" and evaluator.parts["train"].X.shape[1] == 2:
         recorder.table("density", evaluator.density(model))
