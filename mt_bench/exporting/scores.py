@@ -13,10 +13,12 @@ from mt_bench.exporting.columns import Columns
 from mt_bench.exporting.functions import export_dense, export_lookup, export_trees
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import Inputs, encode
+from mt_bench.exporting.rare_states import export_shrunk
 from mt_bench.exporting.slopes import export_slope_limited
 from mt_bench.models.base import Constant, Encoded, Filled, Stacked
 from mt_bench.models.dense import Networks
 from mt_bench.models.lookup import LookupNetworks
+from mt_bench.models.shrunk import Shrunk
 from mt_bench.models.sloped import SlopeLimited
 from mt_bench.models.sums import TREE_KINDS, terms_of, together
 from mt_bench.models.trees import Trees
@@ -86,6 +88,7 @@ MODEL_EXPORTS: dict[type, Callable[[Graph, Columns, Any, float], list[Value]]] =
     Constant: _export_constant,
     Encoded: _export_encoded,
     Filled: _export_filled,
+    Shrunk: partial(export_shrunk, export_inner=export_scores),
     SlopeLimited: partial(export_slope_limited, export_inner=export_scores),
     Stacked: _export_stacked,
 }

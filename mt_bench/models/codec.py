@@ -38,6 +38,7 @@ _BY_HOME = {
     "models.learner": ("Learner", "Shares"),
     "models.lookup": ("Cells", "LookupNetwork", "LookupNetworks"),
     "models.mixture": ("Gaussians",),
+    "models.shrunk": ("RareStates", "Shrunk"),
     "models.sloped": ("SlopeLimited",),
     "models.symmetric": ("Binning", "SymmetricTrees"),
     "models.trees": ("Trees",),
