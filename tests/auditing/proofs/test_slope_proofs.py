@@ -10,7 +10,17 @@ import mt_bench
 from mt_bench.auditing.proofs.claim import Claim, Outcome
 from mt_bench.auditing.proofs.models import prove_fitted
 from mt_bench.auditing.proofs.slopes import prove_slope_limited
-from mt_bench.constraints import Concave, Decreasing, Edgeworth, Increasing, JointMonotonic, Slope, Trapezoid
+from mt_bench.constraints import (
+    Concave,
+    Decreasing,
+    Edgeworth,
+    Increasing,
+    Interactions,
+    JointMonotonic,
+    Peak,
+    Slope,
+    Trapezoid,
+)
 from mt_bench.schema.special import Special
 
 RNG = np.random.default_rng(0)
@@ -104,6 +114,9 @@ def test_one_limit_for_all_pieces_is_proved_as_earlier_releases_stored_it(fitted
         (Increasing("up", within=(1, 2)), True),
         (JointMonotonic("up", "free"), True),
         (Trapezoid("up", "free"), True),
+        (Peak("free", at=5), True),
+        (Peak("x", at=5), False),
+        (Interactions([]), False),
         (JointMonotonic("up", "x"), False),
         (Edgeworth("up", "free"), False),
         (Concave("up"), False),
