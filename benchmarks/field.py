@@ -7,16 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.publishing import publish
 from mt_bench.datasets.catalogue import CONFIRMATION, SUITES, find_task
 from mt_bench.datasets.task import MOST_TRAINING_ROWS
-from mt_bench.errors import InputError
 from mt_bench.estimators.registry import suite
 from mt_bench.reporting import charts, tables
 from mt_bench.reporting.benchmark import add_method, add_ranking, add_task
 from mt_bench.reporting.comparison import Comparison, compare
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
-from mt_bench.reporting.published import SCORES_FILE, chosen, joined, read_scores, write_scores
 from mt_bench.reporting.ranking import Ranking, rank
 from mt_bench.tracking.reading import Logged
 
@@ -41,30 +40,9 @@ def commands(methods: Sequence[str] | None = None, tasks: Sequence[str] | None =
 COMMANDS = commands()
 
 
-def with_published(logged: Logged, folder: Path) -> Logged:
-    """These results, and the published ones of every other method and task."""
-    if not (folder / SCORES_FILE).exists():
-        return logged
-    fresh = {(job.label, job.task) for job in logged.jobs if job not in logged.missing}
-    kept = chosen(read_scores(folder), lambda job: (job.label, job.task) not in fresh)
-    digests = {result.job.task: result.job.digest for result in logged.results if result.job.digest}
-    stale = [job for job in kept.jobs if job.digest and job.digest != digests.get(job.task, job.digest)]
-    if stale:
-        methods = ",".join(sorted({job.label for job in stale}))
-        tasks = ",".join(sorted({job.task for job in stale}))
-        raise InputError(
-            f"Other data or folds are behind some scores in {folder}, so they cannot be ranked with these. "
-            f"They are those of {methods} on {tasks}: add those methods to --methods."
-        )
-    return joined(chosen(logged, lambda job: (job.label, job.task) in fresh), kept)
-
-
 def write(logged: Logged, minutes: float, folder: Path) -> None:
     """Put these scores in place of their published ones, and report from the scores alone."""
-    logged = with_published(logged, folder)
-    scores = read_scores(write_scores(logged, folder))
-    scores.missing.extend(logged.missing)
-    scores.origins.update({job.place: logged.origins[job.place] for job in logged.missing})
+    scores = publish(logged, folder)
     comparisons = compare(scores)
     document = Document("The field benchmark")
     cpu_minutes = sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60

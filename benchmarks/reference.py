@@ -1,4 +1,4 @@
-"""`make field`, `leaderboard`, `population` and `reproduction`: run what is missing, then report from the logged runs.
+"""`make field`, `shapes`, `leaderboard`, `population` and `reproduction`: run what is missing, then report on it.
 
 Each has an MLflow experiment of its own. The same command again finishes interrupted runs and repeats no job,
 unless the code has changed since. Then all jobs run again, or with --reuse the older results are kept.
@@ -11,8 +11,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import field, leaderboard, population, reproduction
+from benchmarks import field, leaderboard, population, reproduction, shapes
 from mt_bench._utils import interrupts
+from mt_bench._utils.words import listed
 from mt_bench.cli import main as mt_bench
 from mt_bench.cli.failures import exit_status
 from mt_bench.cli.options import names
@@ -22,7 +23,9 @@ from mt_bench.tracking.parent import COMMAND_TAG
 from mt_bench.tracking.reading import read_runs
 from mt_bench.tracking.store import Store, open_store
 
-REPORTS = {"field": field, "leaderboard": leaderboard, "population": population, "reproduction": reproduction}
+# These keep a scores.csv, so some of their methods or tasks can run again alone.
+RUN_IN_PARTS = {"field": field, "shapes": shapes}
+REPORTS = {**RUN_IN_PARTS, "leaderboard": leaderboard, "population": population, "reproduction": reproduction}
 _FLAGS_TAG = "mt_bench.reference_flags"
 
 
@@ -59,17 +62,18 @@ def _run_missing(store: Store, flags: str, extra: list[str], *, reuse: bool) -> 
 
 
 def main() -> None:
+    in_parts = listed(RUN_IN_PARTS)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=REPORTS)
     parser.add_argument("--jobs", default="2")
-    parser.add_argument("--methods", type=names, help="field only: run these, and keep the others' published scores")
-    parser.add_argument("--tasks", type=names, help="field only: likewise, for a table that has changed")
+    parser.add_argument("--methods", type=names, help=f"{in_parts} only: run these, and keep the others' scores")
+    parser.add_argument("--tasks", type=names, help=f"{in_parts} only: likewise, for a table that has changed")
     parser.add_argument("--report-only", action="store_true", help="report on the runs that the experiment holds")
     parser.add_argument("--reuse", action="store_true", help="keep the results that other code made")
     parser.add_argument("--output", type=Path, default=Path("reports"))
     arguments = parser.parse_args()
-    if (arguments.methods or arguments.tasks) and arguments.name != "field":
-        parser.error("only field takes --methods and --tasks")
+    if (arguments.methods or arguments.tasks) and arguments.name not in RUN_IN_PARTS:
+        parser.error(f"only {in_parts} take --methods and --tasks")
     status = exit_status(lambda: _run_and_report(arguments))
     if status:
         sys.exit(status)
@@ -81,7 +85,7 @@ def _run_and_report(arguments: argparse.Namespace) -> int:
     report = REPORTS[arguments.name]
     extra = ["--jobs", arguments.jobs, "--output", f"results/{arguments.name}"]
     is_part = arguments.methods or arguments.tasks
-    commands = field.commands(arguments.methods, arguments.tasks) if is_part else report.COMMANDS
+    commands = report.commands(arguments.methods, arguments.tasks) if is_part else report.COMMANDS
     for flags in [] if arguments.report_only else commands:
         _run_missing(store, flags, extra, reuse=arguments.reuse)
     runs = [run for run in _parents(store) if not is_part or run.data.tags.get(_FLAGS_TAG) in commands]

@@ -89,9 +89,13 @@ class Comparison:
     def ratio(self, method: str, other: str) -> Estimate:
         if not (self.has_ratios and method in self.losses and other in self.losses):
             return Estimate(np.nan)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            draws = self._drawn(method) / self._drawn(other) if method != other else np.zeros(0)
+        draws = self.ratio_draws(method, other) if method != other else np.zeros(0)
         return Estimate.of(self.losses[method] / self.losses[other], draws)
+
+    def ratio_draws(self, method: str, other: str) -> Array:
+        """The first one's loss over the second's, in each resample."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(self._drawn(method) / self._drawn(other))
 
     def _drawn(self, method: str) -> Array:
         return self.draws[method].to_numpy() if method in self.draws else np.full(len(self.draws), np.nan)

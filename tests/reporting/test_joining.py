@@ -111,7 +111,7 @@ def test_a_report_names_what_is_missing_and_keeps_names_text_in_latex(logged_fro
 
 def test_fresh_field_scores_replace_their_own_and_never_join_other_data(logged_from, tmp_path, root, monkeypatch):
     monkeypatch.syspath_prepend(root)
-    with_published = importlib.import_module("benchmarks.field").with_published
+    with_published = importlib.import_module("benchmarks.publishing").with_published
     write_scores(logged_from({task: {"a": [1.0], "b": [2.0]} for task in ("one", "two")}), tmp_path)
     fresh = logged_from({"one": {"a": [3.0]}})
     losses = {(r.job.task, r.job.label): r.metrics["test_mse"] for r in with_published(fresh, tmp_path).results}
