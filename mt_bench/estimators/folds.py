@@ -12,12 +12,11 @@ from mt_bench.estimators.table import Report
 from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
-from mt_bench.training.directions import require_whole_ranges
 from mt_bench.training.folds import Fit, FoldLearner, FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.wrappers.balancing import Balanced
 from mt_bench.training.wrappers.cut_points import WithCutPoints
 from mt_bench.training.wrappers.fair_reweighting import FairReweighting
-from mt_bench.training.wrappers.quantiles import EachQuantile
+from mt_bench.training.wrappers.quantiles import for_quantiles
 from mt_bench.training.wrappers.slope_limits import SlopeLimits, WithSlopeLimits, check_slopes
 
 
@@ -63,7 +62,6 @@ class FoldEstimator(ConstrainedEstimator):
         require_number("n_folds", self.n_folds, 2, whole=True)
         if self._populations and isinstance(data.objective, Quantiles | Ordinal):
             raise UnsupportedError(f"{self._populations[0]} is not for quantiles or ordered classes. Predict a mean.")
-        require_whole_ranges(self.constraints_, f"{self._name} is")
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         self._fit_wrapped(self, self, data, rng, report)
@@ -84,7 +82,7 @@ class FoldEstimator(ConstrainedEstimator):
         if self._populations:
             learner = FairReweighting(learner, pilot, self.constraints_, self.schema_, data)
         if isinstance(data.objective, Quantiles):
-            learner = EachQuantile(learner)
+            learner = for_quantiles(learner, self.constraints_)
         if isinstance(data.objective, Ordinal):
             learner = WithCutPoints(learner, pilot)
         if data.objective.has_log_link:

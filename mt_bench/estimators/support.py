@@ -7,12 +7,22 @@ from mt_bench.constraints import (
     DIDI,
     KINDS,
     Bounded,
+    Concave,
     Constraint,
+    Convex,
     Decreasing,
+    Edgeworth,
     Increasing,
+    Interactions,
+    JointMonotonic,
+    MonotonicDominance,
     Ordered,
+    Peak,
+    RangeDominance,
     ShapeConstraint,
     Slope,
+    Trapezoid,
+    Valley,
 )
 from mt_bench.errors import UnsupportedError
 from mt_bench.objectives import Objective, Ordinal
@@ -23,7 +33,16 @@ SupportTable = Mapping[type[Constraint], Support]
 MONOTONE_ENCOURAGED: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered), "encouraged")
 # Any monotone model can be given slope limits.
 MONOTONE_GUARANTEES: SupportTable = dict.fromkeys((Increasing, Decreasing, Ordered, Slope), "guaranteed")
-FAIR_MONOTONE_GUARANTEES: SupportTable = {**MONOTONE_GUARANTEES, DIDI: "encouraged"}
+# A monotone learner keeps these too, if it gets derived inputs in the place of their columns.
+_BY_DERIVED_INPUTS = (Peak, Valley, MonotonicDominance, JointMonotonic, Trapezoid)
+ORDER_GUARANTEES: SupportTable = {**MONOTONE_GUARANTEES, **dict.fromkeys(_BY_DERIVED_INPUTS, "guaranteed")}
+# These need a learner of coefficients, or one that can keep columns apart.
+_BY_OUR_LEARNERS = (Concave, Convex, Edgeworth, RangeDominance, Interactions)
+FAIR_SHAPE_GUARANTEES: SupportTable = {
+    **ORDER_GUARANTEES,
+    **dict.fromkeys(_BY_OUR_LEARNERS, "guaranteed"),
+    DIDI: "encouraged",
+}
 
 _OUR_CLASSES = {base for kind in KINDS for base in kind.__mro__}
 _BOOKKEEPING = {"_abc_impl"}

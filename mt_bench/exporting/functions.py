@@ -88,17 +88,21 @@ def _dense_activation(graph: Graph, layer: Value, activation: Activation) -> Val
 
 
 def export_lookup(graph: Graph, inputs: Inputs, networks: LookupNetworks, weight: float) -> list[Value]:
-    """The look-up becomes a product with ramps and flags for gaps, which all members share."""
+    weighted = zip(lookup_outputs(graph, inputs, networks), weight * networks.shares, strict=True)
+    return [graph.Mul(outputs, share) for outputs, share in weighted]
+
+
+def lookup_outputs(graph: Graph, inputs: Inputs, networks: LookupNetworks) -> list[Value]:
+    """Each member's outputs. The look-up becomes a product with ramps and flags for gaps, which they all share."""
     cells = networks.cells
     has_flag = inputs.may_be_gap | (cells.n_knots == 0)
     features = _ramps_and_flags(graph, inputs.values, cells, has_flag)
-    terms = []
-    for network, share in zip(networks.members, weight * networks.shares, strict=True):
+    outputs = []
+    for network in networks.members:
         first_layer = graph.affine(features, *_table_as_affine(network, cells, has_flag))
-        terms.append(_later_layers(graph, first_layer, network, share))
         linear_units = graph.lines(first_layer, -network.n_outputs, 2**31)
-        terms.append(graph.Mul(linear_units, share))
-    return terms
+        outputs.append(graph.Add(_later_layers(graph, first_layer, network), linear_units))
+    return outputs
 
 
 def _ramps_and_flags(graph: Graph, values: Value, cells: Cells, has_flag: Array) -> Value:
@@ -135,14 +139,13 @@ def _table_as_affine(network: LookupNetwork, cells: Cells, has_flag: Array) -> t
     return matrix, bias + table[first_cells].sum(axis=0)
 
 
-def _later_layers(graph: Graph, layer: Value, network: LookupNetwork, share: float) -> Value:
-    """From the first layer's sums to `share` times the last layer's."""
-    layers = list(zip(network.n_monotone, network.weights[2::2], network.weights[3::2], strict=True))
+def _later_layers(graph: Graph, layer: Value, network: LookupNetwork) -> Value:
+    """From the first layer's sums to the last layer's."""
+    layers = zip(network.n_monotone, network.weights[2::2], network.weights[3::2], strict=True)
     for depth, (n_monotone, matrix, bias) in enumerate(layers):
         n_linear = network.n_outputs if depth == 0 else 0
         layer = _mixed_activation(graph, layer, len(matrix), n_monotone, n_linear, is_relu=network.is_relu)
-        factor = share if depth == len(layers) - 1 else 1.0
-        layer = graph.affine(layer, factor * matrix.astype(float), factor * bias.astype(float))
+        layer = graph.affine(layer, matrix, bias)
     return layer
 
 

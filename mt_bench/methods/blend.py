@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mt_bench.constraints import Concave, Convex, Edgeworth, RangeDominance, Trapezoid
-from mt_bench.constraints.checks import as_constraints, shape_constraints
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
@@ -19,7 +17,7 @@ from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.registry import find_method
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
-from mt_bench.estimators.support import FAIR_MONOTONE_GUARANTEES, MONOTONE_GUARANTEES, SupportTable, look_up
+from mt_bench.estimators.support import FAIR_SHAPE_GUARANTEES
 from mt_bench.estimators.table import Report
 from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training.budget import ComputeBudget, check_threads
@@ -27,10 +25,7 @@ from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldLearner
 from mt_bench.training.wrappers.blending import Blend
 
-# By default, the members are those of the first group in which any can guarantee all the constraints.
-_FOR_DIRECTIONS = ("symmetric-trees", "monotone-net", "lightgbm")
-_FOR_OTHER_SHAPES = ("lattice", "umnn")
-_OTHER_SHAPES: SupportTable = dict.fromkeys((Concave, Convex, RangeDominance, Edgeworth, Trapezoid), "guaranteed")
+_DEFAULT_MEMBERS = ("symmetric-trees", "monotone-net", "lightgbm")
 
 Member = tuple[str, ConstrainedEstimator]
 
@@ -44,7 +39,8 @@ class _Blend(FoldEstimator):
     members : list, optional
         Names of methods, or our estimators with options of their own. Each must guarantee every constraint, and none
         may be a blend. The blend's constraints, folds, seed and threads take the place of theirs. The default is
-        "symmetric-trees", "monotone-net" and "lightgbm", or "lattice" and "umnn" where other shapes are declared.
+        "symmetric-trees", "monotone-net" and "lightgbm". LightGBM's steps cannot follow a curvature, `Edgeworth` or
+        `RangeDominance`, so with those it is left out.
     time_budget : float, optional
         Seconds after which training stops with what it has. Each member gets an even share of what is left. Only with
         a budget does the result depend on the machine.
@@ -62,7 +58,7 @@ class _Blend(FoldEstimator):
         The fitted members by name. A model file leaves them out.
     """
 
-    support: ClassVar[SupportTable] = {**FAIR_MONOTONE_GUARANTEES, **_OTHER_SHAPES}
+    support = FAIR_SHAPE_GUARANTEES
     objectives = FURTHER_OBJECTIVES
     _unsaved = ("estimators_",)
 
@@ -77,12 +73,6 @@ class _Blend(FoldEstimator):
     @property
     def members_(self) -> pd.DataFrame:
         return pd.DataFrame(self.member_records_)
-
-    @property
-    def learns_states(self) -> bool:  # type: ignore[override]
-        """The members for other shapes fill gaps and codes."""
-        shapes = shape_constraints(as_constraints(self.constraints))
-        return all(look_up(MONOTONE_GUARANTEES, type(shape)) == "guaranteed" for shape in shapes)
 
     def _budget(self) -> ComputeBudget:
         return ComputeBudget.of(self.n_threads, self.time_budget)
@@ -116,17 +106,12 @@ class _Blend(FoldEstimator):
         return [self._member(given, data) for given in self.members]
 
     def _default_members(self, data: TrainingData) -> list[Member]:
-        for group in (_FOR_DIRECTIONS, _FOR_OTHER_SHAPES):
-            members = []
-            refusals = []
-            for name in group:
-                try:
-                    members.append(self._member(name, data))
-                except UnsupportedError as error:
-                    refusals.append(f"{name}: {error}")
-            if members:
-                return members
-        raise UnsupportedError(f"No member of a blend can guarantee all these constraints. {' '.join(refusals)}")
+        """Our own two take all that the blend does. A library is left out if it cannot, or is not installed."""
+        *our_own, library = _DEFAULT_MEMBERS
+        members = [self._member(name, data) for name in our_own]
+        with suppress(UnsupportedError):
+            members.append(self._member(library, data))
+        return members
 
     def _member(self, given: Any, data: TrainingData) -> Member:
         name = name_of(given)
@@ -199,7 +184,7 @@ def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimensi
 
 
 def _warm_up(parameters: Mapping[str, Any]) -> None:
-    for name in _FOR_DIRECTIONS:
+    for name in _DEFAULT_MEMBERS:
         with suppress(UnsupportedError):
             find_method(name).warm_up({})  # type: ignore[misc]
 

@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.libraries import library
+from mt_bench.constraints import Interactions
 from mt_bench.errors import SolverError, require_number
 from mt_bench.estimators.boosters import SMALL_TABLE, BoosterEstimator
 from mt_bench.estimators.classifier import Classifier
@@ -16,6 +17,7 @@ from mt_bench.estimators.method import Method, Situation
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
+from mt_bench.estimators.support import ORDER_GUARANTEES, SupportTable
 from mt_bench.models.trees import Trees
 from mt_bench.objectives import Objective, Tweedie
 from mt_bench.training.bagging import bag
@@ -42,6 +44,7 @@ class LightGBM(BoosterEstimator):
     """
 
     package = "lightgbm"
+    support: ClassVar[SupportTable] = {**ORDER_GUARANTEES, Interactions: "guaranteed"}
 
     n_leaves: int | None = None
     least_leaf_rows: int | None = None
@@ -89,6 +92,8 @@ class LightGBM(BoosterEstimator):
         }
         if problem.signs.any():
             options["monotone_constraints"] = problem.signs.tolist()
+        if problem.groups.are_limiting:
+            options["interaction_constraints"] = problem.groups.input_lists()
         return options
 
     def _binned_rows(self, problem: FoldProblem, rows: Array) -> Any:

@@ -14,7 +14,7 @@ from mt_bench.estimators.method import Method, Parameters, Situation
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
-from mt_bench.estimators.support import FAIR_MONOTONE_GUARANTEES
+from mt_bench.estimators.support import FAIR_SHAPE_GUARANTEES
 from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training import lookup_sizes
 from mt_bench.training.budget import ComputeBudget, check_threads
@@ -23,6 +23,7 @@ from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.lookup_cells import cells_for
 from mt_bench.training.lookup_folds import NetworkTrainer, mean_of_stages
+from mt_bench.training.lookup_heads import head_for
 from mt_bench.training.mixing import mix_weights, mixed
 from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
 
@@ -74,7 +75,7 @@ class MonotoneNetwork(FoldEstimator):
         For each recipe that was trained: its name as "recipe", its "steps", its "held_out_loss" and its "weight".
     """
 
-    support = FAIR_MONOTONE_GUARANTEES
+    support = FAIR_SHAPE_GUARANTEES
     objectives = FURTHER_OBJECTIVES
 
     recipes: Sequence[str] = tuple(RECIPES)
@@ -129,6 +130,7 @@ class MonotoneNetwork(FoldEstimator):
         schedule = StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6)
         cells, shapes = cells_for(problem.inputs, problem.encoder.coded, n_ramps, rng)
         entries = cells.locate(problem.inputs)
+        head = head_for(problem.heights)
         targets = data.targets.astype(np.float32)
         row_weights = data.weights.astype(np.float32)
         stages: dict[str, Stage] = {}  # the best one of each recipe so far
@@ -138,13 +140,14 @@ class MonotoneNetwork(FoldEstimator):
             train = problem.folds[fold].train
             (fold_rng,) = rng.spawn(1)
             intercept = data.objective.intercept(data.targets[train], data.weights[train])
-            trainer = LookupTrainer(design, shapes, problem.signs, intercept, data.objective.kernel_loss, fold_rng)
+            loss = data.objective.kernel_loss
+            trainer = LookupTrainer(design, shapes, problem.signs, intercept, loss, fold_rng, head, problem.groups)
             batches = Batches(train, batch_size, fold_rng)
             return NetworkTrainer(trainer, batches, entries, targets, row_weights, problem.validation_rows[fold])
 
         def on_check(best: Stage, latest: Stage) -> None:
             leader = min([*stages.values(), best], key=lambda stage: stage.loss)
-            fit = problem.as_fit(mean_of_stages(cells, [leader], np.ones(1)))
+            fit = problem.as_fit(mean_of_stages(cells, [leader], np.ones(1), head))
             on_step(fit, {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss})
 
         for number, recipe in enumerate(self.recipes):
@@ -162,7 +165,8 @@ class MonotoneNetwork(FoldEstimator):
             {"recipe": recipe, "steps": stage.steps, "held_out_loss": stage.loss, "weight": weight_of[recipe]}
             for recipe, stage in stages.items()
         ]
-        return problem.as_result(mean_of_stages(cells, list(stages.values()), weights), mixed(scores, weights))
+        networks = mean_of_stages(cells, list(stages.values()), weights, head)
+        return problem.as_result(networks, mixed(scores, weights))
 
 
 def _is_unpromising(recipe: str, weight_of: Mapping[str, float]) -> bool:

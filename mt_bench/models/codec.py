@@ -27,6 +27,8 @@ _BY_HOME = {
     "constraints": tuple(kind.__name__ for kind in KINDS),
     "objectives": ("BinaryLogLoss", "MulticlassLogLoss", "Ordinal", "Quantiles", "SquaredError", "Tweedie"),
     "models.base": ("Constant", "Encoded", "Filled", "Mean", "Stacked", "Weighted"),
+    "models.basis": ("Basis", "BasisFunction", "ColumnSum", "Ramp"),
+    "models.coefficients": ("CoefficientNetworks", "CoefficientTrees"),
     "models.dense": ("Networks",),
     "models.fitted": ("FittedClassifier", "FittedModel"),
     "models.grid": ("Axis", "Grid"),
@@ -38,10 +40,12 @@ _BY_HOME = {
     "models.learner": ("Learner", "Shares"),
     "models.lookup": ("Cells", "LookupNetwork", "LookupNetworks"),
     "models.mixture": ("Gaussians",),
+    "models.shaped": ("Shaped", "Shaping"),
     "models.shrunk": ("RareStates", "Shrunk"),
     "models.sloped": ("SlopeLimited",),
     "models.symmetric": ("Binning", "SymmetricTrees"),
     "models.trees": ("Trees",),
+    "models.uncrossed": ("Uncrossed",),
 }
 HOMES = {name: home for home, names in _BY_HOME.items() for name in names}
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
+from mt_bench.constraints import Constraint, Interactions, Ordered, ShapeConstraint, Slope
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.constraints.monotonic import Monotonic, merged_orders
 from mt_bench.constraints.turning import Turning
@@ -54,6 +54,16 @@ def sloped_positions(constraints: Sequence[ShapeConstraint], schema: Schema) -> 
     return {schema.position(feature) for constraint in sloped for feature in constraint.features}
 
 
+def shaped_positions(constraints: Sequence[Constraint], schema: Schema) -> list[int]:
+    """The columns that a learner may see only through basis functions, as a sign is not enough for them."""
+    positions: set[int] = set()
+    for shape in shape_constraints(constraints):
+        is_a_sign = isinstance(shape, Ordered) or (isinstance(shape, Monotonic) and not shape.within)
+        if not (is_a_sign or isinstance(shape, Slope | Interactions)):
+            positions.update(schema.position(feature) for feature in shape.features)
+    return sorted(positions)
+
+
 def require_whole_ranges(constraints: Sequence[Constraint], sentence_start: str) -> None:
     """Refuse a direction that holds only in a part of the range. The message starts as in "Trees are"."""
     for constraint in constraints:
@@ -68,7 +78,8 @@ def native_encoder(schema: Schema, constraints: Sequence[Constraint], rows: Arra
     directions = column_directions(schema, constraints)
     states = states_in(schema, rows)
     # NaN alone would merge a column's states, and in a constrained column tie them to one end of its scale.
-    marked = tuple(column for column in states if column.count > 1 or column.position in directions)
+    constrained = {*directions, *shaped_positions(constraints, schema)}
+    marked = tuple(column for column in states if column.count > 1 or column.position in constrained)
     orders = order_flags(schema, constraints)
     encoder = NativeEncoder(schema, orders, states, marked, limits=categories_told_apart(schema, rows))
     signs = encoder.rising.astype(int)

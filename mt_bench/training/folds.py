@@ -15,12 +15,15 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.models.base import Encoded, Model
+from mt_bench.models.shaped import Shaped, Shaping
 from mt_bench.objectives import Objective
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.native import NativeEncoder
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
 from mt_bench.training.directions import native_encoder
+from mt_bench.training.shaping.candidates import choose_shaping, learner_signs
+from mt_bench.training.shaping.groups import Groups
 
 _MOST_VALIDATION_ROWS = 10_000  # in one fold; more would only cost time
 
@@ -56,7 +59,11 @@ def ignore_steps(fit: Fit, figures: dict[str, float]) -> None:
 
 @dataclass(frozen=True)
 class FoldProblem:
-    """All labelled rows as a booster takes them. `signs` has 1 or -1 for each input in which it must rise or fall."""
+    """All labelled rows as a booster takes them. `signs` has 1 or -1 for each input in which it must rise or fall.
+
+    Shapes beyond that come as a `shaping`: their columns are blanked in `inputs`, derived inputs follow the encoder's,
+    and `heights` has the basis functions whose coefficients are to be learnt, as (functions, rows).
+    """
 
     data: TrainingData
     encoder: NativeEncoder
@@ -65,6 +72,9 @@ class FoldProblem:
     folds: list[Fold]
     seed: int
     budget: ComputeBudget
+    shaping: Shaping | None
+    heights: Array
+    groups: Groups
     cache: dict[str, Any] = field(default_factory=dict)  # what a library makes of `data` once, for all its members
 
     @classmethod
@@ -78,10 +88,19 @@ class FoldProblem:
         budget: ComputeBudget,
     ) -> "FoldProblem":
         labelled = data.labelled()
+        shaping = choose_shaping(constraints, schema, labelled.unfilled)
         encoder, signs = native_encoder(schema, constraints, labelled.unfilled)
+        inputs = encoder(labelled.unfilled)
+        heights = np.zeros((0, len(inputs)), np.float32)
+        if shaping:
+            numbers = shaping.numbers(inputs)
+            inputs = shaping.learner_inputs(numbers)
+            heights = shaping.linear.heights(numbers, np.float32)
+            signs = learner_signs(shaping, signs, constraints, schema)
+        groups = Groups.of(constraints, encoder, shaping)
         folds = [Fold(train, held_out) for train, held_out in labelled.folds(n_folds, rng)]
         seed = int(rng.integers(2**31 - 100))  # libraries add the fold's number to it
-        return cls(labelled, encoder, encoder(labelled.unfilled), signs, folds, seed, budget)
+        return cls(labelled, encoder, inputs, signs, folds, seed, budget, shaping, heights, groups)
 
     @cached_property
     def validation_rows(self) -> list[Array]:
@@ -122,11 +141,14 @@ class FoldProblem:
 
     def as_fit(self, function: Model) -> Fit:
         """`function` is a model of `inputs`."""
-        return Fit(Encoded(self.encoder, function), self.data.objective)
+        return Fit(self._as_model(function), self.data.objective)
 
     def as_result(self, function: Model, scores: Array) -> OutOfFoldFit:
         """`function` is a model of `inputs`."""
-        return OutOfFoldFit(Encoded(self.encoder, function), self.data.objective, scores)
+        return OutOfFoldFit(self._as_model(function), self.data.objective, scores)
+
+    def _as_model(self, function: Any) -> Encoded:
+        return Encoded(self.encoder, Shaped(self.shaping, function) if self.shaping else function)
 
 
 class FoldLearner(Protocol):

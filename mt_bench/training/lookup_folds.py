@@ -6,14 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from mt_bench._utils.arrays import Array
+from mt_bench.models.coefficients import CoefficientNetworks, gated_scores
 from mt_bench.models.lookup import Cells, Entries, LookupNetworks
 from mt_bench.training.lockstep import Checkpoint, Stage
+from mt_bench.training.lookup_heads import NO_HEAD
+from mt_bench.training.numba.gates import Head
 from mt_bench.training.numba.lookup_trainer import Batches, LookupTrainer
 
 
 def checkpoint_of(trainer: LookupTrainer, entries: Entries, held_out_rows: Array) -> Checkpoint:
+    """The member is the network, and with a head also its mixes."""
     network = trainer.network()
-    return Checkpoint(network, network.scores(entries, held_out_rows, np.float32))
+    head = trainer.head
+    if not head.scales.size:
+        return Checkpoint(network, network.scores(entries, held_out_rows, np.float32))
+    mixes = trainer.mixes()
+    heights = head.heights[held_out_rows].T
+    scores = gated_scores(network, mixes, head.rests_low, entries, held_out_rows, heights, np.float32)
+    return Checkpoint((network, mixes), scores)
 
 
 @dataclass
@@ -32,14 +42,19 @@ class NetworkTrainer:
         return checkpoint_of(self.trainer, self.entries, self.held_out_rows)
 
 
-def mean_of_stages(cells: Cells, stages: Sequence[Stage], weights: Array) -> LookupNetworks:
+def mean_of_stages(
+    cells: Cells, stages: Sequence[Stage], weights: Array, head: Head = NO_HEAD
+) -> LookupNetworks | CoefficientNetworks:
     """Each stage's networks share its weight equally. A stage with no weight is left out."""
-    networks = []
+    members = []
     shares = []
     for stage, weight in zip(stages, weights, strict=True):
         if not weight:
             continue
-        for network in stage.members:
-            networks.append(network)
+        for member in stage.members:
+            members.append(member)
             shares.append(weight / len(stage.members))
-    return LookupNetworks(cells, tuple(networks), np.array(shares))
+    if not head.scales.size:
+        return LookupNetworks(cells, tuple(members), np.array(shares))
+    networks, mixes = zip(*members, strict=True)
+    return CoefficientNetworks(LookupNetworks(cells, networks, np.array(shares)), mixes, head.rests_low)

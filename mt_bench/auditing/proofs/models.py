@@ -10,16 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench.auditing.proofs.additivity import prove_additivity
 from mt_bench.auditing.proofs.claim import AS_CONSTANT, NO_PROOF, OPAQUE, Claim, Outcome, all_of
 from mt_bench.auditing.proofs.integrals import prove_integrals
 from mt_bench.auditing.proofs.lattices import prove_lattice
 from mt_bench.auditing.proofs.links import has_rising_link
 from mt_bench.auditing.proofs.networks import prove_dense, prove_lookup
+from mt_bench.auditing.proofs.shaped import prove_shaped
 from mt_bench.auditing.proofs.slopes import prove_slope, prove_slope_limited
 from mt_bench.auditing.proofs.trees import prove_trees
-from mt_bench.constraints import Bounded, Slope
+from mt_bench.constraints import Bounded, Interactions, Slope
+from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.limits import output_range
-from mt_bench.models.base import Constant, Encoded, Filled, Mean, Stacked, Weighted, states_of
+from mt_bench.constraints.scales import ON_A_SCALE, follows_from_scores
+from mt_bench.models.base import Constant, Encoded, Filled, Mean, Stacked, Weighted, scores_of, states_of
 from mt_bench.models.dense import Networks
 from mt_bench.models.fitted import FittedModel
 from mt_bench.models.grid import Axis, Grid
@@ -28,10 +32,12 @@ from mt_bench.models.lattice import CalibratedLattice
 from mt_bench.models.learner import Learner, Shares
 from mt_bench.models.lookup import LookupNetworks
 from mt_bench.models.plain_data import is_plain_data
+from mt_bench.models.shaped import Shaped
 from mt_bench.models.sloped import SlopeLimited
 from mt_bench.models.sums import TREE_KINDS, terms_of
 from mt_bench.models.trees import Trees
-from mt_bench.objectives import BinaryLogLoss, SquaredError
+from mt_bench.models.uncrossed import Uncrossed
+from mt_bench.objectives import BinaryLogLoss, Quantiles
 from mt_bench.schema.encoder import Encoder
 from mt_bench.schema.native import NativeEncoder
 
@@ -65,11 +71,20 @@ def prove_fitted(fitted: FittedModel, claim: Claim) -> Outcome:
     claim = dataclasses.replace(claim, fills=not states_of(fitted.model_))
     if isinstance(constraint, Slope):
         return prove_slope(fitted, constraint, claim)
-    # The shapes with a `scale` do not survive a bend in the link, nor the sorting of quantiles.
-    is_linear = type(objective) is SquaredError or (type(objective) is BinaryLogLoss and constraint.on_logit)
-    if hasattr(constraint, "scale") and not is_linear:
+    if not follows_from_scores(constraint, objective):
         return NO_PROOF
+    if isinstance(constraint, ON_A_SCALE) and isinstance(objective, Quantiles) and _sorting_matters(fitted, claim):
+        return Outcome(False, "sorting its quantiles may break it")
     return prove(fitted.model_, claim)
+
+
+def _sorting_matters(fitted: FittedModel, claim: Claim) -> bool:
+    """It does not if the quantiles are in order already, or differ only by constants."""
+    assert isinstance(fitted.objective_, Quantiles)
+    if type(fitted.model_) is Uncrossed:
+        return any(fitted.objective_.shifts)
+    varying = [term for _, term in terms_of(fitted.model_) if type(term) is not Constant]
+    return any(scores_of(term, claim.schema, claim.anchor[None]).shape[1] > 1 for term in varying)
 
 
 def prove(model: Any, claim: Claim) -> Outcome:
@@ -94,6 +109,14 @@ def _prove_stacked(model: Stacked, claim: Claim) -> Outcome:
     return all_of(prove(member, claim) for member in model.members)
 
 
+def _prove_uncrossed(model: Uncrossed, claim: Claim) -> Outcome:
+    constraint = claim.constraint
+    has_its_curvature = isinstance(constraint, Curved) and constraint.sign == (1 if model.curvature > 0 else -1)
+    if isinstance(constraint, ON_A_SCALE) and not has_its_curvature:
+        return NO_PROOF
+    return prove(model.model, claim)
+
+
 def _prove_sum(model: Mean | Weighted, claim: Claim) -> Outcome:
     terms = [(weight, member) for weight, member in terms_of(model) if weight]
     varying = [(weight, member) for weight, member in terms if type(member) is not Constant]
@@ -103,17 +126,19 @@ def _prove_sum(model: Mean | Weighted, claim: Claim) -> Outcome:
 
 def _prove_encoded(model: Encoded, claim: Claim) -> Outcome:
     """Prove each term of the function. Trees are taken together, since one may make up for another's fall."""
-    if not claim.is_order:
-        return NO_PROOF
     if type(model.encoder) not in (Encoder, NativeEncoder):
-        return OPAQUE
+        return OPAQUE if claim.is_order else NO_PROOF
+    if isinstance(claim.constraint, Interactions):
+        return prove_additivity(model.function, model.encoder, claim)
     trees = []
     outcomes = []
-    for weight, function in terms_of(_without_link(model.function)):
+    for weight, function in terms_of(_without_link(model.function) if claim.is_order else model.function):
         kind = type(function)
         if weight == 0 or kind is Constant:
             continue
-        if kind in TREE_KINDS:
+        if not claim.is_order and kind is not Shaped:
+            outcomes.append(NO_PROOF)
+        elif kind in TREE_KINDS:
             trees.append((weight, function))
         elif kind in FUNCTION_PROOFS and weight > 0:
             outcomes.append(FUNCTION_PROOFS[kind](function, model.encoder, claim))
@@ -188,11 +213,14 @@ MODEL_PROOFS: dict[type, Callable[[Any, Claim], Outcome]] = {
     Mean: _prove_sum,
     SlopeLimited: partial(prove_slope_limited, prove_inner=prove),
     Stacked: _prove_stacked,
+    Uncrossed: _prove_uncrossed,
     Weighted: _prove_sum,
 }
 
-# Functions of encoded inputs, inside an `Encoded`: proof(function, encoder, claim), for a direction or an order.
+# Functions of encoded inputs, inside an `Encoded`: proof(function, encoder, claim).
+# Only `Shaped` is asked for more than a direction or an order.
 FUNCTION_PROOFS: dict[type, Callable[[Any, Any, Claim], Outcome]] = {
     LookupNetworks: prove_lookup,
     Networks: prove_dense,
+    Shaped: prove_shaped,
 }

@@ -3,7 +3,7 @@
 Layer by layer, each unit is known never to fall, never to rise, both or neither, as the row moves.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,18 +36,30 @@ def prove_dense(networks: Networks, encoder: Any, claim: Claim) -> Outcome:
 
 
 def prove_lookup(networks: LookupNetworks, encoder: Any, claim: Claim) -> Outcome:
-    for member, share in zip(networks.members, networks.shares, strict=True):
-        if share < 0 or not _never_falls(member, networks.cells, encoder, claim):
-            return _NOT_PROVED
-    return _PROVED
+    if claim.sign:
+        signs = np.zeros(len(encoder.sources), int)
+        signs[np.argmax(encoder.sources == claim.position)] = claim.sign
+        holds = lookup_follows_signs(networks, signs)
+    else:
+        holds = _none_falls(networks, lambda table: _steps_for_order(table, networks.cells, encoder, claim))
+    return _PROVED if holds else _NOT_PROVED
 
 
-def _never_falls(network: LookupNetwork, cells: Cells, encoder: Any, claim: Claim) -> bool:
-    table, *matrices = network.weights[::2]
-    find_steps = _steps_for_direction if claim.sign else _steps_for_order
-    steps = find_steps(table.astype(float), cells, encoder, claim)
-    if steps is None:
-        return False
+def lookup_follows_signs(networks: LookupNetworks, signs: Array) -> bool:
+    """Whether no output of any network goes against an input's sign."""
+    return _none_falls(networks, lambda table: _steps_for_signs(table, networks.cells, signs))
+
+
+def _none_falls(networks: LookupNetworks, find_steps: Callable[[Array], Array | None]) -> bool:
+    for network, share in zip(networks.members, networks.shares, strict=True):
+        steps = find_steps(network.weights[0].astype(float))
+        if not share >= 0 or steps is None or not _never_falls(network, steps):
+            return False
+    return True
+
+
+def _never_falls(network: LookupNetwork, steps: Array) -> bool:
+    matrices = network.weights[2::2]
     not_monotone = [
         (np.arange(len(matrix)) >= n_monotone) & (not network.is_relu)
         for matrix, n_monotone in zip(matrices, network.n_monotone, strict=True)
@@ -58,13 +70,16 @@ def _never_falls(network: LookupNetwork, cells: Cells, encoder: Any, claim: Clai
     return bool((steps[:, linear_units] >= 0).all()) and not _may_fall(steps, matrices, not_monotone)
 
 
-def _steps_for_direction(table: Array, cells: Cells, encoder: Any, claim: Claim) -> Array | None:
-    """How the first layer's sums change from each knot to the next. None if that cannot be told."""
-    curve = _curve_of(int(np.argmax(encoder.sources == claim.position)), table, cells)
-    if curve is None:
-        return None
-    knots, heights = curve
-    return claim.sign * np.diff(heights, axis=0) if len(knots) else None
+def _steps_for_signs(table: Array, cells: Cells, signs: Array) -> Array | None:
+    """How the first layer's sums change from knot to knot, along the inputs' signs. None if that cannot be told."""
+    steps = [np.zeros((0, table.shape[1]))]
+    for index in np.flatnonzero(signs).tolist():
+        curve = _curve_of(index, table, cells)
+        if curve is None or not cells.n_knots[index]:
+            return None
+        _, heights = curve
+        steps.append(signs[index] * np.diff(heights, axis=0))
+    return np.concatenate(steps)
 
 
 def _steps_for_order(table: Array, cells: Cells, encoder: Any, claim: Claim) -> Array | None:

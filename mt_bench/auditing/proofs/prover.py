@@ -16,8 +16,10 @@ from mt_bench.auditing.proofs.claim import NO_PROOF, OPAQUE, Claim, Outcome, all
 from mt_bench.auditing.proofs.copies import CopiedTrees
 from mt_bench.auditing.proofs.models import prove_bounds, prove_fitted
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.constraints import KINDS, Bounded, Constraint, Ordered, ShapeConstraint
+from mt_bench.constraints import KINDS, Bounded, Constraint, Interactions, Ordered, ShapeConstraint
+from mt_bench.constraints.base import EVERYWHERE
 from mt_bench.constraints.monotonic import Monotonic
+from mt_bench.constraints.turning import Turning
 from mt_bench.errors import InputError
 from mt_bench.estimators.support import look_up
 from mt_bench.models.fitted import FittedModel
@@ -50,6 +52,10 @@ class Prover:
             return NO_PROOF  # a subclass may ask for more
         if isinstance(constraint, Bounded):
             return prove_bounds(self._ours, constraint) if self._ours else NO_PROOF
+        if isinstance(constraint, Turning):
+            return (
+                NO_PROOF if constraint.at is None else all_of(self.decide(side, output) for side in constraint.sides())
+            )
         assert isinstance(constraint, ShapeConstraint)
         views = target.each_output() if output is None else [target.of_output(output)]
         if self._ours:
@@ -90,8 +96,11 @@ class Prover:
         translated = self._translated(constraint, schema)
         if translated is None:
             return None
-        low, high = translated.domain if isinstance(translated, Monotonic) else (-np.inf, np.inf)
-        special = target.schema[constraint.features[0]].special or Special()
+        domain = EVERYWHERE
+        if isinstance(constraint, Monotonic):
+            low, high = constraint.domain
+            special = target.schema[constraint.feature].special or Special()
+            domain = (max(low, special.low), min(high, special.high))
 
         def is_mark(position: int, values: Array) -> Array:
             if names[position] not in target.schema.names or schema.columns[position].categories:
@@ -103,7 +112,6 @@ class Prover:
             return self.witness is not None
 
         deadline = time.monotonic() + self._time_limit
-        domain = (max(low, special.low), min(high, special.high))
         return Claim(translated, schema, anchor, confirm, deadline, is_mark, domain, prepared=self._prepared)
 
     def _names(self, schema: Schema) -> list[Any]:
@@ -113,6 +121,11 @@ class Prover:
     def _translated(self, constraint: ShapeConstraint, schema: Schema) -> Any:
         """The constraint under the model's names for its columns, or None if the model reads them otherwise."""
         names = self._names(schema)
+        if isinstance(constraint, Interactions):
+            own_name = dict(zip(names, schema.names, strict=True))
+            groups = [[self._target.schema[feature].name for feature in group] for group in constraint.groups]
+            is_known = all(name in own_name for group in groups for name in group)
+            return Interactions([[own_name[name] for name in group] for group in groups]) if is_known else None
         feature_fields = [field.name for field in dataclasses.fields(constraint) if not field.kw_only]  # type: ignore[arg-type]
         renamed = {}
         for field_name, feature in zip(feature_fields, constraint.features, strict=False):
@@ -153,7 +166,7 @@ class Prover:
     def _left_out(self, constraint: ShapeConstraint) -> str:
         """The values of the constrained columns that are no quantities, and so have no place in a shape."""
         phrases = []
-        for feature in constraint.features:
+        for feature in constraint.shaped_features:
             column = self._target.schema[feature]
             special = column.special or Special()
             if self._ours:

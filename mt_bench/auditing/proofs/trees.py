@@ -54,8 +54,13 @@ def _has_sorted_edges(binning: Binning) -> bool:
 def _is_rising_table(weight: float, trees: Any, signs: Array | None) -> bool:
     if not isinstance(trees, SymmetricTrees) or signs is None or weight < 0:
         return False
+    return table_follows_signs(trees, signs)
+
+
+def table_follows_signs(trees: SymmetricTrees, signs: Array) -> bool:
+    """Whether no tree goes against an input's sign."""
     category_inputs = trees.binning.sources[trees.binning.are_codes]
-    return not signs[category_inputs].any() and not trees.breaks(signs).any()
+    return _has_sorted_edges(trees.binning) and not signs[category_inputs].any() and not trees.breaks(signs).any()
 
 
 def _forest_of(terms: Sequence[WeightedTrees], encoder: Any, claim: Claim) -> Forest:

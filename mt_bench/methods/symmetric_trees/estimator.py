@@ -11,8 +11,9 @@ from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.folds import FoldEstimator
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
-from mt_bench.estimators.support import FAIR_MONOTONE_GUARANTEES
+from mt_bench.estimators.support import FAIR_SHAPE_GUARANTEES
 from mt_bench.methods.symmetric_trees.binning import binning_of, shared_features
+from mt_bench.methods.symmetric_trees.coefficients import CoefficientTrainer
 from mt_bench.methods.symmetric_trees.trainer import TreeOptions, TreeTrainer
 from mt_bench.models.base import Mean
 from mt_bench.models.symmetric import MOST_LEVELS
@@ -46,7 +47,7 @@ class _Symmetric(FoldEstimator):
         The number of trees that each fold's member kept.
     """
 
-    support = FAIR_MONOTONE_GUARANTEES
+    support = FAIR_SHAPE_GUARANTEES
     objectives = FURTHER_OBJECTIVES
 
     depth: int | None = None
@@ -77,7 +78,8 @@ class _Symmetric(FoldEstimator):
         shared = shared_features(problem, np.random.default_rng(problem.seed))
         bins = binning_of(shared)(problem.inputs)
         options = TreeOptions(self.depth, self.learning_rate, self.fade, self.l2)
-        trainers = [TreeTrainer(options, problem, fold, shared, bins) for fold in range(len(problem.folds))]
+        trainer_kind = CoefficientTrainer if len(problem.heights) else TreeTrainer
+        trainers = [trainer_kind(options, problem, fold, shared, bins) for fold in range(len(problem.folds))]
 
         def on_check(best: Stage, latest: Stage) -> None:
             on_step(problem.as_fit(Mean(best.members)), {"trees": latest.steps, "held_out_loss": latest.loss})

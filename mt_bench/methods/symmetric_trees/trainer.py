@@ -12,6 +12,7 @@ from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldProblem
 from mt_bench.training.lockstep import Checkpoint
 from mt_bench.training.numba import boosting
+from mt_bench.training.numba.growing import Columns
 from mt_bench.training.numba.losses import coded
 
 _ROW_SHARE = 0.7  # of the rows that a tree's splits are chosen on
@@ -30,8 +31,8 @@ class TreeOptions(NamedTuple):
     l2: float
 
 
-class TreeTrainer:
-    """The `IncrementalTrainer` of one fold's trees. `shared_bins` are those of the `shared` features, for all rows."""
+class FoldRows:
+    """One fold, as the kernels take it. `shared_bins` are those of the `shared` features, for all rows."""
 
     def __init__(
         self, options: TreeOptions, problem: FoldProblem, fold: int, shared: list[Feature], shared_bins: Array
@@ -45,8 +46,9 @@ class TreeTrainer:
         if ranked:
             bins = np.concatenate([shared_bins, binning_of(ranked)(problem.inputs)])
         self._binning = binning_of(shared + ranked)
-        self._n_bins = bins.max(axis=1).astype(np.int64) + 1
-        self._signs = problem.signs[self._binning.sources]
+        sources = self._binning.sources
+        n_bins = bins.max(axis=1).astype(np.int64) + 1
+        self._columns = Columns(n_bins, problem.signs[sources], problem.groups.inputs[sources])
 
         self._baseline = float(data.objective.intercept(data.targets[train], data.weights[train])[0])
         self._train = self._rows_at_baseline(bins, train)
@@ -54,7 +56,7 @@ class TreeTrainer:
         self._targets = data.targets[train, 0].astype(np.float32)
         self._weights = data.weights[train].astype(np.float32)
 
-        n_usable = np.count_nonzero(self._n_bins > 1)
+        n_usable = np.count_nonzero(n_bins > 1)
         self._settings = boosting.Settings(
             loss=coded(data.objective.kernel_loss),
             rate=float(options.learning_rate),
@@ -65,15 +67,24 @@ class TreeTrainer:
             row_share=_ROW_SHARE * min(math.sqrt(_PLENTY_OF_ROWS / len(train)), 1),
             n_columns=math.ceil(min(_COLUMN_SHARE * n_usable, 4 * math.sqrt(n_usable))),
         )
-        depth = options.depth or _default_depth(len(train), fold, len(problem.folds))
-        self._trees = boosting.TreeArrays(
-            features=np.zeros((0, depth), np.int32),
-            thresholds=np.zeros((0, depth), np.uint8),
-            values=np.zeros((0, 2**depth), np.float32),
-        )
+        self._depth = options.depth or _default_depth(len(train), fold, len(problem.folds))
 
     def _rows_at_baseline(self, bins: Array, rows: Array) -> boosting.Rows:
         return boosting.Rows(bins.take(rows, axis=1), np.full(len(rows), self._baseline))
+
+
+class TreeTrainer(FoldRows):
+    """The `IncrementalTrainer` of one fold's `SymmetricTrees`."""
+
+    def __init__(
+        self, options: TreeOptions, problem: FoldProblem, fold: int, shared: list[Feature], shared_bins: Array
+    ) -> None:
+        super().__init__(options, problem, fold, shared, shared_bins)
+        self._trees = boosting.TreeArrays(
+            features=np.zeros((0, self._depth), np.int32),
+            thresholds=np.zeros((0, self._depth), np.uint8),
+            values=np.zeros((0, 2**self._depth), np.float32),
+        )
 
     def advance(self, steps: int) -> Checkpoint:
         """Add so many trees."""
@@ -87,8 +98,7 @@ class TreeTrainer:
                 self._held_out,
                 self._targets,
                 self._weights,
-                self._n_bins,
-                self._signs,
+                self._columns,
                 self._settings,
                 seed,
                 trees,

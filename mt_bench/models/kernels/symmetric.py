@@ -53,3 +53,28 @@ def add_trees(bins: Array, features: Array, thresholds: Array, values: Array, to
             leaf_values = values[tree]
             for row in range(len(batch)):
                 batch[row] += leaf_values[leaves[row]]
+
+
+@kernel(nogil=True)
+def add_sloped_trees(
+    bins: Array,
+    features: Array,
+    thresholds: Array,
+    bottoms: Array,
+    tops: Array,
+    functions: Array,
+    heights: Array,
+    totals: Array,
+) -> None:
+    """As `add_trees`, where a leaf runs from its bottom to its top with the height of the tree's basis function."""
+    for start in range(0, len(totals), _AT_ONCE):
+        batch = totals[start : start + _AT_ONCE]
+        leaves = np.empty(len(batch), np.uint8)
+        for tree in range(len(features)):
+            route(bins, start, features[tree], thresholds[tree], leaves)
+            leaf_bottoms = bottoms[tree]
+            leaf_tops = tops[tree]
+            row_heights = heights[functions[tree], start:]
+            for row in range(len(batch)):
+                height = row_heights[row]
+                batch[row] += (1 - height) * leaf_bottoms[leaves[row]] + height * leaf_tops[leaves[row]]

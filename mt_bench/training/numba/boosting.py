@@ -7,10 +7,10 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled, sigmoid
 from mt_bench.models.kernels.symmetric import route
-from mt_bench.training.numba.growing import N_SLOTS, grow, monotone_leaves
+from mt_bench.training.numba.growing import N_SLOTS, Columns, grow, monotone_leaves
 from mt_bench.training.numba.losses import LOSS_CODES, CodedLoss, single_loss
 
-_BAG_OFFSETS = 4096  # each tree takes its rows from a random place in one long draw
+BAG_OFFSETS = 4096  # each tree takes its rows from a random place in one long draw
 _SQUARED = LOSS_CODES["mse"]
 _BINARY = LOSS_CODES["cross_entropy"]
 _LEAST_CURVATURE = 1e-6
@@ -39,7 +39,7 @@ class Settings(NamedTuple):
 
 
 @compiled
-def _fill_gradients(scores: Array, targets: Array, weights: Array, loss: CodedLoss, gradients: Array) -> None:
+def fill_gradients(scores: Array, targets: Array, weights: Array, loss: CodedLoss, gradients: Array) -> None:
     """Write each row's negative gradient and its curvature, as the complex numbers that `grow` takes."""
     code, constants = loss
     pairs = gradients.view(np.float32)
@@ -60,11 +60,11 @@ def _fill_gradients(scores: Array, targets: Array, weights: Array, loss: CodedLo
 
 
 @compiled
-def _draw_bag(is_drawn: Array, buffer: Array) -> Array:
+def draw_bag(is_drawn: Array, buffer: Array) -> Array:
     """The numbers of the rows that a tree's splits are chosen on, as a view of `buffer`."""
-    start = np.random.randint(_BAG_OFFSETS)
+    start = np.random.randint(BAG_OFFSETS)
     size = 0
-    for row in range(len(is_drawn) - _BAG_OFFSETS):
+    for row in range(len(is_drawn) - BAG_OFFSETS):
         buffer[size] = row  # the next row overwrites one that is not drawn, which saves a branch
         size += is_drawn[start + row]
     return buffer[: max(size, 1)]
@@ -105,8 +105,7 @@ def boost(
     held_out: Rows,
     targets: Array,
     weights: Array,
-    n_bins: Array,
-    signs: Array,
+    columns: Columns,
     settings: Settings,
     seed: int,
     trees: TreeArrays,
@@ -116,13 +115,14 @@ def boost(
     np.random.seed(seed)  # of this thread alone
     n_trees, depth = trees.features.shape
     n_rows = len(targets)
-    usable_columns = np.flatnonzero(n_bins > 1)
+    signs = columns.signs
+    usable_columns = np.flatnonzero(columns.n_bins > 1)
     gradients = np.empty(n_rows, np.complex64)
     bag_buffer = np.empty(n_rows + 1, np.uint32)
     leaves = np.empty(n_rows, np.uint8)
     held_out_leaves = np.empty(len(held_out.scores), np.uint8)
     histograms = np.empty((settings.n_columns, N_SLOTS, 1 << (depth - 1)), np.complex64)
-    is_drawn = np.random.random(n_rows + _BAG_OFFSETS) < settings.row_share
+    is_drawn = np.random.random(n_rows + BAG_OFFSETS) < settings.row_share
 
     for newest in range(first, n_trees):
         for is_new in (True, False):
@@ -133,19 +133,19 @@ def boost(
             if not (is_new or signs[features].any()):
                 continue
 
-            _fill_gradients(train.scores, targets, weights, settings.loss, gradients)
+            fill_gradients(train.scores, targets, weights, settings.loss, gradients)
             if is_new:
-                bag = _draw_bag(is_drawn, bag_buffer)
+                bag = draw_bag(is_drawn, bag_buffer)
                 np.random.shuffle(usable_columns)
                 grow(
                     train.bins,
-                    n_bins,
-                    signs,
+                    columns,
                     gradients,
                     bag,
                     usable_columns[: settings.n_columns],
                     settings.l2,
                     settings.noise,
+                    np.ones(columns.groups.shape[1], np.bool_),
                     features,
                     thresholds,
                     leaves,

@@ -15,6 +15,7 @@ from mt_bench.models.kernels.mixed import activate
 from mt_bench.models.kernels.products import multiply, transpose
 from mt_bench.models.lookup import Entries
 from mt_bench.training.numba.curves import Shapes, back_through_table, fill_table
+from mt_bench.training.numba.gates import Head, through_head
 from mt_bench.training.numba.layers import back_through_activation, biases_in, matrices_in
 from mt_bench.training.numba.losses import CodedLoss, row_loss
 from mt_bench.training.numba.optimiser import VALUES, Adam, adam_step
@@ -62,6 +63,7 @@ def train(
     allowed_signs: Array,
     shapes: Shapes,
     network: Layers,
+    head: Head,
     schedule: Schedule,
     loss: CodedLoss,
     entries: Entries,
@@ -69,7 +71,10 @@ def train(
     weights: Array,
     batches: Array,
 ) -> float:
-    """Take a step on each batch of row numbers, updating `state` in place. Return the sum of the batches' losses."""
+    """Take a step on each batch of row numbers, updating `state` in place. Return the sum of the batches' losses.
+
+    The last array of parameters is the head's.
+    """
     sizes, n_monotone, is_relu, dropout = network
     learning_rates, averaging_rates, steps_done = schedule
     loss_code, loss_constants = loss
@@ -80,10 +85,12 @@ def train(
     first_skipping = sizes[1] - n_outputs  # from here on, the first layer's units are also added to the outputs
 
     matrices = matrices_in(state[VALUES], adam.starts, sizes)
-    biases = biases_in(state[VALUES], adam.starts)
+    biases = biases_in(state[VALUES], adam.starts[:-1])
     gradient = np.zeros(state.shape[1], np.float32)
     matrix_gradients = matrices_in(gradient, adam.starts, sizes)
-    bias_gradients = biases_in(gradient, adam.starts)
+    bias_gradients = biases_in(gradient, adam.starts[:-1])
+    mixes = state[VALUES, adam.starts[-2] :].reshape(head.centres.shape)
+    mix_gradient = gradient[adam.starts[-2] :].reshape(head.centres.shape)
     transposed = [np.empty((sizes[n + 1], sizes[n]), np.float32) for n in range(depth)]
     layers = [np.empty((batch_size, size), np.float32) for size in sizes[1:]]
     slopes = [np.ones((batch_size, size), np.float32) for size in sizes[1:]]
@@ -108,13 +115,17 @@ def train(
             multiply(layers[n], matrices[n + 1], layers[n + 1])
 
         for row in range(batch_size):
-            row_scores = scores[row]
-            weight = weights[rows[row]] / batch_size
             for output in range(n_outputs):
-                row_scores[output] += output_bias[output] + first_layer[row, first_skipping + output]
-            total_loss += weight * row_loss(row_scores, targets[rows[row]], loss_code, loss_constants)
-            for output in range(n_outputs):
-                row_scores[output] *= weight
+                scores[row, output] += output_bias[output] + first_layer[row, first_skipping + output]
+        if mixes.size:
+            total_loss += through_head(head, mixes, scores, rows, targets, weights, loss, mix_gradient)
+        else:
+            for row in range(batch_size):
+                row_scores = scores[row]
+                weight = weights[rows[row]] / batch_size
+                total_loss += weight * row_loss(row_scores, targets[rows[row]], loss_code, loss_constants)
+                for output in range(n_outputs):
+                    row_scores[output] *= weight
 
         # On the way back, each layer's buffer takes the gradient once its values have been used.
         for n in range(depth - 1, 0, -1):

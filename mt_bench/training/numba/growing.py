@@ -6,6 +6,8 @@ Bit `level` of a leaf's number says whether its rows lie above that level's thre
 addition sums both. The histograms hold such sums.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mt_bench._utils.arrays import Array
@@ -17,15 +19,23 @@ _LAST_BIN = 255
 _GRADIENT, _CURVATURE, _UNSPLIT_GAIN = range(3)  # the rows of the sums in `_split_gains`
 
 
+class Columns(NamedTuple):
+    """The features that a tree may split on."""
+
+    n_bins: Array
+    signs: Array
+    groups: Array  # (features, groups) a tree's features must all lie in one group
+
+
 @compiled
 def monotone_leaves(values: Array, weights: Array, level_signs: Array) -> None:
     """Move `values` to nearly the closest ones that never go against a level's sign, by weighted squares."""
     _pool_violating_pairs(values, weights, level_signs)
-    _make_order_exact(values, level_signs)
+    make_order_exact(values, level_signs)
 
 
 @compiled
-def _is_lower_of_pair(leaf: int, level: int, sign: int) -> bool:
+def is_lower_of_pair(leaf: int, level: int, sign: int) -> bool:
     """Whether the leaf may not exceed the one that differs from it in this level alone."""
     return (leaf >> level) & 1 == (sign < 0)
 
@@ -40,7 +50,7 @@ def _pool_violating_pairs(values: Array, weights: Array, level_signs: Array) -> 
             if sign == 0:
                 continue
             for low in range(len(values)):
-                if _is_lower_of_pair(low, level, sign):
+                if is_lower_of_pair(low, level, sign):
                     high = low ^ (1 << level)
                     pooling_step = (values[low] - values[high]) / (1 / weights[low] + 1 / weights[high])
                     step = max(pooling_step, -duals[level, low])
@@ -53,7 +63,7 @@ def _pool_violating_pairs(values: Array, weights: Array, level_signs: Array) -> 
 
 
 @compiled
-def _make_order_exact(values: Array, level_signs: Array) -> None:
+def make_order_exact(values: Array, level_signs: Array) -> None:
     """Take the mean of the least monotone values above `values` and the greatest below."""
     above = values.copy()
     below = values.copy()
@@ -61,7 +71,7 @@ def _make_order_exact(values: Array, level_signs: Array) -> None:
         if sign == 0:
             continue
         for low in range(len(values)):
-            if _is_lower_of_pair(low, level, sign):
+            if is_lower_of_pair(low, level, sign):
                 high = low ^ (1 << level)
                 above[high] = max(above[high], above[low])
                 below[low] = min(below[low], below[high])
@@ -148,15 +158,23 @@ def _subtract_from_parents(histogram: Array, n_slots: int, n_parents: int, count
 
 
 @compiled
+def shares_a_group(groups: Array, other_groups: Array) -> bool:
+    for group in range(len(groups)):  # noqa: SIM110 (Numba has no generator expressions)
+        if groups[group] and other_groups[group]:
+            return True
+    return False
+
+
+@compiled
 def grow(
     bins: Array,
-    n_bins: Array,
-    signs: Array,
+    all_columns: Columns,
     gradients: Array,
     bag: Array,
     columns: Array,
     l2: float,
     noise: float,
+    open_groups: Array,
     features: Array,
     thresholds: Array,
     leaves: Array,
@@ -164,8 +182,10 @@ def grow(
 ) -> None:
     """Choose each level's split from `columns` on the rows of `bag`.
 
-    It fills in the tree's `features` and `thresholds`, and `leaves` for all rows. `histograms` is a buffer.
+    It fills in the tree's `features` and `thresholds`, and `leaves` for all rows. `histograms` is a buffer. The splits
+    keep within one of `open_groups`, and each closes the groups that lack its column.
     """
+    n_bins, signs, groups = all_columns
     depth = len(features)
     shifts, offsets = _group_bins(n_bins, columns)
     left_sums = np.empty((2, 1 << depth), np.float32)
@@ -190,9 +210,11 @@ def grow(
             counted_leaves[entry] = (leaves[counted_rows[entry]] & (n_parents - 1)) + n_parents
 
         best_gain = -np.inf
-        features[level] = columns[0]
+        features[level] = columns[0] if len(columns) else 0
         thresholds[level] = _LAST_BIN
         for i in range(len(columns)):
+            if not shares_a_group(groups[columns[i]], open_groups):
+                continue
             column = bins[columns[i]]
             shift = np.uint32(shifts[i])
             offset = np.uint32(offsets[i])
@@ -216,6 +238,8 @@ def grow(
                 features[level] = columns[i]
                 thresholds[level] = min(((best_slot + 1) << shifts[i]) - offsets[i] - 1, _LAST_BIN)
 
+        if best_gain > -np.inf:
+            open_groups &= groups[features[level]]
         column = bins[features[level]]
         threshold = thresholds[level]
         bit = np.uint8(n_leaves)

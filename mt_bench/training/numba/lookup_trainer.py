@@ -13,11 +13,15 @@ from mt_bench.models.kernels.activations import packed
 from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
 from mt_bench.objectives.base import KernelLoss
 from mt_bench.training.adam import require_finite, unflatten
+from mt_bench.training.lookup_heads import NO_HEAD, starting_mixes
+from mt_bench.training.lookup_masks import open_weights
 from mt_bench.training.numba import bounded
 from mt_bench.training.numba.curves import CELL, RANK, VALUE, Shapes, fill_table
+from mt_bench.training.numba.gates import Head
 from mt_bench.training.numba.layers import array_starts
 from mt_bench.training.numba.losses import coded
 from mt_bench.training.numba.optimiser import AVERAGES, MAY_BE_NEGATIVE, MAY_BE_POSITIVE, MEANS, SQUARES, VALUES, Adam
+from mt_bench.training.shaping.groups import Groups
 
 _ANY_SIGN = MAY_BE_POSITIVE | MAY_BE_NEGATIVE
 _WARM_UP_STEPS = 20
@@ -41,7 +45,10 @@ class Design:
 
 
 class LookupTrainer:
-    """The network rises in each input that has 1 in `signs`, and falls in those with -1, after any step."""
+    """The network rises in each input that has 1 in `signs`, and falls in those with -1, after any step.
+
+    With a `head` that has basis functions, it learns their coefficients. With `groups`, no unit mixes two of them.
+    """
 
     def __init__(
         self,
@@ -51,13 +58,17 @@ class LookupTrainer:
         intercept: Array,
         row_loss: KernelLoss,
         rng: np.random.Generator,
+        head: Head = NO_HEAD,
+        groups: Groups | None = None,
     ) -> None:
         self.design = design
+        self.head = head
         self._loss = coded(row_loss)
         self._shapes = _scaled_shapes(shapes, design)
 
         n_lines = len(shapes.rises) + 2 * len(signs)
-        n_outputs = len(intercept)
+        self._n_scores = len(intercept)
+        n_outputs = self._n_scores + len(head.rests_low)
         # The first layer ends in a plain unit for each output, so it is wider if that would take much of it.
         hidden = [max(design.hidden[0], 4 * n_outputs), *design.hidden[1:]]
         self._sizes = np.array([n_lines, *hidden, n_outputs], np.int64)
@@ -65,7 +76,13 @@ class LookupTrainer:
         self._n_monotone = np.array([math.ceil(monotone_share * width) for width in hidden], np.int64)
 
         parameters, allowed_signs = self._starting_parameters(signs, rng)
-        parameters[-1] += intercept
+        parameters[-1][: self._n_scores] += intercept
+        parameters.append(starting_mixes(head, rng))
+        allowed_signs.append(np.full(head.centres.shape, MAY_BE_POSITIVE))
+        if groups is not None and groups.are_limiting:
+            for number, is_open in open_weights(groups, shapes, self._sizes, head).items():
+                parameters[number] = parameters[number] * is_open
+                allowed_signs[number] = allowed_signs[number] * is_open
         self._array_shapes = [array.shape for array in parameters]
         self._allowed_signs = np.concatenate(allowed_signs, axis=None).astype(np.uint8)
         values = np.concatenate(parameters, axis=None)
@@ -131,16 +148,19 @@ class LookupTrainer:
     def step(self, entries: Entries, targets: Array, weights: Array, batches: Array, rate_factor: float = 1.0) -> float:
         """Take a step on each row of `batches`, which numbers rows of the other arrays. Return the mean loss."""
         # The kernel does not check its indices.
-        if targets.shape != (entries.n_rows, self._sizes[-1]) or batches.max() >= min(len(weights), len(targets)):
+        if targets.shape != (entries.n_rows, self._n_scores) or batches.max() >= min(len(weights), len(targets)):
             raise ValueError(f"Targets {targets.shape} do not fit the rows, or the layers {self._sizes}.")
         design = self.design
-        decays = np.array([design.weight_decay, 0.0] * (len(self._sizes) - 1))  # a bias does not decay
+        layer_decays = [design.weight_decay, 0.0] * (len(self._sizes) - 1)  # a bias does not decay
+        decays = np.array([*layer_decays, 0.0])  # nor does the head
+        starts = np.append(array_starts(self._sizes), self._state.shape[1])
         total_loss = bounded.train(
             self._state,
-            Adam(array_starts(self._sizes), decays, _BETA_2, _TINY),
+            Adam(starts, decays, _BETA_2, _TINY),
             self._allowed_signs,
             self._shapes,
             bounded.Layers(self._sizes, self._n_monotone, design.activation == "relu", float(design.dropout)),
+            self.head,
             self._schedule(len(batches), rate_factor),
             self._loss,
             entries,
@@ -170,12 +190,18 @@ class LookupTrainer:
     def network(self, *, averaged: bool = True) -> LookupNetwork:
         """The running average of the steps so far, or else the network after the latest."""
         flat = self._state[AVERAGES if averaged else VALUES]
-        first_matrix, first_bias, *later_layers = unflatten(flat, self._array_shapes)
+        first_matrix, first_bias, *later_layers, mix_parameters = unflatten(flat, self._array_shapes)
+        later_layers[-1] = later_layers[-1].copy()
+        later_layers[-1][0] -= (mix_parameters * self.head.scales * self.head.centres).sum()  # as training does
         table = np.zeros((self._shapes.starts[-1] + 1, len(first_bias)), np.float32)
         offset = np.zeros_like(first_bias)
         fill_table(first_matrix, self._shapes, table, offset)
         is_relu = self.design.activation == "relu"
         return LookupNetwork([table, first_bias + offset, *later_layers], tuple(self._n_monotone.tolist()), is_relu)
+
+    def mixes(self) -> Array:
+        """The running average of the head's curves, as (curves, functions)."""
+        return np.asarray(unflatten(self._state[AVERAGES], self._array_shapes)[-1] * self.head.scales)
 
 
 def _is_knot(shapes: Shapes) -> Array:
