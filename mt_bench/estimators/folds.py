@@ -1,6 +1,7 @@
 """The base of the methods that train on inner folds. It puts the wrappers around their fold learner."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from mt_bench.training.wrappers.balancing import Balanced
 from mt_bench.training.wrappers.cut_points import WithCutPoints
 from mt_bench.training.wrappers.fair_reweighting import FairReweighting
 from mt_bench.training.wrappers.quantiles import for_quantiles
+from mt_bench.training.wrappers.rare_states import WithRareStatesShrunk
 from mt_bench.training.wrappers.slope_limits import SlopeLimits, WithSlopeLimits, check_slopes
 
 
@@ -32,6 +34,7 @@ class FoldEstimator(ConstrainedEstimator):
     """
 
     learns_states = True
+    shrinks_rare_states: ClassVar[bool] = False  # another library's booster stays as that library made it
 
     constraints: Sequence[Constraint] | None = None
     n_folds: int = 5
@@ -79,6 +82,9 @@ class FoldEstimator(ConstrainedEstimator):
         self._keep(self._wrapped(learner, pilot, data).fit_folds(problem, on_step))
 
     def _wrapped(self, learner: FoldLearner, pilot: FoldLearner, data: TrainingData) -> FoldLearner:
+        if self.shrinks_rare_states:
+            learner = WithRareStatesShrunk(learner)
+            pilot = WithRareStatesShrunk(pilot)
         if self._populations:
             learner = FairReweighting(learner, pilot, self.constraints_, self.schema_, data)
         if isinstance(data.objective, Quantiles):

@@ -60,6 +60,7 @@ class _Blend(FoldEstimator):
 
     support = FAIR_SHAPE_GUARANTEES
     objectives = FURTHER_OBJECTIVES
+    shrinks_rare_states = True
     _unsaved = ("estimators_",)
 
     members: Sequence[Any] | None = None

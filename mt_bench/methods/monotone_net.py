@@ -77,6 +77,7 @@ class MonotoneNetwork(FoldEstimator):
 
     support = FAIR_SHAPE_GUARANTEES
     objectives = FURTHER_OBJECTIVES
+    shrinks_rare_states = True
 
     recipes: Sequence[str] = tuple(RECIPES)
     hidden: Sequence[int] | None = None

@@ -80,7 +80,7 @@ def test_weights_find_a_known_mix_drop_a_far_member_and_stay_even_on_few_rows():
 
 
 def test_a_blend_of_one_member_is_that_method_and_its_table_has_the_loss_of_unseen_rows(capsys):
-    X, y = messy()
+    X, y = messy(600)  # so that no gap is rare, as only the blend would shrink it
     shared = {"constraints": CONSTRAINTS, "random_state": 0}
     blend = mt_bench.BlendRegressor(members=["lightgbm"], verbose=True, **shared).fit(X, 100 * y)
     alone = lightgbm.LightGBMRegressor(**shared).fit(X, 100 * y)

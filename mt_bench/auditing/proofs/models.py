@@ -16,6 +16,7 @@ from mt_bench.auditing.proofs.integrals import prove_integrals
 from mt_bench.auditing.proofs.lattices import prove_lattice
 from mt_bench.auditing.proofs.links import has_rising_link
 from mt_bench.auditing.proofs.networks import prove_dense, prove_lookup
+from mt_bench.auditing.proofs.rare_states import prove_shrunk
 from mt_bench.auditing.proofs.shaped import prove_shaped
 from mt_bench.auditing.proofs.slopes import prove_slope, prove_slope_limited
 from mt_bench.auditing.proofs.trees import prove_trees
@@ -33,6 +34,7 @@ from mt_bench.models.learner import Learner, Shares
 from mt_bench.models.lookup import LookupNetworks
 from mt_bench.models.plain_data import is_plain_data
 from mt_bench.models.shaped import Shaped
+from mt_bench.models.shrunk import Shrunk
 from mt_bench.models.sloped import SlopeLimited
 from mt_bench.models.sums import TREE_KINDS, terms_of
 from mt_bench.models.trees import Trees
@@ -211,6 +213,7 @@ MODEL_PROOFS: dict[type, Callable[[Any, Claim], Outcome]] = {
     Grid: _prove_grid,
     IntegralNetworks: prove_integrals,
     Mean: _prove_sum,
+    Shrunk: partial(prove_shrunk, prove_inner=prove),
     SlopeLimited: partial(prove_slope_limited, prove_inner=prove),
     Stacked: _prove_stacked,
     Uncrossed: _prove_uncrossed,

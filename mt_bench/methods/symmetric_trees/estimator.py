@@ -49,6 +49,7 @@ class _Symmetric(FoldEstimator):
 
     support = FAIR_SHAPE_GUARANTEES
     objectives = FURTHER_OBJECTIVES
+    shrinks_rare_states = True
 
     depth: int | None = None
     learning_rate: float = 0.15
