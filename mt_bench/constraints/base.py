@@ -415,7 +415,7 @@ class OneFeatureConstraint(ShapeConstraint):
         The range that probes are drawn from. By default it is the training range.
     within : (float or None, float or None), default=None
         The range of the feature in which the constraint applies, such as `(None, 0.5)`. By default it applies
-        everywhere. Only `mt`, `mt-adaptive` and `sbr` take it.
+        everywhere. Outside that range the feature is free.
     whole : bool, default=None
         Whether probes are whole numbers. By default they are if the column's values are.
     log : bool, default=False

@@ -117,8 +117,8 @@ class Slope(OneFeatureConstraint):
     A date's unit is a day. Ordered classes take no slope.
 
     Some cases are never guaranteed, and only `mt`, `mt-adaptive` and `sbr` encourage them: slopes on more than three
-    features, a slope together with a shape that is no direction or order, and a slope of a probability or a rate that
-    must not be 0.
+    features, and a slope of a probability or a rate that must not be 0. Nor is a slope beside curvature, `Edgeworth`,
+    `RangeDominance` or `Interactions`, or beside anything but a direction on its own feature.
 
     Parameters
     ----------

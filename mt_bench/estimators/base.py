@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
-from mt_bench.constraints import Bounded, Constraint, Interactions, PopulationConstraint, ShapeConstraint, Slope
+from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
 from mt_bench.constraints.checks import as_constraints, population_constraints, resolve_all, shape_constraints
 from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError, UnsupportedError
@@ -25,7 +25,14 @@ from mt_bench.estimators.bounds import check_bounded, missed_bounds
 from mt_bench.estimators.fit_metadata import FitMetadata, checked_weights
 from mt_bench.estimators.labels import read_labels
 from mt_bench.estimators.rare_categories import forget_unused_categories
-from mt_bench.estimators.support import Support, SupportTable, is_built_in, look_up, require_meaningful
+from mt_bench.estimators.support import (
+    FAIR_SHAPE_GUARANTEES,
+    Support,
+    SupportTable,
+    is_built_in,
+    look_up,
+    require_meaningful,
+)
 from mt_bench.estimators.table import Callback, Report, TableEstimator
 from mt_bench.estimators.units import require_users_units
 from mt_bench.models.base import Model, states_of
@@ -316,7 +323,8 @@ class ConstrainedEstimator(TableEstimator):
             raise UnsupportedError(f"{self._name} does not take the objective {objective.name}. Use the method blend.")
         for constraint in self.constraints_:
             if self.support_of(constraint) == "unsupported":
-                methods = "the method blend" if isinstance(constraint, Interactions) else "Moving Targets or SBR"
+                is_guaranteed_by_blend = look_up(FAIR_SHAPE_GUARANTEES, type(constraint)) == "guaranteed"
+                methods = "the method blend" if is_guaranteed_by_blend else "Moving Targets or SBR"
                 raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use {methods}.")
             require_meaningful(constraint, objective)
             if isinstance(constraint, PopulationConstraint):

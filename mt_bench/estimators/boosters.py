@@ -7,7 +7,7 @@ from mt_bench._utils.libraries import library
 from mt_bench.errors import require_number
 from mt_bench.estimators.folds import FoldEstimator
 from mt_bench.estimators.options import estimator_dataclass
-from mt_bench.estimators.support import MONOTONE_GUARANTEES
+from mt_bench.estimators.support import ORDER_GUARANTEES, SupportTable
 from mt_bench.models.trees import load_kernels
 from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training.data import TrainingData
@@ -36,7 +36,7 @@ class BoosterEstimator(FoldEstimator):
     """
 
     package: ClassVar[str]
-    support = MONOTONE_GUARANTEES
+    support: ClassVar[SupportTable] = ORDER_GUARANTEES
     objectives = FURTHER_OBJECTIVES
 
     learning_rate: float = 0.05

@@ -35,7 +35,10 @@ def check_bounded(constraints: Sequence[Constraint], guaranteed: Sequence[ShapeC
         )
     for shape in guaranteed:
         if not shape.survives_clipping(low, high):
-            raise UnsupportedError(f"Bounded is kept by clipping, which would break {shape}. Use mt-adaptive.")
+            raise UnsupportedError(
+                f"Bounded is kept by clipping, which would break {shape}. Leave Bounded out. "
+                "The method mt-adaptive takes both, with no guarantee for the shape."
+            )
 
 
 def missed_bounds(

@@ -10,10 +10,14 @@ from mt_bench.errors import UnsupportedError, require_number
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.table import Report
+from mt_bench.models.shaped import Shaping
 from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import Fit, FoldLearner, FoldProblem, OnStep, OutOfFoldFit
+from mt_bench.training.shaping.candidates import choose_shaping
+from mt_bench.training.shaping.checks import check_shapes
+from mt_bench.training.shaping.outliers import problem_without_harmful_outliers
 from mt_bench.training.wrappers.balancing import Balanced
 from mt_bench.training.wrappers.cut_points import WithCutPoints
 from mt_bench.training.wrappers.fair_reweighting import FairReweighting
@@ -62,6 +66,7 @@ class FoldEstimator(ConstrainedEstimator):
 
     def _check(self, data: TrainingData) -> None:
         check_slopes(self.constraints_, self.schema_, self.objective_)
+        check_shapes(self.constraints_, self.schema_, data)
         require_number("n_folds", self.n_folds, 2, whole=True)
         if self._populations and isinstance(data.objective, Quantiles | Ordinal):
             raise UnsupportedError(f"{self._populations[0]} is not for quantiles or ordered classes. Predict a mean.")
@@ -78,7 +83,13 @@ class FoldEstimator(ConstrainedEstimator):
             self._keep(fit)
             report(figures)
 
-        problem = FoldProblem.of(data, self.schema_, self.constraints_, self.n_folds, rng, self._budget())
+        budget = self._budget()
+
+        def make_problem(data: TrainingData, shaping: Shaping | None) -> FoldProblem:
+            return FoldProblem.of(data, self.schema_, self.constraints_, shaping, self.n_folds, rng, budget)
+
+        shaping = choose_shaping(self.constraints_, self.schema_, data.unfilled[data.is_labelled])
+        problem, data = problem_without_harmful_outliers(make_problem, data, self.schema_, shaping, pilot)
         self._keep(self._wrapped(learner, pilot, data).fit_folds(problem, on_step))
 
     def _wrapped(self, learner: FoldLearner, pilot: FoldLearner, data: TrainingData) -> FoldLearner:

@@ -89,7 +89,7 @@ class Rearrangement:
         for constraint in self._directions:
             if constraint.within:
                 raise UnsupportedError(
-                    f"Rearranging sorts a feature's whole range, so not {constraint}. Use mt-adaptive."
+                    f"Rearranging sorts a feature's whole range, so not {constraint}. Use the method blend."
                 )
         self._check_grid_size()
 

@@ -20,6 +20,7 @@ from mt_bench.models.learner import Learner
 from mt_bench.objectives import Objective, Tweedie
 from mt_bench.training.bagging import bag
 from mt_bench.training.data import TrainingData
+from mt_bench.training.directions import require_whole_ranges
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
 
@@ -54,6 +55,7 @@ class _CatBoost(FoldEstimator):
         require_number("depth", self.depth, 1, 12, whole=True)
         for name in ("max_trees", "patience"):
             require_number(name, getattr(self, name), 1, whole=True)
+        require_whole_ranges(self.constraints_, "CatBoost is")
         super()._check(data)
         library("catboost")
 

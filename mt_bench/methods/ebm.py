@@ -17,6 +17,7 @@ from mt_bench.estimators.space import Dimension
 from mt_bench.estimators.support import MONOTONE_ENCOURAGED
 from mt_bench.models.learner import Learner
 from mt_bench.training.data import TrainingData
+from mt_bench.training.directions import require_whole_ranges
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
 
@@ -41,6 +42,7 @@ class _EBM(FoldEstimator):
     def _check(self, data: TrainingData) -> None:
         require_number("n_interactions", self.n_interactions, 0, whole=True)
         require_number("max_rounds", self.max_rounds, 1, whole=True)
+        require_whole_ranges(self.constraints_, "An EBM is")
         super()._check(data)
         library("interpret.glassbox")
 

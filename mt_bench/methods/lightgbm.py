@@ -112,7 +112,7 @@ class LightGBM(BoosterEstimator):
             return problem.cache["binned"].subset(rows.tolist()).construct()
 
     def _boost(self, problem: FoldProblem, fold: int, tunable: Mapping[str, Any]) -> Trees:
-        """One fold's trees, checked to be monotone."""
+        """One fold's trees, checked against the constraints."""
         lightgbm = library(self.package)
         train_rows, held_out_rows = problem.folds[fold]
         train = self._binned_rows(problem, train_rows)
@@ -137,13 +137,19 @@ class LightGBM(BoosterEstimator):
             options["monotone_constraints_method"] = method
             trees = lightgbm_trees(lightgbm.train(dict(options), train, self.max_trees, [held_out], **arguments))
             trees = replace(trees, baseline=trees.baseline + start)
-            if not (problem.signs.any() and trees.breaks(problem.signs).any()):
+            if _obeys(trees, problem):
                 return trees
         # Where the labels part cleanly, leaves that should be equal differ in their last digit.
         trees = replace(trees, values=trees.values.round(12))
-        if trees.breaks(problem.signs).any():
-            raise SolverError("LightGBM grew a tree that is not monotone. Use the method trees.")
+        if not _obeys(trees, problem):
+            raise SolverError("LightGBM grew a tree that breaks a constraint. Use the method symmetric-trees.")
         return trees
+
+
+def _obeys(trees: Trees, problem: FoldProblem) -> bool:
+    if problem.groups.are_limiting and not trees.keeps_to(problem.groups.inputs):
+        return False
+    return not (problem.signs.any() and trees.breaks(problem.signs).any())
 
 
 def _objective_options(objective: Objective) -> dict[str, Any]:

@@ -79,7 +79,9 @@ class _GAM(ConstrainedEstimator):
         require_whole_ranges(self.constraints_, "pyGAM is")
         for constraint in self.constraints_:
             if isinstance(constraint, Curved) and constraint.within:
-                raise UnsupportedError(f"pyGAM curves a feature's whole range, so not {constraint}. Use mt or sbr.")
+                raise UnsupportedError(
+                    f"pyGAM curves a feature's whole range, so not {constraint}. Use the method blend."
+                )
         require_one_output(data, "pyGAM")
         library("pygam")
 

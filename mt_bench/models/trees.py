@@ -86,6 +86,20 @@ class Trees:
         )
         return np.asarray(breaks)
 
+    def keeps_to(self, groups: Array) -> bool:
+        """Whether the splits on each path from a root all lie in one group. `groups` is (inputs, groups)."""
+        nodes = self.roots
+        open_groups = np.ones((len(nodes), groups.shape[1]), bool)
+        while len(nodes):
+            is_split = self.features[nodes] >= 0
+            nodes = nodes[is_split]
+            open_groups = open_groups[is_split] & groups[self.features[nodes]]
+            if not open_groups.any(axis=1).all():
+                return False
+            nodes = self.children[nodes].ravel()
+            open_groups = open_groups.repeat(2, axis=0)
+        return True
+
     def predict(self, inputs: Array) -> Array:
         from mt_bench.models.kernels.trees import add_leaves
 

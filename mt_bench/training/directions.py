@@ -69,7 +69,7 @@ def require_whole_ranges(constraints: Sequence[Constraint], sentence_start: str)
     for constraint in constraints:
         if isinstance(constraint, Monotonic) and constraint.within:
             raise UnsupportedError(
-                f"{sentence_start} monotone everywhere or nowhere, so not {constraint}. Use mt or sbr."
+                f"{sentence_start} monotone everywhere or nowhere, so not {constraint}. Use the method blend."
             )
 
 

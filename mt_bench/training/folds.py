@@ -22,7 +22,7 @@ from mt_bench.schema.native import NativeEncoder
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
 from mt_bench.training.directions import native_encoder
-from mt_bench.training.shaping.candidates import choose_shaping, learner_signs
+from mt_bench.training.shaping.candidates import learner_signs
 from mt_bench.training.shaping.groups import Groups
 
 _MOST_VALIDATION_ROWS = 10_000  # in one fold; more would only cost time
@@ -83,12 +83,12 @@ class FoldProblem:
         data: TrainingData,
         schema: Schema,
         constraints: Sequence[Constraint],
+        shaping: Shaping | None,
         n_folds: int,
         rng: np.random.Generator,
         budget: ComputeBudget,
     ) -> "FoldProblem":
         labelled = data.labelled()
-        shaping = choose_shaping(constraints, schema, labelled.unfilled)
         encoder, signs = native_encoder(schema, constraints, labelled.unfilled)
         inputs = encoder(labelled.unfilled)
         heights = np.zeros((0, len(inputs)), np.float32)

@@ -37,18 +37,7 @@ def prove_additivity(function: Any, encoder: Any, claim: Claim) -> Outcome:
 
 
 def _check_trees(trees: Trees, groups: Groups) -> bool:
-    """Each path from a root, level by level."""
-    nodes = trees.roots
-    open_groups = np.ones((len(nodes), groups.inputs.shape[1]), bool)
-    while len(nodes):
-        is_split = trees.features[nodes] >= 0
-        nodes = nodes[is_split]
-        open_groups = open_groups[is_split] & groups.inputs[trees.features[nodes]]
-        if not open_groups.any(axis=1).all():
-            return False
-        nodes = trees.children[nodes].ravel()
-        open_groups = open_groups.repeat(2, axis=0)
-    return True
+    return trees.keeps_to(groups.inputs)
 
 
 def _tables_open_groups(trees: SymmetricTrees, groups: Groups) -> Array:

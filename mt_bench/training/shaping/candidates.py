@@ -32,8 +32,8 @@ from mt_bench.training.directions import shaped_positions
 from mt_bench.training.shaping.ramps import RampMaker
 
 # Functions of several columns multiply quickly. They get the most of these pieces with which they stay few enough.
-_PIECES_IN_A_PAIR = (8, 6, 4, 3, 2, 1)
-_MOST_FOR_A_DECLARED_PAIR = 100
+_PIECES_IN_A_PAIR = (24, 16, 12, 8, 6, 4, 3, 2, 1)
+_MOST_FOR_A_DECLARED_PAIR = 160
 _MOST_FOR_OTHER_PAIRS = 100
 _TRAPEZOID_PIECES = 3
 
@@ -139,7 +139,7 @@ class _Candidates:
         for n_pieces in _PIECES_IN_A_PAIR:
             all_ramps = [self._ramps(_column(position), n_pieces) for position in columns]
             rising = [[ramp for ramp in ramps if ramp.start < ramp.stop] for ramps in all_ramps]
-            if math.prod(map(len, rising)) <= 2 * _MOST_FOR_A_DECLARED_PAIR:
+            if math.prod(map(len, rising)) <= _MOST_FOR_A_DECLARED_PAIR:
                 return self._kept(BasisFunction(ramps) for ramps in product(*rising))
         return []
 

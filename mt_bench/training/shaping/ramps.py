@@ -13,7 +13,7 @@ from mt_bench.models.basis import ColumnSum, Ramp
 
 # A hinge runs on beyond the data by this share of its width, before its steeper tail begins.
 _MARGIN = 0.25
-# A value is an outlier if it lies beyond a middle range by so many times its width: (share left out at each end, times).
+# A fence leaves out a share at both ends. An outlier lies beyond the rest by so many times their range.
 _FENCES = ((0.01, 3.0), (0.05, 8.0))
 
 
