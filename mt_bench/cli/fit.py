@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", metavar="COLUMN", help="the column to predict")
     table_flags.add_constraints(parser)
     parser.add_argument(
-        "--method", help="one from `mt-bench list`, or a plug-in (default: the best that can do the job)"
+        "--method", help="one from `mt-bench list`, or a plug-in (default: blend, and never one that loses a guarantee)"
     )
     parser.add_argument("--model", type=Path, metavar="PATH", help="save the model here, as well as in MLflow")
     parser.add_argument("--register", metavar="NAME", help="register it in MLflow, to serve as models:/NAME/latest")
@@ -29,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", choices=("quick", "standard", "thesis"), default="standard")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds training, never the split")
     options.add_settings(parser)
+    parser.add_argument(
+        "--no-shape-cost",
+        dest="shape_cost",
+        action="store_false",
+        help="skip the second fit, without the shapes, that measures what they cost",
+    )
     report = parser.add_mutually_exclusive_group()
     report.add_argument("--report", type=Path, metavar="FILE", help=f"the HTML report (default: {_DEFAULT_REPORT})")
     report.add_argument("--no-report", action="store_true", help="write none")

@@ -92,7 +92,9 @@ def add_constraints(parser: argparse.ArgumentParser) -> None:
     )
     add_list(parser, "--valley", "the prediction falls and then rises in these; age=55 fixes where")
     add_list(parser, "--concave", "the slope never rises in these; of the log-odds or the logarithm under such a link")
-    add_list(parser, "--convex", "the slope never falls in these, on the same scale")
+    add_list(
+        parser, "--convex", "the slope never falls in these, on the same scale; age=18..65 limits either to a range"
+    )
     parser.add_argument(
         "--interactions",
         type=_parse_columns,

@@ -20,6 +20,7 @@ from mt_bench.auditing.responses import Response
 from mt_bench.auditing.verdicts import OPEN, PROVED, REFUTED, VERDICT_COLUMNS, constraint_names, counter_examples
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
+from mt_bench.constraints.turning import Turning
 from mt_bench.reporting.charts import (
     BLACK,
     BLUE,
@@ -42,6 +43,7 @@ MAX_PANELS = 24
 _TITLE = "mt-bench audit"
 _FAINT = Look(BLUE, size=0.6, opacity=0.35)
 _VIOLATING = Look(VERMILION, size=2.2)
+_TURNING = Look(VERMILION, dash="dot")
 _STATE_LOOKS = [
     Look(colour, dash=dash) for dash in ("dash", "dot", "dashdot") for colour in (ORANGE, GREEN, "#cc79a7", "#5d2a9c")
 ]
@@ -154,15 +156,38 @@ def response_charts(responses: Sequence[Response], constraints: Sequence[Constra
     for response in responses:
         feature = str(response.feature)
         binding = [shape for shape in shape_constraints(constraints) if feature in map(str, shape.shaped_features)]
-        title = ", ".join(map(str, binding)) or f"{feature}, unconstrained"
+        title = ", ".join(map(_titled, binding)) or f"{feature}, unconstrained"
         across, values = _across(feature, response.values, binding)
         if response.is_unordered or across.scale == "names":
             charts.append(_category_chart(title, response, binding, output))
         else:
-            charts.append(
-                Chart(title, across, Axis(output), _along_numbers(response, values), own_legend=bool(response.states))
-            )
+            marks = _turning_marks(response, binding)
+            series = _along_numbers(response, values) + marks
+            charts.append(Chart(title, across, Axis(output), series, own_legend=bool(response.states or marks)))
     return charts
+
+
+def _titled(shape: ShapeConstraint) -> str:
+    return shape.stated() if shape.on_logit or shape.on_log else str(shape)
+
+
+def _turning_marks(response: Response, binding: Sequence[Constraint]) -> list[Series]:
+    """An upright line at the turning point of each peak or valley that has one."""
+    heights = np.append(response.single_rows.to_numpy(), response.mean)
+    marks = []
+    for shape in binding:
+        if not isinstance(shape, Turning) or shape.at is None:
+            continue
+        value = pd.Timestamp(round(shape.at * 86_400), unit="s") if shape.is_date else shape.category or shape.at
+        # Beside the curve's own values, so that it is put on the axis as they are.
+        _, places = _across(str(response.feature), pd.Series([*_without_zones(response.values), value]), [])
+        ends = [heights.min(), heights.max()]
+        marks.append(Series(f"turning point: {in_words(value)}", places.iloc[[-1, -1]], ends, look=_TURNING))
+    return marks
+
+
+def _without_zones(values: pd.Series) -> list[Any]:
+    return [value.tz_localize(None) if isinstance(value, pd.Timestamp) else value for value in values]
 
 
 def about_responses(responses: Sequence[Response], n_rows: int, which_rows: str) -> str:
@@ -213,7 +238,9 @@ def _category_chart(title: str, response: Response, binding: Sequence[Constraint
         name = f"{state.name}: {percentage(state.share)}"
         series.append(Series("mean", [name], [state.mean], "points", Look(look.colour, "diamond"), in_legend=False))
 
-    return _with_every_name(Chart(title, Axis(str(response.feature), "names"), Axis(output), series))
+    marks = _turning_marks(response, binding)
+    chart = Chart(title, Axis(str(response.feature), "names"), Axis(output), series + marks, own_legend=bool(marks))
+    return _with_every_name(chart)
 
 
 def _with_every_name(chart: Chart) -> Chart:

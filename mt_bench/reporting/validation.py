@@ -31,7 +31,10 @@ class Rival:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The first of `rivals` is the model itself, and `unbound` names it without its population constraints."""
+    """The first of `rivals` is the model itself.
+
+    `unbound` names it without its population constraints, and `unshaped` without its shapes beyond directions.
+    """
 
     title: str
     about: Mapping[str, str]
@@ -47,6 +50,8 @@ class Evidence:
     rivals: Sequence[Rival]
     about_accuracy: str
     unbound: str | None
+    unshaped: str | None
+    shape_cost: Sequence[str]
     importances: pd.Series
     about_importances: str
     curves: Sequence[Chart]
@@ -98,7 +103,9 @@ def concerns(evidence: Evidence) -> list[str]:
         side = "little" if balance.low > 1 else "much"
         points.append(f"The model predicts too {side} on the held-out rows: actual over expected is {_shown(balance)}.")
 
-    ahead = [rival.name for rival in evidence.rivals[1:] if verdict_on(rival.ratio) == "worse"]
+    # The cost of the shapes is among the warnings already, if it is large enough to matter.
+    rivals = [rival for rival in evidence.rivals[1:] if rival.name != evidence.unshaped]
+    ahead = [rival.name for rival in rivals if verdict_on(rival.ratio) == "worse"]
     if ahead:
         points.append(f"The model has a clearly higher loss than {listed(ahead)}.")
 
@@ -143,7 +150,8 @@ def _data(document: Document, evidence: Evidence) -> None:
     document.points(evidence.about.items())
     document.table(evidence.columns)
     for note in evidence.notes:
-        document.text(note)
+        if not note.startswith("Warning"):  # those are points of the summary
+            document.text(note)
     if len(evidence.members):
         text = "The model is a weighted mean of these members."
         if len(evidence.bounds):
@@ -213,8 +221,8 @@ def _rivals(document: Document, evidence: Evidence) -> None:
     model = evidence.rivals[0]
     document.heading("Rivals")
     document.text(
-        "Each had the same training rows and its default settings. A ratio under 1 favours the reported model."
-        + evidence.about_accuracy
+        "Each had the same training rows, and another method its default settings. "
+        "A ratio under 1 favours the reported model." + evidence.about_accuracy
     )
     rows = []
     for rival in evidence.rivals:
@@ -254,6 +262,8 @@ def _audit(document: Document, evidence: Evidence) -> None:
     document.heading("Constraints")
     for claim in evidence.claims or ["No constraint was declared."]:
         document.text(claim)
+    for line in evidence.shape_cost:
+        document.text(line)
     probed = _shapes_and_bounds(evidence.audit)
     if len(probed):
         document.text("The audit reads the stored model for a proof, and probes it around held-out rows.")

@@ -17,7 +17,8 @@ from mt_bench.tracking.store import LONGEST_TAG, Store
 DESCRIPTION_TAG = "mlflow.note.content"
 LOCAL_UI = "http://127.0.0.1:5000"
 _LONGEST_NAME = 200
-_SECONDARY_PREFIXES = ("train_", "val_", "fit_", "predict", "unconstrained_", "lightgbm_")  # of metrics
+# Of metrics.
+_SECONDARY_PREFIXES = ("train_", "val_", "fit_", "predict", "unconstrained_", "lightgbm_", "without_shapes_")
 
 
 def job_name(job: Job) -> str:

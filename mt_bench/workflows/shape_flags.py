@@ -28,8 +28,8 @@ def flagged_shapes(flags: Mapping[str, Any]) -> list[Constraint]:
 def flagged_curvatures(flags: Mapping[str, Any], scale: Scale = "probability") -> list[Curved]:
     """Those of `concave` and `convex`."""
     return [
-        *(Concave(column, scale=scale) for column in as_names(flags["concave"])),
-        *(Convex(column, scale=scale) for column in as_names(flags["convex"])),
+        *(Concave(column, within=ends, scale=scale) for column, ends in _columns_and_ranges(flags["concave"])),
+        *(Convex(column, within=ends, scale=scale) for column, ends in _columns_and_ranges(flags["convex"])),
     ]
 
 
@@ -46,7 +46,7 @@ def scale_notes(curvatures: Sequence[Curved]) -> list[str]:
         return []
     bound = "log-odds, not the probability" if curvatures[0].on_logit else "logarithm of the prediction"
     verb = "binds" if len(curvatures) == 1 else "bind"
-    return [f"{listed(curvatures)} {verb} the {bound}. A task file can choose another `scale`."]
+    return [f"{listed(curvatures)} {verb} the {bound}."]
 
 
 def as_names(given: Any) -> tuple[str, ...]:
@@ -62,6 +62,25 @@ def _interactions(groups: Any) -> Interactions:
     if isinstance(groups, list) and [NO_INTERACTIONS] in groups:
         raise InputError("--interactions none allows no group. Give either that, or the groups.")
     return Interactions(groups)
+
+
+def _columns_and_ranges(given: Any) -> list[tuple[str, Any]]:
+    """From words that are COLUMN or COLUMN=LOW..HIGH, where either end may be left open."""
+    pairs: list[tuple[str, Any]] = []
+    for word in as_names(given):
+        column, _, ends = word.rpartition("=")
+        if not column or ".." not in ends:
+            pairs.append((word, None))
+            continue
+        try:
+            low, high = (float(end) if end.strip() else None for end in ends.split(".."))
+        except ValueError:
+            raise InputError(
+                f"Write the range of a curvature in numbers, as in age=18..65 or age=..65, not as {word!r}. "
+                "For dates, use `within` in a task file."
+            ) from None
+        pairs.append((column.strip(), (low, high)))
+    return pairs
 
 
 def _columns_and_points(given: Any) -> list[tuple[str, Any]]:

@@ -6,7 +6,7 @@ Where they do not, the outliers are left out of training.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,7 +25,14 @@ _PILOTS_SHARE_OF_TIME = 0.2
 
 
 class OutlierWarning(UserWarning):
-    """A declared curvature takes the predictions for some training rows to extremes."""
+    """A declared curvature takes the predictions for some training rows to extremes.
+
+    `finding` is the message without its advice, which is to limit the curvature in `columns` to the range `within`.
+    """
+
+    finding: str
+    columns: tuple[Hashable, ...]
+    within: tuple[float, float]
 
 
 class _End(NamedTuple):
@@ -108,13 +115,16 @@ def _ends_that_bend(flat_ended: FoldProblem, basis: Basis, ends: set[_End], pilo
 
 
 def _warn(end: _End, places: Array, is_outlier: Array, schema: Schema) -> None:
-    name = " and ".join(repr(schema.columns[position].name) for position in end.axis.positions)
+    columns = tuple(schema.columns[position].name for position in end.axis.positions)
+    name = " and ".join(map(repr, columns))
     last = end.side * np.max(end.side * places[~is_outlier])
     side, within = ("above", f"(None, {last:g})") if end.side > 0 else ("below", f"({last:g}, None)")
-    warnings.warn(
+    finding = (
         f"{np.count_nonzero(is_outlier)} training row(s) have {name} far {side} the rest, which end at {last:g}. "
-        "The declared curvature takes predictions to extremes out there, so these rows were left out of training. "
-        f"If it should hold only among the rest, give it within={within}.",
-        OutlierWarning,
-        stacklevel=2,
+        "The declared curvature takes predictions to extremes out there, so these rows were left out of training."
     )
+    warning = OutlierWarning(f"{finding} If it should hold only among the rest, give it within={within}.")
+    warning.finding = finding
+    warning.columns = columns
+    warning.within = (-np.inf, last) if end.side > 0 else (last, np.inf)
+    warnings.warn(warning, stacklevel=2)

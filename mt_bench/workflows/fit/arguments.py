@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench.constraints.base import Scale
 from mt_bench.constraints.checks import as_constraints
 from mt_bench.datasets.split_rule import SplitRule
 from mt_bench.datasets.table_spec import TABLE_OPTIONS, Codes, Names, TableSpec, Text
@@ -65,11 +66,15 @@ def table_spec(source: Path, arguments: Mapping[str, Any]) -> TableSpec:
 
 def with_curvatures_on_link(table: UserTable, arguments: Mapping[str, Any]) -> UserTable:
     """Put `concave` and `convex` on the scale of the link, which is known only once the target is read."""
-    scale = scale_of_link(classifies=bool(table.target.classes), has_log_link=table.objective.objective in LOG_LINK)
-    curvatures = flagged_curvatures(arguments, scale)
+    curvatures = flagged_curvatures(arguments, scale_of_table(table))
     others = table.constraints[: len(table.constraints) - len(curvatures)]
     respelled = [on_columns(curvature, list(table.features)) for curvature in curvatures]
     return dataclasses.replace(table, constraints=(*others, *respelled), notes=table.notes + scale_notes(curvatures))
+
+
+def scale_of_table(table: UserTable) -> Scale:
+    """The scale of the link of its objective."""
+    return scale_of_link(classifies=bool(table.target.classes), has_log_link=table.objective.objective in LOG_LINK)
 
 
 def setting_items(settings: Mapping[str, Any] | Sequence[str]) -> list[Any]:

@@ -8,11 +8,13 @@ from mt_bench.bench.choices import Choice, choose
 from mt_bench.bench.plan import chosen_parameters
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.settings import Settings
+from mt_bench.constraints import Constraint
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.method import Parameters
 from mt_bench.estimators.prefitted import TakesFittedModel
 from mt_bench.estimators.registry import find_method, fit_defaults
+from mt_bench.workflows.fit.refusals import guaranteed_by, refusal, what_is_guaranteed
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class MethodRequest:
     profile: str
     seed: int
     settings: Sequence[Any]
+    has_task_file: bool = False  # so that a refusal can speak its language
 
 
 @dataclass(frozen=True)
@@ -47,24 +50,52 @@ class ChosenMethod:
 
 
 def choose_method(table: UserTable, request: MethodRequest) -> ChosenMethod:
-    """The requested method or, without one, the first default that can honour every constraint."""
+    """The requested method or, without one, the first default that takes every constraint and gives up no guarantee."""
     candidates = [request.method] if request.method else fit_defaults()
     settings = Settings.parse(request.settings, candidates)
-    refusal = ""
+    reasons: dict[str, str] = {}
     for candidate in candidates:
-        (choice,) = choose(candidate)
-        parameters = chosen_parameters(table.task, len(table.split.X_train), choice, request.profile, settings)
         try:
-            estimator = _checked_estimator(table, choice, parameters, request.seed)
+            chosen = _accepted(table, candidate, request, settings)
         except UnsupportedError as error:
-            refusal = str(error)
+            reasons[candidate] = str(error)
             continue
-        settings.require_used([(table.name, choice.name), (table.name, choice.label)], "--method")
-        note = _fallback_note(table, candidates[0], choice.label, estimator) if refusal else ""
-        return ChosenMethod(request, choice, parameters, estimator, note)
-    if request.method:
-        refusal += " Choose another --method; `mt-bench list` shows what each can honour."
-    raise InputError(refusal)
+        if reasons:
+            if guaranteed_by(chosen.estimator, table.constraints) != _guaranteeable(table.constraints):
+                continue
+            chosen = replace(chosen, note=_fallback_note(table, candidates[0], chosen))
+        settings.require_used([(table.name, chosen.choice.name), (table.name, chosen.choice.label)], "--method")
+        return chosen
+
+    def attempt(method: str, constraints: Sequence[Constraint]) -> Any:
+        try:
+            return _accepted(replace(table, constraints=tuple(constraints)), method, request, settings).estimator
+        except InputError:
+            return None
+
+    refusing = request.method or _most_telling(list(reasons), table.constraints)
+    raise InputError(refusal(reasons[refusing], refusing, table, attempt, has_task_file=request.has_task_file))
+
+
+def _guaranteeable(constraints: Sequence[Constraint]) -> list[Constraint]:
+    """Those of a kind that the first default guarantees."""
+    default = find_method(fit_defaults()[0])
+    return [constraint for constraint in constraints if default.support_for(type(constraint)) == "guaranteed"]
+
+
+def _most_telling(refusing: list[str], constraints: Sequence[Constraint]) -> str:
+    """The first default, if a guarantee is at stake. Otherwise one that knows every kind can best say what is wrong."""
+    if not _guaranteeable(constraints):
+        for method in refusing:
+            if all(find_method(method).support_for(type(constraint)) != "unsupported" for constraint in constraints):
+                return method
+    return refusing[0]
+
+
+def _accepted(table: UserTable, method: str, request: MethodRequest, settings: Settings) -> ChosenMethod:
+    (choice,) = choose(method)
+    parameters = chosen_parameters(table.task, len(table.split.X_train), choice, request.profile, settings)
+    return ChosenMethod(request, choice, parameters, _checked_estimator(table, choice, parameters, request.seed))
 
 
 def _checked_estimator(table: UserTable, choice: Choice, parameters: Parameters, seed: int) -> Any:
@@ -75,9 +106,8 @@ def _checked_estimator(table: UserTable, choice: Choice, parameters: Parameters,
     return estimator
 
 
-def _fallback_note(table: UserTable, first_default: str, label: str, estimator: Any) -> str:
-    guarantees_all = all(estimator.support_of(constraint) == "guaranteed" for constraint in table.constraints)
+def _fallback_note(table: UserTable, first_default: str, chosen: ChosenMethod) -> str:
     return (
-        f"{first_default} cannot honour every constraint, so {label} is used. "
-        f"It guarantees {'all' if guarantees_all else 'none'} of them."
+        f"{first_default} cannot honour every constraint, so {chosen.choice.label} is used. "
+        f"It guarantees {what_is_guaranteed(chosen.estimator, table.constraints)}."
     )

@@ -21,6 +21,7 @@ from mt_bench.bench.evaluation import FoldEvaluator, Part
 from mt_bench.bench.judging import Judged
 from mt_bench.constraints import DIDI
 from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.constraints.curvature import Curved
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import UnsupportedError
 from mt_bench.estimators.registry import suite
@@ -29,7 +30,9 @@ from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_chart
 from mt_bench.reporting.validation import Evidence, Rival
 from mt_bench.workflows.fit import summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
-from mt_bench.workflows.fit.rivals import HELD_OUT, Comparison, HeldOutResult, train_rival
+from mt_bench.workflows.fit.held_out import HELD_OUT, HeldOutResult
+from mt_bench.workflows.fit.rivals import Comparison, train_rival
+from mt_bench.workflows.fit.shape_notes import cost_lines
 
 _TRAINING_ROWS = 20_000  # that are scored, and compared with the held-out ones
 _EXPLAINED_CELLS = 2_000_000  # that the model is shown for the importances
@@ -57,7 +60,11 @@ class EvidenceGatherer:
         on_training = Judged.of(result.model, training)
         importances, about_importances = self._importances(held_out)
         audit_target, curves = self._responses(held_out, importances)
-        shapes = shape_constraints(self.evaluator.constraints)
+        unshaped = self.comparison.unshaped
+        # Only the model's own constraints have the turning points that it learnt.
+        shapes = shape_constraints(
+            self.model.constraints_ if self.chosen.takes_constraints else self.evaluator.constraints
+        )
         lacks_favourable = bool(self._protected and self.table.target.classes) and favourable_of(self.model) is None
         return Evidence(
             title=f"{result.name} for {self.table.origin.target}: model report",
@@ -74,6 +81,8 @@ class EvidenceGatherer:
             rivals=self._rivals(),
             about_accuracy=self._about_accuracy(),
             unbound=unbound.name if unbound else None,
+            unshaped=unshaped.name if unshaped else None,
+            shape_cost=cost_lines(self.comparison.shape_cost),
             importances=importances,
             about_importances=about_importances,
             curves=response_charts(curves, shapes, self._drawn_output(audit_target)),
@@ -100,9 +109,8 @@ class EvidenceGatherer:
 
     def _budget_warnings(self) -> list[str]:
         lines = summary.budget_warnings(self.model, "the model")
-        unbound = self.comparison.unbound
-        if unbound:
-            lines += summary.budget_warnings(unbound.model, unbound.name)
+        for refit in filter(None, (self.comparison.unshaped, self.comparison.unbound)):
+            lines += summary.budget_warnings(refit.model, refit.name)
         return lines
 
     def _about_scores(self, held_out: Part, on_training: Judged) -> str:
@@ -191,6 +199,8 @@ class EvidenceGatherer:
     def _about_curves(self, curves: list[Response]) -> str:
         text = "The response along the constrained features, and along the most important others. "
         text += about_responses(curves, len(self.table.split.X_test), "held-out rows")
+        if any(isinstance(shape, Curved) and (shape.on_logit or shape.on_log) for shape in self.table.constraints):
+            text += " The curves are of the prediction, so a curvature on the logit or log scale need not show in them."
         n_features = self.table.features.shape[1]
         if len(curves) < n_features:
             text += f" {len(curves)} of the {n_features:,} features are drawn."

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from mt_bench._utils.listener import Listener, listening
 from mt_bench.bench.evaluation import FoldEvaluator, train
 from mt_bench.bench.recording import Recorder, Setup, Unrecorded, parameters_of
+from mt_bench.constraints import Constraint
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.estimators.storage import save_model
 from mt_bench.reporting.validation import write_report
-from mt_bench.workflows.fit import provenance, summary
+from mt_bench.workflows.fit import provenance, shape_notes, summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.evidence import EvidenceGatherer
 from mt_bench.workflows.fit.rivals import Comparison, compare
@@ -40,7 +41,8 @@ class FitResult:
     baseline : dict
         The scores and the violations of trees that were given no constraint.
     notes : list of str
-        What was inferred about the table or looks wrong in it, and any bound that the model misses.
+        What was inferred about the table or looks wrong in it, any shape that the data contradict, and any bound that
+        the model misses.
     run_id : str, default=""
         The MLflow run, if the fit was tracked.
     uri : str, default=""
@@ -48,6 +50,14 @@ class FitResult:
     yardstick : dict, default={}
         The scores and the violations of monotone LightGBM. It is empty if that cannot take the shapes, or is the
         method itself.
+    without_shapes : dict, default={}
+        The scores and the violations of the same method under no shape but directions and orders. It is empty if no
+        other shape was declared, or with `shape_cost=False`.
+    shape_cost : dict, default={}
+        The held-out "loss_with" and "loss_without" those shapes, their "ratio", and the "low" and "high" ends of its
+        95% interval. It is empty if `without_shapes` is.
+    contradicted : list of Constraint, default=[]
+        The shapes whose cost is both clear and material. If it cannot be laid on any one, they are all listed.
 
     Examples
     --------
@@ -69,6 +79,9 @@ class FitResult:
     run_id: str = ""
     uri: str = ""
     yardstick: dict[str, float] = dataclasses.field(default_factory=dict)
+    without_shapes: dict[str, float] = dataclasses.field(default_factory=dict)
+    shape_cost: dict[str, float] = dataclasses.field(default_factory=dict)
+    contradicted: list[Constraint] = dataclasses.field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -82,6 +95,7 @@ class Fitter:
     model_path: Path | None
     report_path: Path | None
     sources: dict[str, str]
+    measures_shapes: bool
 
     def __post_init__(self) -> None:
         self._evaluator = FoldEvaluator(self.table.task, self.table.split, None, blind=False)
@@ -134,18 +148,29 @@ class Fitter:
     def _train(self, recorder: Recorder) -> tuple[Any, dict[str, float]]:
         """The model as the user gets it, and the seconds that training took."""
         estimator = self.chosen.estimator
-        with listening(self.listener):
+        with listening(self.listener), shape_notes.outliers_noted(self.table.constraints) as outlier_warnings:
             seconds = train(estimator, self._evaluator, recorder)
         summary.show_members(estimator, self.listener)
+        self._note([*shape_notes.left_out_member_notes(estimator), *outlier_warnings])
         model = copy.copy(estimator)  # scoring needs the estimator with its classes as in training
         self.table.relabel(model)
         return model, seconds
 
+    def _note(self, lines: list[str]) -> None:
+        """Say them, and keep them for the report, the result and MLflow."""
+        for line in lines:
+            self.listener.say(line)
+        self.notes += lines
+
     def _compare_and_report(
         self, model: Any, seconds: dict[str, float], saved_to: Path | None, run_id: str = ""
     ) -> FitResult:
-        comparison = compare(self.table, self.chosen, self._evaluator)
+        comparison = compare(
+            self.table, self.chosen, self._evaluator, self.listener, measures_shapes=self.measures_shapes
+        )
+        cost = comparison.shape_cost
         summary.show_comparison(self.table, comparison, self.listener)
+        self._note(shape_notes.cost_warnings(cost))
         for line in summary.claims(self.table, self.chosen):
             self.listener.say(line)
         if saved_to:
@@ -159,6 +184,9 @@ class Fitter:
             baseline=comparison.baseline.figures,
             notes=[*self.notes, *model.missed_bounds_],
             yardstick=comparison.yardstick.figures if comparison.yardstick else {},
+            without_shapes=cost.unshaped.figures if cost else {},
+            shape_cost=cost.figures if cost else {},
+            contradicted=cost.contradicted if cost else [],
         )
 
     def _write_report(self, path: Path, model: Any, comparison: Comparison, saved_to: Path | None, run_id: str) -> None:
@@ -194,6 +222,8 @@ class Fitter:
         metrics = dict(result.figures)
         metrics |= {f"unconstrained_{name}": value for name, value in result.baseline.items()}
         metrics |= {f"lightgbm_{name}": value for name, value in result.yardstick.items()}
+        metrics |= {f"without_shapes_{name}": value for name, value in result.without_shapes.items()}
+        metrics |= {f"shape_cost_{name}": value for name, value in result.shape_cost.items()}
         missed_bounds = " ".join(result.model.missed_bounds_)
         tags = {
             DESCRIPTION_TAG: description(missed_bounds, recorder.constraints, result.figures),

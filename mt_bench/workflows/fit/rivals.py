@@ -2,17 +2,15 @@
 
 import copy
 import dataclasses
+import functools
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from mt_bench._utils.resampling import Estimate
+from mt_bench._utils.listener import Listener
 from mt_bench._utils.words import listed
-from mt_bench.auditing.violations import summarise
-from mt_bench.bench.evaluation import FoldEvaluator, SampleSizes, train
+from mt_bench.bench.evaluation import FoldEvaluator, train
 from mt_bench.bench.judging import Judged
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.recording import Unrecorded
@@ -21,46 +19,10 @@ from mt_bench.constraints.checks import population_constraints
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.registry import suite
-from mt_bench.methods.blend import BlendClassifier, BlendRegressor
+from mt_bench.training.shaping.outliers import OutlierWarning
 from mt_bench.workflows.fit.choosing import ChosenMethod
-
-HELD_OUT = SampleSizes(scored=100_000, probed=1_000)  # so that checking stays cheap beside training
-_FEWEST_COMPARED = 20  # held-out rows, under which a bootstrap says little
-
-
-@dataclass(frozen=True)
-class HeldOutResult:
-    """One model's scores and audit on the held-out rows."""
-
-    name: str
-    judged: Judged
-    audit: pd.DataFrame
-
-    @classmethod
-    def of(cls, name: str, model: Any, evaluator: FoldEvaluator, *, decide: bool = False) -> "HeldOutResult":
-        """With `decide`, the audit also tries to prove each constraint."""
-        judged = Judged.of(model, evaluator.rows_to_score("test", HELD_OUT))
-        audit = evaluator.audit(model, "test", HELD_OUT, decide=decide)
-        return cls(name, judged, audit)
-
-    @property
-    def model(self) -> Any:
-        return self.judged.model
-
-    @property
-    def figures(self) -> dict[str, float]:
-        figures = {f"test_{name}": value for name, value in self.judged.scores.items()}
-        if not self.audit.empty:
-            figures |= summarise(self.audit.drop(columns="verdict", errors="ignore"))
-        return figures
-
-    def loss_over(self, other: "HeldOutResult") -> Estimate:
-        """The ratio of the two losses, or NaN where it would mean little."""
-        losses = self.judged.losses
-        other_losses = other.judged.losses
-        if len(losses) < _FEWEST_COMPARED or not 0 < other_losses.sum() < np.inf:
-            return Estimate(np.nan)
-        return self.judged.resampled.ratio(losses, other_losses)
+from mt_bench.workflows.fit.held_out import HELD_OUT, HeldOutResult, member_records
+from mt_bench.workflows.fit.shape_costs import ShapeCost, costed_shapes, measure_cost
 
 
 @dataclass(frozen=True)
@@ -71,27 +33,35 @@ class Comparison:
     unbound: HeldOutResult | None  # the same method without the population constraints, if there are any
     yardstick: HeldOutResult | None  # monotone LightGBM, which does not get those either
     baseline: HeldOutResult  # trees with no constraint
+    shape_cost: ShapeCost | None  # with the same method under no shape but directions and orders
+
+    @property
+    def unshaped(self) -> HeldOutResult | None:
+        return self.shape_cost.unshaped if self.shape_cost else None
 
     def __iter__(self) -> Iterator[HeldOutResult]:
-        return filter(None, (self.chosen, self.unbound, self.yardstick, self.baseline))
+        return filter(None, (self.chosen, self.unshaped, self.unbound, self.yardstick, self.baseline))
 
 
-def compare(table: UserTable, chosen: ChosenMethod, evaluator: FoldEvaluator) -> Comparison:
+def compare(
+    table: UserTable, chosen: ChosenMethod, evaluator: FoldEvaluator, listener: Listener, *, measures_shapes: bool
+) -> Comparison:
     """Train the rivals of the chosen estimator, which is fitted already, and score them all."""
-    seed = chosen.request.seed
     result = HeldOutResult.of(chosen.choice.label, chosen.estimator, evaluator, decide=True)
+    shape_cost = _shape_cost(table, chosen, result, evaluator, listener) if measures_shapes else None
+    baseline = _baseline(table, chosen.request.seed, evaluator)
     populations = population_constraints(table.constraints)
     if not populations:
         yardstick = _yardstick(table, chosen, chosen.estimator, "", evaluator)
-        return Comparison(result, None, yardstick, _baseline(table, seed, evaluator))
+        return Comparison(result, None, yardstick, baseline, shape_cost)
 
     kinds = dict.fromkeys(type(constraint).__name__ for constraint in populations)
     suffix = f" without {listed(kinds)}"
     others = tuple(constraint for constraint in table.constraints if constraint not in populations)
+    unbound = _refit(table, chosen, evaluator, others, chosen.choice.label + suffix)
     relaxed_table = dataclasses.replace(table, constraints=others)
-    unbound = _unbound(relaxed_table, chosen, suffix, evaluator)
     yardstick = _yardstick(relaxed_table, chosen, unbound.model if unbound else None, suffix, evaluator)
-    return Comparison(result, unbound, yardstick, _baseline(table, seed, evaluator))
+    return Comparison(result, unbound, yardstick, baseline, shape_cost)
 
 
 def train_rival(
@@ -104,20 +74,35 @@ def train_rival(
     return model
 
 
-def member_records(estimator: Any) -> list[dict[str, Any]]:
-    """Those of a fitted blend. Any other estimator has none."""
-    return estimator.member_records_ if isinstance(estimator, BlendRegressor | BlendClassifier) else []
-
-
-def _unbound(table: UserTable, chosen: ChosenMethod, suffix: str, evaluator: FoldEvaluator) -> HeldOutResult | None:
+def _refit(
+    table: UserTable, chosen: ChosenMethod, evaluator: FoldEvaluator, constraints: Sequence[Constraint], name: str
+) -> HeldOutResult | None:
+    """The chosen method, with its settings, under other constraints."""
     if not chosen.takes_constraints:
         return None
     try:
-        model = chosen.estimator_for(table)
-        train(model, evaluator, Unrecorded())
-        return HeldOutResult.of(chosen.choice.label + suffix, model, evaluator)
+        model = chosen.estimator_for(dataclasses.replace(table, constraints=tuple(constraints)))
+        with warnings.catch_warnings(action="ignore", category=OutlierWarning):  # the user's own model has told of them
+            train(model, evaluator, Unrecorded())
+        return HeldOutResult.of(name, model, evaluator)
     except InputError:  # a setting may need the constraint
         return None
+
+
+def _shape_cost(
+    table: UserTable, chosen: ChosenMethod, result: HeldOutResult, evaluator: FoldEvaluator, listener: Listener
+) -> ShapeCost | None:
+    if not (chosen.takes_constraints and costed_shapes(table.constraints)):
+        return None
+
+    @functools.cache
+    def constant_loss() -> float:
+        constant = train_rival(table, (), "constant", chosen.request.seed, evaluator)
+        judged = Judged.of(constant, evaluator.rows_to_score("test", HELD_OUT))
+        return float(judged.losses.sum() / judged.weights.sum())
+
+    refit = functools.partial(_refit, table, chosen, evaluator)
+    return measure_cost(table.constraints, result, refit, constant_loss, listener)
 
 
 def _yardstick(

@@ -9,6 +9,7 @@ import pandas as pd
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.listener import Listener
 from mt_bench._utils.words import in_words, listed, number
+from mt_bench.constraints import Constraint, ShapeConstraint
 from mt_bench.constraints.checks import infer_schema, probed_constraints
 from mt_bench.constraints.limits import output_range
 from mt_bench.datasets.table_task import UserTable
@@ -17,7 +18,9 @@ from mt_bench.reporting.validation import verdict_on
 from mt_bench.schema.columns import Column, Schema
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.codes import likely_code_notes
-from mt_bench.workflows.fit.rivals import HELD_OUT, Comparison, member_records
+from mt_bench.workflows.fit.held_out import HELD_OUT, member_records
+from mt_bench.workflows.fit.rivals import Comparison
+from mt_bench.workflows.fit.shape_notes import cost_lines, turning_point_lines
 from mt_bench.workflows.fit.suggesting import objective_notes
 from mt_bench.workflows.fit.trends import opposed_directions
 
@@ -238,6 +241,8 @@ def show_comparison(table: UserTable, comparison: Comparison, listener: Listener
                 f"The loss of {chosen.name} is {ratio.shown('.3f')} times that of {rival.name}{interval}: "
                 f"{verdict_on(ratio)}."
             )
+    for line in cost_lines(comparison.shape_cost):
+        listener.say(line)
 
 
 def what_is_scored(table: UserTable, n_scored: int) -> str:
@@ -253,7 +258,7 @@ def what_is_scored(table: UserTable, n_scored: int) -> str:
 
 
 def claims(table: UserTable, chosen: ChosenMethod) -> list[str]:
-    """What the fitted estimator does with each constraint, and any bound that it misses."""
+    """What the fitted estimator does with each constraint, where its curves turn, and any bound that it misses."""
     headings = {
         "guaranteed": "Guaranteed by construction",
         "encouraged": "Encouraged in training, not guaranteed",
@@ -262,9 +267,16 @@ def claims(table: UserTable, chosen: ChosenMethod) -> list[str]:
     names_by_support: dict[str, list[str]] = {support: [] for support in headings}
     for constraint in table.constraints:
         support = chosen.estimator.support_of(constraint) if chosen.takes_constraints else "unsupported"
-        names_by_support[support].append(str(constraint))
+        names_by_support[support].append(_with_scale(constraint))
     lines = [f"{headings[support]}: {', '.join(names)}." for support, names in names_by_support.items() if names]
+    if chosen.takes_constraints:
+        lines += turning_point_lines(table.constraints, chosen.estimator)
     return lines + [f"Warning: {sentence}" for sentence in chosen.estimator.missed_bounds_]
+
+
+def _with_scale(constraint: Constraint) -> str:
+    is_on_a_link = isinstance(constraint, ShapeConstraint) and (constraint.on_logit or constraint.on_log)
+    return constraint.stated() if is_on_a_link else str(constraint)
 
 
 def show_saved(path: Path, listener: Listener) -> None:

@@ -42,6 +42,7 @@ def fit(
     settings: Mapping[str, Any] | Sequence[str] = (),
     profile: str = "standard",
     seed: int = 0,
+    shape_cost: bool = True,
     problem: Supervised | None = None,
     positive: str | None = None,
     features: Sequence[str] = (),
@@ -93,16 +94,16 @@ def fit(
         Columns in which the prediction falls and then rises, in the same form.
     concave : list of str, default=()
         Columns in which the slope never rises. For classes it is the slope of the log-odds, and under a log link that
-        of the logarithm.
+        of the logarithm. "age=18..65" or "age=..65" limits it to that range of the column.
     convex : list of str, default=()
-        Columns in which the slope never falls, on the same scale.
+        Columns in which the slope never falls, on the same scale and in the same form.
     interactions : list of list of str, optional
         Only the columns of one of these groups interact. An empty list makes the model additive.
     constraints : list of Constraint, default=()
         Any other constraints, such as `Bounded`, `Slope` or `DIDI`.
     method : str, optional
-        A name from `mt-bench list`, or a plug-in. The default is "blend" or, for constraints that it refuses,
-        "mt-adaptive" or "mt".
+        A name from `mt-bench list`, or a plug-in. The default is "blend". For constraints that it refuses,
+        "mt-adaptive" or "mt" takes its place only if no guarantee is lost. Otherwise the fit is refused.
     settings : dict or list of str, default=()
         The method's parameters. A dict maps "method.parameter" to a value. A list holds what `--set` takes:
         "method.parameter=value", or the path of a settings file that `tune` saved.
@@ -110,6 +111,9 @@ def fit(
         The set of default parameters, as for `mt-bench run`.
     seed : int, default=0
         Seeds training, and never the split.
+    shape_cost : bool, default=True
+        Whether to fit the method again without the shapes beyond directions and orders, if there are any, and report
+        what they cost. The model is the same either way.
     time : str, optional
         A column of numbers, dates or periods such as 2024-03 or 2024Q1. The latest rows are then held out, and the
         inner folds follow time too. It excludes `group`.
@@ -159,6 +163,7 @@ def fit(
     report_path = Path(report_to) if report_to else None
     require_number("--seed", seed, 0, 2**32 - 1, whole=True)
     require_choice("problem", problem, (None, "regression", "classification"))
+    require_choice("shape_cost", shape_cost, (False, True))
     if register and not (register.isascii() and register.replace("-", "_").isidentifier()):
         raise InputError(f"--register takes a name of letters, digits, - and _, not {register!r}.")
 
@@ -169,12 +174,13 @@ def fit(
     if report_path:
         _require_favourable_class(table)
 
-    chosen = choose_method(table, MethodRequest(method, profile, seed, setting_items(settings)))
+    task_file = source if source != spec.data else None
+    request = MethodRequest(method, profile, seed, setting_items(settings), has_task_file=task_file is not None)
+    chosen = choose_method(table, request)
     if chosen.note:
         listener.say(chosen.note)
     sources = {"Command": command or provenance.python_call(fit, arguments)}
     if report_path and frame is None:
-        task_file = source if source != spec.data else None
         sources |= provenance.file_digests({"Data file": spec.data, "Task file": task_file})
     notes = summary.show_inferred(table, chosen.estimator, listener)
 
@@ -186,6 +192,7 @@ def fit(
         model_path=model_path,
         report_path=report_path,
         sources=sources,
+        measures_shapes=shape_cost,
     )
     if track or register:
         return fitter.run_tracked({"data": spec.data, "profile": profile}, register)
