@@ -61,11 +61,13 @@ def test_the_tutorial_runs_through_to_a_served_answer(root, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["credit", "claims"])
+@pytest.mark.parametrize(
+    "name", ["tutorials/credit", "tutorials/claims", pytest.param("how-to/shapes", marks=pytest.mark.thorough)]
+)
 def test_the_modelling_tutorials_run_and_print_what_they_quote(name, root, monkeypatch):
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])
     shutil.copytree(root / "examples", ".", dirs_exist_ok=True)
-    page, printed = (root / f"docs/tutorials/{name}.md").read_text(), ""
+    page, printed = (root / f"docs/{name}.md").read_text(), ""
     for command in re.findall(r"(?s)```sh\n(.*?)```", page):
         done = subprocess.run(f"set -e\n{command}", shell=True, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr

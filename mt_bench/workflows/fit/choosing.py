@@ -61,7 +61,8 @@ def choose_method(table: UserTable, request: MethodRequest) -> ChosenMethod:
             reasons[candidate] = str(error)
             continue
         if reasons:
-            if guaranteed_by(chosen.estimator, table.constraints) != _guaranteeable(table.constraints):
+            at_stake = _guaranteeable(table.constraints)
+            if guaranteed_by(chosen.estimator, at_stake) != at_stake:
                 continue
             chosen = replace(chosen, note=_fallback_note(table, candidates[0], chosen))
         settings.require_used([(table.name, chosen.choice.name), (table.name, chosen.choice.label)], "--method")

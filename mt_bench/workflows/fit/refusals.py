@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mt_bench._utils.words import listed
-from mt_bench.constraints import Bounded, Constraint, ShapeConstraint, Slope
+from mt_bench.constraints import Bounded, Constraint, Slope
 from mt_bench.constraints.base import Scale
 from mt_bench.constraints.scales import ON_A_SCALE
 from mt_bench.datasets.table_task import UserTable
@@ -77,12 +77,11 @@ def _accepted_combination(method: str, table: UserTable, attempt: Attempt) -> li
     return [f"The method {method} {verb} {'the rest' if left_out else 'them all'} {', and '.join(changes)}."]
 
 
-def _on_scale(constraint: Any, scale: Scale) -> Constraint:
+def _on_scale(constraint: Constraint, scale: Scale) -> Constraint:
     """A Slope stays as it is, since its limits would mean something else there."""
-    has_scale = isinstance(constraint, ShapeConstraint) and isinstance(constraint, ON_A_SCALE)
-    if not has_scale or "scale" not in vars(constraint):
-        return constraint  # type: ignore[no-any-return]
-    return dataclasses.replace(constraint, scale=scale)  # type: ignore[call-arg]
+    if isinstance(constraint, ON_A_SCALE) and "scale" in vars(constraint):
+        return dataclasses.replace(constraint, scale=scale)  # type: ignore[call-arg]
+    return constraint
 
 
 def _other_method(refusing: str, table: UserTable, attempt: Attempt) -> list[str]:

@@ -14,7 +14,7 @@ from mt_bench.workflows.fit.held_out import HeldOutResult
 # A cost matters if it is this share of the loss. Where most of the loss is noise, as with claims or defaults, no shape
 # costs that much. So it also matters if it is this share of what the model gains over a constant.
 _MATERIAL_SHARE_OF_LOSS = 0.05
-_MATERIAL_SHARE_OF_GAIN = 0.15
+_MATERIAL_SHARE_OF_GAIN = 0.1
 _MOST_SUSPECTS = 4  # that each get a fit of their own
 _MOST_NAMED = 6
 
@@ -99,6 +99,9 @@ def measure_cost(
             alone[shape] = result.loss_over(unshaped)
             if is_costly(result):
                 at_fault.append(shape)
+    if not at_fault:  # the whole cost is beyond doubt, so a shape that bears most of it is to blame
+        whole_cost = shaped.loss_over(unshaped).value - 1
+        at_fault = [shape for shape, ratio in alone.items() if ratio.value - 1 > whole_cost / 2]
     return ShapeCost(shapes, shaped, unshaped, is_contradicted=True, alone=alone, at_fault=at_fault)
 
 

@@ -49,9 +49,8 @@ def cost_warnings(cost: ShapeCost | None) -> list[str]:
     elif cost.at_fault:
         blamed = listed(cost.at_fault)
         ratios = listed(cost.alone[shape].shown(".3f") for shape in cost.at_fault)
-        evidence = (
-            f"alone, {'they make' if len(cost.at_fault) > 1 else 'it makes'} the held-out loss {ratios} times as high"
-        )
+        subject = "they make" if len(cost.at_fault) > 1 else "it makes"
+        evidence = f"alone, {subject} the held-out loss {ratios} times as high"
     else:
         blamed = f"one or more of {listed(cost.shapes, _MOST_NAMED)}"
         evidence = f"together they make the held-out loss {cost.ratio.shown('.3f')} times as high"
@@ -110,11 +109,11 @@ def _outlier_line(warning: OutlierWarning, constraints: Sequence[Constraint]) ->
     # An end that the user has set already stays.
     low = max(warning.within[0], curvature.domain[0])
     high = min(warning.within[1], curvature.domain[1])
-    ends = [f"{end:g}" if np.isfinite(end) else "" for end in (low, high)]
-    flag = (
-        f"--{'convex' if curvature.sign > 0 else 'concave'} {shlex.quote(f'{curvature.feature}={ends[0]}..{ends[1]}')}"
-    )
-    entry = f"within: [{ends[0] or 'null'}, {ends[1] or 'null'}]"
+    start, stop = (f"{end:g}" if np.isfinite(end) else "" for end in (low, high))
+    flag = "--convex" if curvature.sign > 0 else "--concave"
+    value = shlex.quote(f"{curvature.feature}={start}..{stop}")
+    entry = f"within: [{start or 'null'}, {stop or 'null'}]"
     return (
-        f"Warning: {warning.finding} If it should hold only among the rest, write {flag}, or `{entry}` in a task file."
+        f"Warning: {warning.finding} If it should hold only among the rest, write {flag} {value}, "
+        f"or `{entry}` in a task file."
     )
