@@ -96,7 +96,7 @@ def outliers_noted(constraints: Sequence[Constraint]) -> Iterator[list[str]]:
                 lines.append(_outlier_line(message, constraints))
 
         warnings.simplefilter("always", OutlierWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = show
         yield lines
 
 
