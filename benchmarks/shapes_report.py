@@ -229,7 +229,7 @@ def _charts(results: _Results) -> list[Chart]:
     pairings = [results.against(rival, COUNTED) for rival in results.rivals]
     means = {_with_count(pairing.other, pairing): pairing.mean for pairing in pairings if pairing.comparisons}
     if means:
-        axis_title = f"test loss of {METHOD}, over the rival's (under 1 favours {METHOD})"
+        axis_title = f"test loss of {METHOD}, over the rival's"
         drawn.append(_ratio_chart(f"{METHOD} against each rival", axis_title, {("geometric mean", mean_look): means}))
     return drawn
 
