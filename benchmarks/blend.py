@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 from benchmarks.case import Case
 from benchmarks.fit_scaling import make_table
 from benchmarks.recipe import seconds
+from mt_bench.bench.profiles import build_estimator
 from mt_bench.constraints import Decreasing, Increasing
 from mt_bench.datasets import catalogue
+from mt_bench.datasets.task import Split, Task
 from mt_bench.estimators.registry import find_method
 
 # The field's development tasks, but for blog, on which lightgbm-tuned alone would take minutes.
@@ -37,6 +40,53 @@ def fit() -> list[Case]:
     ours = spent.pop("blend")
     note = f"summed over the first fold of {', '.join(_TIMED_TASKS)}"
     return [Case(f"fitting blend, against {name}", ours, name, theirs, note) for name, theirs in spent.items()]
+
+
+def shapes() -> list[Case]:
+    """The geometric mean over the tasks, and the task on which the shapes slow the blend most."""
+    _fit_and_predict_seconds(*catalogue.load("charges"))  # to load the kernels
+    with_shapes = {}
+    without = {}
+    for name in catalogue.TWINS:
+        task, split = catalogue.load(name)
+        twin, _ = catalogue.load(catalogue.TWINS[name])
+        with_shapes[name] = _fit_and_predict_seconds(task, split)
+        without[name] = _fit_and_predict_seconds(twin, split)
+    ours = pd.DataFrame(with_shapes).T
+    baseline = pd.DataFrame(without).T
+    cases = []
+    for step in ours:
+        ratios = ours[step] / baseline[step]
+        worst = ratios.idxmax()
+        by_task = ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())
+        cases += [
+            Case(
+                f"{step} blend with shapes, geometric mean",
+                gmean(ours[step]),
+                "with the directions alone",
+                gmean(baseline[step]),
+                f"times as long, on the first fold: {by_task}",
+            ),
+            Case(
+                f"{step} blend with shapes, at worst",
+                ours[step][worst],
+                "with the directions alone",
+                baseline[step][worst],
+                f"{ratios[worst]:.2f} times as long, on {worst}",
+            ),
+        ]
+    return cases
+
+
+def _fit_and_predict_seconds(task: Task, split: Split) -> dict[str, float]:
+    model = build_estimator(task, "blend", {"n_threads": 1}, seed=0)
+    arguments = task.fit_arguments(model, split.X_train)
+    fitting = seconds(lambda: model.fit(task.roles.inputs(split.X_train), split.y_train, **arguments))
+    rows = task.roles.inputs(split.X_test).sample(20_000, replace=True, random_state=0)
+    return {
+        "fitting": fitting,
+        "predicting with": float(np.median([seconds(lambda: model.predict(rows)) for _ in range(3)])),
+    }
 
 
 def smooth_table(n_rows: int) -> tuple[pd.DataFrame, pd.Series]:

@@ -17,6 +17,7 @@ GROUPS = {
     "blend-fit": blend.fit,
     "blend-predict": blend.predict,
     "blend-growth": blend.growth,
+    "blend-shapes": blend.shapes,
     "onnx": shipping.onnx,
     "pyfunc": shipping.pyfunc,
     "proofs": proofs.heloc,

@@ -15,9 +15,9 @@ from mt_bench.objectives import Ordinal, Quantiles
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import Fit, FoldLearner, FoldProblem, OnStep, OutOfFoldFit
+from mt_bench.training.outliers import problem_without_harmful_outliers
 from mt_bench.training.shaping.candidates import choose_shaping
 from mt_bench.training.shaping.checks import check_shapes
-from mt_bench.training.shaping.outliers import problem_without_harmful_outliers
 from mt_bench.training.wrappers.balancing import Balanced
 from mt_bench.training.wrappers.cut_points import WithCutPoints
 from mt_bench.training.wrappers.fair_reweighting import FairReweighting

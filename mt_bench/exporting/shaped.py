@@ -14,6 +14,7 @@ from mt_bench.models.basis import Basis
 from mt_bench.models.coefficients import CoefficientNetworks, CoefficientTrees
 from mt_bench.models.shaped import SUM_RESOLUTION, Shaped, Shaping
 from mt_bench.models.sums import terms_of, together
+from mt_bench.models.symmetric import SymmetricTrees
 
 
 def export_shaped(
@@ -93,13 +94,19 @@ def _coefficient_trees(
 ) -> list[Value]:
     """One ensemble gives the level as its first output, and then each function's coefficient."""
     tables: list[Any] = [(share, trees.bottoms) for share, trees in terms]
-    tables += [(share, replace(trees.bottoms, values=trees.coefficients, baseline=0.0)) for share, trees in terms]
+    outputs_of_trees = [np.zeros_like(trees.functions) for _, trees in terms]
+    for share, trees in terms:
+        is_sloped = trees.coefficients.any(axis=1)
+        features = trees.bottoms.features[is_sloped]
+        thresholds = trees.bottoms.thresholds[is_sloped]
+        slopes = SymmetricTrees(trees.bottoms.binning, features, thresholds, trees.coefficients[is_sloped], 0.0)
+        tables.append((share, slopes))
+        outputs_of_trees.append(trees.functions[is_sloped] + 1)
     ensemble = together(tables, len(inputs.may_be_gap))
-    coefficient_outputs = np.concatenate([trees.functions for _, trees in terms]) + 1
     shared = np.sum([share * trees.shared for share, trees in terms], axis=0)
     ensemble = replace(
         ensemble,
-        first_outputs=np.concatenate([np.zeros_like(coefficient_outputs), coefficient_outputs]),
+        first_outputs=np.concatenate(outputs_of_trees),
         baseline=np.concatenate([ensemble.baseline, shared]),
     )
     outputs = export_trees(graph, inputs, ensemble)

@@ -107,11 +107,11 @@ class _Blend(FoldEstimator):
         return [self._member(given, data) for given in self.members]
 
     def _default_members(self, data: TrainingData) -> list[Member]:
-        """Our own two take all that the blend does. A library is left out if it cannot, or is not installed."""
-        *our_own, library = _DEFAULT_MEMBERS
-        members = [self._member(name, data) for name in our_own]
-        with suppress(UnsupportedError):
-            members.append(self._member(library, data))
+        """The network takes all that the blend does. The others are left out where they refuse."""
+        members = []
+        for name in _DEFAULT_MEMBERS:
+            with suppress(UnsupportedError):
+                members.append(self._member(name, data))
         return members
 
     def _member(self, given: Any, data: TrainingData) -> Member:

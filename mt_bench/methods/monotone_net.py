@@ -22,9 +22,9 @@ from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.lookup_cells import cells_for
-from mt_bench.training.lookup_folds import NetworkTrainer, mean_of_stages
-from mt_bench.training.lookup_heads import head_for
+from mt_bench.training.lookup_folds import NetworkTrainer, mean_with_head
 from mt_bench.training.mixing import mix_weights, mixed
+from mt_bench.training.numba.heads import head_for
 from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
 
 # `lookup_sizes.width` scales their layers.
@@ -148,7 +148,7 @@ class MonotoneNetwork(FoldEstimator):
 
         def on_check(best: Stage, latest: Stage) -> None:
             leader = min([*stages.values(), best], key=lambda stage: stage.loss)
-            fit = problem.as_fit(mean_of_stages(cells, [leader], np.ones(1), head))
+            fit = problem.as_fit(mean_with_head(cells, [leader], np.ones(1), head))
             on_step(fit, {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss})
 
         for number, recipe in enumerate(self.recipes):
@@ -166,7 +166,7 @@ class MonotoneNetwork(FoldEstimator):
             {"recipe": recipe, "steps": stage.steps, "held_out_loss": stage.loss, "weight": weight_of[recipe]}
             for recipe, stage in stages.items()
         ]
-        networks = mean_of_stages(cells, list(stages.values()), weights, head)
+        networks = mean_with_head(cells, list(stages.values()), weights, head)
         return problem.as_result(networks, mixed(scores, weights))
 
 

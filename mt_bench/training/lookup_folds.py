@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from mt_bench._utils.arrays import Array
 from mt_bench.models.coefficients import CoefficientNetworks, gated_scores
 from mt_bench.models.lookup import Cells, Entries, LookupNetworks
 from mt_bench.training.lockstep import Checkpoint, Stage
-from mt_bench.training.lookup_heads import NO_HEAD
 from mt_bench.training.numba.gates import Head
+from mt_bench.training.numba.heads import NO_HEAD
 from mt_bench.training.numba.lookup_trainer import Batches, LookupTrainer
 
 
@@ -42,10 +43,22 @@ class NetworkTrainer:
         return checkpoint_of(self.trainer, self.entries, self.held_out_rows)
 
 
-def mean_of_stages(
-    cells: Cells, stages: Sequence[Stage], weights: Array, head: Head = NO_HEAD
-) -> LookupNetworks | CoefficientNetworks:
-    """Each stage's networks share its weight equally. A stage with no weight is left out."""
+def mean_of_stages(cells: Cells, stages: Sequence[Stage], weights: Array) -> LookupNetworks:
+    networks, shares = _members_and_shares(stages, weights)
+    return LookupNetworks(cells, networks, shares)
+
+
+def mean_with_head(cells: Cells, stages: Sequence[Stage], weights: Array, head: Head) -> Any:
+    """Of networks that were trained with this head, which may be the empty one."""
+    if not head.scales.size:
+        return mean_of_stages(cells, stages, weights)
+    members, shares = _members_and_shares(stages, weights)
+    networks, mixes = zip(*members, strict=True)
+    return CoefficientNetworks(LookupNetworks(cells, networks, shares), mixes, head.rests_low)
+
+
+def _members_and_shares(stages: Sequence[Stage], weights: Array) -> tuple[tuple[Any, ...], Array]:
+    """Each stage's members share its weight equally. A stage with no weight is left out."""
     members = []
     shares = []
     for stage, weight in zip(stages, weights, strict=True):
@@ -54,7 +67,4 @@ def mean_of_stages(
         for member in stage.members:
             members.append(member)
             shares.append(weight / len(stage.members))
-    if not head.scales.size:
-        return LookupNetworks(cells, tuple(members), np.array(shares))
-    networks, mixes = zip(*members, strict=True)
-    return CoefficientNetworks(LookupNetworks(cells, networks, np.array(shares)), mixes, head.rests_low)
+    return tuple(members), np.array(shares)

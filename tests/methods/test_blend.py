@@ -114,7 +114,10 @@ def test_other_shapes_get_the_members_that_guarantee_them():
     X, y = messy(100)
     X = X[["up", "free"]]
     shapes = [Increasing("up"), Concave("up")]
-    assert [name for name, _ in parts_of(mt_bench.BlendRegressor(constraints=shapes), X, y)] == ["lattice", "umnn"]
+    assert [name for name, _ in parts_of(mt_bench.BlendRegressor(constraints=shapes), X, y)] == [
+        "symmetric-trees",
+        "monotone-net",
+    ]
     members = [mt_bench.LatticeRegressor(max_epochs=5), mt_bench.UMNNRegressor(max_epochs=10, n_networks=1)]
     model = mt_bench.BlendRegressor(constraints=shapes, members=members, n_folds=2, random_state=0).fit(X, y)
     assert audit(model, X).max_violation.max() == 0
@@ -133,7 +136,7 @@ def parts_of(blend, X, y):
         ({"members": "lightgbm"}, InputError, "list"),
         ({"members": [mt_bench.TreesClassifier()]}, InputError, "not a regressor"),
         ({"time_budget": 0}, InputError, "time_budget"),
-        ({"constraints": [Increasing("up", within=(0, 1))]}, UnsupportedError, "within"),
+        ({"constraints": [Increasing("up", within=(0, 1))], "members": ["trees"]}, UnsupportedError, "within"),
         ({"constraints": [DIDI("chain")], "objective": "quantile"}, UnsupportedError, "DIDI"),
     ],
 )

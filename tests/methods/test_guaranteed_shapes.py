@@ -34,7 +34,7 @@ from mt_bench.constraints import (
 )
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.methods.lightgbm import LightGBMClassifier, LightGBMRegressor
-from mt_bench.training.shaping.outliers import OutlierWarning
+from mt_bench.training.outliers import OutlierWarning
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.uniform(0, 10, (400, 4)), columns=list("abcd"))

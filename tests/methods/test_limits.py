@@ -169,7 +169,7 @@ def test_every_kind_of_method_keeps_the_bounds_and_the_direction(model):
         ([Concave("price"), Bounded(low=0)], UnsupportedError, "clipping"),
         ([Slope("price", 1, 2, within=(0, 50)), Decreasing("price")], InputError, "contradict"),
         ([Slope("price", 1, 2, within=(0, 50)), Slope("price", 3, within=(40, 60))], InputError, "contradict"),
-        ([Slope("price", -1, 0), Convex("size")], UnsupportedError, "No member"),
+        ([Slope("price", -1, 0), Convex("size")], UnsupportedError, "cannot be guaranteed together"),
     ],
 )
 def test_what_cannot_be_kept_is_refused(constraints, error, cause):

@@ -16,7 +16,7 @@ from mt_bench.cli import main
 
 RELEASED = json.loads((Path(__file__).with_name("75ea007") / "surface.json").read_text())
 # The recording has every member whose name starts with a letter. The manual never showed these.
-INTERNAL = {"fit_part", "in_units_of", "join", "teach", "warm_up"}
+INTERNAL = {"fit_part", "in_units_of", "join", "learns_states", "teach", "warm_up"}
 
 
 def breaks(old, new):

@@ -106,7 +106,7 @@ def test_the_terminal_the_report_and_mlflow_all_tell(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("error::mt_bench.training.shaping.outliers.OutlierWarning")
+@pytest.mark.filterwarnings("error::mt_bench.training.outliers.OutlierWarning")
 def test_outliers_get_one_plain_warning_whose_advice_works():
     table = simulated()
     table["y"] += table["c"] ** 2

@@ -51,8 +51,8 @@ def _check_tables(trees: SymmetricTrees, groups: Groups) -> bool:
 
 
 def _check_coefficient_trees(trees: CoefficientTrees, groups: Groups) -> bool:
-    is_flat = ~trees.coefficients.any(axis=1)
-    open_groups = _tables_open_groups(trees.bottoms, groups) & (groups.functions[trees.functions] | is_flat[:, None])
+    is_flat = ~trees.coefficients.any(axis=1, keepdims=True)
+    open_groups = _tables_open_groups(trees.bottoms, groups) & (groups.functions[trees.functions] | is_flat)
     return bool(open_groups.any(axis=1).all())
 
 

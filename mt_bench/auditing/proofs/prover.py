@@ -122,7 +122,7 @@ class Prover:
         """The constraint under the model's names for its columns, or None if the model reads them otherwise."""
         names = self._names(schema)
         if isinstance(constraint, Interactions):
-            own_name = dict(zip(names, schema.names, strict=True))
+            own_name: dict[Any, Any] = dict(zip(names, schema.names, strict=True))
             groups = [[self._target.schema[feature].name for feature in group] for group in constraint.groups]
             is_known = all(name in own_name for group in groups for name in group)
             return Interactions([[own_name[name] for name in group] for group in groups]) if is_known else None

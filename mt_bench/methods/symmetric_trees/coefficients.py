@@ -12,6 +12,10 @@ from mt_bench.training.lockstep import Checkpoint
 from mt_bench.training.numba.coefficient_boosting import Coefficients, boost_coefficients
 from mt_bench.training.numba.sloped_leaves import Functions
 
+# Where the curves differ between rows, it is best for every tree to give its leaves slopes. Where they do not, those
+# slopes are noise, and a tree should have them only on clear evidence. So both are trained, and then mixed.
+CAUTIONS = (0.0, 2.5)
+
 _LEAST_VARIANCE = 1e-3  # a function that hardly varies in this fold must still be penalised
 
 
@@ -19,9 +23,16 @@ class CoefficientTrainer(FoldRows):
     """The `IncrementalTrainer` of one fold's `CoefficientTrees`."""
 
     def __init__(
-        self, options: TreeOptions, problem: FoldProblem, fold: int, shared: list[Feature], shared_bins: Array
+        self,
+        options: TreeOptions,
+        problem: FoldProblem,
+        fold: int,
+        shared: list[Feature],
+        shared_bins: Array,
+        caution: float,
     ) -> None:
         super().__init__(options, problem, fold, shared, shared_bins)
+        self._caution = caution
         heights = problem.heights.take(problem.folds[fold].train, axis=1)
         variances = np.maximum(heights.var(axis=1), _LEAST_VARIANCE)
         self._functions = Functions(heights, heights.mean(axis=1), variances, problem.groups.functions)
@@ -50,6 +61,7 @@ class CoefficientTrainer(FoldRows):
             self._weights,
             self._columns,
             self._settings,
+            self._caution,
             int(self._rng.integers(2**31)),
             self._learnt,
             n_trees_before,

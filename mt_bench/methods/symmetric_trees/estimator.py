@@ -13,15 +13,16 @@ from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.support import FAIR_SHAPE_GUARANTEES
 from mt_bench.methods.symmetric_trees.binning import binning_of, shared_features
-from mt_bench.methods.symmetric_trees.coefficients import CoefficientTrainer
+from mt_bench.methods.symmetric_trees.coefficients import CAUTIONS, CoefficientTrainer
 from mt_bench.methods.symmetric_trees.trainer import TreeOptions, TreeTrainer
-from mt_bench.models.base import Mean
+from mt_bench.models.base import Mean, Weighted
 from mt_bench.models.symmetric import MOST_LEVELS
 from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training.budget import ComputeBudget, check_threads
 from mt_bench.training.data import TrainingData, require_one_output
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
-from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
+from mt_bench.training.lockstep import IncrementalTrainer, Stage, StoppingSchedule, train_together
+from mt_bench.training.mixing import mix_weights, mixed
 
 
 @estimator_dataclass
@@ -40,6 +41,7 @@ class _Symmetric(FoldEstimator):
         The penalty on the leaves' values. The higher it is, the more a leaf with few rows is shrunk.
     max_trees : int, default=1500
         The most trees for each fold. All folds stop together, at the lowest loss on their pooled held-out rows.
+        With a curvature, `Edgeworth` or `RangeDominance`, two sets of trees are mixed, and each may have this many.
 
     Attributes
     ----------
@@ -79,9 +81,24 @@ class _Symmetric(FoldEstimator):
         shared = shared_features(problem, np.random.default_rng(problem.seed))
         bins = binning_of(shared)(problem.inputs)
         options = TreeOptions(self.depth, self.learning_rate, self.fade, self.l2)
-        trainer_kind = CoefficientTrainer if len(problem.heights) else TreeTrainer
-        trainers = [trainer_kind(options, problem, fold, shared, bins) for fold in range(len(problem.folds))]
+        folds = range(len(problem.folds))
+        if not len(problem.heights):
+            best = self._boost(problem, [TreeTrainer(options, problem, fold, shared, bins) for fold in folds], on_step)
+            self.n_trees_ = best.steps
+            return problem.as_result(Mean(best.members), best.scores)
 
+        stages = []
+        for number, caution in enumerate(CAUTIONS):
+            trainers = [CoefficientTrainer(options, problem, fold, shared, bins, caution) for fold in folds]
+            stages.append(self._boost(problem.with_share_of_time(1 / (len(CAUTIONS) - number)), trainers, on_step))
+        scores = [stage.scores for stage in stages]
+        weights = mix_weights(problem.validation, scores)
+        kept = [stage for stage, weight in zip(stages, weights, strict=True) if weight]
+        self.n_trees_ = sum(stage.steps for stage in kept)
+        trees = Weighted(tuple(Mean(stage.members) for stage in kept), weights[weights > 0])
+        return problem.as_result(trees, mixed(scores, weights))
+
+    def _boost(self, problem: FoldProblem, trainers: Sequence[IncrementalTrainer], on_step: OnStep) -> Stage:
         def on_check(best: Stage, latest: Stage) -> None:
             on_step(problem.as_fit(Mean(best.members)), {"trees": latest.steps, "held_out_loss": latest.loss})
 
@@ -89,8 +106,7 @@ class _Symmetric(FoldEstimator):
         best = train_together(trainers, problem.validation, schedule, problem.budget, on_check)
         if any(member.breaks(problem.signs).any() for member in best.members):
             raise SolverError("A symmetric tree is not monotone. Use the method lightgbm, and please report this.")
-        self.n_trees_ = best.steps
-        return problem.as_result(Mean(best.members), best.scores)
+        return best
 
 
 @estimator_dataclass

@@ -13,9 +13,14 @@ from mt_bench.models.kernels.activations import compiled
 from mt_bench.models.kernels.symmetric import route
 from mt_bench.training.numba.boosting import BAG_OFFSETS, Rows, Settings, draw_bag, fill_gradients
 from mt_bench.training.numba.growing import N_SLOTS, Columns, grow, shares_a_group
-from mt_bench.training.numba.sloped_leaves import Functions, best_function, monotone_lines, newton_steps, slope_penalty
-
-NO_FUNCTION = -1  # for a tree whose splits may interact with none
+from mt_bench.training.numba.sloped_leaves import (
+    NO_FUNCTION,
+    Functions,
+    best_function,
+    monotone_lines,
+    newton_steps,
+    slope_penalty,
+)
 
 _SHARED_STEPS = 2  # in each round
 _SHARED_RATE = 0.3
@@ -51,7 +56,7 @@ def _shared_step(functions: Functions, shared: Array, gradients: Array, settings
             height = heights[row] - mean
             pull += pulls[row] * height
             curvature += curvatures[row] * height * height
-        newton_step = min(max(pull / curvature, -settings.longest_step), settings.longest_step)
+        newton_step = min(max(float(pull / curvature), -settings.longest_step), settings.longest_step)
         step = max(_SHARED_RATE * newton_step, -shared[function])
         gain = step * (pull - step * curvature / 2)
         if gain > best_gain:
@@ -135,11 +140,12 @@ def boost_coefficients(
     weights: Array,
     columns: Columns,
     settings: Settings,
+    caution: float,
     seed: int,
     learnt: Coefficients,
     first: int,
 ) -> None:
-    """Do a round for each tree from number `first` on."""
+    """Do a round for each tree from number `first` on. `caution` is that of `best_function`."""
     np.random.seed(seed)  # of this thread alone
     n_trees, depth = learnt.features.shape
     n_rows = len(targets)
@@ -185,10 +191,8 @@ def boost_coefficients(
                     histograms,
                 )
                 candidates = _candidates(functions, open_groups, drawn)
-                learnt.functions[tree] = (
-                    best_function(functions, candidates, bag, leaves, gradients, 1 << depth, settings.l2)
-                    if len(candidates)
-                    else NO_FUNCTION
+                learnt.functions[tree] = best_function(
+                    functions, candidates, bag, leaves, gradients, 1 << depth, settings.l2, caution
                 )
             else:
                 route(train.bins, np.intp(0), features, thresholds, leaves)

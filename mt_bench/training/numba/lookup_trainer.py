@@ -13,13 +13,13 @@ from mt_bench.models.kernels.activations import packed
 from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
 from mt_bench.objectives.base import KernelLoss
 from mt_bench.training.adam import require_finite, unflatten
-from mt_bench.training.lookup_heads import NO_HEAD, starting_mixes
-from mt_bench.training.lookup_masks import open_weights
 from mt_bench.training.numba import bounded
 from mt_bench.training.numba.curves import CELL, RANK, VALUE, Shapes, fill_table
 from mt_bench.training.numba.gates import Head
+from mt_bench.training.numba.heads import NO_HEAD, starting_mixes
 from mt_bench.training.numba.layers import array_starts
 from mt_bench.training.numba.losses import coded
+from mt_bench.training.numba.masks import open_weights
 from mt_bench.training.numba.optimiser import AVERAGES, MAY_BE_NEGATIVE, MAY_BE_POSITIVE, MEANS, SQUARES, VALUES, Adam
 from mt_bench.training.shaping.groups import Groups
 

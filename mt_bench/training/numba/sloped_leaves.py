@@ -12,8 +12,10 @@ from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled
 from mt_bench.training.numba.growing import is_lower_of_pair, make_order_exact
 
+NO_FUNCTION = -1  # for a tree whose leaves are flat
+
 _SWEEPS = 30
-_SLOPE_L2 = 3.0  # times the penalty on a leaf's level
+_SLOPE_L2 = 8.0  # times the penalty on a leaf's level
 _FLATTENING = 1e12  # a penalty under which no slope is left
 _BOTTOM, _TOP = range(2)
 
@@ -60,12 +62,24 @@ def _leaf_sums(rows: Array, leaves: Array, gradients: Array, n_leaves: int) -> A
 
 @compiled
 def best_function(
-    functions: Functions, candidates: Array, bag: Array, leaves: Array, gradients: Array, n_leaves: int, l2: float
+    functions: Functions,
+    candidates: Array,
+    bag: Array,
+    leaves: Array,
+    gradients: Array,
+    n_leaves: int,
+    l2: float,
+    caution: float,
 ) -> int:
-    """The candidate along which rising lines in the leaves would gain most."""
+    """The candidate along which rising lines would gain most beyond `caution` times what chance would, if any does."""
     sums = _leaf_sums(bag, leaves, gradients, n_leaves)
-    best = candidates[0]
-    best_gain = -1.0
+    squared_gradients = 0.0
+    for row in bag:
+        squared_gradients += gradients[row].real ** 2
+    noise = squared_gradients / sums.imag.sum()
+
+    best = NO_FUNCTION
+    best_gain = 0.0
     for function in candidates:
         firsts, seconds = _moments(functions, function, bag, leaves, gradients, n_leaves)
         penalty = slope_penalty(functions, function, l2)
@@ -74,7 +88,8 @@ def best_function(
             leaf_mean = firsts[leaf].imag / (sums[leaf].imag + l2)
             pull = firsts[leaf].real - leaf_mean * sums[leaf].real
             spread = max(seconds[leaf] - leaf_mean * firsts[leaf].imag, 0)
-            gain += max(pull, 0) ** 2 / (spread + penalty)
+            by_chance = noise * spread / 2  # half the time, chance pulls the slope below 0
+            gain += (max(pull, 0) ** 2 - caution * by_chance) / (spread + penalty)
         if gain > best_gain:
             best = function
             best_gain = gain

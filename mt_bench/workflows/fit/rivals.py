@@ -19,7 +19,7 @@ from mt_bench.constraints.checks import population_constraints
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.registry import suite
-from mt_bench.training.shaping.outliers import OutlierWarning
+from mt_bench.training.outliers import OutlierWarning
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.held_out import HELD_OUT, HeldOutResult, member_records
 from mt_bench.workflows.fit.shape_costs import ShapeCost, costed_shapes, measure_cost

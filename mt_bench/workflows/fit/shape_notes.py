@@ -15,7 +15,7 @@ from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.turning import Turning
 from mt_bench.estimators.registry import find_method
 from mt_bench.reporting.validation import verdict_on
-from mt_bench.training.shaping.outliers import OutlierWarning
+from mt_bench.training.outliers import OutlierWarning
 from mt_bench.workflows.fit.held_out import member_records
 from mt_bench.workflows.fit.shape_costs import ShapeCost
 
