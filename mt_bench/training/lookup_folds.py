@@ -11,7 +11,6 @@ from mt_bench.models.coefficients import CoefficientNetworks, gated_scores
 from mt_bench.models.lookup import Cells, Entries, LookupNetworks
 from mt_bench.training.lockstep import Checkpoint, Stage
 from mt_bench.training.numba.gates import Head
-from mt_bench.training.numba.heads import NO_HEAD
 from mt_bench.training.numba.lookup_trainer import Batches, LookupTrainer
 
 
