@@ -3,13 +3,13 @@
 `models.coefficients.gated_scores` is the same sum in NumPy.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.models.kernels.activations import compiled
+from mt_bench.models.kernels.activations import compiled, sigmoid
+from mt_bench.models.kernels.products import multiply, transpose
 from mt_bench.training.numba.losses import CodedLoss, row_loss
 
 _ONE = np.float32(1)
@@ -25,6 +25,30 @@ class Head(NamedTuple):
 
 
 @compiled
+def _rests_high(head: Head, curve: int) -> bool:
+    return curve > 0 and not head.rests_low[curve - 1]
+
+
+@compiled
+def _apply_gates(head: Head, mixes: Array, outputs: Array, curves: Array, shares: Array, scores: Array) -> None:
+    """Add each curve's share to `scores`, and overwrite `outputs` with the score's slopes. All are (curves, rows)."""
+    for row in range(len(scores)):
+        scores[row] += outputs[0, row] + curves[0, row]
+        shares[0, row] = 1
+        outputs[0, row] = 1
+    for curve in range(1, len(curves)):
+        rests_high = _rests_high(head, curve)
+        top = mixes[curve].sum() if rests_high else np.float32(0)
+        for row in range(len(scores)):
+            gate = sigmoid(outputs[curve, row], _ONE)
+            value = curves[curve, row] - top
+            share = _ONE - gate if rests_high else gate
+            scores[row] += share * value
+            shares[curve, row] = share
+            outputs[curve, row] = gate * (_ONE - gate) * abs(value)
+
+
+@compiled
 def through_head(
     head: Head,
     parameters: Array,
@@ -37,48 +61,44 @@ def through_head(
 ) -> float:
     """Return the batch's loss. Overwrite `outputs` with their gradient, and `gradient` with the parameters'."""
     n_curves, n_functions = parameters.shape
+    n_rows = len(rows)
     mixes = np.empty((n_curves, n_functions), np.float32)
-    tops = np.zeros(n_curves, np.float32)  # of the curves that rest high
     centre = np.float32(0)
     for curve in range(n_curves):
         for function in range(n_functions):
             mixes[curve, function] = parameters[curve, function] * head.scales[function]
             centre += mixes[curve, function] * head.centres[curve, function]
-            gradient[curve, function] = 0
-        if curve > 0 and not head.rests_low[curve - 1]:
-            tops[curve] = mixes[curve].sum()
 
-    score = np.empty(1, np.float32)
-    shares = np.ones(n_curves, np.float32)  # of each curve, that the row gets
-    slopes = np.ones(n_curves, np.float32)  # of the score in each output
-    share_errors = np.zeros(n_curves, np.float32)
+    # There are few curves, so the rows go last, where they fill the vector registers.
+    heights = np.empty((n_rows, n_functions), np.float32)
+    for number in range(n_rows):
+        row_heights = head.heights[rows[number]]
+        for function in range(n_functions):
+            heights[number, function] = row_heights[function]
+    heights_by_function = np.empty((n_functions, n_rows), np.float32)
+    transpose(heights, heights_by_function)
+    curves = np.empty((n_curves, n_rows), np.float32)
+    multiply(mixes, heights_by_function, curves)
+    slopes = np.empty((n_curves, n_rows), np.float32)
+    transpose(outputs, slopes)
+    shares = np.empty((n_curves, n_rows), np.float32)
+    scores = np.full(n_rows, -centre, np.float32)
+    _apply_gates(head, mixes, slopes, curves, shares, scores)
+
     total_loss = 0.0
     for number, row in enumerate(rows):
-        heights = head.heights[row]
-        score[0] = outputs[number, 0] - centre
+        weight = np.float32(weights[row] / n_rows)
+        total_loss += weight * row_loss(scores[number : number + 1], targets[row], loss.code, loss.constants)
+        error = weight * scores[number]
         for curve in range(n_curves):
-            value = -tops[curve]
-            for function in range(n_functions):
-                value += mixes[curve, function] * heights[function]
-            if curve > 0:
-                gate = _ONE / (_ONE + math.exp(-outputs[number, curve]))
-                shares[curve] = gate if head.rests_low[curve - 1] else _ONE - gate
-                slopes[curve] = gate * (_ONE - gate) * abs(value)
-            score[0] += shares[curve] * value
+            outputs[number, curve] = error * slopes[curve, number]
+            shares[curve, number] *= error
 
-        weight = np.float32(weights[row] / len(rows))
-        total_loss += weight * row_loss(score, targets[row], loss.code, loss.constants)
-        error = weight * score[0]
-        for curve in range(n_curves):
-            outputs[number, curve] = error * slopes[curve]
-            share_error = error * shares[curve]
-            share_errors[curve] += share_error
-            for function in range(n_functions):
-                gradient[curve, function] += share_error * heights[function]
-
+    multiply(shares, heights, gradient)
+    total_error = shares[0].sum()
     for curve in range(n_curves):
-        rests_high = curve > 0 and not head.rests_low[curve - 1]
+        by_top = shares[curve].sum() if _rests_high(head, curve) else np.float32(0)
         for function in range(n_functions):
-            by_level = share_errors[0] * head.centres[curve, function] + rests_high * share_errors[curve]
-            gradient[curve, function] = (gradient[curve, function] - by_level) * head.scales[function]
+            by_centre = total_error * head.centres[curve, function]
+            gradient[curve, function] = (gradient[curve, function] - by_top - by_centre) * head.scales[function]
     return total_loss

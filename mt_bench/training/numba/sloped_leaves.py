@@ -46,9 +46,8 @@ def _moments(
     seconds = np.zeros(n_leaves, np.float32)
     for row in rows:
         height = heights[row] - mean
-        curvature = gradients[row].imag * height
-        firsts[leaves[row]] += complex(gradients[row].real * height, curvature)
-        seconds[leaves[row]] += curvature * height
+        firsts[leaves[row]] += gradients[row] * height
+        seconds[leaves[row]] += gradients[row].imag * height * height
     return firsts, seconds
 
 
@@ -103,7 +102,8 @@ def newton_steps(
     """The step of each leaf's bottom and top, as (2, leaves), and the inverse of its curvature, as (2, 2, leaves)."""
     rows = np.arange(len(leaves), dtype=np.uint32)
     sums = _leaf_sums(rows, leaves, gradients, n_leaves)
-    firsts, seconds = _moments(functions, function, rows, leaves, gradients, n_leaves)
+    sloped_rows = rows[:0] if is_flat else rows
+    firsts, seconds = _moments(functions, function, sloped_rows, leaves, gradients, n_leaves)
     mean = functions.means[function]
     penalty = _FLATTENING if is_flat else slope_penalty(functions, function, l2)
     steps = np.empty((2, n_leaves))
