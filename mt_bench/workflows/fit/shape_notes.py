@@ -46,6 +46,9 @@ def cost_warnings(cost: ShapeCost | None) -> list[str]:
     if len(cost.shapes) == 1:
         blamed = str(cost.shapes[0])
         evidence = f"it makes the held-out loss {cost.ratio.shown('.3f')} times as high"
+    elif any(not cost.alone[shape].low > 1 for shape in cost.at_fault):  # only the whole cost is beyond doubt
+        blamed = listed(cost.at_fault)
+        evidence = f"the shapes make the held-out loss {cost.ratio.shown('.3f')} times as high, mostly through that"
     elif cost.at_fault:
         blamed = listed(cost.at_fault)
         ratios = listed(cost.alone[shape].shown(".3f") for shape in cost.at_fault)
