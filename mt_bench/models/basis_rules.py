@@ -110,7 +110,22 @@ def _obeys_curvature(function: BasisFunction, shape: Curved, position: int) -> b
 
 
 def _obeys_monotonic_dominance(function: BasisFunction, shape: MonotonicDominance, strong: int, weak: int) -> bool:
-    return _never_falls(function, {strong: 1, weak: -1}) and _never_falls(function, {weak: 1})
+    if not (_never_falls(function, {strong: 1}) and _never_falls(function, {weak: 1})):
+        return False
+    return _never_falls(function, {strong: 1, weak: -1}) or _is_outrun(function, strong, weak)
+
+
+def _is_outrun(function: BasisFunction, strong: int, weak: int) -> bool:
+    """Whether two ramps of a mean rise with `strong` for ever, in both ways, and faster than any can with `weak`."""
+    if function.combination != "mean" or not all(map(_is_plain, function.ramps)):
+        return False
+    of_strong = [ramp for ramp in function.ramps if strong in ramp.axis.positions]
+    of_weak = [ramp for ramp in function.ramps if weak in ramp.axis.positions]
+    if len(of_strong) != 2 or len(of_weak) != 1 or of_weak[0].tail:
+        return False
+    lower, upper = of_strong
+    is_endless = lower.tail < 0 < upper.tail and lower.stop == upper.start
+    return is_endless and all(ramp.stop - ramp.start <= of_weak[0].stop - of_weak[0].start for ramp in of_strong)
 
 
 def _obeys_joint_monotonicity(function: BasisFunction, shape: JointMonotonic, a: int, b: int) -> bool:

@@ -70,6 +70,7 @@ ON_TWO_COLUMNS = {
     "dominance": [MonotonicDominance("a", "b"), MonotonicDominance("b", "c")],
     "curved-dominance": [MonotonicDominance("a", "b"), Concave("a"), Decreasing("d")],
     "range-dominance": [RangeDominance("a", "b"), RangeDominance("a", "c"), Concave("b")],
+    "one-pair": [MonotonicDominance("a", "b"), RangeDominance("a", "b"), Edgeworth("a", "b")],
     "joint": [JointMonotonic("a", "b"), Decreasing("b"), JointMonotonic("c", "d")],
     "additive": [Interactions([]), Increasing("b"), Peak("c")],
     "groups": [Interactions([("a", "b"), ("b", "c", "town")]), Concave("a"), Convex("d"), Increasing("b")],

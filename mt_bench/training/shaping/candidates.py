@@ -36,6 +36,8 @@ _PIECES_IN_A_PAIR = (24, 16, 12, 8, 6, 4, 3, 2, 1)
 _MOST_FOR_A_DECLARED_PAIR = 160
 _MOST_FOR_OTHER_PAIRS = 100
 _TRAPEZOID_PIECES = 3
+_TIMES_AS_STEEP = (1, 1.5, 4, 16)  # a strong column's line, against a weak one's
+_ABOVE_ROUNDING = 1.001
 
 
 def choose_shaping(constraints: Sequence[Constraint], schema: Schema, rows: Array) -> Shaping | None:
@@ -100,6 +102,8 @@ class _Candidates:
         functions += self._few_products(others, _MOST_FOR_OTHER_PAIRS)
         for columns in _upper_sets(self._pairs(RangeDominance)):
             functions += self._few_means(columns)
+        for strong, weak in self._pairs(MonotonicDominance):
+            functions += self._kept(self._straight_pairs(strong, weak))
         return list(dict.fromkeys(functions))
 
     def _kept(self, functions: Iterable[BasisFunction]) -> list[BasisFunction]:
@@ -142,6 +146,17 @@ class _Candidates:
             if math.prod(map(len, rising)) <= _MOST_FOR_A_DECLARED_PAIR:
                 return self._kept(BasisFunction(ramps) for ramps in product(*rising))
         return []
+
+    def _straight_pairs(self, strong: int, weak: int) -> Iterator[BasisFunction]:
+        """Straight lines in both columns, for where another shape on the pair rules out every ramp in their sum."""
+        strong_low, strong_high = self._of_column(strong).values[[0, -1]].tolist()
+        weak_low, weak_high = self._of_column(weak).values[[0, -1]].tolist()
+        width = max(strong_high - strong_low, weak_high - weak_low) or 1.0
+        lower = Ramp(_column(strong), strong_low - width, strong_low, tail=-1)
+        upper = Ramp(_column(strong), strong_low, strong_low + _ABOVE_ROUNDING * width, tail=1)
+        for times in _TIMES_AS_STEEP:
+            weak_stop = weak_low + times * _ABOVE_ROUNDING**2 * width
+            yield BasisFunction((lower, upper, Ramp(_column(weak), weak_low, weak_stop)))
 
     @cached_property
     def _relevant(self) -> list[ShapeConstraint]:

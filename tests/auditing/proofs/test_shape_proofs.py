@@ -77,6 +77,21 @@ def test_a_function_that_the_rules_accept_obeys_by_brute_force(n_functions):
     assert accepted == set(shapes)
 
 
+@pytest.mark.parametrize(
+    ("tails", "weak_width", "holds"), [((-1, 1), 5, True), ((-1, 1), 4, False), ((0, 1), 5, False), ((-1, 0), 9, False)]
+)
+def test_a_line_dominates_a_ramp_only_if_it_is_endless_and_as_steep(tails, weak_width, holds):
+    a, b = ColumnSum((0,), (1,)), ColumnSum((1,), (1,))
+    basis = Basis((BasisFunction((Ramp(a, 0, 5, tails[0]), Ramp(a, 5, 10, tails[1]), Ramp(b, 2, 2 + weak_width))),))
+
+    def score(table):
+        return basis.heights(table.to_numpy())[0] + basis.tails(table.to_numpy(), basis.ramp_slopes([1.0]))
+
+    shape = MonotonicDominance("a", "b")
+    assert obeys(basis.functions[0], shape, Schema.infer(X)) == holds
+    assert (worst_violation(score, X[:50], shape, GRIDS) < 1e-9) == holds
+
+
 def fitted(kind, shapes, **options):
     sizes = {"recipes": ["smooth"], "max_steps": 200} if kind is MonotoneNetworkRegressor else {"max_trees": 30}
     return kind(constraints=shapes, n_folds=2, n_threads=1, random_state=0, **sizes, **options).fit(X, Y).frozen()
