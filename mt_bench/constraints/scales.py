@@ -6,7 +6,9 @@ from mt_bench.constraints.curvature import Convex, Curved
 from mt_bench.constraints.interactions import Edgeworth, RangeDominance
 
 # These compare differences of outputs, and not just outputs. So a bend in the link, or in a learner, can break them.
-ON_A_SCALE = (Curved, Edgeworth, RangeDominance, Interactions)
+NEEDS_LINEARITY = (Curved, Edgeworth, RangeDominance)
+# A link breaks `Interactions` too, though a learner may bend within each group.
+ON_A_SCALE = (*NEEDS_LINEARITY, Interactions)
 
 
 def follows_from_scores(shape: ShapeConstraint, objective: Link) -> bool:

@@ -22,12 +22,10 @@ from mt_bench.constraints import (
 from mt_bench.constraints.base import EVERYWHERE, Bounds
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.monotonic import Monotonic
+from mt_bench.constraints.scales import NEEDS_LINEARITY
 from mt_bench.constraints.turning import Turning
 from mt_bench.models.basis import BasisFunction, Ramp
 from mt_bench.schema.columns import Schema
-
-# A learner that bent after the basis would break these.
-NEEDS_LINEARITY = (Curved, Edgeworth, RangeDominance)
 
 
 def obeys(function: BasisFunction, shape: ShapeConstraint, schema: Schema) -> bool:

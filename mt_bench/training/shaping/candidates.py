@@ -23,9 +23,10 @@ from mt_bench.constraints import (
 from mt_bench.constraints.base import EVERYWHERE, OneFeatureConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.constraints.curvature import Curved
+from mt_bench.constraints.scales import NEEDS_LINEARITY
 from mt_bench.constraints.turning import Turning
 from mt_bench.models.basis import Basis, BasisFunction, ColumnSum, Ramp
-from mt_bench.models.basis_rules import NEEDS_LINEARITY, needs_linearity, obeys
+from mt_bench.models.basis_rules import needs_linearity, obeys
 from mt_bench.models.shaped import Shaping
 from mt_bench.schema.columns import Schema
 from mt_bench.training.directions import shaped_positions

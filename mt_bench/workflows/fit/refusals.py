@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mt_bench._utils.words import listed
-from mt_bench.constraints import Bounded, Constraint, Edgeworth, RangeDominance, Slope
+from mt_bench.constraints import Bounded, Constraint, Slope
 from mt_bench.constraints.base import Scale
-from mt_bench.constraints.curvature import Curved
+from mt_bench.constraints.scales import NEEDS_LINEARITY
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.estimators.registry import fit_defaults
 from mt_bench.workflows.fit.arguments import scale_of_table
@@ -79,7 +79,7 @@ def _accepted_combination(method: str, table: UserTable, attempt: Attempt) -> li
 
 def _on_scale(constraint: Constraint, scale: Scale) -> Constraint:
     """A Slope stays as it is, since its limits would mean something else there."""
-    if isinstance(constraint, Curved | Edgeworth | RangeDominance):
+    if isinstance(constraint, NEEDS_LINEARITY):
         return dataclasses.replace(constraint, scale=scale)
     return constraint
 
