@@ -5,8 +5,8 @@ One fold's held-out loss is noisy, and its lowest point flatters the member. The
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -77,14 +77,16 @@ class StoppingSchedule:
     most_steps: int
     stride: float  # the share of the steps so far after which the loss is checked again
     patience: float  # and the share that may pass without a lower loss
+    losses_to_beat: Mapping[int, float] = field(default_factory=dict)  # a rival's, by steps. Trailing it ends training
 
     def next_stride(self, steps_done: int) -> int:
         stride = max(_LEAST_STRIDE, math.floor(self.stride * steps_done))
         return min(stride, self.most_steps - steps_done)
 
-    def should_stop(self, steps_done: int, best_steps: int) -> bool:
-        is_stale = steps_done > (1 + self.patience) * (best_steps + 3 * _LEAST_STRIDE)
-        return is_stale or steps_done == self.most_steps
+    def should_stop(self, steps_done: int, best: Stage) -> bool:
+        is_stale = steps_done > (1 + self.patience) * (best.steps + 3 * _LEAST_STRIDE)
+        is_trailing = best.loss > self.losses_to_beat.get(steps_done, math.inf)
+        return is_stale or is_trailing or steps_done == self.most_steps
 
 
 def train_together(
@@ -104,5 +106,5 @@ def train_together(
         steps_done += stride
         latest = selector.offer(checkpoints, steps_done)
         on_check(selector.chosen, latest)
-        if schedule.should_stop(steps_done, selector.chosen.steps) or budget.is_spent():
+        if schedule.should_stop(steps_done, selector.chosen) or budget.is_spent():
             return selector.chosen

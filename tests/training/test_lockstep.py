@@ -54,3 +54,10 @@ def test_folds_stop_together_at_their_pooled_optimum(most_steps, best_steps, las
     best = train_together(folds, HELD_OUT, schedule, ComputeBudget(), lambda best, latest: None)
     assert best.members == (best_steps, best_steps)
     assert [fold.steps for fold in folds] == [last_steps, last_steps]
+
+
+@pytest.mark.parametrize(("loss_to_beat", "last_steps"), [(1.6, 20), (1.7, 100)])
+def test_training_ends_where_it_trails_a_rival(loss_to_beat, last_steps):
+    folds = [Parabola(100), Parabola(100)]  # after 20 steps, the loss is 1.64
+    schedule = StoppingSchedule(100, stride=0.0, patience=0.5, losses_to_beat={20: loss_to_beat})
+    assert train_together(folds, HELD_OUT, schedule, ComputeBudget(), lambda best, latest: None).steps == last_steps

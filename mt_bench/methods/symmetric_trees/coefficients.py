@@ -15,6 +15,9 @@ from mt_bench.training.numba.sloped_leaves import Functions
 # Where the curves differ between rows, it is best for every tree to give its leaves slopes. Where they do not, those
 # slopes are noise, and a tree should have them only on clear evidence. So both are trained, and then mixed.
 CAUTIONS = (0.0, 2.5)
+# From this many trees on, the second set gives up once the first had a clearly lower loss with as many trees.
+RACE_FROM = 450
+CLEAR_LEAD = 1.004
 
 _LEAST_VARIANCE = 1e-3  # a function that hardly varies in this fold must still be penalised
 

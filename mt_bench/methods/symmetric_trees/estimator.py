@@ -13,7 +13,7 @@ from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.support import FAIR_SHAPE_GUARANTEES
 from mt_bench.methods.symmetric_trees.binning import binning_of, shared_features
-from mt_bench.methods.symmetric_trees.coefficients import CAUTIONS, CoefficientTrainer
+from mt_bench.methods.symmetric_trees.coefficients import CAUTIONS, CLEAR_LEAD, RACE_FROM, CoefficientTrainer
 from mt_bench.methods.symmetric_trees.trainer import TreeOptions, TreeTrainer
 from mt_bench.models.base import Mean, Weighted
 from mt_bench.models.symmetric import MOST_LEVELS
@@ -83,14 +83,19 @@ class _Symmetric(FoldEstimator):
         options = TreeOptions(self.depth, self.learning_rate, self.fade, self.l2)
         folds = range(len(problem.folds))
         if not len(problem.heights):
-            best = self._boost(problem, [TreeTrainer(options, problem, fold, shared, bins) for fold in folds], on_step)
+            plain_trainers = [TreeTrainer(options, problem, fold, shared, bins) for fold in folds]
+            best, _ = self._boost(problem, plain_trainers, on_step, losses_to_beat={})
             self.n_trees_ = best.steps
             return problem.as_result(Mean(best.members), best.scores)
 
         stages = []
+        losses_to_beat: dict[int, float] = {}
         for number, caution in enumerate(CAUTIONS):
             trainers = [CoefficientTrainer(options, problem, fold, shared, bins, caution) for fold in folds]
-            stages.append(self._boost(problem.with_share_of_time(1 / (len(CAUTIONS) - number)), trainers, on_step))
+            share = problem.with_share_of_time(1 / (len(CAUTIONS) - number))
+            best, losses = self._boost(share, trainers, on_step, losses_to_beat)
+            stages.append(best)
+            losses_to_beat = {trees: CLEAR_LEAD * loss for trees, loss in losses.items() if trees >= RACE_FROM}
         scores = [stage.scores for stage in stages]
         weights = mix_weights(problem.validation, scores)
         kept = [stage for stage, weight in zip(stages, weights, strict=True) if weight]
@@ -98,15 +103,25 @@ class _Symmetric(FoldEstimator):
         trees = Weighted(tuple(Mean(stage.members) for stage in kept), weights[weights > 0])
         return problem.as_result(trees, mixed(scores, weights))
 
-    def _boost(self, problem: FoldProblem, trainers: Sequence[IncrementalTrainer], on_step: OnStep) -> Stage:
+    def _boost(
+        self,
+        problem: FoldProblem,
+        trainers: Sequence[IncrementalTrainer],
+        on_step: OnStep,
+        losses_to_beat: dict[int, float],
+    ) -> tuple[Stage, dict[int, float]]:
+        """The best stage, and the lowest loss so far at each number of trees that was checked."""
+        lowest_losses = {}
+
         def on_check(best: Stage, latest: Stage) -> None:
+            lowest_losses[latest.steps] = best.loss
             on_step(problem.as_fit(Mean(best.members)), {"trees": latest.steps, "held_out_loss": latest.loss})
 
-        schedule = StoppingSchedule(self.max_trees, stride=0.1, patience=0.25)
+        schedule = StoppingSchedule(self.max_trees, stride=0.1, patience=0.25, losses_to_beat=losses_to_beat)
         best = train_together(trainers, problem.validation, schedule, problem.budget, on_check)
         if any(member.breaks(problem.signs).any() for member in best.members):
             raise SolverError("A symmetric tree is not monotone. Use the method lightgbm, and please report this.")
-        return best
+        return best, lowest_losses
 
 
 @estimator_dataclass
