@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
+from mt_bench.auditing.fairness import favourable_position
 from mt_bench.auditing.probes.outliers import cores
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.thresholds import threshold_of
-from mt_bench.constraints import DIDI, PopulationConstraint
+from mt_bench.constraints import FairnessConstraint, PopulationConstraint
 from mt_bench.errors import InputError
 from mt_bench.estimators.fit_metadata import as_protected, checked_weights
 from mt_bench.models.fitted import checked_exposure
@@ -60,10 +61,10 @@ def measure_population(
         threshold = threshold_of(target.predictor, population.threshold)
         outputs = np.eye(outputs.shape[1])[predicted_classes(outputs, threshold)]
     rows, schema = _with_protected_columns(target, constraint, population.protected)
-    constraint = constraint.resolve(schema)
+    constraint = constraint.resolve(schema).favouring(_favourable_position(target))
 
     subsets = [np.ones(len(outputs), bool)]
-    if isinstance(constraint, DIDI):
+    if isinstance(constraint, FairnessConstraint):
         numeric = [schema.position(name) for name in constraint.features if schema[name].kind in ("number", "date")]
         is_skewed = target.is_classifier or target.predictor.has_log_link
         amounts = [] if is_skewed else [labels[:, 0], outputs[:, 0]]
@@ -81,11 +82,15 @@ def measure_population(
     return max(measurements, key=lambda measurement: measurement.excess)
 
 
+def _favourable_position(target: AuditTarget) -> int | None:
+    return favourable_position(target.predictor.classes.tolist(), target.predictor.favourable, threshold=None)
+
+
 def _labels(target: AuditTarget, constraint: PopulationConstraint, y: Any, shape: tuple[int, ...]) -> Array:
     """In the `shape` of the outputs, with a column for each class, and NaN where a row has none."""
     labels = np.full(shape, np.nan)
     if y is None or pd.isna(np.asarray(y)).all():
-        if isinstance(constraint, DIDI):
+        if isinstance(constraint, FairnessConstraint):
             raise InputError(
                 f"{constraint} is measured against the labels of the same rows. Supply the target as well."
             )
@@ -111,7 +116,7 @@ def _with_protected_columns(
 ) -> tuple[Array, Schema]:
     """The rows and their schema, with any columns that the constraint names and the model does not see.
 
-    DIDI's categories are coded afresh, as the model's schema would merge those that it lacks.
+    A fairness constraint's categories are coded afresh, as the model's schema would merge those that it lacks.
     """
     rows = target.rows_with_gaps.copy()
     schema = target.schema
@@ -129,7 +134,7 @@ def _with_protected_columns(
     if lacking:
         raise InputError(f"{constraint} needs the column {lacking[0]!r}. Add it to the table, or pass it as protected.")
 
-    if isinstance(constraint, DIDI):
+    if isinstance(constraint, FairnessConstraint):
         for position in map(schema.position, constraint.features):
             column = schema.columns[position]
             if position < len(target.schema.columns) and column.categories:

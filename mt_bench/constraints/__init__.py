@@ -3,10 +3,11 @@
 from mt_bench.constraints.additivity import Interactions
 from mt_bench.constraints.base import Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.curvature import Concave, Convex
+from mt_bench.constraints.fairness import DIDI, EqualizedOdds, EqualOpportunity, FairnessConstraint, GeDI
 from mt_bench.constraints.interactions import Edgeworth, JointMonotonic, MonotonicDominance, RangeDominance, Trapezoid
 from mt_bench.constraints.limits import Bounded, Slope
 from mt_bench.constraints.monotonic import Decreasing, Increasing, Ordered
-from mt_bench.constraints.population import DIDI, ClassBalance
+from mt_bench.constraints.population import ClassBalance
 from mt_bench.constraints.stencil import Sampling, Stencil
 from mt_bench.constraints.totals import Totals
 from mt_bench.constraints.turning import Peak, Valley
@@ -20,6 +21,10 @@ __all__ = [
     "Convex",
     "Decreasing",
     "Edgeworth",
+    "EqualOpportunity",
+    "EqualizedOdds",
+    "FairnessConstraint",
+    "GeDI",
     "Increasing",
     "Interactions",
     "JointMonotonic",
@@ -56,5 +61,8 @@ KINDS: tuple[type[Constraint], ...] = (
     Slope,
     Bounded,
     DIDI,
+    GeDI,
+    EqualOpportunity,
+    EqualizedOdds,
     ClassBalance,
 )

@@ -323,6 +323,21 @@ class PopulationConstraint(Constraint):
         """Whether a classifier must obey it with its predicted classes rather than its probabilities."""
         return getattr(self, "scale", "class") == "class"  # a subclass, a user's too, opts out by having that field
 
+    def favouring(self, position: int | None) -> Self:
+        """Tell the constraint which class a person hopes for. Most have no use for that.
+
+        Parameters
+        ----------
+        position : int or None
+            The column of that class in `labels`, or None if the classifier names none.
+
+        Returns
+        -------
+        PopulationConstraint
+            The same constraint, with the class filled in if it left that open.
+        """
+        return self
+
     @abstractmethod
     @shares_parameters(METHOD_PARAMETERS)
     def compile(self, rows: Array, schema: Schema, labels: Array) -> Totals:

@@ -31,6 +31,12 @@ def population_constraints(constraints: Iterable[Constraint]) -> list[Population
     return [constraint for constraint in constraints if isinstance(constraint, PopulationConstraint)]
 
 
+def favouring(constraints: Iterable[Constraint], position: int | None) -> list[Constraint]:
+    """The same constraints, told at which `position` the favourable class stands."""
+    told = (each.favouring(position) if isinstance(each, PopulationConstraint) else each for each in constraints)
+    return list(dict.fromkeys(told))
+
+
 def probed_constraints(constraints: Iterable[Constraint]) -> list[Constraint]:
     """Those that must hold for any input, and are audited on probes."""
     return [constraint for constraint in constraints if isinstance(constraint, ShapeConstraint | Bounded)]

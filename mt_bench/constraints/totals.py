@@ -38,6 +38,8 @@ class Totals:
         What is added to the means.
     weights : ndarray of shape (n_rows,), default=None
         The rows' weights in the means, which must average 1. By default they are equal.
+    of_labels : float, default=0.0
+        The labels' own `value`, for a constraint whose figure is a ratio to that.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class Totals:
     summed: bool
     offset: Array | float = 0.0
     weights: Array | None = None
+    of_labels: float = 0.0
 
     @property
     def masses(self) -> Array:
@@ -117,4 +120,5 @@ class Totals:
             The same limit, for outputs on the scale of the targets.
         """
         origin = units.origin if sums_of_weights(self.contrast).any() else 0.0  # it cancels in a gap between groups
-        return replace(self, bound=self.bound / units.unit, offset=(origin + self.offset) / units.unit)
+        offset = (origin + self.offset) / units.unit
+        return replace(self, bound=self.bound / units.unit, offset=offset, of_labels=self.of_labels / units.unit)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mt_bench.constraints import DIDI, ClassBalance, Constraint, Interactions, Ordered
+from mt_bench.constraints import ClassBalance, Constraint, FairnessConstraint, Interactions, Ordered
 from mt_bench.constraints.checks import (
     infer_schema,
     population_constraints,
@@ -183,9 +183,9 @@ def on_columns(constraint: Any, names: list[str]) -> Constraint:
     """The constraint with its features spelled as in `names`."""
     respelled: dict[str, Any] = {}
     for option, value in vars(constraint).items():
-        if option not in ("scale", "at") and value in constraint.features:  # a column may be called probability
+        if option not in ("scale", "at", "among") and value in constraint.features:  # a column may be called positive
             respelled[option] = require_column(value, names)
-    if isinstance(constraint, DIDI):
+    if isinstance(constraint, FairnessConstraint):
         respelled["protected"] = tuple(require_column(str(name), names) for name in constraint.features)
     if isinstance(constraint, Interactions):
         respelled["groups"] = [[require_column(str(name), names) for name in group] for group in constraint.groups]

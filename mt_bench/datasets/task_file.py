@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pydantic
 import yaml
 
-from mt_bench.constraints import DIDI, KINDS, Bounded, Constraint, Interactions, Ordered
+from mt_bench.constraints import KINDS, Bounded, Constraint, FairnessConstraint, GeDI, Interactions, Ordered
 from mt_bench.datasets.split_rule import SplitRule
 from mt_bench.datasets.table_spec import TASK_FILE_SUFFIXES, Levels, Names, TableSpec
 from mt_bench.datasets.table_task import read_table
@@ -23,8 +23,8 @@ from mt_bench.tables.options import ReadingOptions
 
 TASK_FILE_VERSION = 1
 MAX_TASK_FILE_BYTES = 256_000
-# A constraint is written as its class's name in snake case.
-CONSTRAINT_KINDS = {re.sub("(?<=[a-z])(?=[A-Z])", "_", kind.__name__).lower(): kind for kind in KINDS}
+# A constraint is written as its class's name in snake case. An acronym is one word.
+CONSTRAINT_KINDS = {re.sub("(?<=[a-z])(?=[A-Z][a-z])", "_", kind.__name__).lower(): kind for kind in KINDS}
 
 _Built = TypeVar("_Built")
 
@@ -139,7 +139,7 @@ def _expand_short_form(name: str, kind: Any, given: Any) -> dict[str, Any]:
     if given is None:
         return {}
     values = given if isinstance(given, list) else [given]
-    if kind is DIDI and len(values) > 1:
+    if issubclass(kind, FairnessConstraint) and kind is not GeDI and len(values) > 1:
         values = [values]  # their intersection
     if kind is Interactions:
         if given == "none":

@@ -18,7 +18,13 @@ from sklearn.utils.validation import check_is_fitted
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
 from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
-from mt_bench.constraints.checks import as_constraints, population_constraints, resolve_all, shape_constraints
+from mt_bench.constraints.checks import (
+    as_constraints,
+    favouring,
+    population_constraints,
+    resolve_all,
+    shape_constraints,
+)
 from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.bounds import check_bounded, missed_bounds
@@ -273,6 +279,10 @@ class ConstrainedEstimator(TableEstimator):
         """The objective for these labels, and the targets that stand for them."""
         raise NotImplementedError
 
+    def _favourable_position(self) -> int | None:
+        """Where the favourable class stands among the targets' classes, if there is one."""
+        return None
+
     def _chosen_objective(self) -> ObjectiveChoice:
         return ObjectiveChoice.of(self) if self.objectives else ObjectiveChoice()
 
@@ -295,6 +305,7 @@ class ConstrainedEstimator(TableEstimator):
         self.objective_, known_targets = self._encode_labels(labels.known, labels.weights[labels.is_known])
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[labels.is_known] = known_targets
+        self.constraints_ = favouring(self.constraints_, self._favourable_position())
 
         counts = labels.weights > 0
         data = TrainingData(

@@ -31,7 +31,8 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
         The probability from which the positive class is predicted. By default that is the likelier class. DIDI and
         `ClassBalance` count these predictions.
     favourable : class label, optional
-        The class that a person hopes for. The fairness table needs it, and reasons are then those against a row.
+        The class that a person hopes for. The fairness table needs it, `EqualOpportunity` follows it, and reasons are
+        then those against a row.
     order : list, optional
         For the objective "ordinal", the classes from the lowest. Numbers and an ordered categorical need none.
 
@@ -120,6 +121,12 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
             codes = 1 - codes
         objective = Ordinal.fit(codes, weights) if is_ordered else log_loss_for(len(classes))
         return objective, objective.targets(codes)
+
+    def _favourable_position(self) -> int | None:
+        if self.favourable is None:
+            return None
+        position = class_position(self.classes_.tolist(), self.favourable, "favourable")
+        return 1 - position if self._positive_is_first else position
 
     def _check_meaning(self, classes: list[Any], is_ordered: bool) -> None:
         check_threshold(self.threshold, len(classes))

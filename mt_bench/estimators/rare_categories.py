@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import DIDI, Constraint, Interactions, Ordered
+from mt_bench.constraints import Constraint, FairnessConstraint, Interactions, Ordered
 from mt_bench.schema.columns import NO_CATEGORY, Schema
 from mt_bench.schema.encoder import Decoder
 from mt_bench.schema.encoding import MAX_ONE_HOT
@@ -47,7 +47,7 @@ def _n_named(constraints: Sequence[Constraint], schema: Schema, position: int) -
     """How many of a column's categories its constraints need."""
     count = 0
     for constraint in constraints:
-        if isinstance(constraint, DIDI | Interactions):  # these take the categories from the rows at hand
+        if isinstance(constraint, FairnessConstraint | Interactions):  # these take the categories from the rows at hand
             continue
         if position not in map(schema.position, constraint.features):
             continue

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import DIDI, Constraint, ShapeConstraint, Slope
+from mt_bench.constraints import Constraint, FairnessConstraint, ShapeConstraint, Slope
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Method
@@ -31,7 +31,7 @@ class _Constant(ConstrainedEstimator):
     """
 
     objectives = FURTHER_OBJECTIVES
-    support: ClassVar[SupportTable] = {ShapeConstraint: "guaranteed", DIDI: "guaranteed"}
+    support: ClassVar[SupportTable] = {ShapeConstraint: "guaranteed", FairnessConstraint: "guaranteed"}
 
     constraints: Sequence[Constraint] | None = None
     objective: str | None = None

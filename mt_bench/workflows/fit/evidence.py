@@ -19,7 +19,7 @@ from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.auditing.verdicts import with_row_numbers
 from mt_bench.bench.evaluation import FoldEvaluator, Part
 from mt_bench.bench.judging import Judged
-from mt_bench.constraints import DIDI
+from mt_bench.constraints import FairnessConstraint
 from mt_bench.constraints.checks import population_constraints, shape_constraints
 from mt_bench.constraints.curvature import Curved
 from mt_bench.datasets.table_task import UserTable
@@ -228,10 +228,10 @@ class EvidenceGatherer:
 
     @property
     def _protected(self) -> list[str]:
-        """The columns by whose groups fairness is measured: the hidden ones, and the features that DIDI names."""
+        """The columns by whose groups fairness is measured: the hidden ones, and the features that a bound names."""
         columns = list(self.table.roles.protected)
         for constraint in self.table.constraints:
-            if isinstance(constraint, DIDI):
+            if isinstance(constraint, FairnessConstraint):
                 columns += map(str, constraint.features)
         return list(dict.fromkeys(columns))
 
