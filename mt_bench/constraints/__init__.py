@@ -8,6 +8,7 @@ from mt_bench.constraints.interactions import Edgeworth, JointMonotonic, Monoton
 from mt_bench.constraints.limits import Bounded, Slope
 from mt_bench.constraints.monotonic import Decreasing, Increasing, Ordered
 from mt_bench.constraints.population import ClassBalance
+from mt_bench.constraints.rule import Rule
 from mt_bench.constraints.stencil import Sampling, Stencil
 from mt_bench.constraints.totals import Totals
 from mt_bench.constraints.turning import Peak, Valley
@@ -33,6 +34,7 @@ __all__ = [
     "Peak",
     "PopulationConstraint",
     "RangeDominance",
+    "Rule",
     "Sampling",
     "ShapeConstraint",
     "Slope",

@@ -8,6 +8,7 @@ import pandas as pd
 from mt_bench.constraints.base import Constraint, PopulationConstraint, ShapeConstraint
 from mt_bench.constraints.limits import Bounded, output_range
 from mt_bench.constraints.monotonic import Ordered
+from mt_bench.constraints.rule import Rule
 from mt_bench.errors import InfeasibleError, InputError
 from mt_bench.schema.columns import Schema
 
@@ -35,6 +36,10 @@ def favouring(constraints: Iterable[Constraint], position: int | None) -> list[C
     """The same constraints, told at which `position` the favourable class stands."""
     told = (each.favouring(position) if isinstance(each, PopulationConstraint) else each for each in constraints)
     return list(dict.fromkeys(told))
+
+
+def rule_constraints(constraints: Iterable[Constraint]) -> list[Rule]:
+    return [constraint for constraint in constraints if isinstance(constraint, Rule)]
 
 
 def probed_constraints(constraints: Iterable[Constraint]) -> list[Constraint]:

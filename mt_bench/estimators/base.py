@@ -17,17 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
-from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint, Slope
+from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, Rule, ShapeConstraint, Slope
 from mt_bench.constraints.checks import (
     as_constraints,
     favouring,
     population_constraints,
     resolve_all,
+    rule_constraints,
     shape_constraints,
 )
 from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError, UnsupportedError
-from mt_bench.estimators.bounds import check_bounded, missed_bounds
+from mt_bench.estimators.bounds import check_bounded, missed_bounds, missed_rules
 from mt_bench.estimators.fit_metadata import FitMetadata, checked_weights
 from mt_bench.estimators.labels import read_labels
 from mt_bench.estimators.rare_categories import forget_unused_categories
@@ -76,7 +77,8 @@ class ConstrainedEstimator(TableEstimator):
     objective_ : Objective
         The loss and the link, with the labels' scale.
     missed_bounds_ : list of str
-        A sentence for each population constraint, such as DIDI, that the model misses on its training rows.
+        A sentence for each population constraint, such as DIDI, and each rule that the model misses on its training
+        rows.
 
     Examples
     --------
@@ -191,9 +193,10 @@ class ConstrainedEstimator(TableEstimator):
             self._is_training = False
             if hasattr(self, "model_") or self._overrides("_scores"):  # also where a callback ended the fit
                 self._finish(data)
-        if self._populations:
+        if self._populations or self._rules:
             predictions = self.predict_rows(data.unfilled)
             self.missed_bounds_ = missed_bounds(self._populations, self.schema_, data, predictions)
+            self.missed_bounds_ += missed_rules(self._rules, data, predictions)
         if self.frozen() is not None:
             forget_unused_categories(self, data.unfilled)
         for sentence in self.missed_bounds_:
@@ -267,7 +270,7 @@ class ConstrainedEstimator(TableEstimator):
         """What follows `_fit`, unless this estimator is nested in another. By default the total is balanced."""
         # A factor would undo what training did for a limit in the labels' units.
         has_limits = any(isinstance(shape, Slope) or not is_built_in(type(shape)) for shape in self._shapes)
-        if not has_limits and not self._populations:
+        if not has_limits and not self._populations and not self._rules:
             self.objective_ = balanced(Fit(self._model(), self.objective_), self.schema_, data).objective
 
     def _scores(self, rows: Array) -> Array:
@@ -318,6 +321,7 @@ class ConstrainedEstimator(TableEstimator):
             protected=protected,
             protected_schema=protected_schema,
             threshold=getattr(self, "threshold", None),
+            rule_rows=metadata.rule_rows(X, declared, len(rows)),
         ).take(counts)
 
         # A method always sees a turning point, though `fit` learns it only once the input is accepted.
@@ -336,6 +340,8 @@ class ConstrainedEstimator(TableEstimator):
             if self.support_of(constraint) == "unsupported":
                 is_guaranteed_by_blend = look_up(FAIR_SHAPE_GUARANTEES, type(constraint)) == "guaranteed"
                 methods = "the method blend" if is_guaranteed_by_blend else "Moving Targets or SBR"
+                if isinstance(constraint, Rule):
+                    methods = "Moving Targets, the method mt"
                 raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use {methods}.")
             require_meaningful(constraint, objective)
             if isinstance(constraint, PopulationConstraint):
@@ -356,6 +362,10 @@ class ConstrainedEstimator(TableEstimator):
     @property
     def _populations(self) -> list[PopulationConstraint]:
         return population_constraints(self.constraints_)
+
+    @property
+    def _rules(self) -> list[Rule]:
+        return rule_constraints(self.constraints_)
 
     # Prediction is `FittedModel`'s, for an estimator as for a model file.
 

@@ -1,15 +1,16 @@
-"""Checking bounds: a Bounded before training, and those of population constraints after it."""
+"""Checking bounds: a Bounded before training, and those of population constraints and rules after it."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint
+from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, Rule, ShapeConstraint
 from mt_bench.constraints.limits import output_range
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.schema.columns import Schema
 from mt_bench.training.data import TrainingData
+from mt_bench.training.rules import compiled_rules
 
 MISSED_BOUND = ".* is not met on the training rows"  # filters the warning, for callers that print it themselves
 _ROUNDING = 1e-6
@@ -54,4 +55,15 @@ def missed_bounds(
                 f"{constraint} is not met on the training rows: {name} is {value:.4g}, "
                 f"and the bound is exceeded by {excess:.2g}."
             )
+    return sentences
+
+
+def missed_rules(rules: Sequence[Rule], data: TrainingData, predictions: Array) -> list[str]:
+    """A sentence for each rule that the `predictions` miss by more than its tolerance on the training rows."""
+    outputs = data.outputs_of(predictions)[:, 0]
+    sentences = []
+    for compiled in compiled_rules(rules, data):
+        miss = compiled.measure(outputs)
+        if not miss.is_met:
+            sentences.append(f"{compiled.rule} is not met on the training rows: {miss}.")
     return sentences

@@ -10,8 +10,10 @@ import pandas as pd
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
-from mt_bench.constraints.checks import population_constraints
+from mt_bench.constraints.checks import population_constraints, rule_constraints
+from mt_bench.constraints.rules.rows import RuleRows
 from mt_bench.errors import InputError
+from mt_bench.models.fitted import checked_exposure
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.schema.splitting import Ties
@@ -60,11 +62,26 @@ class FitMetadata:
         named = [feature for constraint in population_constraints(constraints) for feature in constraint.features]
         wanted = [name for name in dict.fromkeys(named) if name not in inputs.names]
         table = as_protected(self.protected, wanted, n_rows)
+        if rule_constraints(constraints) and not set(wanted) & set(table.columns):
+            return None, None  # a rule may read any of them
         if not set(named) & set(table.columns):
             raise InputError(f"No constraint names a column of protected, which has {list(table.columns)}. Add a DIDI.")
         table = table[[name for name in table.columns if name in wanted]]
         schema = Schema.infer(table, table.columns)
         return schema.to_rows(table), schema
+
+    def rule_rows(self, X: Any, constraints: Sequence[Constraint], n_rows: int) -> RuleRows | None:
+        """What the rules among `constraints` are shown, if there are any."""
+        if not rule_constraints(constraints):
+            return None
+        protected = None
+        if self.protected is not None:
+            names = as_table(X).columns if has_column_names(X) else ()
+            named = [feature for constraint in population_constraints(constraints) for feature in constraint.features]
+            wanted = [name for name in dict.fromkeys(named) if name not in names]
+            protected = as_protected(self.protected, wanted or ["protected"], n_rows)
+        exposure = None if self.exposure is None else checked_exposure(self.exposure, True, n_rows)
+        return RuleRows(X, np.arange(n_rows), protected, exposure)
 
 
 def as_protected(given: Any, wanted: Sequence[Any], n_rows: int) -> pd.DataFrame:

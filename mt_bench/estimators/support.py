@@ -19,6 +19,7 @@ from mt_bench.constraints import (
     Ordered,
     Peak,
     RangeDominance,
+    Rule,
     ShapeConstraint,
     Slope,
     Trapezoid,
@@ -55,7 +56,8 @@ def look_up(table: SupportTable, kind: type[Constraint]) -> Support:
     guarantee only if it adds nothing but a name.
     """
     base = next((base for base in kind.__mro__ if base in table), None)
-    if base is None:
+    # A method that takes "any constraint" knows of stencils and totals, and would pass over a rule.
+    if base is None or (issubclass(kind, Rule) and base is Constraint):
         return "unsupported"
     added = [cls for cls in kind.__mro__ if cls not in base.__mro__ and cls not in _OUR_CLASSES]
     if table[base] == "guaranteed" and any(map(_has_behaviour, added)):
@@ -74,6 +76,11 @@ def require_meaningful(constraint: Constraint, objective: Objective) -> None:
             f"{constraint} has no meaning for a target with {objective.n_outputs} classes: there is no single "
             "output that could rise or fall. If the classes have an order, use the objective ordinal. "
             "Otherwise merge them into two, or predict a number."
+        )
+    if isinstance(constraint, Rule) and objective.n_outputs > 1:
+        raise UnsupportedError(
+            f"{constraint} binds one prediction for each row, but the target has {objective.n_outputs} classes. "
+            "Merge them into two, or write a PopulationConstraint."
         )
     if isinstance(constraint, ShapeConstraint) and constraint.on_log and not objective.has_log_link:
         raise UnsupportedError(

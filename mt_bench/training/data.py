@@ -6,6 +6,7 @@ import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import PopulationConstraint, Totals
+from mt_bench.constraints.rules.rows import RuleRows
 from mt_bench.constraints.stencil import Units
 from mt_bench.errors import UnsupportedError
 from mt_bench.objectives import Objective
@@ -41,6 +42,8 @@ class TrainingData:
         What those columns are.
     threshold : float, optional
         The probability from which the second of two classes is predicted.
+    rule_rows : RuleRows, optional
+        The rows as the user gave them, if there is a `Rule` to show them to.
 
     Attributes
     ----------
@@ -79,6 +82,7 @@ class TrainingData:
     protected: Array | None = None
     protected_schema: Schema | None = None
     threshold: float | None = None
+    rule_rows: RuleRows | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -143,6 +147,7 @@ class TrainingData:
             as_given=None if self.as_given is None else self.as_given[index],
             ties=None if self.ties is None else self.ties.take(index),
             protected=None if self.protected is None else self.protected[index],
+            rule_rows=None if self.rule_rows is None else self.rule_rows.take(index),
         )
 
     def labelled(self) -> "TrainingData":

@@ -27,6 +27,10 @@ def evaluate(problem: AugmentedData, scores: Array, *, on_scores: bool) -> Evalu
     outputs = data.outputs(scores)
     loss = data.loss(scores[: len(data)])
     excess, figures = _measure_populations(problem, outputs[: len(data)])
+    for compiled, miss in zip(problem.rules, problem.rule_misses(outputs), strict=True):
+        figures[compiled.rule.measure_name] = miss.relative
+        figures[f"max_violation_{compiled.rule.measure_name}"] = miss.largest
+        excess += miss.relative
 
     inequalities = problem.augmented.inequalities
     constrained = scores if on_scores else outputs

@@ -9,9 +9,12 @@ from mt_bench.constraints import Constraint, PopulationConstraint, Sampling
 from mt_bench.constraints.augmentation import Augmented, augment, link_all_pairs, random_rows
 from mt_bench.constraints.base import Totals
 from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.constraints.limits import output_range
+from mt_bench.constraints.rules.compiled import CompiledRule, Miss
 from mt_bench.schema.columns import Schema
 from mt_bench.training.data import TrainingData
 from mt_bench.training.master.problem import FeasibleSet, Term
+from mt_bench.training.rules import compiled_rules
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class AugmentedData:
     augmented: Augmented
     populations: list[tuple[PopulationConstraint, Totals]]  # in the user's units
     names: tuple[str, ...]  # of all constraints, for messages
+    rules: tuple[CompiledRule, ...]  # on the scale of the targets
+    output_range: tuple[float, float]  # what the link and any Bounded leave a prediction, on that scale too
 
     @classmethod
     def build(
@@ -49,12 +54,27 @@ class AugmentedData:
             (constraint, data.totals_in_users_units(constraint, schema))
             for constraint in population_constraints(constraints)
         ]
-        return cls(data, augmented, populations, tuple(map(str, constraints)))
+        names = tuple(map(str, constraints))
+        rules = compiled_rules(constraints, data)
+        return cls(data, augmented, populations, names, rules, _range_on_targets(constraints, data))
 
     @property
     def feasible_set(self) -> FeasibleSet:
         totals = tuple(totals.on_targets(self.data.units) for _, totals in self.populations)
-        return FeasibleSet(self.augmented.inequalities, totals, self.data.n_classes, self.names, self.augmented.limits)
+        return FeasibleSet(
+            self.augmented.inequalities,
+            totals,
+            self.data.n_classes,
+            self.names,
+            self.augmented.limits,
+            rules=self.rules,
+            z_range=self.output_range,
+        )
+
+    def rule_misses(self, outputs: Array) -> list[Miss]:
+        """How far the real rows' outputs miss each rule, once they are clipped as the model's predictions will be."""
+        clipped = np.clip(outputs[: len(self.data), 0], *self.output_range)
+        return [rule.measure(clipped) for rule in self.rules]
 
     @property
     def is_labelled(self) -> Array:
@@ -100,3 +120,11 @@ class AugmentedData:
             shrinkage = max(1.0, 2 * data.n_classes * float(np.abs(bias).max()))
             biases.append(bias / shrinkage)
         return biases
+
+
+def _range_on_targets(constraints: list[Constraint], data: TrainingData) -> tuple[float, float]:
+    low, high = output_range(constraints)
+    if data.objective.has_log_link:
+        low = max(low, 0.0)
+    units = data.units
+    return (low - units.origin) / units.unit, (high - units.origin) / units.unit

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mt_bench.constraints import Constraint, Interactions
+from mt_bench.constraints import Constraint, Interactions, Rule
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
 from mt_bench.estimators.dense import DenseEstimator
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.support import SupportTable
+from mt_bench.methods.mt.rule_checks import check_rules
 from mt_bench.models.dense import Activation
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.training.data import TrainingData
@@ -134,7 +135,7 @@ class MovingTargetsOptions(DenseEstimator):
         Whether the learning rate falls from iteration to iteration.
     """
 
-    support: ClassVar[SupportTable] = {Constraint: "encouraged", Interactions: "unsupported"}
+    support: ClassVar[SupportTable] = {Constraint: "encouraged", Rule: "encouraged", Interactions: "unsupported"}
     objectives = LOG_LINK
 
     estimator: Any = field(default=None, kw_only=False)
@@ -212,7 +213,7 @@ class MovingTargetsOptions(DenseEstimator):
         if self.master_loss != "auto":
             return self.master_loss
         counts_classes = any(constraint.on_classes for constraint in self._populations)
-        if not data.objective.classifies or self._shapes or not counts_classes:
+        if not data.objective.classifies or self._shapes or self._rules or not counts_classes:
             return "mse"
         # Whole classes can be assigned fast only where every row counts the same.
         is_weighted = any(data.totals(constraint, self.schema_).weights is not None for constraint in self._populations)
@@ -234,6 +235,8 @@ class MovingTargetsOptions(DenseEstimator):
             )
         self._check_losses(data)
         self._check_learner(data)
+        loss = self._chosen_master_loss(data)
+        check_rules(self.constraints_, self.schema_, data, loss=loss, solver=self.solver, pairs=self.pairs)
 
     def _check_numbers(self) -> None:
         require_number("alpha", self.alpha, 0, above=True)
@@ -262,7 +265,7 @@ class MovingTargetsOptions(DenseEstimator):
         require_capable(self.solver, loss)
         # An order has no scale, as it holds on both at once. Anything else must be on the same scale as the rest.
         is_on_probability = any(getattr(shape, "scale", None) == "probability" for shape in self._shapes)
-        is_mixed = is_on_probability or self._populations or loss != "mse"
+        is_mixed = is_on_probability or self._populations or self._rules or loss != "mse"
         if self._is_on_log and (is_mixed or any(shape.on_logit for shape in self._shapes)):
             raise UnsupportedError(
                 "Moving Targets takes scale='log' only with the mse master loss, and not beside constraints on the "

@@ -148,6 +148,21 @@ def _constraints(z: Any, feasible: FeasibleSet, loss: Loss) -> list[Any]:
             constraints.append(z <= 1 - least)
     for totals in feasible.totals:
         constraints += _population_constraints(z, totals, feasible.n_classes)
+    if feasible.rules:
+        constraints += _rule_constraints(z, feasible)
+    return constraints
+
+
+def _rule_constraints(z: Any, feasible: FeasibleSet) -> list[Any]:
+    real_targets = z[: feasible.rules[0].n_rows, 0]
+    constraints = []
+    for rule in feasible.rules:
+        constraints += rule.constraints_on(real_targets + feasible.rule_offset)
+    low, high = feasible.z_range
+    if np.isfinite(low):
+        constraints.append(real_targets >= low)
+    if np.isfinite(high):
+        constraints.append(real_targets <= high)
     return constraints
 
 

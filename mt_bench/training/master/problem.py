@@ -1,5 +1,6 @@
 """The data of a master problem, and the six losses."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints.base import Totals
+from mt_bench.constraints.rules.compiled import CompiledRule
 
 Loss = Literal["mse", "mae", "hamming", "cross_entropy", "reversed_cross_entropy", "symmetric_cross_entropy"]
 LOSSES = ("mse", "mae", "hamming", "cross_entropy", "reversed_cross_entropy", "symmetric_cross_entropy")
@@ -17,9 +19,10 @@ CLIP = 1e-3  # keeps logarithms finite
 
 @dataclass(frozen=True)
 class FeasibleSet:
-    """`inequalities @ z <= limits` over all rows, and `totals` over the real rows, which come first.
+    """`inequalities @ z <= limits` over all rows, and `totals` and `rules` over the real rows, which come first.
 
     z has one column in regression and for two classes (the positive class), and otherwise one for each class.
+    The rules are on the scale of z, and bind z + `rule_offset`. Beside rules, the real rows' z lie in `z_range`.
     """
 
     inequalities: sparse.csr_array
@@ -27,6 +30,14 @@ class FeasibleSet:
     n_classes: int = 0
     names: tuple[str, ...] = ()
     limits: Array | float = 0.0
+    rules: tuple[CompiledRule, ...] = ()
+    rule_offset: Array | float = 0.0
+    z_range: tuple[float, float] = (-math.inf, math.inf)
+
+    @property
+    def binds_real_rows(self) -> bool:
+        """Whether it asks for more than its inequalities."""
+        return bool(self.totals or self.rules)
 
 
 @dataclass(frozen=True)

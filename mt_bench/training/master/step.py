@@ -58,7 +58,7 @@ class Master:
         self._time_limit = time_limit
         self._on_logit = on_logit
         self._on_log = on_log
-        only_compares_rows = not feasible.totals and not np.any(feasible.limits)
+        only_compares_rows = not feasible.binds_real_rows and not np.any(feasible.limits)
         may_use_stars = solver == "auto" and only_compares_rows and feasible.n_classes <= 2
         self._stars = find_stars(feasible.inequalities) if may_use_stars else None
 
@@ -67,6 +67,10 @@ class Master:
         pairs = zip(self._declared_totals, offsets, strict=True)
         shifted = tuple(replace(totals, offset=totals.offset + offset) for totals, offset in pairs)
         self._feasible = replace(self._feasible, totals=shifted)
+
+    def set_rule_offset(self, offset: Array | float) -> None:
+        """Make every rule bind the real rows' targets plus `offset`: one number, or one for each of those rows."""
+        self._feasible = replace(self._feasible, rule_offset=np.ravel(offset))
 
     def alpha_step(self, predictions: Array, alpha: float) -> Solution:
         """Minimise L(z, y) + L(z, p) / α."""
@@ -150,6 +154,8 @@ class Master:
         feasible = self._feasible
         if self._loss not in HARD_LOSSES or self._solver != "auto" or feasible.inequalities.shape[0]:
             return False
+        if feasible.rules:
+            return False
         return bool(feasible.totals) and all(totals.weights is None for totals in feasible.totals)
 
     def _assign(self, terms: list[Term], budget: Budget | None, deadline: Deadline) -> Solution | None:
@@ -179,7 +185,7 @@ class Master:
         """The weighted least-squares projection of `goal`."""
         if self._stars:
             return Solution(self._stars.project(goal.reference[:, 0], goal.weights)[:, None], "stars")
-        if self._solver != "auto" or feasible.totals or feasible.n_classes > 2:
+        if self._solver != "auto" or feasible.binds_real_rows or feasible.n_classes > 2:
             return general.solve(feasible, "mse", [goal], None, self._solver, deadline)
         return _project_violated_blocks(goal, feasible, deadline)
 
