@@ -1,4 +1,4 @@
-"""Every rival and our best methods on the field's fourteen tables, and on its four fixed splits."""
+"""Every rival, our methods and two unconstrained models on the field's fourteen tables and four fixed splits."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,11 @@ import pandas as pd
 from benchmarks.publishing import publish
 from mt_bench.datasets.catalogue import CONFIRMATION, SUITES, find_task
 from mt_bench.datasets.task import MOST_TRAINING_ROWS
-from mt_bench.estimators.registry import suite
+from mt_bench.estimators.registry import find_method, suite
 from mt_bench.reporting import charts, tables
 from mt_bench.reporting.benchmark import add_method, add_ranking, add_task
 from mt_bench.reporting.comparison import Comparison, compare
+from mt_bench.reporting.constraint_cost import add_constraint_cost
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
 from mt_bench.reporting.ranking import Ranking, rank
@@ -27,7 +28,7 @@ _IN_PAPERS = {
     "blog-fixed": ("rmse", "0.15 to 0.176"),
 }
 _BOOSTERS = ("lightgbm", "xgboost")
-_RIVALS = (*_BOOSTERS, "lightgbm-tuned", "catboost", "ebm", "pygam", "lattice", "umnn", "trees")
+_RIVALS = (*_BOOSTERS, "lightgbm-tuned", "catboost", "ebm", "pygam", "lattice", "umnn", "trees", "sbr")
 _SLOWEST_FIRST = ("blog", "blog-fixed", "ames", "field", "field-fixed")  # so that no core waits at the end
 
 
@@ -59,11 +60,12 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
         document.heading("Which is best?")
         add_ranking(document, ranking, charts.looks(ranking.losses), folder)
         _add_best_rivals(document, ranking)
+        add_constraint_cost(document, ranking)
     confirming = rank(comparisons[task] for task in CONFIRMATION if task in comparisons)
     if confirming:
         document.heading("The confirmation tasks alone")
         document.text(f"No default was chosen on {', '.join(CONFIRMATION)}.")
-        document.table(confirming.table().iloc[:, :6])
+        document.table(confirming.table().loc[:, :"with violations"])
     _add_fixed_splits(document, comparisons)
     add_method(document, scores)
     tasks = tables.by_task(scores.results)
@@ -75,8 +77,8 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
 
 
 def against_best_rivals(ranking: Ranking) -> pd.DataFrame:
-    """Each other method against the rival that did best on each task."""
-    losses = ranking.losses
+    """Each other method against the rival that did best on each task. Unconstrained models are on neither side."""
+    losses = ranking.losses.drop(columns=_unconstrained(), errors="ignore")
     lines = []
     boosters, rivals = ([name for name in names if name in losses] for names in (_BOOSTERS, _RIVALS))
     for method in losses.columns.drop(rivals) if boosters else ():
@@ -91,6 +93,10 @@ def against_best_rivals(ranking: Ranking) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
+def _unconstrained() -> list[str]:
+    return [name for name in suite("field") if not find_method(name).constrained]
+
+
 def _add_best_rivals(document: Document, ranking: Ranking) -> None:
     table = against_best_rivals(ranking)
     if len(table):
@@ -98,7 +104,7 @@ def _add_best_rivals(document: Document, ranking: Ranking) -> None:
         document.table(table)
         document.text(
             f"These are loss ratios. The boosters are {' and '.join(_BOOSTERS)}, and the rivals {', '.join(_RIVALS)}. "
-            "The best is picked on each task's test rows, which favours the rivals."
+            "The best is picked on each task's test rows, which favours the rivals. Unconstrained models are left out."
         )
 
 

@@ -15,6 +15,7 @@ from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension, around
 from mt_bench.estimators.table import Report
 from mt_bench.models import dense
+from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.training.data import TrainingData
 from mt_bench.training.dense_inputs import Inputs
 from mt_bench.training.numba.trainer import DenseTrainer, load_kernel
@@ -25,6 +26,8 @@ from mt_bench.training.stopping import EarlyStopping
 class _MLP(DenseEstimator):
     """Its options are described in `DenseEstimator`."""
 
+    objectives = LOG_LINK
+
     hidden: Sequence[int] = (128, 128)
     activation: dense.Activation = "relu"
     learning_rate: float = 1e-3
@@ -34,6 +37,8 @@ class _MLP(DenseEstimator):
     patience: int = 50
     validation_fraction: float = 0.2
     inputs: Inputs = "robust"
+    objective: str | None = None
+    tweedie_power: float | None = None
     random_state: int | None = None
 
     def _check(self, data: TrainingData) -> None:
@@ -115,6 +120,6 @@ METHOD = Method(
     space=_space,
     constrained=False,
     warm_up=lambda _: load_kernel(),
-    suites=("default", "default/thesis", "population"),
+    suites=("default", "default/thesis", "population", "field"),
     position=30,
 )

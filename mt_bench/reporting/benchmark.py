@@ -120,6 +120,8 @@ def add_ranking(document: Document, ranking: Ranking, looks: Mapping[str, Look],
         "it. A method ranks last on a task that it did not finish, which its ratio and costs leave out. "
         f"{about_intervals}"
     )
+    if ranking.unconstrained:
+        document.text(f"Trained without the constraints, and ranked all the same: {listed(ranking.unconstrained)}.")
     if any(comparison.outside for comparison in ranking.comparisons):
         document.text("On a task with a DIDI or balance bound, a method that misses it ranks after those that meet it.")
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from mt_bench._utils.resampling import Estimate, resample
 from mt_bench._utils.words import number
-from mt_bench.estimators.registry import suite
+from mt_bench.estimators.registry import all_methods, suite
 from mt_bench.reporting.comparison import Comparison
 
 LEAST_TASKS_FOR_INTERVALS = 5  # resampling fewer would only find the best and the worst of them
@@ -27,6 +27,12 @@ class Ranking:
     @property
     def ranks(self) -> pd.DataFrame:
         return _ranks(self.losses, self.comparisons)
+
+    @property
+    def unconstrained(self) -> list[str]:
+        """The built-in baselines among the methods, which were not told the constraints that they are audited for."""
+        baselines = [name for name, method in all_methods().items() if not method.constrained]
+        return [name for name in self.losses if name in baselines and len(self._audited_jobs(name))]
 
     def mean_rank(self, method: str) -> Estimate:
         return _mean(self.ranks[method])
@@ -54,18 +60,39 @@ class Ranking:
         jobs = pd.concat([comparison.jobs for comparison in self.comparisons], ignore_index=True)
         return jobs.reindex(columns=["task", "method", *columns])
 
+    def _audited_jobs(self, method: str) -> pd.DataFrame:
+        """A method's jobs on the tasks that have shapes."""
+        jobs = self._jobs("max_violation", "share_proved")
+        return jobs[(jobs["method"] == method) & jobs["max_violation"].notna()]
+
+    def with_violations(self, method: str) -> str:
+        """Such as "3 of 14": the tasks on which some fold's model broke a shape."""
+        worst = self._audited_jobs(method).groupby("task")["max_violation"].max()
+        return f"{(worst > 0).sum()} of {len(worst)}" if len(worst) else ""
+
+    def proved_on(self, method: str) -> str:
+        """Such as "3 of 14": the tasks on which every fold's model was proved. Early releases logged no verdicts."""
+        jobs = self._audited_jobs(method)
+        if jobs.empty:
+            return ""
+        is_proved = (jobs["share_proved"] == 1).groupby(jobs["task"]).all()
+        n_unrecorded = jobs["task"][jobs["share_proved"].isna()].nunique()
+        if jobs["share_proved"].isna().all():
+            return "not recorded"
+        count = f"{is_proved.sum()} of {len(is_proved)}"
+        return f"{count} ({n_unrecorded} not recorded)" if n_unrecorded else count
+
     def table(self) -> pd.DataFrame:
         costs = self.costs()
-        worst_violations = self._jobs("max_violation").groupby(["method", "task"])["max_violation"].max().dropna()
-        shares_proved = self._jobs("share_proved").groupby(["method", "task"])["share_proved"].min().dropna()
+        has_verdicts = self._jobs("share_proved")["share_proved"].notna().any()
         lines = []
         for method in self.losses:
             line = {"method": method, "mean rank": self.mean_rank(method).shown(".1f")}
             line |= self._against_yardstick(method)
             line["tasks done"] = f"{self.losses[method].count()} of {len(self.losses)}"
-            line["with violations"] = _count_of_tasks(worst_violations > 0, method)
-            if len(shares_proved):
-                line["proved on"] = _count_of_tasks(shares_proved == 1, method)
+            line["with violations"] = self.with_violations(method)
+            if has_verdicts:
+                line["proved on"] = self.proved_on(method)
             line["fit, CPU s"] = number(costs["fit"][method], 2)
             line["predict, µs a row"] = number(costs["predict"][method], 2)
             lines.append(line)
@@ -110,12 +137,6 @@ def rank(comparisons: Iterable[Comparison]) -> Ranking | None:
         return None
     order = _ranks(losses[methods], ranked).mean().sort_values(kind="stable").index
     return Ranking(ranked, losses[order], yardstick_among(order))
-
-
-def _count_of_tasks(holds: pd.Series, method: str) -> str:
-    """Such as "3 of 14", from a truth value for each method and task."""
-    by_task = holds.get(method, ())
-    return f"{sum(by_task)} of {len(by_task)}" if len(by_task) else ""
 
 
 def _ranks(losses: pd.DataFrame, comparisons: list[Comparison]) -> pd.DataFrame:

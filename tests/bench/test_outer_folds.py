@@ -56,7 +56,9 @@ def jobs_of(method, folds=None):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", suite("field"))
+@pytest.mark.parametrize(
+    "method", [pytest.param(name, marks=[pytest.mark.thorough] * (name == "sbr")) for name in suite("field")]
+)
 def test_other_test_labels_change_no_fitted_model(method, table, offer):
     split, found = OuterFolds.crossed(table, "y", stratify=False), []
     for changed in (split, with_other_test_labels(split, 1), with_other_test_labels(split, 0)):

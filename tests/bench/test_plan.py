@@ -16,7 +16,7 @@ def can_do(method, task):
         is None
     ):
         return False
-    if task.objective and method.name in ("mlp", "lattice", "umnn", "ebm", "pygam"):
+    if task.objective and method.name in ("lattice", "umnn", "ebm", "pygam"):
         return False
     return not method.constrained or all(method.support_for(type(c)) != "unsupported" for c in task.constraints)
 

@@ -21,7 +21,7 @@ from mt_bench.objectives.choice import ObjectiveChoice
 
 RISING = [Increasing("x")]
 IN_STAGES = ["blend", "monotone-net", "symmetric-trees", "lightgbm", "xgboost"]
-WITH_LOG_LINK = [*IN_STAGES, "mt-distilled", "mt-adaptive", "mt", "sbr", "trees", "catboost"]
+WITH_LOG_LINK = [*IN_STAGES, "mt-distilled", "mt-adaptive", "mt", "sbr", "mlp", "trees", "catboost"]
 
 
 def table(n, seed):
@@ -186,7 +186,7 @@ def test_what_an_objective_cannot_take_is_refused_before_training(model, labels,
         model.check(table(20, 0)[0], np.resize(labels, 20), **options)
 
 
-@pytest.mark.parametrize("method", ["mlp", "lattice", "umnn", "ebm", "pygam"])
+@pytest.mark.parametrize("method", ["lattice", "umnn", "ebm", "pygam"])
 def test_other_methods_refuse_a_log_link(method):
     with pytest.raises(UnsupportedError, match="does not take the objective poisson"):
         build(method, "poisson")

@@ -126,5 +126,7 @@ def test_the_best_rival_is_taken_anew_on_each_task(logged_from, root, monkeypatc
     against_best_rivals = importlib.import_module("benchmarks.field").against_best_rivals
     one = {"blend": [1.0], "lightgbm": [4.0], "xgboost": [8.0], "ebm": [1.0]}
     two = {"blend": [3.0], "lightgbm": [9.0], "xgboost": [3.0], "ebm": [6.0]}
+    for task in (one, two):  # the unconstrained models are neither rivals nor compared with them
+        task |= {"mlp": [0.1], "lightgbm-unconstrained": [0.1]}
     table = against_best_rivals(rank(compare(logged_from({"one": one, "two": two})).values()))
     assert table.to_numpy().tolist() == [["blend", "0.500", "1.000 (two)", "1.000"]]

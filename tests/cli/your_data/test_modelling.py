@@ -124,9 +124,9 @@ def test_a_task_file_with_all_of_it_is_run_and_tuned(cli, policies):
         "constraints: [increasing: malus, didi: sex, bounded: [0.01, 2]]"
     )
     Path("mine.py").write_text("from sklearn.linear_model import PoissonRegressor as Mine")
-    cli("run --tasks mine.yaml --methods symmetric-trees,constant,mlp,mine.py:Mine")
+    cli("run --tasks mine.yaml --methods symmetric-trees,constant,umnn,mine.py:Mine")
     results = pd.read_csv("results/results.csv").set_index("method")
-    assert results.status.to_dict() == {"symmetric-trees": "ok", "constant": "ok", "mlp": "skipped", "Mine": "ok"}
+    assert results.status.to_dict() == {"symmetric-trees": "ok", "constant": "ok", "umnn": "skipped", "Mine": "ok"}
     assert results.train_didi_ratio["symmetric-trees"] <= 0.2 + 1e-6
     assert results.train_actual_over_expected["constant"] == pytest.approx(1)
     assert "deviance" in Path("results/report.md").read_text()
