@@ -14,7 +14,7 @@ from mt_bench.estimators.registry import find_method, suite
 from mt_bench.reporting import charts, tables
 from mt_bench.reporting.benchmark import add_method, add_ranking, add_task
 from mt_bench.reporting.comparison import Comparison, compare
-from mt_bench.reporting.constraint_cost import add_constraint_cost
+from mt_bench.reporting.constraint_cost import captioned_costs
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
 from mt_bench.reporting.ranking import Ranking, rank
@@ -58,9 +58,13 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
     ranking = rank(comparisons[task] for task in SUITES["field"] if task in comparisons)
     if ranking:
         document.heading("Which is best?")
-        add_ranking(document, ranking, charts.looks(ranking.losses), folder)
+        costs = captioned_costs(ranking)
+        add_ranking(document, ranking, charts.looks(ranking.losses), folder, [costs])
         _add_best_rivals(document, ranking)
-        add_constraint_cost(document, ranking)
+        if len(costs.cells):
+            document.heading("What the constraints cost")
+            document.table(costs.cells)
+            document.text(costs.caption)
     confirming = rank(comparisons[task] for task in CONFIRMATION if task in comparisons)
     if confirming:
         document.heading("The confirmation tasks alone")

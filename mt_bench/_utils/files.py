@@ -31,6 +31,12 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
+def remove_own_file(path: Path) -> None:
+    """Remove an earlier output that is not written again, if it is of the kind that we write under its ending."""
+    if path.is_file() and usual_kind(path).matches(path):
+        path.unlink(missing_ok=True)
+
+
 def require_writable_folder(folder: Path) -> None:
     """Refuse, before any long work, a folder that could not be created or written to."""
     absolute = folder.absolute()

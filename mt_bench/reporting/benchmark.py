@@ -6,17 +6,20 @@ from pathlib import Path
 
 import pandas as pd
 
+from mt_bench._utils.files import remove_own_file
 from mt_bench._utils.words import listed
-from mt_bench.reporting import charts, pictures, ranking_plots, tables, task_charts
+from mt_bench.reporting import charts, pictures, ranking_plots, ranking_tables, tables, task_charts
 from mt_bench.reporting.charts import Look
 from mt_bench.reporting.comparison import PUBLISHED_BLOCKS, Comparison, compare, outside_bounds
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.glossary import add_glossary
-from mt_bench.reporting.latex import write_latex
+from mt_bench.reporting.latex import LATEX_FILE, Picture, Table, write_latex
 from mt_bench.reporting.published import among_published, write_scores
-from mt_bench.reporting.ranking import LEAST_TASKS_FOR_INTERVALS, Ranking, rank
+from mt_bench.reporting.ranking import LEAST_TASKS_FOR_INTERVALS, Ranking, least_tasks_for_diagram, rank
 from mt_bench.tracking.reading import Logged
 
+_MEAN_RANKS = "critical-difference"
+_LOSS_AGAINST_TIME = "loss-against-time"
 _MOST_CURVES = 60
 _MOST_STATED = 60  # of a task's constraints
 
@@ -40,7 +43,10 @@ def write_report(logged: Logged, folder: Path, published: Logged | None = None) 
     if ranking:
         paths += add_ranking(document, ranking, looks, folder)
         _add_omissions(document, ranking, list(comparisons), list(looks))
-    elif len(comparisons) == 1:
+    else:
+        remove_own_file(folder / LATEX_FILE)
+        _remove_pictures(folder)
+    if len(comparisons) == 1:
         document.table(tables.standings_table(*comparisons.values()))
     add_scores(document, tasks)
     for task, (metric, rows) in tasks.items():
@@ -106,37 +112,64 @@ def _add_task_charts(
         document.charts(f"task-{task}", f"The first fold of {task}", drawn)
 
 
-def add_ranking(document: Document, ranking: Ranking, looks: Mapping[str, Look], folder: Path) -> list[Path]:
-    """Add its tables and pictures, and write them to `folder` as LaTeX too."""
-    overall = ranking.table()
-    document.table(overall)
-    if len(ranking.losses) >= LEAST_TASKS_FOR_INTERVALS:
-        about_intervals = "Brackets hold 95% intervals from resampling the tasks."
-    else:
-        about_intervals = "So few tasks allow no intervals."
-    document.text(
-        "The best mean rank comes first. The loss ratio is a geometric mean over tasks, and lower is better. It and "
-        f"the wins are against {ranking.yardstick}; a win or a loss is clear when that task's own interval supports "
-        "it. A method ranks last on a task that it did not finish, which its ratio and costs leave out. "
-        f"{about_intervals}"
-    )
-    if ranking.unconstrained:
-        document.text(f"Trained without the constraints, and ranked all the same: {listed(ranking.unconstrained)}.")
-    if any(comparison.outside for comparison in ranking.comparisons):
-        document.text("On a task with a DIDI or balance bound, a method that misses it ranks after those that meet it.")
+def add_ranking(
+    document: Document,
+    ranking: Ranking,
+    looks: Mapping[str, Look],
+    folder: Path,
+    further_tables: Sequence[Table] = (),
+) -> list[Path]:
+    """Add its tables and pictures, and write them to `folder` as LaTeX too, there with any `further_tables`."""
+    document.table(ranking.table())
+    document.text(ranking_tables.about_ranking(ranking))
+    drawn = [*_add_mean_ranks(document, ranking, looks), *_add_loss_against_time(document, ranking, looks)]
 
+    ratios = ranking_tables.ratios_table(ranking, intervals=False)
+    if ratios.shape[1] > 1:
+        document.text(f"Each method's loss as a ratio to that of {ranking.yardstick}. A star marks a clear difference.")
+        document.table(ratios)
+    document.text(ranking_tables.about_losses(ranking))
+    document.table(ranking_tables.losses_table(ranking))
+
+    paths = write_latex([*ranking_tables.paper_tables(ranking), *further_tables], drawn, folder)
+    _remove_pictures(folder, but=[picture.name for picture in drawn])
+    return paths
+
+
+def _add_mean_ranks(document: Document, ranking: Ranking, looks: Mapping[str, Look]) -> list[Picture]:
+    n_tasks, n_methods = ranking.losses.shape
+    least_tasks = least_tasks_for_diagram(n_methods)
+    if n_tasks < least_tasks:
+        document.text(
+            f"There is no critical-difference diagram, as {n_methods} methods need {least_tasks} tasks for one."
+        )
+        return []
     diagram = ranking_plots.critical_difference_diagram(ranking, looks)
-    figures = {"critical-difference": diagram}
-    document.charts("critical-difference", "Critical-difference diagram", [ranking_plots.mean_ranks(ranking)], diagram)
-    if math.isfinite(ranking.loss_ratio(ranking.yardstick).value):  # else the charts would be empty
-        costs = ranking_plots.loss_against_time(ranking, looks)
-        figures["loss-against-time"] = pictures.draw(costs)
-        document.charts("loss-against-time", "Loss against time", costs, figures["loss-against-time"])
+    document.charts(_MEAN_RANKS, "Critical-difference diagram", [ranking_plots.mean_ranks(ranking)], diagram)
+    caption = (
+        f"Mean ranks over {n_tasks} tasks; lower is better. "
+        "A bar joins methods that Nemenyi's test, at 5%, cannot tell apart."
+    )
+    return [Picture(_MEAN_RANKS, caption, diagram)]
 
-    by_task = ranking.losses_table()
-    document.text(f"The loss of {ranking.yardstick}, and each other as a ratio to it. A star marks a clear difference.")
-    document.table(by_task)
-    return write_latex([overall, by_task], figures, folder)
+
+def _add_loss_against_time(document: Document, ranking: Ranking, looks: Mapping[str, Look]) -> list[Picture]:
+    if not math.isfinite(ranking.loss_ratio(ranking.yardstick).value):  # the charts would be empty
+        return []
+    costs = ranking_plots.loss_against_time(ranking, looks)
+    document.charts(_LOSS_AGAINST_TIME, "Loss against time", costs)
+    caption = f"Test loss as a ratio to that of {ranking.yardstick}, a geometric mean over tasks, against CPU time."
+    if len(ranking.losses) >= LEAST_TASKS_FOR_INTERVALS:
+        caption += " A line spans the 95% interval from resampling the tasks."
+    return [Picture(_LOSS_AGAINST_TIME, caption, pictures.draw(costs, columns=1))]  # side by side, too small to print
+
+
+def _remove_pictures(folder: Path, but: Sequence[str] = ()) -> None:
+    """Those of an earlier ranking, which would pass for this one's."""
+    for name in (_MEAN_RANKS, _LOSS_AGAINST_TIME):
+        if name not in but:
+            remove_own_file(folder / f"{name}.png")
+            remove_own_file(folder / f"{name}.pdf")
 
 
 def add_scores(document: Document, tasks: Mapping[str, tuple[str, pd.DataFrame]]) -> None:

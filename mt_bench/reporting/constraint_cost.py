@@ -3,7 +3,7 @@
 import pandas as pd
 
 from mt_bench._utils.words import listed
-from mt_bench.reporting.document import Document
+from mt_bench.reporting.latex import Table
 from mt_bench.reporting.ranking import Ranking
 
 # Each method, and the baseline that has its learner. Our other networks differ from mlp in more than the constraints.
@@ -31,20 +31,17 @@ def _costs(ranking: Ranking, method: str, baseline: str) -> list[str]:
     ]
 
 
-def add_constraint_cost(document: Document, ranking: Ranking) -> None:
+def captioned_costs(ranking: Ranking) -> Table:
     table = cost_table(ranking)
-    if table.empty:
-        return
-    document.heading("What the constraints cost")
-    document.table(table)
-    document.text(
+    caption = (
         "Each figure is a method's test loss over that of the same learner without the constraints. Above 1 they cost "
         "accuracy, and below 1 they help. A task's 95% interval is from a paired bootstrap over its test rows, and a "
         "cost or a gain is clear where that interval leaves out 1. The mean's interval is from resampling the tasks."
     )
     networks = [method for method in _BASELINES if f"{method} over mlp" in table]
     if networks:
-        document.text(
-            f"The network of {listed(networks)} has the layers of mlp, but is trained on a schedule of its own, and "
+        caption += (
+            f" The network of {listed(networks)} has the layers of mlp, but is trained on a schedule of its own, and "
             "only towards the constraints. So such a ratio compares two ways to train, and buys no guarantee."
         )
+    return Table("constraint-cost", caption, table)

@@ -1,5 +1,6 @@
 """Charts as Matplotlib figures."""
 
+import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from mt_bench.reporting.charts import DASHES, MARKERS, Chart, Ruler, Series, sho
 
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a user's column name is a dollar sign
+    "pdf.fonttype": 42,  # TrueType, as publishers refuse the default Type 3
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -56,6 +58,8 @@ def draw(charts: Sequence[Chart], columns: int = 3) -> Figure:
         inches = 0.7 + 0.07 * max(map(len, entries))  # of the widest entry
         n_columns = min(len(entries), max(int(figure.get_figwidth() / inches), 1))
         figure.legend([*entries.values()], [*entries], loc="outside lower center", ncols=n_columns, handlelength=3)
+        further_lines = max(math.ceil(len(entries) / n_columns) - 2, 0)  # a long legend must not squeeze the panels
+        figure.set_figheight(figure.get_figheight() + 0.19 * further_lines)
     return figure
 
 

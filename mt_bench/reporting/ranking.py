@@ -108,18 +108,6 @@ class Ranking:
             "clear wins, losses": f"{verdicts.count('ahead')}, {verdicts.count('behind')}",
         }
 
-    def losses_table(self) -> pd.DataFrame:
-        """Each task's loss for the yardstick, and the others' as ratios to it. A star marks a clear difference."""
-        lines = []
-        for comparison in self.comparisons:
-            line = {"task": comparison.task, self.yardstick: number(comparison.losses.get(self.yardstick, np.nan))}
-            for method in self.losses.columns.drop(self.yardstick):
-                ratio = Estimate(comparison.ratio(method, self.yardstick).value).shown(".3f")
-                is_clear = comparison.loss_verdict(method, self.yardstick) != "unclear"
-                line[method] = f"{ratio}*" if ratio and is_clear else ratio
-            lines.append(line)
-        return pd.DataFrame(lines)
-
 
 def rank(comparisons: Iterable[Comparison]) -> Ranking | None:
     """Over the tasks that planned every method or, if there are not two of those, the methods that every task planned.
@@ -156,6 +144,16 @@ def critical_difference(n_methods: int, n_tasks: int) -> float:
     """The least gap in mean rank that Nemenyi's test calls real at the 5% level (Demšar, 2006)."""
     quantile = stats.studentized_range.ppf(0.95, n_methods, np.inf) / math.sqrt(2)
     return float(quantile * math.sqrt(n_methods * (n_methods + 1) / (6 * n_tasks)))
+
+
+def least_tasks_for_diagram(n_methods: int) -> int:
+    """The tasks with which Nemenyi's test could tell a method that always ranks first from one of average rank.
+
+    With fewer, a critical-difference diagram joins nearly all methods, whatever the results.
+    """
+    first_to_average = (n_methods - 1) / 2
+    # The critical difference falls with the square root of the tasks.
+    return math.ceil((critical_difference(n_methods, 1) / first_to_average) ** 2)
 
 
 def _mean(by_task: pd.Series) -> Estimate:

@@ -51,7 +51,7 @@ def critical_difference_diagram(ranking: Ranking, looks: Mapping[str, Look]) -> 
     groups = level_groups(ranks, gap)
     on_left = math.ceil(count / 2)  # the better half has its labels there
     top = 0.6 * len(groups) + 1
-    figure = Figure(figsize=(9, 0.9 + 0.24 * (top + on_left)), layout="constrained")
+    figure = Figure(figsize=(7, 0.9 + 0.24 * (top + on_left)), layout="constrained")
     axes = figure.add_subplot()
     for position, (method, rank) in enumerate(ranks.items()):
         is_left = position < on_left

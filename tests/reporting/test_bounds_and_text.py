@@ -11,7 +11,7 @@ import pytest
 
 from mt_bench.reporting import tables
 from mt_bench.reporting.comparison import compare
-from mt_bench.reporting.latex import write_latex
+from mt_bench.reporting.latex import Table, write_latex
 from mt_bench.reporting.published import read_scores, write_scores
 from mt_bench.reporting.ranking import rank
 from mt_bench.tables.formats import TextForm
@@ -66,9 +66,9 @@ def test_scores_that_do_not_say_are_not_taken_to_meet_a_bound(logged_from):
 
 def test_latex_shows_names_as_they_are(tmp_path):
     name = "[a]\n\n<b>|--\\input{x}_%"
-    write_latex([pd.DataFrame({name: [name]})], {}, tmp_path)
-    shown = r"{[a] \textless{}b\textgreater{}\textbar{}-{}-\textbackslash input\{x\}\_\%} \\"
-    assert (tmp_path / "ranking.tex").read_text().count(shown) == 2
+    write_latex([Table("names", name, pd.DataFrame({"first": [1], name: [name]}))], [], tmp_path)
+    shown = r"{[a] \textless{}b\textgreater{}\textbar{}-{}-\textbackslash{}input\{x\}\_\%}"
+    assert (tmp_path / "ranking.tex").read_text().count(shown) == 3
 
 
 def test_descriptions_hold_no_markup_of_the_user_s():

@@ -63,7 +63,7 @@ def test_one_method_is_ranked_among_published_ones_as_if_all_had_run_together(em
     assert [line.split("|")[1:6] for line in joined[6:9]] == [line.split("|")[1:6] for line in together[6:9]]
     assert set(pd.read_csv("joined/scores.csv").method) == {"Ridge"}
     assert "{Ridge} & " in Path("joined/ranking.tex").read_text()
-    assert Path("joined/critical-difference.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("joined/loss-against-time.pdf").read_bytes().startswith(b"%PDF")
 
     assert main(["report", "--against", "theirs/scores.csv"]) == 0
     assert "| trees (published) |" in Path("results/report.md").read_text()
