@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from mt_bench.constraints.rule import Rule
@@ -37,7 +38,7 @@ def _call(rule: Rule, p: Any, table: Any) -> Any:
         return rule.function(p, table)
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-        fix = "Mend its function, which is called as function(p, X)."
+        fix = "Mend its function(p, X). A column that stands to the left of p needs .to_numpy()."
         if isinstance(error, KeyError):
             fix = "If that is a column, add it to X, or pass it as protected."
         raise InputError(f"{rule} failed{_place(error)} on {p.size:,} rows ({cause}). {fix}") from error
@@ -56,6 +57,8 @@ def _as_list(rule: Rule, returned: Any) -> list[Any]:
     for item in items:
         if isinstance(item, cp.Constraint):
             continue
+        if isinstance(item, pd.Series) and item.dtype == object:
+            raise InputError(f"{rule} has a pandas column to the left of p. Call the column's .to_numpy() first.")
         if isinstance(item, bool) or getattr(item, "dtype", None) == np.dtype(bool):
             raise InputError(
                 f"{rule} returned True or False, from a comparison that does not involve p. Constrain p, {_EXAMPLE}."

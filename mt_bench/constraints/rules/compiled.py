@@ -9,7 +9,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints.rule import RULE_TOLERANCE, Rule
 from mt_bench.constraints.rules.calling import checked_constraints
 from mt_bench.constraints.rules.rows import RuleRows
-from mt_bench.constraints.rules.scaling import size_of, substituted, value_of
+from mt_bench.constraints.rules.scaling import Rewriter, size_of, value_of
 from mt_bench.constraints.stencil import Units
 from mt_bench.errors import InfeasibleError, InputError
 
@@ -91,12 +91,13 @@ class CompiledRule:
         """The rule's CVXPY constraints on a CVXPY vector of outputs, each scaled to a size of about 1."""
         import cvxpy as cp
 
-        replacements = self._replacements(cp.multiply(self.exposures, self.units.of_user(outputs)))
+        predictions = cp.multiply(self.exposures, self.units.of_user(outputs))
+        rewriter = Rewriter(self._replacements(predictions), self.spread)
         constraints = []
         for comparison in self.comparisons:
-            gap = substituted(comparison.gap, replacements, self.spread) / comparison.sizes
+            gap = rewriter.rewritten(comparison.gap) / comparison.sizes
             constraints.append(gap == 0 if comparison.is_equality else gap <= 0)
-        return constraints
+        return constraints + rewriter.definitions
 
     def measure(self, outputs: Array) -> Miss:
         """`outputs` has one number for each row."""
@@ -124,12 +125,13 @@ class CompiledRule:
         import cvxpy as cp
 
         replacements = self._replacements(cp.Constant(predictions))
+        rewriter = Rewriter(replacements, self.spread)
         worst = cp.Variable(nonneg=True)
         constraints = []
         for comparison in self.comparisons:
-            gap = substituted(comparison.gap, replacements, self.spread) / comparison.scales
+            gap = rewriter.rewritten(comparison.gap) / comparison.scales
             constraints.append((cp.abs(gap) if comparison.is_equality else gap) <= worst)
-        problem = cp.Problem(cp.Minimize(worst), constraints)
+        problem = cp.Problem(cp.Minimize(worst), constraints + rewriter.definitions)
         try:
             problem.solve(solver="CLARABEL")
         except (cp.error.SolverError, ValueError) as error:

@@ -42,24 +42,56 @@ def _dense(values: Any) -> Array:
     return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
 
 
-def substituted(expression: Any, replacements: dict[int, Any], spread: float) -> Any:
-    """The expression with other expressions in the place of the variables whose ids are in `replacements`.
+class Rewriter:
+    """Rewrites expressions for a solver, with `replacements` in the place of the variables that have those ids.
 
-    CVXPY gives a function such as a square a hidden variable for its value. So f(x) becomes sᵏ · f(x / s), where s is
-    the size of x and k the degree of f, which keeps that variable near 1.
+    What it returns holds only together with the CVXPY constraints in `definitions`.
     """
-    if expression.is_constant():
-        return expression
-    if not expression.args:
-        return replacements.get(expression.id, expression)
-    arguments = [substituted(argument, replacements, spread) for argument in expression.args]
-    degree, n_scaled = _homogeneity(expression)
-    if not n_scaled:
-        return expression.copy(arguments)
-    moving = [argument for argument in expression.args[:n_scaled] if not argument.is_constant()]
-    size = max((float(size_of(argument, spread).max()) for argument in moving), default=1.0)
-    scaled = [argument / size for argument in arguments[:n_scaled]]
-    return size**degree * expression.copy(scaled + arguments[n_scaled:])
+
+    def __init__(self, replacements: dict[int, Any], spread: float) -> None:
+        self.definitions: list[Any] = []
+        self._replacements = replacements
+        self._spread = spread
+
+    def rewritten(self, expression: Any) -> Any:
+        if expression.is_constant():
+            return expression
+        if not expression.args:
+            return self._replacements.get(expression.id, expression)
+        arguments = [self.rewritten(argument) for argument in expression.args]
+        if _is_linear_sum(expression):
+            return self._as_variable(expression.copy(arguments), size_of(expression, self._spread))
+
+        # CVXPY gives a function such as a square a hidden variable for its value. That stays near 1 if f(x) is
+        # written as sᵏ · f(x / s), where s is the size of x and k the degree of f.
+        degree, n_scaled = _homogeneity(expression)
+        moving = [argument for argument in expression.args[:n_scaled] if not argument.is_constant()]
+        if not moving:
+            return expression.copy(arguments)
+        size = max(float(size_of(argument, self._spread).max()) for argument in moving)
+        scaled = [argument / size for argument in arguments[:n_scaled]]
+        return size**degree * expression.copy(scaled + arguments[n_scaled:])
+
+    def _as_variable(self, sums: Any, sizes: Array) -> Any:
+        """Without a variable for the mean, `p <= 2 * mean(p)` would have a coefficient for each pair of rows."""
+        import cvxpy as cp
+
+        if sums.is_constant():
+            return sums
+        variable = cp.Variable(sums.shape)
+        self.definitions.append(variable == sums / sizes)
+        return cp.multiply(sizes, variable)
+
+
+def _is_linear_sum(expression: Any) -> bool:
+    """Whether it adds many numbers up into fewer. One of known sign is left alone, as its convexity may rest on that."""
+    from cvxpy.atoms.affine.binary_operators import MulExpression
+    from cvxpy.atoms.affine.sum import Sum
+
+    if not isinstance(expression, Sum | MulExpression) or not expression.is_affine():
+        return False
+    n_added = max(argument.size for argument in expression.args if not argument.is_constant())
+    return 0 < expression.size < n_added and not (expression.is_nonneg() or expression.is_nonpos())
 
 
 def _homogeneity(atom: Any) -> tuple[float, int]:
