@@ -41,7 +41,7 @@ def _numbered_outputs(count: int) -> list[str]:
 class AuditTarget:
     """A model, the rows that it is asked about, and the constraints that it should keep there.
 
-    `table` has the rows as the user gave them. `rows_with_gaps` has them as the numbers that `schema` describes, and
+    `table` has the rows of `X` in pandas. `rows_with_gaps` has them as the numbers that `schema` describes, and
     `rows` has those filled. Ranges and categories come from `reference` if it is given, else from the training rows
     of a model of ours, and else from X.
     """
@@ -50,6 +50,7 @@ class AuditTarget:
         self.predictor = import_model(model)
         self.is_classifier = self.predictor.classifies
         self.reader = reader_of(self.predictor)  # for another library's model that we can see into
+        self.X = X
         self.table = dense_table(X)
         self._ask = Asker(self.predictor, X)
         self.is_sparse = self._ask.is_sparse

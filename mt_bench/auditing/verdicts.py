@@ -14,11 +14,13 @@ from mt_bench.auditing.probes.witness import Witness, larger
 from mt_bench.auditing.proofs.prover import Prover
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.constraints import Constraint, Interactions, ShapeConstraint
+from mt_bench.constraints.rules.compiled import Miss
 from mt_bench.constraints.turning import Turning
 
 PROVED = "proved"
 REFUTED = "refuted"
 OPEN = "not refuted"
+UNMEASURED = "not measured"  # only for a rule without its code
 VERDICT_COLUMNS = ["verdict", "evidence", "rows", "predictions", "row", "leaves_out"]
 
 
@@ -103,6 +105,16 @@ def on_population(measure: str, value: float, *, is_broken: bool) -> dict[str, A
     if is_broken:
         return _verdict(REFUTED, evidence)
     return _verdict(OPEN, f"{evidence}, and no proof can speak for others")
+
+
+def on_rule(miss: Miss) -> dict[str, Any]:
+    if miss.is_met:
+        return _verdict(OPEN, f"on these rows {miss}. No proof can speak for others")
+    return _verdict(REFUTED, f"on these rows {miss}")
+
+
+def unmeasured(why: str) -> dict[str, Any]:
+    return _verdict(UNMEASURED, why)
 
 
 def _verdict(verdict: str, evidence: str) -> dict[str, Any]:

@@ -16,9 +16,11 @@ from mt_bench.auditing.probes.shapes import probe_shape, worst_rows
 from mt_bench.auditing.probes.turning import Located, locate
 from mt_bench.auditing.probes.witness import larger
 from mt_bench.auditing.proofs.prover import Prover
+from mt_bench.auditing.rules import rule_figures
 from mt_bench.auditing.target import AuditTarget
-from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, ShapeConstraint
+from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, Rule, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
+from mt_bench.constraints.rule import require_distinct_names
 from mt_bench.constraints.turning import Turning
 from mt_bench.errors import require_number
 from mt_bench.objectives.decision import check_threshold
@@ -53,7 +55,7 @@ def audit(
 
     Where the data do not fill a range evenly, further *sweeps* of probes follow the data, and each figure is the
     worst sweep's. Of several quantiles or ordered classes, the worst counts. A population constraint, such as DIDI,
-    is one check on all rows.
+    is one check on all rows. A `Rule` is measured on all rows too, and each entry of its constraints is a check.
 
     Parameters
     ----------
@@ -105,9 +107,11 @@ def audit(
           counter-example.
         - `n_checks`: the number of checks in one sweep.
         - `tolerance`: the size up to which a violation counts as noise. For a shape or a bound it is 1e-5 times the
-          spread of the predictions.
+          spread of the predictions. For a rule it is 1% of the scale of its worst check.
         - `measure`, `value`: a population constraint's figure, `didi_ratio` or `class_frequency_std`.
-        - `verdict`: "proved" for every input, "refuted" or "not refuted".
+          For a rule it is `rule_NAME`: the largest violation as a share of its scale, which is usually its bound.
+        - `verdict`: "proved" for every input, "refuted" or "not refuted". A loaded model's `Rule` has no code, and
+          is "not measured".
         - `evidence`: how it was proved, what refutes it, or how hard the audit looked and why there is no proof.
         - `rows`, `predictions`: the counter-example, as whole rows, and the model's answers for them.
         - `row`: for a refuted `Bounded`, the position in X of the row that breaks it most. If a mix of rows is
@@ -132,6 +136,7 @@ def audit(
     require_number("time_limit", time_limit, 0, above=True)
     target = AuditTarget(model, X, constraints, reference, special)
     check_threshold(threshold, len(target.predictor.classes))
+    require_distinct_names(target.declared)
     auditor = _Auditor(
         outputs=target.outputs(target.table),
         population=Population(y, protected, sample_weight, exposure, threshold),
@@ -149,6 +154,8 @@ def audit(
             name = str(constraint) if output is None else f"{constraint} on {output}"
             if isinstance(constraint, PopulationConstraint):
                 figures = auditor.measure(views, constraint, name)
+            elif isinstance(constraint, Rule):
+                figures = auditor.measure_rule(views, constraint)
             else:
                 figures = auditor.probe(views, declared, constraint)
             lines.append({"constraint": str(constraint), "output": output, **figures})
@@ -211,6 +218,13 @@ class _Auditor:
             "value": measured.value,
             **verdicts.on_population(measured.name, measured.value, is_broken=is_broken),
         }
+
+    def measure_rule(self, views: list[AuditTarget], rule: Rule) -> dict[str, Any]:
+        middle_output = views[len(views) // 2]
+        figures = rule_figures(middle_output, rule, self.outputs, self.population)
+        if figures["verdict"] == verdicts.UNMEASURED:
+            self.notes.append(f"{rule} is not measured: {figures['evidence']}.")
+        return figures
 
 
 def _located(views: list[AuditTarget], resolved: Constraint, outputs: Array) -> Located | None:

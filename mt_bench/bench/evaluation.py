@@ -23,7 +23,7 @@ from mt_bench.bench.recording import Recorder, Setup, parameters_of
 from mt_bench.bench.scores import predictions_of, score, score_rows
 from mt_bench.constraints.checks import (
     infer_schema,
-    population_constraints,
+    measured_constraints,
     probed_constraints,
     resolve_all,
     shape_constraints,
@@ -145,18 +145,18 @@ class FoldEvaluator:
         return figures
 
     def rows_to_score(self, name: str, sample: SampleSizes | None) -> Part:
-        """The rows of a part that are scored. A population constraint is about all of them."""
+        """The rows of a part that are scored. A population constraint or a rule is about all of them."""
         if sample is None and name == "train" and self.task.audit_rows:
             sample = self.checkpoint_sizes
-        if sample is None or population_constraints(self.constraints):
+        if sample is None or measured_constraints(self.constraints):
             return self.parts[name]
         return self.parts[name].sample(sample.scored)
 
     def audit(self, model: Any, name: str, sample: SampleSizes | None, *, decide: bool = False) -> pd.DataFrame:
-        """The audit of a part. The training rows are audited for population constraints alone."""
+        """The audit of a part. The training rows are audited for population constraints and rules alone."""
         rows = self.parts[name]
         shapes = probed_constraints(self.constraints)
-        populations = population_constraints(self.constraints)
+        populations = measured_constraints(self.constraints)
         proof_options: dict[str, Any] = {"decide": decide, "time_limit": _PROOF_SECONDS}
         tables = []
         if shapes and name != "train":
@@ -212,7 +212,7 @@ class FoldEvaluator:
             return {}
         figures = summarise(table)
         if name == "train":  # the rows that a bound is about
-            figures["bounds_missed"] = float(table["pct_violation"].sum())
+            figures["bounds_missed"] = float((table["pct_violation"] > 0).sum())
         return figures if name == "test" else _prefixed(name, figures)
 
 

@@ -42,6 +42,11 @@ def rule_constraints(constraints: Iterable[Constraint]) -> list[Rule]:
     return [constraint for constraint in constraints if isinstance(constraint, Rule)]
 
 
+def measured_constraints(constraints: Iterable[Constraint]) -> list[PopulationConstraint | Rule]:
+    """Those that bind the real rows together, and are audited on all of them."""
+    return [constraint for constraint in constraints if isinstance(constraint, PopulationConstraint | Rule)]
+
+
 def probed_constraints(constraints: Iterable[Constraint]) -> list[Constraint]:
     """Those that must hold for any input, and are audited on probes."""
     return [constraint for constraint in constraints if isinstance(constraint, ShapeConstraint | Bounded)]

@@ -12,6 +12,7 @@ from mt_bench.errors import InputError
 from mt_bench.schema.columns import Feature, Schema
 
 RULE_TOLERANCE = 0.01  # the relative violation up to which a model counts as meeting a rule
+MEASURE_PREFIX = "rule_"
 _LONGEST_NAME = 100
 
 
@@ -70,7 +71,7 @@ class Rule(Constraint):
     @property
     def measure_name(self) -> str:
         """The name under which its relative violation is reported, in the characters that MLflow allows."""
-        return "rule_" + re.sub(r"\W", "_", self.name.strip())
+        return MEASURE_PREFIX + "_".join(re.findall(r"\w+", self.name))
 
     @classmethod
     def require_compatible(cls, constraints: Sequence[Constraint], schema: Schema) -> None:

@@ -1,13 +1,13 @@
 """The columns of a task's table that are no features: they weigh its rows, split them or name their groups."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from mt_bench.constraints import Constraint
-from mt_bench.constraints.checks import population_constraints
+from mt_bench.constraints.checks import population_constraints, rule_constraints
 from mt_bench.schema.splitting import Ties
 
 
@@ -99,15 +99,15 @@ class Roles:
         columns = {"sample_weight": self.weight, "exposure": self.exposure}
         return {keyword: table[column].to_numpy(float) for keyword, column in columns.items() if column}
 
-    def fit_options(self, table: pd.DataFrame, constraints: Iterable[Constraint]) -> dict[str, Any]:
+    def fit_options(self, table: pd.DataFrame, constraints: Sequence[Constraint]) -> dict[str, Any]:
         """Give the keyword arguments that pass these columns to an estimator's `fit` or `check`.
 
         Parameters
         ----------
         table : DataFrame
             Rows of a split's X.
-        constraints : iterable of Constraint
-            The estimator's. It gets only the protected columns that they name.
+        constraints : sequence of Constraint
+            The estimator's. It gets only the protected columns that they name, or all of them for a `Rule`.
 
         Returns
         -------
@@ -119,7 +119,7 @@ class Roles:
         if ties:
             options |= ties.options
         constrained = {feature for constraint in population_constraints(constraints) for feature in constraint.features}
-        protected = [column for column in self.protected if column in constrained]
+        protected = [column for column in self.protected if column in constrained or rule_constraints(constraints)]
         if protected:
             options["protected"] = table[protected]
         return options

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import KINDS
+from mt_bench.constraints import KINDS, Rule
 
 # The frozen dataclasses that a file may hold, by their modules. Files name only the class, so a class may move.
 # These classes, and no others, count as plain data of ours. A module is imported only when a file needs it.
@@ -132,6 +132,8 @@ class Writer:
             return self.write(value.item())
         if isinstance(value, type) and is_listed(value):
             return {"$": "class", "name": value.__name__}
+        if isinstance(value, Rule):
+            return {"$": "rule", "name": value.name}  # never its code
         if is_listed(kind):
             return self.fields(value)
         described = self.extend(value)
@@ -186,6 +188,8 @@ class Reader:
                 return self.arrays[entries["number"]]
             case "pickled":
                 return self.foreign[entries["number"]]
+            case "rule":
+                return Rule(entries["name"], None)
             case "class":
                 return _listed_class(entries["name"])
         if tag in _CONVERSIONS_BY_TAG:

@@ -1,7 +1,8 @@
 """The model file. docs/reference/model-files.md describes it.
 
 A file is a line of JSON with the version and a checksum of the rest, a line of JSON with the manifest, and the
-arrays as an .npz archive. Format 2 has an earlier manifest. Format 1 is the first line and then a pickle.
+arrays as an .npz archive. Format 3 has no rules, and format 2 an earlier manifest. Format 1 is the first line and then
+a pickle.
 """
 
 import hashlib
@@ -17,12 +18,13 @@ import numpy as np
 
 from mt_bench._utils import file_kinds
 from mt_bench._utils.files import atomic_path, require_output_file
+from mt_bench.constraints import Rule
 from mt_bench.errors import InputError
 from mt_bench.models.codec import Reader, Writer
 from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.version import __version__
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 # The manifest's entries, and the attributes of a fitted estimator that they hold. Prediction needs no others.
 PARTS = {
     "by_name": "_by_name",
@@ -47,9 +49,7 @@ def write_file(path: Path, manifest: dict[str, Any], writer: Writer) -> list[str
     foreign_classes = map(type, writer.foreign)
     pickled = list(dict.fromkeys(f"{kind.__module__}.{kind.__qualname__}" for kind in foreign_classes))
     if pickled:
-        import cloudpickle  # unlike pickle, it can hold a class that was defined in a plug-in's file
-
-        members[_PICKLE] = np.frombuffer(cloudpickle.dumps(writer.foreign, protocol=5), np.uint8)
+        members[_PICKLE] = np.frombuffer(_pickled_without_rules(writer.foreign), np.uint8)
     archive = io.BytesIO()
     np.savez(archive, allow_pickle=False, **members)
     body = json.dumps({"pickled": pickled, **manifest}, allow_nan=False).encode() + b"\n" + archive.getvalue()
@@ -57,6 +57,21 @@ def write_file(path: Path, manifest: dict[str, Any], writer: Writer) -> list[str
     with atomic_path(path) as temporary:
         temporary.write_bytes(json.dumps(header).encode() + b"\n" + body)
     return pickled
+
+
+def _pickled_without_rules(objects: list[Any]) -> bytes:
+    """A rule keeps only its name here too, as its function may hold the training table."""
+    import cloudpickle  # unlike pickle, it can hold a class that was defined in a plug-in's file
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, Rule):
+                return Rule, (value.name, None)
+            return super().reducer_override(value)
+
+    stream = io.BytesIO()
+    Pickler(stream, protocol=5).dump(objects)
+    return stream.getvalue()
 
 
 def pickled_classes(path: Path) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from mt_bench.constraints import KINDS
+from mt_bench.constraints import KINDS, Rule
 from mt_bench.reporting.document import Document
 
 # A term counts as used where its pattern is found in a text, a cell or a column's name.
@@ -62,6 +62,11 @@ _TERMS = {
     "lift": ("^lift$", "A tenth's actual mean over that of all rows."),
     "PSI": ("^PSI$", "The population stability index. By custom, under 0.1 is stable, and over 0.25 a large shift."),
     "class_frequency_std": (r"class_frequency_std\b", "The spread of the predicted classes' shares. 0 is even."),
+    "rule_NAME": (
+        r"(\b|_)rule_\w",
+        "The largest violation of the rule of that name, as a share of its bound. Up to 0.01 counts as met.",
+    ),
+    "not measured": ("^not measured$", "A model file holds a rule's name, but not the code that would measure it."),
     "checkpoint": (
         "^checkpoint$",
         "An iteration at which the model was scored: each one of Moving Targets, and for other methods the "
@@ -76,7 +81,7 @@ def _first_line(kind: type) -> str:
 
 def add_glossary(document: Document) -> None:
     used = "\n".join(dict.fromkeys(document.words()))
-    shapes = {kind.__name__: (rf"\b{kind.__name__}\b", _first_line(kind)) for kind in KINDS}
+    shapes = {kind.__name__: (rf"\b{kind.__name__}\b", _first_line(kind)) for kind in (*KINDS, Rule)}
     terms = [(term, text) for term, (sign, text) in (shapes | _TERMS).items() if re.search(sign, used, re.MULTILINE)]
     if terms:
         document.heading("Terms")

@@ -16,6 +16,7 @@ from mt_bench.tracking.code import code_digest
 from mt_bench.tracking.parent import Parent, is_alive, this_process
 from mt_bench.tracking.trials import FoldResult, abandon_trial, end_trial, run_fold, start_trial
 from mt_bench.tuning import internals
+from mt_bench.tuning.goal import is_judged_by
 from mt_bench.tuning.notes import write_note
 from mt_bench.tuning.search import ENDED, Fold, Search, finished_folds, is_default
 
@@ -203,7 +204,7 @@ class Coordinator:
 
 def _as_fold(outcome: FoldResult) -> Fold:
     metrics = outcome.result.metrics
-    fold: Fold = {name: metrics[name] for name in metrics if name.startswith("val_") or name == "fit_cpu_seconds"}
+    fold: Fold = {name: metrics[name] for name in metrics if is_judged_by(name) or name == "fit_cpu_seconds"}
     if outcome.curves:
         fold["curves"] = outcome.curves
     else:

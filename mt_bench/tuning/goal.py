@@ -11,7 +11,8 @@ from scipy import stats
 
 from mt_bench.bench.evaluation import FoldEvaluator
 from mt_bench.bench.profiles import build_estimator
-from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.constraints.checks import population_constraints, rule_constraints, shape_constraints
+from mt_bench.constraints.rule import MEASURE_PREFIX, RULE_TOLERANCE
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import InputError
 from mt_bench.estimators.registry import suite
@@ -43,7 +44,19 @@ def default_budgets(task: Task) -> dict[str, float]:
     for constraint in population_constraints(task.constraints):
         if constraint.budget is not None:
             budgets[constraint.measure_name] = max(constraint.budget, budgets.get(constraint.measure_name, 0.0))
+    for rule in rule_constraints(task.constraints):
+        budgets[rule.measure_name] = RULE_TOLERANCE
     return budgets
+
+
+def _is_of_rule(measure: str) -> bool:
+    """A rule is judged on the training rows, since it says nothing of how far new rows may miss it."""
+    return measure.startswith(MEASURE_PREFIX)
+
+
+def is_judged_by(figure: str) -> bool:
+    """Whether a trial must keep this figure of a fold."""
+    return figure.startswith(("val_", f"train_{MEASURE_PREFIX}"))
 
 
 def label_spread(task: Task, split: Split) -> float:
@@ -116,6 +129,8 @@ class Goal:
         limits = []
         for name, limit in self.budgets.items():
             unit = " standard deviations of the labels" if name == "avg_violation" else ""
+            if _is_of_rule(name):
+                unit = " on the training rows"
             limits.append(f"{name} ≤ {limit:g}{unit}")
         return " and ".join(limits) or "none"
 
@@ -133,7 +148,8 @@ class Goal:
         means = {}
         for name in self.budgets:
             unit = self.spread if name == "avg_violation" else 1.0
-            means[name] = float(np.mean([fold[f"val_{name}"] for fold in folds])) / unit
+            part = "train" if _is_of_rule(name) else "val"
+            means[name] = float(np.mean([fold[f"{part}_{name}"] for fold in folds])) / unit
         return means
 
     def violation(self, folds: Folds) -> float:

@@ -19,10 +19,10 @@ from mt_bench.auditing.fairness import fairness, favourable_position
 from mt_bench.auditing.responses import responses
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.thresholds import threshold_of
-from mt_bench.auditing.verdicts import PROVED, REFUTED, constraint_names, with_row_numbers
+from mt_bench.auditing.verdicts import PROVED, REFUTED, UNMEASURED, constraint_names, with_row_numbers
 from mt_bench.auditing.violations import audit, worst_violations
 from mt_bench.constraints import Bounded, Constraint, ShapeConstraint
-from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.constraints.checks import measured_constraints, shape_constraints
 from mt_bench.datasets.table_spec import TableSpec
 from mt_bench.datasets.table_task import special_on_columns
 from mt_bench.datasets.task_file import task_file_of
@@ -118,7 +118,7 @@ def _audit_table(
     inputs = audited.inputs
     bounds = [constraint for constraint in audited.constraints if isinstance(constraint, Bounded)]
     probed = [*shape_constraints(audited.constraints), *bounds]
-    populations = population_constraints(audited.constraints)
+    populations = measured_constraints(audited.constraints)
     tables = []
     if populations:  # the quick step is first, as it may refuse the labels
         tables.append(audit(audited.predictor, inputs, populations, reference=inputs, **audited.population_arguments))
@@ -192,7 +192,14 @@ def _outcome(table: pd.DataFrame, asked: Audit, skipped: list[Constraint]) -> tu
         return asked.require_proof, "There is no constraint to audit, so only the groups were measured."
     table = table.assign(constraint=constraint_names(table))
     failure = _failure(table, asked)
-    sentences = [failure or _without_failure(table, asked.max_violation, is_whole=not skipped)]
+    is_unmeasured = table["verdict"] == UNMEASURED
+    sentences = [failure] if failure else []
+    if not failure and not is_unmeasured.all():
+        is_whole = not skipped and not is_unmeasured.any()
+        sentences.append(_without_failure(table[~is_unmeasured], asked.max_violation, is_whole=is_whole))
+    if is_unmeasured.any():
+        names = listed(table["constraint"][is_unmeasured], 20)
+        sentences.append(f"Not measured, as a model file holds no code: {names}.")
     for left_out, lines in table[table["leaves_out"] != ""].groupby("leaves_out", sort=False):
         sentences.append(f"The proof of {listed(lines['constraint'], 20)} leaves out {left_out}.")
     if skipped:
@@ -208,6 +215,8 @@ def _failure(table: pd.DataFrame, asked: Audit) -> str | None:
         over = refuted[refuted["max_violation"] > asked.max_violation]
         if len(over):
             return f"Failed: max_violation is above {asked.max_violation:g} for {listed(over['constraint'], 20)}."
+        if (table["verdict"] == UNMEASURED).any():
+            return "Failed: --max-violation cannot be checked for a rule. Name the constraints that it is for."
     unproved = table[table["verdict"] != PROVED]
     if not asked.require_proof or unproved.empty:
         return None

@@ -12,7 +12,8 @@ import pandas as pd
 from mt_bench._utils.arrays import Array
 from mt_bench.auditing.importers.base import Copy, NoProofError
 from mt_bench.auditing.importers.onnx_files import Onnx
-from mt_bench.constraints import KINDS
+from mt_bench.constraints import KINDS, Rule
+from mt_bench.constraints.checks import rule_constraints
 from mt_bench.errors import InputError
 from mt_bench.models import codec
 from mt_bench.models.base import states_of
@@ -68,6 +69,8 @@ def metadata_of(fitted: FittedModel) -> str:
     # A category or a class of a type that JSON lacks is kept as the graph spells it.
     writer = codec.Writer(None, lambda value: {"$": "text", "text": category_key(value)})
     described = writer.write({"format": METADATA_FORMAT, "model": fields, "states": states_of(fitted.model_)})
+    # Under a key of their own, which earlier releases pass over.
+    described["rules"] = [rule.name for rule in rule_constraints(fitted.constraints_)]
     described["arrays"] = [{"type": array.dtype.str, "values": array.tolist()} for array in writer.arrays]
     return json.dumps(described, default=str)
 
@@ -107,6 +110,7 @@ class ExportedClassifier(FittedClassifier):
 
 def exported_model(session: Any, metadata: dict[str, Any]) -> FittedModel:
     fields = metadata["model"]
+    fields["constraints_"] += [Rule(name, None) for name in metadata.get("rules", ())]
     schema = fields["schema_"]
     classifies = "classes_" in fields
     graph = _Graph(session, schema, "probability" if classifies else "prediction", metadata["states"])

@@ -1,6 +1,7 @@
 """Calling a rule's function, and refusing what the master step cannot use."""
 
 import traceback
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,15 @@ from mt_bench.constraints.rule import Rule
 from mt_bench.errors import InputError
 
 _EXAMPLE = "such as [p <= 100]"
+_MANY_CONSTRAINTS = 1000  # CVXPY takes about a millisecond for each, in every master step
 
 
 def checked_constraints(rule: Rule, p: Any, table: Any) -> list[Any]:
     """The convex comparisons that `rule` makes of the CVXPY variable `p`."""
     constraints = _as_list(rule, _call(rule, p, table))
+    if len(constraints) > _MANY_CONSTRAINTS:
+        message = f"{rule} returns {len(constraints):,} constraints, which is slow. Compare whole vectors, {_EXAMPLE}."
+        warnings.warn(message, stacklevel=1)
     for number, constraint in enumerate(constraints, start=1):
         subject = f"Constraint {number} of {rule}" if len(constraints) > 1 else str(rule)
         _require_comparison(subject, constraint)

@@ -37,16 +37,27 @@ class Miss:
         return float(self.relative_violations.max(initial=0.0))
 
     @property
+    def worst(self) -> int:
+        """The position of the check with that violation."""
+        return int(self.relative_violations.argmax())
+
+    @property
+    def n_failed(self) -> int:
+        return int((self.relative_violations > RULE_TOLERANCE).sum())
+
+    @property
     def is_met(self) -> bool:
-        return self.relative <= RULE_TOLERANCE
+        return self.n_failed == 0
 
     def __str__(self) -> str:
-        shares = self.relative_violations
-        worst = shares.argmax()
-        text = f"it is missed by {self.violations[worst]:.4g}, which is {shares[worst]:.1%} of {self.scales[worst]:.4g}"
-        if len(shares) == 1:
-            return text
-        return f"{text}, at the worst of {(shares > RULE_TOLERANCE).sum():,} failed checks in {len(shares):,}"
+        if not self.largest:
+            return "it holds exactly"
+        violation = self.violations[self.worst]
+        scale = self.scales[self.worst]
+        size = f"{violation:.4g}, which is {self.relative:.2%} of {scale:.4g}"
+        if len(self.violations) == 1:
+            return f"it is missed by {size}"
+        return f"{self.n_failed:,} of its {len(self.violations):,} checks fail, and the worst is off by {size}"
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ class Rewriter:
 
 
 def _is_linear_sum(expression: Any) -> bool:
-    """Whether it adds many numbers up into fewer. One of known sign is left alone, as its convexity may rest on that."""
+    """Whether it adds many numbers up into fewer. A sum of known sign is left alone, as convexity may need that."""
     from cvxpy.atoms.affine.binary_operators import MulExpression
     from cvxpy.atoms.affine.sum import Sum
 

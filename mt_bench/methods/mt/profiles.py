@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mt_bench.constraints import Edgeworth
-from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.constraints.checks import population_constraints, rule_constraints, shape_constraints
 from mt_bench.constraints.curvature import Curved
 from mt_bench.estimators.dense_profiles import SMOOTH, augmentation, augmentation_space, network_space
 from mt_bench.estimators.method import Parameters, Situation
 from mt_bench.estimators.space import BOTH, Dimension, around
 from mt_bench.methods.mt.options import NETWORK_OPTIONS
-from mt_bench.training.master.problem import LOSSES
+from mt_bench.training.master.problem import HARD_LOSSES, LOSSES
 
 
 def settings(situation: Situation) -> Parameters:
@@ -73,7 +73,7 @@ def space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimensio
     yield Dimension("beta", low=0.01, high=1.0, switch="use_beta")
     yield around("n_iter", default)
     yield Dimension("initial_step", ("pretraining", "projection"))
-    yield Dimension("master_loss", _master_losses(classifies, has_shapes), first_is_auto=True)
+    yield Dimension("master_loss", _master_losses(situation), first_is_auto=True)
     yield Dimension("keep", ("last", "best"))
     if classifies:
         yield Dimension("use_probabilities", BOTH)
@@ -94,8 +94,10 @@ def space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimensio
         yield from network_space(default)
 
 
-def _master_losses(classifies: bool, has_shapes: bool) -> tuple[str, ...]:
-    if not classifies:
+def _master_losses(situation: Situation) -> tuple[str, ...]:
+    if situation.problem != "classification":
         return ("mse", "mae")
+    if rule_constraints(situation.constraints):  # a rule binds probabilities
+        return tuple(loss for loss in LOSSES if loss not in HARD_LOSSES)
     # Without shapes, "auto" depends on the rows' weights, and so is a choice of its own.
-    return tuple(LOSSES) if has_shapes else ("auto", *LOSSES)
+    return tuple(LOSSES) if shape_constraints(situation.constraints) else ("auto", *LOSSES)

@@ -20,7 +20,7 @@ from mt_bench.auditing.verdicts import with_row_numbers
 from mt_bench.bench.evaluation import FoldEvaluator, Part
 from mt_bench.bench.judging import Judged
 from mt_bench.constraints import FairnessConstraint
-from mt_bench.constraints.checks import population_constraints, shape_constraints
+from mt_bench.constraints.checks import measured_constraints, shape_constraints
 from mt_bench.constraints.curvature import Curved
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import UnsupportedError
@@ -208,7 +208,7 @@ class EvidenceGatherer:
 
     def _population_figures(self) -> pd.DataFrame:
         """Each population constraint's figure, with and without training for it."""
-        constraints = population_constraints(self.evaluator.constraints)
+        constraints = measured_constraints(self.evaluator.constraints)
         if not constraints:
             return pd.DataFrame()
         lines = []

@@ -15,7 +15,7 @@ from mt_bench.bench.judging import Judged
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.recording import Unrecorded
 from mt_bench.constraints import Constraint, ShapeConstraint, Slope
-from mt_bench.constraints.checks import population_constraints
+from mt_bench.constraints.checks import measured_constraints
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.registry import suite
@@ -50,7 +50,7 @@ def compare(
     result = HeldOutResult.of(chosen.choice.label, chosen.estimator, evaluator, decide=True)
     shape_cost = _shape_cost(table, chosen, result, evaluator, listener) if measures_shapes else None
     baseline = _baseline(table, chosen.request.seed, evaluator)
-    populations = population_constraints(table.constraints)
+    populations = measured_constraints(table.constraints)
     if not populations:
         yardstick = _yardstick(table, chosen, chosen.estimator, "", evaluator)
         return Comparison(result, None, yardstick, baseline, shape_cost)
