@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from mt_bench.constraints import Rule
 from mt_bench.estimators import stored_names
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.table import TableEstimator
@@ -64,6 +65,8 @@ class _Unpickler(pickle._Unpickler):  # the one in Python, whose steps can be re
     dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
 
     def find_class(self, module: str, name: str) -> Any:
+        if module == Rule.__module__:  # by its name alone, it would be taken for a lattice's Rule
+            return super().find_class(module, name)
         name = _RENAMED.get((module, name), name)
         home = {**codec.HOMES, **stored_names.HOMES, **_OTHER_HOMES}.get(name)
         if module.startswith("mt_bench.") and home:

@@ -76,7 +76,7 @@ class FitMetadata:
             return None
         protected = None
         if self.protected is not None:
-            names = as_table(X).columns if has_column_names(X) else ()
+            names = as_table(X).columns if has_column_names(X) else range(np.shape(X)[1])
             named = [feature for constraint in population_constraints(constraints) for feature in constraint.features]
             wanted = [name for name in dict.fromkeys(named) if name not in names]
             protected = as_protected(self.protected, wanted or ["protected"], n_rows)
