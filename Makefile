@@ -7,7 +7,7 @@ STORE = $${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}
 export MLFLOW_DISABLE_TELEMETRY := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test test-slow test-all lint docs ui dashboard speed field shapes leaderboard population reproduction setup
+.PHONY: run test test-slow test-all lint docs ui dashboard speed field shapes fairness leaderboard population reproduction setup
 
 run: $(READY)
 	@# mlflow run would create the database itself, but not safely against a second run or a kill.
@@ -48,7 +48,7 @@ dashboard: $(READY)
 speed: .venv/.peers .venv-umnn/.ready
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-field shapes leaderboard population reproduction: $(READY)
+field shapes fairness leaderboard population reproduction: $(READY)
 	$(BIN)/python -m benchmarks.reference $@ $(ARGS)
 
 setup: $(READY)

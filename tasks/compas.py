@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from mt_bench.constraints import EqualizedOdds
+from mt_bench.datasets.curves import curve_tasks
 from mt_bench.datasets.sources import directions, field_tasks, on_github
 from mt_bench.datasets.task import DataFile
 
@@ -20,3 +22,7 @@ CONSTRAINTS = directions(["priors_count", "juv_fel_count", "juv_misd_count", "ju
 TASKS = field_tasks(
     "compas", "classification", "Reoffending", FILES, read, "ground_truth", CONSTRAINTS, has_fixed_split=True
 )
+
+(_TABLE,) = field_tasks("compas", "classification", "Reoffending", FILES, read, "ground_truth", ())
+# The files name no race. By its share of 51%, race_0 marks the Black defendants.
+TASKS += curve_tasks(_TABLE, "compas-odds", "equalised odds by race", lambda gap: EqualizedOdds("race_0", gap))

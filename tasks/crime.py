@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from mt_bench.constraints import DIDI
-from mt_bench.datasets.sources import DETASSIS, population_task
+from mt_bench.constraints import DIDI, GeDI
+from mt_bench.datasets.curves import curve_tasks
+from mt_bench.datasets.sources import DETASSIS, field_tasks, population_task
 from mt_bench.datasets.task import DataFile
 
 FILE = DataFile(
@@ -17,4 +18,9 @@ def read() -> pd.DataFrame:
     return pd.concat([features, raw["violentPerPop"]], axis=1)
 
 
-TASKS = [population_task("crime", "Violent crime in communities, fair to race", FILE, read, DIDI("race"), "regression")]
+(_TABLE,) = field_tasks("crime", "regression", "Violent crime", (FILE,), lambda: [read()], "violentPerPop", ())
+TASKS = [
+    population_task("crime", "Violent crime in communities, fair to race", FILE, read, DIDI("race"), "regression"),
+    *curve_tasks(_TABLE, "crime-gedi", "GeDI by the Black share", lambda ratio: GeDI("pctBlack", 1, ratio)),
+    *curve_tasks(_TABLE, "crime-gedi3", "cubic GeDI by the Black share", lambda ratio: GeDI("pctBlack", 3, ratio)),
+]

@@ -5,16 +5,21 @@ from functools import partial
 
 import pandas as pd
 
-from mt_bench.constraints import DIDI, Increasing
-from mt_bench.datasets.sources import THESIS
+from mt_bench.constraints import DIDI, EqualOpportunity, GeDI, Increasing
+from mt_bench.datasets.curves import curve_tasks
+from mt_bench.datasets.sources import THESIS, field_tasks
 from mt_bench.datasets.task import DataFile, Split, Task
 
 FILE = DataFile("default.csv", "6a2bd32f02c136d1687cbe5fc20cd6f1555c8301592db372e42fabd0e16163fd", THESIS)
 DELAYS = tuple(Increasing(f"PAY_{month}", (-2, 8), whole=True) for month in (0, 2, 3, 4, 5, 6))
 
 
+def read() -> pd.DataFrame:
+    return pd.read_csv(FILE.fetch(), dtype=dict.fromkeys(["SEX", "EDUCATION", "MARRIAGE"], str)).drop(columns="ID")
+
+
 def load(full: bool) -> Split:
-    table = pd.read_csv(FILE.fetch(), dtype=dict.fromkeys(["SEX", "EDUCATION", "MARRIAGE"], str)).drop(columns="ID")
+    table = read()
     if not full:
         table = table.loc[table["MARRIAGE"].isin(["1", "2"]), ["MARRIAGE", "PAY_0", "default"]]
     return Split.at_random(table, "default", stratify=True)
@@ -40,8 +45,12 @@ FULL = Task(
     files=(FILE,),
 )
 FAIR = (*DELAYS, DIDI("SEX", scale="probability"))
+(_TABLE,) = field_tasks("default", "classification", "Credit-card default", (FILE,), lambda: [read()], "default", ())
+_AMONG_PAYERS = partial(EqualOpportunity, "SEX", among="negative")
 TASKS = [
     PARTIAL,
     FULL,
     replace(FULL, name="default-fair", description="default-full, also fair to sex", constraints=FAIR),
+    *curve_tasks(_TABLE, "default-opportunity", "equal opportunity by sex", _AMONG_PAYERS),
+    *curve_tasks(_TABLE, "default-gedi", "GeDI by age", lambda ratio: GeDI("AGE", ratio=ratio)),
 ]

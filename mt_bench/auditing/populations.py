@@ -57,7 +57,7 @@ def measure_population(
         exposure = checked_exposure(population.exposure, not target.is_classifier, len(outputs))
         labels = labels / exposure[:, None]
         weights = weights * exposure
-    if target.is_classifier and constraint.on_classes:
+    if target.is_classifier and constraint.on_classes and not target.predictor.randomises:
         threshold = threshold_of(target.predictor, population.threshold)
         outputs = np.eye(outputs.shape[1])[predicted_classes(outputs, threshold)]
     rows, schema = _with_protected_columns(target, constraint, population.protected)

@@ -20,7 +20,7 @@ from mt_bench.auditing.violations import audit, summarise
 from mt_bench.bench.job import Job, Result
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.bench.recording import Recorder, Setup, parameters_of
-from mt_bench.bench.scores import predictions_of, score, score_rows
+from mt_bench.bench.scores import calibration_error, predictions_of, score, score_rows
 from mt_bench.constraints.checks import (
     infer_schema,
     measured_constraints,
@@ -198,6 +198,8 @@ class FoldEvaluator:
         test = self.parts["test"]
         predict = _TimedPrediction()
         scores, per_row = score_rows(model, test.X, test.y, **test.weighing, predict=predict)
+        if "chance" in per_row and population_constraints(self.constraints):  # meeting a bound bends probabilities
+            scores["calibration_error"] = calibration_error(per_row)
         positions = per_row.pop("position")
         recorder.rows({"row": self._test_row_ids[positions], **per_row})
         figures = _prefixed("test", scores) | self._violations(model, "test", None)

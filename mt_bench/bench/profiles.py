@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from mt_bench.datasets.task import Task
-from mt_bench.errors import require_choice
+from mt_bench.errors import UnsupportedError, require_choice
+from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.method import Parameters, Situation
 from mt_bench.estimators.registry import find_method, suite
 
@@ -21,9 +22,8 @@ def default_methods(task: Task, profile: str) -> list[str]:
     """The methods that run on a task when none is named."""
     if task.problem == "density":
         return suite("density")
-    if profile == "thesis":
-        return suite(f"{task.suite}/thesis") or suite(task.suite)
-    return suite(task.suite)
+    of_thesis = suite(f"{task.suite}/thesis") if profile == "thesis" else []
+    return [method for method in of_thesis or suite(task.suite) if method not in task.omitted_methods]
 
 
 def situation_of(task: Task, n_rows: int, profile: str = "standard", given: Parameters | None = None) -> Situation:
@@ -43,6 +43,11 @@ def parameters_for(task: Task, n_rows: int, method: str, profile: str, overrides
 def build_estimator(task: Task, method: str, parameters: Mapping[str, Any], seed: int) -> Any:
     """An unfitted estimator. `parameters` come from `parameters_for`."""
     estimator = find_method(method).build(task.problem, task.constraints, parameters, seed, task.objective_choice)
+    if isinstance(estimator, Classifier) and estimator.randomises and task.main_metric != "accuracy":
+        raise UnsupportedError(
+            f"{method} draws its answers at random and gives no probabilities, so it has no {task.main_metric}. "
+            "Run it on a task whose metric is accuracy."
+        )
     if task.threshold is not None:
         estimator.threshold = task.threshold
     return estimator

@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score, log_loss, mean_squared_error, r2_sco
 from mt_bench._utils.arrays import Array
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
+from mt_bench.models.fitted import FittedClassifier
 from mt_bench.objectives import Objective, Quantiles
 from mt_bench.objectives.decision import predicted_classes
 
@@ -90,7 +91,9 @@ def rates_and_weights(
 
 def score_predictions(model: Any, predictions: Array, labels: Array, weights: Array | None) -> ScoresAndRows:
     """`score_rows`, from what `predictions_of` and `rates_and_weights` gave."""
-    if _is_classifier(model):
+    if isinstance(model, Classifier | FittedClassifier) and model.randomises:
+        scores, per_row = _expected_scores(labels, predictions, np.asarray(model.classes_), weights)
+    elif _is_classifier(model):
         threshold = model.threshold if isinstance(model, Classifier) else None
         scores, per_row = _class_scores(labels, predictions, np.asarray(model.classes_), weights, threshold)
     elif isinstance(model, ConstrainedEstimator) and model.objective_.name:
@@ -148,6 +151,27 @@ def _quantile_shares(levels: tuple[float, ...], labels: Array, predictions: Arra
         is_inside = (labels >= quantiles[:, 0]) & (labels <= quantiles[:, -1])
         shares["coverage"] = float(np.average(is_inside, weights=weights))
     return shares
+
+
+def _expected_scores(labels: Array, chances: Array, classes: Array, weights: Array | None) -> ScoresAndRows:
+    """Of a classifier that draws its answers. Its chances are no probabilities, so it has no log loss and no AUC."""
+    wrong = 1 - (chances * (labels[:, None] == classes)).sum(axis=1)
+    return {"accuracy": 1 - float(np.average(wrong, weights=weights))}, {"loss": wrong, "wrong": wrong}
+
+
+def calibration_error(per_row: dict[str, Array]) -> float:
+    """The mean distance between the predicted and the actual share of the second class, over tenths of the rows.
+
+    The tenths go by the predicted probability. `per_row` is what `score_rows` gives for two classes.
+
+    >>> calibration_error({"chance": np.array([0.25, 0.25, 0.75, 0.75]), "is_second": np.array([0, 0, 1, 1])})
+    0.25
+    """
+    chances = per_row["chance"]
+    weights = per_row.get("weight", np.ones(len(chances)))
+    edges = np.quantile(chances, np.arange(1, 10) / 10, weights=weights, method="inverted_cdf")
+    excesses = np.bincount(np.searchsorted(edges, chances), weights * (chances - per_row["is_second"]))
+    return float(np.abs(excesses).sum() / weights.sum())
 
 
 def _class_scores(

@@ -11,6 +11,7 @@ from typing import Any
 
 import mt_bench.tasks
 from mt_bench._utils import user_code
+from mt_bench.datasets.curves import CURVES
 from mt_bench.datasets.table_spec import TASK_FILE_SUFFIXES
 from mt_bench.datasets.task import Split, Task
 from mt_bench.errors import unknown
@@ -58,6 +59,7 @@ SUITES = {
     "field-fixed": ("auto-mpg-fixed", "heart-fixed", "compas-fixed", "blog-fixed"),
     "shapes": tuple(TWINS),
     "shapes-directions": tuple(TWINS.values()),
+    "fairness": tuple(CURVES),  # each of which stands for its tasks
 }
 ENTRY_POINTS = "mt_bench.tasks"
 
@@ -75,7 +77,7 @@ def built_in_tasks() -> dict[str, Task]:
 
 def installed_names() -> list[str]:
     """What other packages offer. None can take the place of a built-in name."""
-    taken = {*built_in_tasks(), *task_modules(), *SUITES}
+    taken = {*built_in_tasks(), *task_modules(), *SUITES, *CURVES}
     return [name for name in user_code.installed(ENTRY_POINTS) if name not in taken]
 
 
@@ -104,7 +106,9 @@ def _sources_of(name: str) -> list[str]:
     if name in built_in_tasks():
         return [name]
     if name in SUITES:
-        return list(SUITES[name])
+        return expand(SUITES[name])
+    if name in CURVES:
+        return list(CURVES[name])
     if name in task_modules():
         in_module = [task.name for task in task_modules()[name]]
         thesis_variants = [variant for variant in (f"{name}-partial", f"{name}-full") if variant in in_module]
@@ -120,7 +124,7 @@ def _sources_of(name: str) -> list[str]:
         source = user_code.anchored(name)
         find_task(source)  # it raises if there is none
         return [source]
-    raise unknown("task", name, [*SUITES, *built_in_tasks(), *installed_names()])
+    raise unknown("task", name, [*SUITES, *CURVES, *built_in_tasks(), *installed_names()])
 
 
 def find_task(source: str) -> Task:

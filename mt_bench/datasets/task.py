@@ -336,6 +336,8 @@ class Task:
         The columns that are no features, such as an exposure or a group.
     threshold : float, optional
         The probability from which the second of two classes is predicted.
+    omitted_methods : tuple of str, default=()
+        The methods on the list of its `suite` that do not run on this task unless they are chosen.
 
     Examples
     --------
@@ -372,6 +374,7 @@ class Task:
     quantiles: Sequence[float] | None = None
     roles: Roles = field(default_factory=Roles)
     threshold: float | None = None
+    omitted_methods: tuple[str, ...] = ()
 
     @property
     def objective_choice(self) -> ObjectiveChoice:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,8 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
     """
 
     meaning_options = (*ConstrainedEstimator.meaning_options, "positive", "threshold", "favourable", "order")
+    # Whether it draws each row's class at random, with the chances that `predict_proba` then gives.
+    randomises: ClassVar[bool] = False
     _predicts_from_model = True
 
     positive: Any = None

@@ -140,6 +140,8 @@ def fit_weighted(
     # Systematic resampling: evenly spaced points along the summed weights each pick the row that they fall in.
     points = (np.arange(len(weights)) + rng.random()) * weights.mean()
     picked = np.minimum(np.searchsorted(weights.cumsum(), points), len(weights) - 1)
+    for name in options.keys() & {"groups", "times", "protected"}:  # these have an entry for each row
+        options[name] = options[name].take(picked, axis=0)
     return learner.fit(inputs.take(picked, axis=0), labels[picked], **options)
 
 

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from mt_bench._utils.docstrings import shares_parameters
-from mt_bench.constraints import Constraint
+from mt_bench.constraints import Constraint, FairnessConstraint
 from mt_bench.errors import UnsupportedError
 from mt_bench.estimators import sklearn_adapter, user_classes
 from mt_bench.estimators.base import ConstrainedEstimator
@@ -267,7 +267,8 @@ class Method:
         estimator = self.unfitted(problem, parameters)
         if "random_state" in estimator.get_params(deep=False):
             estimator.set_params(random_state=seed)
-        if not isinstance(estimator, TableEstimator):
+        is_outside = not isinstance(estimator, TableEstimator)
+        if is_outside:
             estimator = sklearn_adapter.WRAPPERS[problem](estimator)
         if objective and not objective.is_plain:
             if not (isinstance(estimator, ConstrainedEstimator) and objective.objective in estimator.objectives):
@@ -275,4 +276,7 @@ class Method:
             estimator.set_params(**objective.parameters)
         if self.constrained:
             estimator.set_params(constraints=list(constraints))
+        elif is_outside and problem != "density" and sklearn_adapter.takes_protected(estimator.estimator):
+            # The wrapper needs these to find the columns. The plug-in learns of no bound.
+            estimator.set_params(constraints=[one for one in constraints if isinstance(one, FairnessConstraint)])
         return estimator

@@ -9,13 +9,14 @@ from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import DensityMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from mt_bench._utils import user_code
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import Bounded, Constraint, Decreasing, Increasing, Ordered
+from mt_bench.constraints import Bounded, Constraint, Decreasing, FairnessConstraint, Increasing, Ordered
 from mt_bench.errors import UnsupportedError
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
@@ -45,8 +46,15 @@ def constraint_argument(kind: type) -> str | None:
     return next((name for name in _BY_ARGUMENT if name in inspect.signature(kind).parameters), None)
 
 
+def takes_protected(kind: Any) -> bool:
+    """Whether its `fit` asks for the columns that fairness constraints name."""
+    return bool(has_fit_parameter(kind, "protected"))
+
+
 def support_table(kind: type) -> SupportTable:
     table = _BY_ARGUMENT.get(constraint_argument(kind) or "", {})
+    if takes_protected(kind):
+        table = {**table, FairnessConstraint: "encouraged"}
     return {**table, Bounded: "guaranteed"} if table else table
 
 
@@ -88,14 +96,25 @@ class _Outside(ConstrainedEstimator):
         return look_up(support_table(type(self.estimator)), type(constraint))
 
     def _check(self, data: TrainingData) -> None:
-        for constraint in self._populations:
-            for feature in constraint.features:
-                if isinstance(feature, str) and feature not in self.schema_.names:
-                    raise UnsupportedError(
-                        f"{self._name} is given the inputs alone, and so not {feature!r}. Use mt or sbr."
-                    )
+        hidden = self._hidden_columns(data)
+        if hidden and not takes_protected(self.estimator):
+            raise UnsupportedError(
+                f"{self._name} is given the inputs alone, and so not {hidden[0]!r}. "
+                "Give its fit an argument `protected`, or use mt or sbr."
+            )
         if constraint_argument(type(self.estimator)) == "monotonic_cst":
             require_whole_ranges(self.constraints_, f"{self._name} is")
+
+    @staticmethod
+    def _hidden_columns(data: TrainingData) -> list[Any]:
+        return [] if data.protected_schema is None else list(data.protected_schema.names)
+
+    def _protected_table(self, data: TrainingData) -> pd.DataFrame:
+        """The columns that the population constraints name, seen or hidden, with the user's own values."""
+        schema = self.schema_.beside(data.protected_schema)
+        rows = data.unfilled if data.protected is None else np.column_stack([data.unfilled, data.protected])
+        positions = [schema.position(feature) for constraint in self._populations for feature in constraint.features]
+        return schema.to_table(rows).iloc[:, list(dict.fromkeys(positions))]
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
         data = data.labelled()
@@ -121,6 +140,8 @@ class _Outside(ConstrainedEstimator):
         offered: dict[str, Any] = {"callback": relay}
         if data.ties:
             offered |= data.ties.options
+        if takes_protected(self.estimator):
+            offered["protected"] = self._protected_table(data)
         try:
             with blamed_on(type(self.estimator), f"fails to fit {self._name}"):
                 learner = clone(self.estimator).set_params(**constraint_parameters)
@@ -138,13 +159,15 @@ class _Outside(ConstrainedEstimator):
         constraints = self.constraints_
         takes_gaps = hasattr(self.estimator, "__sklearn_tags__") and get_tags(self.estimator).input_tags.allow_nan
         encoder = Encoder(schema, scaling="raw", states=states_in(schema, data.unfilled), keeps_gaps=takes_gaps)
-        if not constraints:
+        if not (constraints and constraint_argument(type(self.estimator))):
             return Numbers(encoder), {}
         if constraint_argument(type(self.estimator)) == "monotonic_cst":
             encoder = dataclasses.replace(encoder, flags=order_flags(schema, constraints))
             numbers = Numbers(encoder)
             return numbers, {"monotonic_cst": input_directions(encoder, constraints)[numbers.picked].tolist()}
-        constrained = {schema.position(feature) for constraint in constraints for feature in constraint.features}
+        hidden = self._hidden_columns(data)
+        features = [feature for constraint in constraints for feature in constraint.features]
+        constrained = {schema.position(feature) for feature in features if feature not in hidden}
         return Numbers(encoder, tuple(sorted(constrained))), {"constraints": list(map(self._on_codes, constraints))}
 
     def _on_codes(self, constraint: Constraint) -> Constraint:

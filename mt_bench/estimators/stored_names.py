@@ -9,6 +9,7 @@ import importlib
 _PAIRS = {  # each has a ...Regressor and a ...Classifier
     "AdaptiveMovingTargets": "methods.mt_adaptive.estimator",
     "Blend": "methods.blend",
+    "Boosting": "methods.boosting",
     "CatBoost": "methods.catboost",
     "Constant": "methods.constant",
     "Distilled": "methods.mt_distilled",
@@ -32,9 +33,11 @@ _PAIRS = {  # each has a ...Regressor and a ...Classifier
 }
 HOMES = {
     **{stem + kind: home for stem, home in _PAIRS.items() for kind in ("Regressor", "Classifier")},
+    "ExponentiatedGradientClassifier": "methods.exponentiated_gradient.estimator",
     "Mixture": "methods.mixture",
     "MonotonicFlow": "methods.flow.estimator",
     "OutsideDensity": "estimators.sklearn_adapter",
+    "ThresholdOptimizerClassifier": "methods.threshold_optimizer",
 }
 
 

@@ -198,7 +198,7 @@ METHOD = Method(
     settings=_settings,
     space=_space,
     warm_up=_warm_up,
-    suites=("default", "field", "shapes"),
+    suites=("default", "field", "shapes", "fairness"),
     position=108,
     fit_rank=5,
 )

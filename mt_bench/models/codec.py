@@ -40,6 +40,7 @@ _BY_HOME = {
     "models.learner": ("Learner", "Shares"),
     "models.lookup": ("Cells", "LookupNetwork", "LookupNetworks"),
     "models.mixture": ("Gaussians",),
+    "models.random_classifiers": ("GroupThresholds", "Lottery"),
     "models.shaped": ("Shaped", "Shaping"),
     "models.shrunk": ("RareStates", "Shrunk"),
     "models.sloped": ("SlopeLimited",),

@@ -14,6 +14,7 @@ from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError
 from mt_bench.models.base import Model, scores_of, states_of
 from mt_bench.models.predictor import NEEDS_LOG_LINK, Predictor
+from mt_bench.models.random_classifiers import RandomClassifier
 from mt_bench.objectives import Objective
 from mt_bench.objectives.decision import predicted_classes
 from mt_bench.schema.columns import Schema
@@ -146,6 +147,10 @@ class FittedClassifier(FittedModel):
     @property
     def classifies(self) -> bool:
         return True
+
+    @property
+    def randomises(self) -> bool:
+        return isinstance(self.model_, RandomClassifier)
 
     @property
     def classes(self) -> Array:

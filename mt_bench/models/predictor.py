@@ -51,6 +51,11 @@ class Predictor(ABC):
         return False
 
     @property
+    def randomises(self) -> bool:
+        """Whether its `outputs` are the chances with which it draws a class, so that constraints bind their means."""
+        return False
+
+    @property
     def classes(self) -> Array:
         """In the order of the `outputs`. Of two classes, the one that constraints bind is the second."""
         return np.zeros(0)

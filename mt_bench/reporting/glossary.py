@@ -49,6 +49,11 @@ _TERMS = {
         "The disparate impact discrimination index (DIDI) sums how far each group's mean lies from the overall mean. "
         "This is the index of the predictions, as a share of that of the labels.",
     ),
+    "calibration error": (
+        "calibration.error",
+        "How far the predicted probability is from the actual share of the class, as a mean over the tenths of the "
+        "rows by that probability. Chance alone keeps it above 0.",
+    ),
     "adverse impact ratio": (
         "^adverse impact ratio$",
         "A group's selection rate over the highest of any group with 30 rows. Under 0.8 it usually needs a reason.",

@@ -45,7 +45,7 @@ def _line(result: Result, logged: Logged) -> dict[str, Any]:
         "fold": job.fold,
         "seed": job.seed,
         "status": result.status,
-        **{name: f"{value:.7g}" for name, value in result.metrics.items() if _is_published(name)},
+        **{name: f"{value:.7g}" for name, value in result.metrics.items() if _is_published(name, result)},
         "metric": job.metric,
         "digest": job.digest,
         "profile": origin.profile,
@@ -57,9 +57,11 @@ def _line(result: Result, logged: Logged) -> dict[str, Any]:
     }
 
 
-def _is_published(metric: str) -> bool:
-    """Whether a ranking can need it."""
-    return metric == "train_bounds_missed" or not metric.startswith(("train_", "val_"))
+def _is_published(metric: str, result: Result) -> bool:
+    """Whether a ranking can need it. Of the training rows, that is only how they stand to a population's bound."""
+    if metric.startswith("train_"):
+        return metric == "train_bounds_missed" or metric.removeprefix("train_") in result.metrics
+    return not metric.startswith("val_")
 
 
 def _block_losses(rows: pd.DataFrame | None, metric: str) -> dict[str, str]:

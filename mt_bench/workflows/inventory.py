@@ -7,6 +7,7 @@ import pandas as pd
 
 from mt_bench._utils.listener import Listener
 from mt_bench.datasets import catalogue
+from mt_bench.datasets.curves import CURVES
 from mt_bench.errors import DataUnavailableError, InputError
 from mt_bench.estimators import registry
 from mt_bench.reporting.tables import support_table
@@ -24,13 +25,15 @@ def _show_tasks(listener: Listener, problems: list[str]) -> None:
     tasks = list(catalogue.built_in_tasks().values())
     for installed in _loadable(catalogue.installed_names(), catalogue.outside_tasks, problems):
         tasks += installed.values()
-    rows = []
-    for task in tasks:
-        name = f"{task.name} *" if task.name in catalogue.DEFAULT_TASKS else task.name
-        rows.append((name, task.problem, task.description))
-    listener.show_table(pd.DataFrame(rows, columns=["task", "problem", "description"]), "Tasks (* in the default run)")
+    shown_as = {task: curve for curve, names in CURVES.items() for task in names}
+    shown_as |= {task: f"{task} *" for task in catalogue.DEFAULT_TASKS}
+    rows = [(shown_as.get(task.name, task.name), task.problem, task.description) for task in tasks]
+    table = pd.DataFrame(rows, columns=["task", "problem", "description"]).drop_duplicates()
+    listener.show_table(table, "Tasks (* in the default run)")
     for name, members in catalogue.SUITES.items():
         listener.say(f"--tasks {name} means: {', '.join(members)}.")
+    curve, at_bounds = next(iter(CURVES.items()))
+    listener.say(f"Each name of fairness has a task for each bound. --tasks {curve} means: {', '.join(at_bounds)}.")
 
 
 def _show_methods(listener: Listener, problems: list[str]) -> None:

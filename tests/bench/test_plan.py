@@ -18,15 +18,22 @@ def can_do(method, task):
         return False
     if task.objective and method.name in ("lattice", "umnn", "ebm", "pygam"):
         return False
+    if method.name in ("exponentiated-gradient", "threshold-optimizer") and task.main_metric != "accuracy":
+        return False
+    if method.name == "threshold-optimizer" and task.roles.protected:
+        return False
     return not method.constrained or all(method.support_for(type(c)) != "unsupported" for c in task.constraints)
 
 
 WIDEST = ("blog", "blog-fixed", "crime", "dota2")
+ONE_OF_THE_CURVES = "compas-odds-0.02"
+FURTHER = {*WIDEST, *catalogue.expand(["fairness"])} - {ONE_OF_THE_CURVES}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.thorough] * (name in WIDEST)) for name in catalogue.built_in_tasks()]
+    "name",
+    [pytest.param(name, marks=[pytest.mark.thorough] * (name in FURTHER)) for name in catalogue.built_in_tasks()],
 )
 def test_every_profile_gives_every_method_valid_parameters_and_only_those_that_cannot_refuse(name, task_data):
     task, split = task_data(name)

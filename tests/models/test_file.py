@@ -52,7 +52,7 @@ def built_in(name, problem):
 def cases():
     for name, method in all_methods().items():
         for problem, kind in (("regression", "regressor"), ("classification", "classifier"), ("density", "density")):
-            if getattr(method, kind) and name not in PICKLED:
+            if getattr(method, kind) and name not in (*PICKLED, "mt-boosting"):  # that is among the learners below
                 yield pytest.param(lambda n=name, p=problem: built_in(n, p), problem, id=f"{name}-{problem}")
     for learner in ("linear", "forest", "boosting"):
         fair = mt_bench.MovingTargetsClassifier(learner, constraints=[DIDI("grade", 10)], n_iter=1)

@@ -27,7 +27,7 @@ METHOD = Method(
     variants={f"mt-{alpha}": {"alpha": alpha} for alpha in (0.01, 0.1, 1.0)},
     warm_up=_warm_up,
     checkpoint_growth=1,
-    suites=("default", "default/thesis", "population", "population/thesis", "tune", "field"),
+    suites=("default", "default/thesis", "population", "population/thesis", "tune", "field", "fairness"),
     position=80,
     fit_rank=40,
 )

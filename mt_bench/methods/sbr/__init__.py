@@ -42,6 +42,6 @@ METHOD = Method(
     space=_space,
     packages=("tensorflow",),
     warm_up=lambda _: tensorflow(),
-    suites=("default", "default/thesis", "population", "tune", "field", "shapes"),
+    suites=("default", "default/thesis", "population", "tune", "field", "shapes", "fairness"),
     position=40,
 )
