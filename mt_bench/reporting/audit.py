@@ -17,7 +17,15 @@ from mt_bench._utils.file_kinds import FileKind
 from mt_bench._utils.files import require_output_file
 from mt_bench._utils.words import in_words, number, percentage
 from mt_bench.auditing.responses import Response
-from mt_bench.auditing.verdicts import OPEN, PROVED, REFUTED, VERDICT_COLUMNS, constraint_names, counter_examples
+from mt_bench.auditing.verdicts import (
+    OPEN,
+    PROVED,
+    REFUTED,
+    UNMEASURED,
+    VERDICT_COLUMNS,
+    constraint_names,
+    counter_examples,
+)
 from mt_bench.constraints import Constraint, Ordered, ShapeConstraint
 from mt_bench.constraints.checks import shape_constraints
 from mt_bench.constraints.turning import Turning
@@ -80,9 +88,9 @@ def verdicts_table(found: pd.DataFrame) -> pd.DataFrame:
 
 
 def violations_table(found: pd.DataFrame) -> pd.DataFrame:
-    shown = found.assign(constraint=constraint_names(found))
+    shown = found.assign(constraint=constraint_names(found), pct_violation=found["pct_violation"].map(percentage))
     shown = shown.drop(columns=["output", "tolerance", *VERDICT_COLUMNS], errors="ignore").dropna(axis=1, how="all")
-    shown = shown.assign(pct_violation=shown["pct_violation"].map(percentage)).astype(object).fillna("")
+    shown = shown.astype(object).fillna("")
     return shown.map(lambda cell: number(cell) if isinstance(cell, float) else cell)
 
 
@@ -287,7 +295,7 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
         document.text(note)
     if len(findings.found):
         document.heading("Verdicts")
-        ranks = findings.found["verdict"].map([REFUTED, OPEN, PROVED].index)
+        ranks = findings.found["verdict"].map([REFUTED, UNMEASURED, OPEN, PROVED].index)
         document.table(verdicts_table(findings.found.loc[ranks.sort_values(kind="stable").index]))
         document.heading("Violations")
         document.table(

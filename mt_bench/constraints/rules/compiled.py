@@ -1,5 +1,6 @@
 """A rule on given rows: its constraints for the master step, and how far some predictions miss it."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -144,7 +145,8 @@ class CompiledRule:
             constraints.append((cp.abs(gap) if comparison.is_equality else gap) <= worst)
         problem = cp.Problem(cp.Minimize(worst), constraints + rewriter.definitions)
         try:
-            problem.solve(solver="CLARABEL")
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # an inaccurate answer will do
+                problem.solve(solver="CLARABEL")
         except (cp.error.SolverError, ValueError) as error:
             raise InputError(f"{self.rule} cannot be measured ({error}). Write it without a variable.") from error
         if worst.value is None:

@@ -68,7 +68,9 @@ class Rewriter:
         moving = [argument for argument in expression.args[:n_scaled] if not argument.is_constant()]
         if not moving:
             return expression.copy(arguments)
-        size = max(float(size_of(argument, self._spread).max()) for argument in moving)
+        sizes = np.concatenate([size_of(argument, self._spread).ravel() for argument in moving])
+        is_sum_of_squares = degree == 2 and expression.size == 1
+        size = float(np.linalg.norm(sizes) if is_sum_of_squares else sizes.max())
         scaled = [argument / size for argument in arguments[:n_scaled]]
         return size**degree * expression.copy(scaled + arguments[n_scaled:])
 
