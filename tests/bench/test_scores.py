@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mt_bench.bench.scores import score
+from mt_bench.bench.scores import calibration_error, score
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -47,3 +47,12 @@ def test_one_class_has_no_auc():
 def test_a_class_unseen_in_training_is_a_sure_miss():
     found = classification(np.float32([[0.1, 0.2, 0.7], [0.6, 0.3, 0.1]]), ["c", "new"])
     assert found == pytest.approx({"accuracy": 0.5, "log_loss": -log(0.7 * 1e-15) / 2})
+
+
+def test_the_calibration_error_counts_both_directions_and_follows_the_weights():
+    chances = np.random.default_rng(0).random(200_000)
+    is_second = np.random.default_rng(1).random(200_000) < chances
+    assert calibration_error({"chance": chances, "is_second": is_second}) < 0.005
+    timid = {"chance": 0.25 + chances / 2, "is_second": is_second}
+    assert calibration_error(timid) == pytest.approx(1 / 8, abs=0.005)  # the mean of |p − 1/2| / 2
+    assert calibration_error(timid | {"weight": 1.0 * (chances > 0.8)}) == pytest.approx(0.2, abs=0.005)
