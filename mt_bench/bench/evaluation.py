@@ -198,7 +198,7 @@ class FoldEvaluator:
         test = self.parts["test"]
         predict = _TimedPrediction()
         scores, per_row = score_rows(model, test.X, test.y, **test.weighing, predict=predict)
-        if "chance" in per_row and population_constraints(self.constraints):  # meeting a bound bends probabilities
+        if "chance" in per_row and measured_constraints(self.constraints):  # meeting a bound bends probabilities
             scores["calibration_error"] = calibration_error(per_row)
         positions = per_row.pop("position")
         recorder.rows({"row": self._test_row_ids[positions], **per_row})

@@ -113,7 +113,8 @@ class _Outside(ConstrainedEstimator):
         """The columns that the population constraints name, seen or hidden, with the user's own values."""
         schema = self.schema_.beside(data.protected_schema)
         rows = data.unfilled if data.protected is None else np.column_stack([data.unfilled, data.protected])
-        positions = [schema.position(feature) for constraint in self._populations for feature in constraint.features]
+        named = [feature for constraint in self._populations for feature in constraint.features]
+        positions = map(schema.position, [*named, *self._hidden_columns(data)])  # a rule may read a hidden one too
         return schema.to_table(rows).iloc[:, list(dict.fromkeys(positions))]
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:

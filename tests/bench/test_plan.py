@@ -41,6 +41,8 @@ def test_every_profile_gives_every_method_valid_parameters_and_only_those_that_c
     expected = {method.name for method in all_methods().values() if not can_do(method, task)}
     if name == "heloc" or name == "ames":  # too many constrained features for a grid
         expected.add("mt-guaranteed")
+    if name == "adult":  # among so few rows, one race has a single class
+        expected.add("threshold-optimizer")
     for profile in profiles.PROFILES:
         parameters = {m: profiles.parameters_for(task, len(split.X_train), m, profile, {}) for m in all_methods()}
         assert {method for method, given in parameters.items() if check(task, few, method, given)} == expected
