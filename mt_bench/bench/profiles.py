@@ -46,7 +46,7 @@ def build_estimator(task: Task, method: str, parameters: Mapping[str, Any], seed
     if isinstance(estimator, Classifier) and estimator.randomises and task.main_metric != "accuracy":
         raise UnsupportedError(
             f"{method} draws its answers at random and gives no probabilities, so it has no {task.main_metric}. "
-            "Run it on a task whose metric is accuracy."
+            "Run it on the fairness suite, or on a Task of your own with metric='accuracy'."
         )
     if task.threshold is not None:
         estimator.threshold = task.threshold

@@ -155,6 +155,7 @@ def _quantile_shares(levels: tuple[float, ...], labels: Array, predictions: Arra
 
 def _expected_scores(labels: Array, chances: Array, classes: Array, weights: Array | None) -> ScoresAndRows:
     """Of a classifier that draws its answers. Its chances are no probabilities, so it has no log loss and no AUC."""
+    chances = chances.round(9)  # a sure answer's log-odds are finite, which leaves it a chance of 1e-12 to be wrong
     wrong = 1 - (chances * (labels[:, None] == classes)).sum(axis=1)
     return {"accuracy": 1 - float(np.average(wrong, weights=weights))}, {"loss": wrong, "wrong": wrong}
 

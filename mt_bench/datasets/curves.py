@@ -31,7 +31,7 @@ def curve_tasks(
     table: Task, curve: str, fairness: str, constraint_at: Callable[[float], FairnessConstraint]
 ) -> list[Task]:
     """`table` with one more constraint, at each bound of the curve. `fairness` says in words what that asks."""
-    tasks = []
+    tasks: list[Task] = []
     for name, bound in zip(CURVES[curve], BOUNDS[curve], strict=True):
         constraint = constraint_at(bound)
         task = replace(

@@ -165,3 +165,8 @@ def test_what_fairlearn_cannot_take_is_refused_before_training(model, changes, m
 def test_a_task_that_is_ranked_by_the_log_loss_skips_a_random_classifier():
     with pytest.raises(UnsupportedError, match="has no log_loss"):
         build_estimator(find_task("default-fair"), "exponentiated-gradient", {}, 0)
+
+
+def test_a_sure_answer_scores_exactly_as_its_learners():
+    model = ExponentiatedGradientClassifier("linear").fit(X, Y)
+    assert score(model, X, Y)["accuracy"] == pytest.approx((model.predict(X) == Y).mean(), abs=1e-14)
