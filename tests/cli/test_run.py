@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from mt_bench.cli import main
 from mt_bench.datasets import catalogue
 
-SHORT = ["mt.n_iter=2", "mt.max_epochs=3", "sbr.max_epochs=4"]
+SHORT = ["mt.n_iter=2", "mt.max_epochs=3", "mt.n_initial_fits=1", "sbr.max_epochs=4"]
 RUN = ["run", "--tasks", "synthetic,restaurants", "--methods", "constant,sbr,mt", "--set", *SHORT]
 
 

@@ -16,9 +16,11 @@ from sklearn.preprocessing import SplineTransformer
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
-from mt_bench import MovingTargetsClassifier, MovingTargetsRegressor, audit
+from mt_bench import MovingTargetsClassifier, MovingTargetsRegressor, audit, load_model, save_model
 from mt_bench.constraints import DIDI, ClassBalance, Concave, Increasing
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.methods import Situation
+from mt_bench.methods.mt import METHOD
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"x": np.sort(RNG.random(60))})
@@ -130,6 +132,64 @@ def test_a_warm_start_keeps_what_the_learner_has_learnt():
     assert final_loss(None, True, **TINY) < final_loss(None, False, **TINY) / 2
     slow = SGDRegressor(max_iter=1, tol=None, eta0=0.003)
     assert final_loss(slow, True) < final_loss(slow, False) / 2
+
+
+def network(**options):
+    options = {"constraints": RISING, "random_state": 0, **TINY, **options}
+    return MovingTargetsRegressor(**options).fit(X, HUMP)
+
+
+def test_the_master_step_sees_the_mean_of_the_initial_fits_and_one_network_goes_on():
+    options = {"n_initial_fits": 3, "pairs": "all", "n_copies": 0, "alpha": 0.25, "warm_start": True}
+    initial = network(n_iter=0, **options)
+    inputs = initial.model_.encoder(X.to_numpy(), float)
+    members = []
+    for _, (first, first_bias, last, last_bias) in initial.model_.function.members:
+        scores = np.maximum(inputs @ first + first_bias, 0) @ last + last_bias
+        members.append(initial.objective_.labels(scores))
+    assert len(np.unique(members, axis=0)) == 3
+
+    taught = network(n_iter=1, **options)
+    expected = isotonic_regression(0.2 * HUMP + 0.8 * np.mean(members, axis=0)).x
+    np.testing.assert_allclose(taught.targets_, expected, atol=1e-5)
+    assert len(taught.model_.function.members) == 1
+    assert [record["learner_epochs"] for record in taught.history_] == [15, 5]
+
+
+def test_a_kept_mean_of_initial_fits_is_the_model_that_the_history_describes(tmp_path):
+    model = network(n_iter=0, n_initial_fits=3, keep="best")
+    save_model(model, tmp_path / "model.mtb")
+    errors = load_model(tmp_path / "model.mtb").predict(X) - HUMP
+    assert np.mean(errors**2) / np.var(HUMP) == pytest.approx(model.history_[0]["loss"], rel=1e-4)
+
+
+def test_the_best_iterate_is_not_changed_by_later_warm_starts():
+    learner = SGDRegressor(max_iter=1, tol=None, learning_rate="constant", eta0=0.5)
+    model = fitted(learner, n_iter=8, warm_start=True, keep="best")
+    assert model.kept_iteration_ < 8
+    stopped_there = fitted(learner, n_iter=model.kept_iteration_, warm_start=True)
+    np.testing.assert_array_equal(model.estimator_.coef_, stopped_there.estimator_.coef_)
+    np.testing.assert_array_equal(model.predict(X), stopped_there.predict(X))
+
+
+def profile_settings(profile, constraints=RISING, **given):
+    situation = Situation("regression", tuple(constraints), profile, n_rows=60, copies=5, random_rows=0, given=given)
+    return METHOD.settings(situation)
+
+
+@pytest.mark.parametrize("profile", ["quick", "standard"])
+def test_profiles_repeat_the_initial_fit_only_for_the_network_under_shapes(profile):
+    assert profile_settings(profile)["n_initial_fits"] > 1
+    assert "n_initial_fits" not in profile_settings(profile, estimator="linear")
+    assert "n_initial_fits" not in profile_settings(profile, [*RISING, DIDI("group")])
+
+
+def test_the_thesis_profile_keeps_its_settings_and_its_seeded_fit():
+    settings = profile_settings("thesis")
+    assert settings == {"n_iter": 30, "min_delta_units": "labels", "inputs": "plain", "n_copies": 5, "n_random_rows": 0}
+    model = METHOD.build("regression", RISING, settings | TINY | {"n_iter": 2}, seed=0).fit(X, HUMP)
+    # Recorded from an earlier commit. If these move, reports/reproduction must be made again.
+    np.testing.assert_allclose(model.predict(X[::20]), [0.34055, 0.34331, 0.39694], atol=1e-4)
 
 
 def test_the_mae_losses_follow_the_median():
@@ -281,6 +341,8 @@ def test_without_scaling_a_pipeline_sees_the_users_columns():
         ({"master_loss": "hamming"}, "Regression has no classes"),
         ({"n_copies": 0}, "nothing to compare"),
         ({"batch_size": 8}, "only be set for the built-in network"),
+        ({"n_initial_fits": 3}, "only be set for the built-in network"),
+        ({"n_initial_fits": 0}, "n_initial_fits must be"),
         ({"feedback": 0.5}, "there is neither"),
         ({"estimator": RandomForestRegressor(), "warm_start": True}, "cannot continue"),
         ({"constraints": [ClassBalance()]}, "needs classes"),

@@ -18,6 +18,7 @@ NOT_SEARCHED = {
     "patience": "max_epochs already sets how long the learner trains",
     "min_delta": "as for patience",
     "validation_fraction": "it only finds the length of the first fit",
+    "n_initial_fits": "more only trade time for less noise",
     "min_delta_units": "as for patience",
 }
 

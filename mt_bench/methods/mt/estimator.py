@@ -1,10 +1,10 @@
 """Moving Targets (Detassis, Lombardi and Milano, 2021), with the thesis's extension to unlabelled rows.
 
 The loop is here. Its two halves are in `master_step` and `learner_step`, and their rows in `master_setup`.
+`iterates` chooses the model.
 """
 
-import copy
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,18 +13,13 @@ from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.table import Report
 from mt_bench.methods.mt.evaluation import evaluate
+from mt_bench.methods.mt.iterates import Iterate, Iterates
 from mt_bench.methods.mt.learner_step import EstimatorStep, NetworkStep
 from mt_bench.methods.mt.master_setup import AugmentedData
 from mt_bench.methods.mt.master_step import MasterStep
 from mt_bench.methods.mt.options import MovingTargetsOptions
 from mt_bench.models.base import Model
 from mt_bench.training.data import TrainingData
-
-
-class _Iterate(NamedTuple):
-    rank: tuple[float, float]
-    iteration: int
-    fitted: Any
 
 
 @estimator_dataclass
@@ -40,7 +35,7 @@ class _MovingTargets(MovingTargetsOptions):
     solver_statuses_ : list of str
         The solver of each master step, and how it ended.
     n_iter_ : int
-        The number of the learner's fits, which is `n_iter` and the initial one.
+        The number of learner steps, which is `n_iter` and the initial one.
     kept_iteration_ : int
         The iteration that gave the model. The initial step is 0.
     """
@@ -55,7 +50,7 @@ class _MovingTargets(MovingTargetsOptions):
         # An unlabelled row may also join later, once it has been in a violated inequality.
         is_trained_on = problem.is_labelled | (self.learner_weights == "all")
         evaluation = None
-        best = None
+        iterates = Iterates(keeps_best=self._keeps_best)
 
         for iteration in range(self.n_iter + 1):
             if iteration == 0 and self.initial_step == "pretraining":
@@ -70,13 +65,12 @@ class _MovingTargets(MovingTargetsOptions):
             is_trained_on[evaluation.violating_rows] = True
             master.feed_back(evaluation.outputs, self.targets_)
             report({"loss": evaluation.loss, **master.figures, **learner.figures, **evaluation.figures})
-            if self._keeps_best and (best is None or evaluation.rank < best.rank):
-                best = _Iterate(evaluation.rank, iteration, copy.deepcopy(learner.fitted))
+            iterates.add(Iterate(iteration, learner.fitted, evaluation))
 
+        kept = iterates.kept
+        self._keep(learner.as_model(kept.fitted), kept.fitted)
+        self.kept_iteration_ = kept.iteration
         self.n_iter_ = self.n_iter + 1
-        self.kept_iteration_ = self.n_iter if best is None else best.iteration
-        if best is not None:
-            self._keep(learner.as_model(best.fitted), best.fitted)
         real_targets = self.targets_[: len(data)]
         self.targets_ = real_targets if data.objective.n_outputs > 1 else data.objective.labels(real_targets)
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import time
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,8 +86,14 @@ class EstimatorStep(LearnerStep):
         return {"learner_rows": len(rows)}
 
 
+class _NetworkFit(NamedTuple):
+    weights: list[Array]
+    n_rows: int
+    n_epochs: int
+
+
 class NetworkStep(LearnerStep):
-    """`fitted` is a list of the dense network's weights."""
+    """`fitted` is a `Networks`. It has one member, except after several initial fits."""
 
     def __init__(self, options: MovingTargetsOptions, problem: AugmentedData, rng: np.random.Generator) -> None:
         super().__init__(options, problem, rng)
@@ -98,9 +104,16 @@ class NetworkStep(LearnerStep):
         self._loss = self.data.objective.kernel_loss if options.learner_loss == "auto" else options.learner_loss
 
     def as_model(self, fitted: Any) -> Encoded:
-        return self.options._network_model(self.encoder, fitted)
+        return Encoded(self.encoder, fitted)
 
     def _train(self, rows: Array, targets: Array, iteration: int) -> dict[str, float]:
+        # One stopped network owes much to its start and to its held-out rows. A mean of several gives steadier targets.
+        n_fits = self.options.n_initial_fits if iteration == 0 else 1
+        fits = [self._train_network(rows, targets, iteration) for _ in range(n_fits)]
+        self.fitted = dense.Networks(tuple((self.options.activation, fit.weights) for fit in fits))
+        return {"learner_rows": fits[0].n_rows, "learner_epochs": sum(fit.n_epochs for fit in fits)}
+
+    def _train_network(self, rows: Array, targets: Array, iteration: int) -> _NetworkFit:
         trainer = self._new_trainer(iteration)
         if self.options.validation_fraction and iteration == 0:
             return self._train_while_held_out_loss_falls(trainer, rows, targets)
@@ -108,9 +121,10 @@ class NetworkStep(LearnerStep):
 
     def _new_trainer(self, iteration: int) -> DenseTrainer:
         options = self.options
-        start = (
-            self.fitted if self._continues(iteration) else options._initial_weights(self.encoder, self.data, self.rng)
-        )
+        if self._continues(iteration):
+            _, start = self.fitted.members[0]
+        else:
+            start = options._initial_weights(self.encoder, self.data, self.rng)
         rate = options.learning_rate
         if options.cosine_decay:
             rate = rate * (1 + math.cos(math.pi * iteration / (options.n_iter + 1))) / 2
@@ -128,7 +142,7 @@ class NetworkStep(LearnerStep):
         weights = self.row_weights[rows]
         return self.inputs.take(rows, axis=0), targets[rows], weights / weights.mean()
 
-    def _train_while_loss_falls(self, trainer: DenseTrainer, rows: Array, targets: Array) -> dict[str, float]:
+    def _train_while_loss_falls(self, trainer: DenseTrainer, rows: Array, targets: Array) -> _NetworkFit:
         options = self.options
         min_delta = options.min_delta
         if options.min_delta_units == "labels":
@@ -141,10 +155,9 @@ class NetworkStep(LearnerStep):
             loss = trainer.epoch(inputs, targets, weights)
             if stopping.should_stop(loss, None):
                 break
-        self.fitted = trainer.parameters
-        return {"learner_rows": len(rows), "learner_epochs": n_epochs}
+        return _NetworkFit(trainer.parameters, len(rows), n_epochs)
 
-    def _train_while_held_out_loss_falls(self, trainer: DenseTrainer, rows: Array, targets: Array) -> dict[str, float]:
+    def _train_while_held_out_loss_falls(self, trainer: DenseTrainer, rows: Array, targets: Array) -> _NetworkFit:
         options = self.options
         held_out_rows = self.data.held_rows(options.validation_fraction, self.rng)
         retargeted = dataclasses.replace(self.data, targets=targets[: len(self.data)])
@@ -164,7 +177,7 @@ class NetworkStep(LearnerStep):
             if loss < lowest_loss or not best_epoch:
                 lowest_loss = loss
                 best_epoch = epoch
-                self.fitted = network
+                best_network = network
             elif epoch > 1.5 * best_epoch + _PATIENT_STEPS / steps_per_epoch:
                 break
-        return {"learner_rows": len(rows), "learner_epochs": epoch}
+        return _NetworkFit(best_network, len(rows), epoch)

@@ -35,6 +35,7 @@ NETWORK_OPTIONS = (
     "min_delta_units",
     "inputs",
     "validation_fraction",
+    "n_initial_fits",
     "cosine_decay",
 )
 _CHOICES = {
@@ -131,6 +132,10 @@ class MovingTargetsOptions(DenseEstimator):
     validation_fraction : float, default=0.0
         The network's first fit holds out this share of the rows, and trains for as long as their loss falls,
         whatever `max_epochs` says.
+    n_initial_fits : int, default=1
+        The number of networks in the initial step, each with its own start and its own held-out rows. The first master
+        step sees the mean of their scores, and from then on one network learns. If iteration 0 is kept, the model is
+        that mean, and `weights_` are those of its first network.
     cosine_decay : bool, default=False
         Whether the learning rate falls from iteration to iteration.
     """
@@ -171,6 +176,7 @@ class MovingTargetsOptions(DenseEstimator):
     min_delta_units: Literal["standardised", "labels"] = "standardised"
     inputs: Inputs = "robust"
     validation_fraction: float = 0.0
+    n_initial_fits: int = 1
     cosine_decay: bool = False
     objective: str | None = None
     tweedie_power: float | None = None
@@ -250,6 +256,7 @@ class MovingTargetsOptions(DenseEstimator):
         require_number("n_copies", self.n_copies, 0, 1000, whole=True)
         require_number("n_random_rows", self.n_random_rows, 0, 10**7, whole=True)
         require_number("validation_fraction", self.validation_fraction, 0, 0.9)
+        require_number("n_initial_fits", self.n_initial_fits, 1, 100, whole=True)
         require_number("min_delta", self.min_delta, 0)
         require_number("feedback", self._feedback_rate, 0, 1)
 

@@ -51,6 +51,10 @@ def _tuned_settings(situation: Situation) -> Parameters:
     elif _uses_network(situation) and not population_constraints(situation.constraints):
         parameters |= _small_steps(situation)
 
+    if not population_constraints(situation.constraints) and not rule_constraints(situation.constraints):
+        # Small steps keep the model near its first fit, so that fit's noise would stay in it.
+        parameters["n_initial_fits"] = 3 if situation.is_large else 5
+
     if situation.profile == "quick":
         parameters["n_iter"] = 4 if situation.is_large else 8
     return parameters
@@ -63,7 +67,7 @@ def _small_steps(situation: Situation) -> Parameters:
     is_quick = situation.profile == "quick"
     if situation.is_large:
         return parameters | {"alpha": 0.01, "batch_size": 512 if is_quick else 128, "max_epochs": 1}
-    return parameters | {"alpha": 0.3 if is_quick else 0.03, "max_epochs": 5}
+    return parameters | {"alpha": 0.1 if is_quick else 0.03, "max_epochs": 5}
 
 
 def space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:

@@ -16,7 +16,7 @@ from .harness import FIT, free_port, mlflow_server, started, wait_for
 pytestmark = pytest.mark.slow
 
 PLOTS = "[...document.querySelectorAll('.js-plotly-plot')]"
-SHORT = ["mt.n_iter=4", "mt.max_epochs=3", "sbr.max_epochs=60"]
+SHORT = ["mt.n_iter=4", "mt.max_epochs=3", "mt.n_initial_fits=1", "sbr.max_epochs=60"]
 
 
 @pytest.fixture(scope="module")
