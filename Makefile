@@ -7,7 +7,7 @@ STORE = $${MLFLOW_TRACKING_URI:-sqlite:///mlflow.db}
 export MLFLOW_DISABLE_TELEMETRY := true
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: run test test-slow test-all lint docs ui dashboard speed field shapes fairness leaderboard population reproduction setup
+.PHONY: run test test-slow test-all lint docs ui dashboard speed field shapes fairness tuning leaderboard population reproduction setup
 
 run: $(READY)
 	@# mlflow run would create the database itself, but not safely against a second run or a kill.
@@ -42,13 +42,13 @@ ui: $(READY)
 	MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false $(BIN)/mlflow ui --backend-store-uri "$(STORE)" --host 127.0.0.1 --workers 1 $(ARGS)
 
 dashboard: $(READY)
-	@test -e optuna.db || { echo "There is no optuna.db here yet. Run mt-bench tune first."; exit 2; }
+	@test -e optuna.db || { echo "There is no optuna.db here yet. Run mt-bench tune, or run --tune, first."; exit 2; }
 	$(BIN)/optuna-dashboard sqlite:///optuna.db --host 127.0.0.1 $(ARGS)
 
 speed: .venv/.peers .venv-umnn/.ready
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
-field shapes fairness leaderboard population reproduction: $(READY)
+field shapes fairness tuning leaderboard population reproduction: $(READY)
 	$(BIN)/python -m benchmarks.reference $@ $(ARGS)
 
 setup: $(READY)

@@ -1,4 +1,4 @@
-"""`make field`, `shapes`, `fairness`, `leaderboard`, `population` and `reproduction`: run what is missing, and report.
+"""`make field`, `shapes`, `tuning` and the other published reports: run what is missing, then report on it.
 
 Each has an MLflow experiment of its own. The same command again finishes interrupted runs and repeats no job,
 unless the code has changed since. Then all jobs run again, or with --reuse the older results are kept.
@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import fairness, field, leaderboard, population, reproduction, shapes
+from benchmarks import fairness, field, leaderboard, population, reproduction, shapes, tuning
 from mt_bench._utils import interrupts
 from mt_bench._utils.words import listed
 from mt_bench.cli import main as mt_bench
@@ -24,7 +24,7 @@ from mt_bench.tracking.reading import read_runs
 from mt_bench.tracking.store import Store, open_store
 
 # These keep a scores.csv, so some of their methods or tasks can run again alone.
-RUN_IN_PARTS = {"field": field, "shapes": shapes, "fairness": fairness}
+RUN_IN_PARTS = {"field": field, "shapes": shapes, "fairness": fairness, "tuning": tuning}
 REPORTS = {**RUN_IN_PARTS, "leaderboard": leaderboard, "population": population, "reproduction": reproduction}
 _FLAGS_TAG = "mt_bench.reference_flags"
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mt_bench.methods.trees import TreesClassifier, TreesRegressor
     from mt_bench.methods.umnn.estimator import UMNNClassifier, UMNNRegressor
     from mt_bench.workflows.fit.table import FitResult, fit
+    from mt_bench.workflows.run import run
 
 __all__ = [
     "AdaptiveMovingTargetsClassifier",
@@ -67,6 +68,7 @@ __all__ = [
     "fit",
     "load_model",
     "reasons",
+    "run",
     "save_model",
     "worst_violations",
 ]
@@ -97,6 +99,7 @@ _MODULES = {
     "fit": "workflows.fit.table",
     "load_model": "estimators.storage",
     "reasons": "auditing.reasons",
+    "run": "workflows.run",
     "save_model": "estimators.storage",
     "worst_violations": "auditing.violations",
 }

@@ -31,11 +31,12 @@ METHODS = {
 }
 
 LOADS_TENSORFLOW = re.compile(r"mt_bench\.(methods\.(flow|lattice|sbr|umnn)|training\.tensorflow)\b")
+MAKES_A_STORE = "mt_bench.workflows.run"
 SHORT_TRAINING = {"max_epochs": 2, "max_steps": 20, "max_trees": 5, "n_iter": 1, "n_settling": 1, "n_trials": 2}
 
 
 def case(value, name, module):
-    marks = [pytest.mark.slow] if LOADS_TENSORFLOW.match(module) else []
+    marks = [pytest.mark.slow] if LOADS_TENSORFLOW.match(module) or module == MAKES_A_STORE else []
     return pytest.param(value, id=name, marks=marks)
 
 

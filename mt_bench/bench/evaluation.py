@@ -38,6 +38,7 @@ from mt_bench.estimators.bounds import MISSED_BOUND
 from mt_bench.estimators.registry import find_method
 from mt_bench.schema.columns import Schema
 
+FIT_TIMES = ("fit_seconds", "fit_cpu_seconds")
 _CURVE_ROWS = 200  # that a mean response is taken over
 _DENSITY_GRID_POINTS = 70  # along each feature
 _PROOF_SECONDS = 20.0  # for each constraint
@@ -243,10 +244,10 @@ class _StepRecorder:
         self._growth = growth
         self._next_checkpoint = 0
         self._time_spent_recording = np.zeros(2)
-        self._fit_started = _clocks()
+        self._fit_started = clocks()
 
     def on_step(self, model: Any, record: dict[str, float]) -> None:
-        started = _clocks()
+        started = clocks()
         step = int(record["step"])
         scores = {}
         if self._growth and step >= self._next_checkpoint:
@@ -256,14 +257,14 @@ class _StepRecorder:
             self._next_checkpoint = math.ceil(step * self._growth)
         metrics = {name: value for name, value in record.items() if name != "step" and name not in scores}
         self._recorder.step(step, metrics, scores)
-        self._time_spent_recording += _clocks() - started
+        self._time_spent_recording += clocks() - started
 
     def fit_times(self) -> dict[str, float]:
-        seconds, cpu_seconds = (_clocks() - self._fit_started - self._time_spent_recording).tolist()
+        seconds, cpu_seconds = (clocks() - self._fit_started - self._time_spent_recording).tolist()
         return {"fit_seconds": seconds, "fit_cpu_seconds": cpu_seconds}
 
 
-def _clocks() -> Array:
+def clocks() -> Array:
     """The wall time and the CPU time."""
     return np.array([time.perf_counter(), time.process_time()])
 
@@ -299,7 +300,7 @@ def _record_outcome(model: Any, recorder: Recorder) -> None:
 def evaluate(job: Job, recorder: Recorder) -> Result:
     """Run the job. A method that cannot do the task is skipped; any other error propagates."""
     try:
-        task, split = _load(job)
+        task, split = load_rows(job)
         # One thread, so that workers do not crowd each other and no result depends on --jobs.
         with threadpool_limits(1), warnings.catch_warnings():
             warnings.filterwarnings("ignore", message="The least populated class")
@@ -310,14 +311,25 @@ def evaluate(job: Job, recorder: Recorder) -> Result:
         return Result(job, "skipped", str(error))
 
 
-def _load(job: Job) -> tuple[Task, Split]:
+def load_rows(job: Job) -> tuple[Task, Split]:
+    """The job's task, and all the rows that it may use."""
     task, split = catalogue.load(job.source)
     if job.digest and split.digest() != job.digest:
         catalogue.load.cache_clear()  # a long-lived worker may hold an older copy
         task, split = catalogue.load(job.source)
         if split.digest() != job.digest:
             raise InputError(f"The data of {job.task} has changed since this run was planned. Start a new run.")
+    if job.outer_fold is not None:
+        return task, _training_rows_of(task, split, job.outer_fold)
     return task, split
+
+
+def _training_rows_of(task: Task, split: Split, fold: int) -> Split:
+    """The rows that a benchmark's job trains on in this fold, as a split with no test rows."""
+    train = FoldEvaluator(task, split, fold, blind=False).parts["train"]
+    table = train.table.reset_index(drop=True)
+    labels = train.y.reset_index(drop=True)
+    return Split(table, labels, table.iloc[:0], labels.iloc[:0])
 
 
 def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> Result:
@@ -326,9 +338,9 @@ def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> Re
     method = find_method(job.method)
     model = build_estimator(task, job.method, job.parameters, job.seed + (job.fold or 0))
     features = evaluator.parts["train"].X
-    recorder.setup(Setup(parameters_of(model), task.constraints, job.task, job.digest, len(features)))
     if method.warm_up:
         method.warm_up(job.parameters)
+    recorder.setup(Setup(parameters_of(model), task.constraints, job.task, job.digest, len(features)))
 
     # A trial is judged at its end. Only the studies follow one as it goes, and they need every iteration.
     growth = method.checkpoint_growth if job.details or method.checkpoint_growth == 1 else None

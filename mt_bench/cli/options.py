@@ -55,11 +55,25 @@ def add_against(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_searching(parser: argparse.ArgumentParser, output: str) -> None:
-    """The flags of `tune` and `study`, which both run on Optuna."""
+def add_storage(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--storage", metavar="URL", help="a SQLite file or a database URL (default: MT_BENCH_STORAGE, or optuna.db)"
     )
+
+
+def add_max_violation(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-violation",
+        type=float,
+        metavar="X",
+        help="the budget on the average validation violation, in standard deviations of the labels (default: 0.001); "
+        "on a task with only population constraints, the budget on their measure",
+    )
+
+
+def add_searching(parser: argparse.ArgumentParser, output: str) -> None:
+    """The flags of `tune` and `study`, which both run on Optuna."""
+    add_storage(parser)
     parser.add_argument("--seed", type=int, metavar="S", help="seeds training and sampling (default: 0)")
     add_settings(parser)
     add_execution(parser)

@@ -16,6 +16,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--folds", type=int, metavar="N", help="run only the first N folds of each task")
     parser.add_argument("--seed", type=int, metavar="S", help="seeds training, never the splits (default: 0)")
     options.add_settings(parser)
+    parser.add_argument(
+        "--tune",
+        type=int,
+        metavar="N",
+        help="in each fold, first try N settings of each method that has a space",
+    )
+    parser.add_argument(
+        "--inner-folds",
+        type=int,
+        metavar="N",
+        help="score a trial on N of five inner folds (default: 3)",
+    )
+    options.add_max_violation(parser)
+    parser.add_argument(
+        "--max-seconds", type=float, metavar="S", help="CPU time after which a fit prunes its trial (default: no limit)"
+    )
+    options.add_storage(parser)
     options.add_execution(parser)
     options.add_output(parser)
     options.add_against(parser)
@@ -24,5 +41,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     request = options.from_flags(Benchmark, arguments)
     execution = options.from_flags(Execution, arguments)
-    n_failures = run_benchmark(request, execution, console)
-    return FAILED if n_failures else 0
+    results = run_benchmark(request, execution, console)
+    return FAILED if any(result.status == "failed" for result in results) else 0

@@ -22,13 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--folds", type=int, metavar="N", help="cross-validate on the first N of the five folds (default: 3)"
     )
-    parser.add_argument(
-        "--max-violation",
-        type=float,
-        metavar="X",
-        help="the budget on the average validation violation, in standard deviations of the labels (default: 0.001); "
-        "on a task with only population constraints, the budget on their measure",
-    )
+    options.add_max_violation(parser)
     parser.add_argument(
         "--max-seconds",
         type=float,

@@ -95,7 +95,10 @@ class Method:
     settings : callable, optional
         A function from a `Situation` to the parameters under its profile.
     space : callable, optional
-        A function from a `Situation` and those parameters to each `Dimension` that `tune` searches.
+        A function from a `Situation` and those parameters to each `Dimension` that `tune` and `run --tune` search.
+    tuned_form_of : str, default=""
+        The name of another method. A benchmark then runs this one as that one under `--tune`, for as many trials as
+        its parameter `n_trials` says.
     defaults : dict, optional
         Parameters that replace the class's own defaults, where a job leaves them open.
     fixed : dict, optional
@@ -136,6 +139,7 @@ class Method:
     constrained: bool = True
     settings: Callable[[Situation], Parameters] | None = None
     space: Callable[[Situation, Mapping[str, Any]], Iterable[Dimension]] | None = None
+    tuned_form_of: str = ""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
     variants: Mapping[str, Parameters] = field(default_factory=dict)

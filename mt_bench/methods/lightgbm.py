@@ -1,7 +1,7 @@
 """Monotone LightGBM, bagged over inner folds."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from mt_bench.constraints import Interactions
 from mt_bench.errors import SolverError, require_number
 from mt_bench.estimators.boosters import SMALL_TABLE, BoosterEstimator
 from mt_bench.estimators.classifier import Classifier
-from mt_bench.estimators.method import Method, Situation
+from mt_bench.estimators.method import Method
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.space import Dimension
@@ -175,20 +175,21 @@ class LightGBMClassifier(Classifier, LightGBM):
     """The classifier that matches `LightGBMRegressor`."""
 
 
-def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
-    yield Dimension("learning_rate", low=0.02, high=0.2)
-    yield Dimension("n_leaves", low=3, high=128)
-    yield Dimension("least_leaf_rows", low=2, high=100)
-    yield Dimension("column_share", low=0.3, high=1.0)
-    yield Dimension("l2", low=0.01, high=30.0)
-
+SPACE = (
+    Dimension("learning_rate", low=0.02, high=0.2),
+    Dimension("n_leaves", low=3, high=128),
+    Dimension("least_leaf_rows", low=2, high=100),
+    Dimension("column_share", low=0.3, high=1.0),
+    Dimension("row_share", low=0.5, high=1.0),
+    Dimension("l2", low=0.01, high=30.0),
+)
 
 METHOD = Method(
     "lightgbm",
     "Monotone LightGBM",
     regressor=LightGBMRegressor,
     classifier=LightGBMClassifier,
-    space=_space,
+    space=lambda situation, default: SPACE,
     packages=("lightgbm",),
     warm_up=LightGBM._warm_up,
     checkpoint_growth=None,

@@ -1,7 +1,14 @@
-"""Monotone LightGBM that tunes itself with Optuna, on the inner folds of the rows that it is given."""
+"""Monotone LightGBM with a search over its space.
 
+A benchmark runs it as `lightgbm` under `--tune`. Elsewhere there is no outer fold to search in, so the estimators here
+make the same decisions on their own inner folds.
+"""
+
+import copy
+import time
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +19,12 @@ from mt_bench.estimators.regressor import Regressor
 from mt_bench.methods import lightgbm
 from mt_bench.models.base import Mean
 from mt_bench.models.trees import Trees
+from mt_bench.selection.goal import Goal, loss_blocks
 from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 
-_RANDOM_TRIALS = 6  # before the sampler starts to learn
-_LEAST_L2 = 1e-3
+if TYPE_CHECKING:
+    from mt_bench.selection.trials import Fold
 
 
 @estimator_dataclass
@@ -26,13 +34,13 @@ class _Tuned(lightgbm.LightGBM):
     Parameters
     ----------
     n_trials : int, default=20
-        The number of settings that are tried. The first is that of the other options. A trial stops once it is worse
-        than the median of the finished ones on the same folds.
+        The number of settings that are tried. The first is that of the other options, and it is kept unless another
+        beats it beyond the noise. A trial stops once it is worse than the median of the finished ones.
 
     Attributes
     ----------
     best_options_ : dict
-        The best trial's setting, under LightGBM's names.
+        The chosen trial's setting, under LightGBM's names.
     """
 
     n_trials: int = 20
@@ -42,73 +50,57 @@ class _Tuned(lightgbm.LightGBM):
         super()._check(data)
 
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
-        default = self._tunable_options(problem)
-        study = _new_study(default, problem.seed)
-        finished: list[list[float]] = []  # the folds' losses of each trial that ran on all of them
-        for number in range(self.n_trials):
-            trial = study.ask()
-            suggested = _suggest(trial, default)
-            options = suggested if number else default  # the study's log scale cannot hold an L2 penalty of 0
-            members, losses = self._run_trial(problem, options, finished)
+        # These import Optuna, which listing the methods need not wait for.
+        from mt_bench.selection.dimensions import Space
+        from mt_bench.selection.in_memory import run_trials
 
-            best_losses = min(finished, key=sum, default=losses)
-            # A trial that stopped early is judged as if it stayed that far behind the best.
-            trial_loss = float(np.mean(best_losses) * sum(losses) / (sum(best_losses[: len(losses)]) or 1))
-            study.tell(trial, trial_loss)
-            if len(losses) == len(problem.folds):
-                if not finished or sum(losses) < sum(best_losses):
-                    self.best_options_ = options
-                    best = Mean(tuple(members))
-                finished.append(losses)
-            lowest_loss = float(min(map(np.mean, finished)))
-            on_step(problem.as_fit(best), {"trial_loss": trial_loss, "held_out_loss": lowest_loss})
+        goal = _goal(problem)
+        if not goal.has_room:
+            self.best_options_ = self._tunable_options(problem)
+            return super().fit_folds(problem, on_step)
+
+        # An option may be a NumPy number, as in a grid search, and a study takes only plain ones.
+        default = {dimension.name: np.array(getattr(self, dimension.name)).item() for dimension in lightgbm.SPACE}
+        space = Space(default, [dimension.holding(default[dimension.name]) for dimension in lightgbm.SPACE])
+        trials = run_trials(space, goal, partial(self._fit_trial_fold, problem), self.n_trials, problem.seed)
+        for number, trial in enumerate(trials):
+            trial_loss = float(np.mean([fold["val_loss"] for fold in trial.folds]))
+            if number == 0 or trial.leads:
+                self.best_options_ = self._with(trial.parameters)._tunable_options(problem)
+                best = Mean(tuple(trial.models))
+                best_loss = trial_loss
+            on_step(problem.as_fit(best), {"trial_loss": trial_loss, "held_out_loss": best_loss})
         scores = [problem.validation_scores(member, fold) for fold, member in enumerate(best.members)]
         return problem.as_result(best, np.concatenate(scores))
 
-    def _run_trial(
-        self, problem: FoldProblem, options: dict[str, Any], finished: list[list[float]]
-    ) -> tuple[list[Trees], list[float]]:
-        """A booster and its held-out loss for each fold, until the trial is worse than the median `finished` one."""
-        members = []
-        losses = []
-        for fold, (_, held_out) in enumerate(problem.folds):
-            member = self._boost(problem, fold, options)
-            members.append(member)
-            losses.append(problem.data.take(held_out).loss(member.predict(problem.inputs[held_out])))
-            if finished and sum(losses) > np.median([sum(other[: fold + 1]) for other in finished]):
-                break
-        return members, losses
+    def _with(self, parameters: dict[str, Any]) -> "_Tuned":
+        changed = copy.copy(self)
+        vars(changed).update(parameters)
+        return changed
+
+    def _fit_trial_fold(self, problem: FoldProblem, parameters: dict[str, Any], fold: int) -> tuple[Trees, "Fold"]:
+        started = time.process_time()
+        member = self._with(parameters)._fit_fold(problem, fold)
+        cpu_seconds = time.process_time() - started
+        held_out = problem.data.take(problem.validation_rows[fold])
+        blocks = loss_blocks(held_out.row_losses(problem.validation_scores(member, fold)))
+        return member, {"val_loss": sum(blocks), "blocks": blocks, "fit_cpu_seconds": cpu_seconds}
 
 
-def _new_study(default: dict[str, Any], seed: int) -> Any:
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed))
-    study.enqueue_trial(default | {"lambda_l2": default["lambda_l2"] or _LEAST_L2})
-    return study
-
-
-def _suggest(trial: Any, default: dict[str, Any]) -> dict[str, Any]:
-    """From ranges that are widened to hold the default."""
-    ranges = {
-        "learning_rate": (0.03, 0.15),
-        "num_leaves": (3, 4 * default["num_leaves"]),
-        "min_data_in_leaf": (2, 5 * default["min_data_in_leaf"]),
-        "lambda_l2": (_LEAST_L2, 30.0),
-        "feature_fraction": (0.25, 1.0),
-        "bagging_fraction": (0.5, 1.0),
-    }
-    options = {}
-    for name, (low, high) in ranges.items():
-        suggest = trial.suggest_int if isinstance(low, int) else trial.suggest_float
-        options[name] = suggest(name, min(low, default[name] or low), max(high, default[name]), log=True)
-    return options
+def _goal(problem: FoldProblem) -> Goal:
+    """It has no budget for violations, as every tree is checked."""
+    constant = []
+    for fold, rows in zip(problem.folds, problem.validation_rows, strict=True):
+        train = problem.data.take(fold.train)
+        intercept = train.objective.intercept(train.targets, train.weights)
+        scores = np.tile(intercept, (len(rows), 1))
+        constant.append({"val_loss": problem.data.take(rows).loss(scores)})
+    return Goal("loss", budgets={}, spread=1.0, constant=constant)
 
 
 @estimator_dataclass
 class TunedLightGBMRegressor(Regressor, _Tuned):
-    """The best of `n_trials` settings of `LightGBMRegressor` by held-out loss. The first is that of its options."""
+    """`LightGBMRegressor` under the setting that a search of `n_trials` chooses by held-out loss."""
 
 
 @estimator_dataclass
@@ -119,11 +111,11 @@ class TunedLightGBMClassifier(Classifier, _Tuned):
 METHOD = replace(
     lightgbm.METHOD,
     name="lightgbm-tuned",
-    description="Monotone LightGBM, tuned inside its fit",
+    description="Monotone LightGBM, tuned on its training rows",
     regressor=TunedLightGBMRegressor,
     classifier=TunedLightGBMClassifier,
     space=None,
-    checkpoint_growth=None,
+    tuned_form_of="lightgbm",
     suites=("field",),
     position=120,
 )

@@ -16,6 +16,7 @@ from mt_bench.reporting.glossary import add_glossary
 from mt_bench.reporting.latex import LATEX_FILE, Picture, Table, write_latex
 from mt_bench.reporting.published import among_published, write_scores
 from mt_bench.reporting.ranking import LEAST_TASKS_FOR_INTERVALS, Ranking, least_tasks_for_diagram, rank
+from mt_bench.reporting.searches import add_searches
 from mt_bench.tracking.reading import Logged
 
 _MEAN_RANKS = "critical-difference"
@@ -202,6 +203,7 @@ def add_method(document: Document, logged: Logged) -> None:
         document.text(" ".join(sentences))
     for line in [*tables.problems(logged.results), *tables.absences(logged)]:
         document.text(line)
+    add_searches(document, logged.results)
     if any("block" in rows for rows in logged.losses.values()):
         document.text(f"Published scores hold their rows in {PUBLISHED_BLOCKS} random blocks, so those are resampled.")
 

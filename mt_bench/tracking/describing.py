@@ -18,7 +18,7 @@ DESCRIPTION_TAG = "mlflow.note.content"
 LOCAL_UI = "http://127.0.0.1:5000"
 _LONGEST_NAME = 200
 # Of metrics.
-_SECONDARY_PREFIXES = ("train_", "val_", "fit_", "predict", "unconstrained_", "lightgbm_", "without_shapes_")
+_SECONDARY_PREFIXES = ("train_", "val_", "fit_", "search_", "predict", "unconstrained_", "lightgbm_", "without_shapes_")
 
 
 def job_name(job: Job) -> str:

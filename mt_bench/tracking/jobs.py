@@ -31,10 +31,10 @@ def run_job(parent: Parent, job: Job) -> Result:
     """Evaluate `job` in a new child run. This is what a worker calls."""
     started = time.perf_counter()
     store = parent.store
-    run_id = _start(parent, job)
+    run_id = start_job(parent, job)
     recorder = _recorder(store, run_id, job)
     recorder.seconds = time.perf_counter() - started
-    return _finish(store, run_id, recorder, guarded_evaluate(job, recorder))
+    return finish_job(store, run_id, recorder, guarded_evaluate(job, recorder))
 
 
 def guarded_evaluate(job: Job, recorder: RunRecorder) -> Result:
@@ -50,7 +50,8 @@ def guarded_evaluate(job: Job, recorder: RunRecorder) -> Result:
         return Result(job, "failed", reason[:1000])
 
 
-def _start(parent: Parent, job: Job) -> str:
+def start_job(parent: Parent, job: Job) -> str:
+    """Start the job's run, and return its id."""
     store = parent.store
     tags = {_KEY_TAG: job.key}
     digest = job.plugin_digest()
@@ -85,14 +86,21 @@ def _from_tag(store: Store, run: Run, tag: str) -> dict[str, Any] | None:
     return None if content is None else dict(content)
 
 
-def _recorder(store: Store, run_id: str, job: Job) -> RunRecorder:
+def job_parameters(job: Job) -> dict[str, Any]:
+    """The parameters that say which job a run is. They win over any of the estimator's that has the same name."""
     identity = {"task": job.task, "method": job.label, "fold": job.fold, "seed": job.seed, "dataset_digest": job.digest}
-    return RunRecorder(store, run_id, job_name(job), {**job.parameters, **identity, "code_version": code_version()})
+    return {**identity, "code_version": code_version()}
 
 
-def _finish(store: Store, run_id: str, recorder: RunRecorder, result: Result) -> Result:
+def _recorder(store: Store, run_id: str, job: Job) -> RunRecorder:
+    return RunRecorder(store, run_id, job_name(job), {**job.parameters, **job_parameters(job)})
+
+
+def finish_job(store: Store, run_id: str, recorder: RunRecorder, result: Result) -> Result:
     # The result is one tag, written in one transaction: a job has either finished or it has not.
-    outcome = {"status": result.status, "reason": result.reason, "metrics": dict(result.metrics)}
+    outcome: dict[str, Any] = {"status": result.status, "reason": result.reason, "metrics": dict(result.metrics)}
+    if result.chosen:
+        outcome["chosen"] = dict(result.chosen)
     lead = result.reason if result.status == "ok" else f"{result.status.capitalize()}: {result.reason}"
     tags = {DESCRIPTION_TAG: description(lead, recorder.constraints, result.metrics), STATUS_TAG: result.status}
     if result.reason:
@@ -173,7 +181,7 @@ def run_jobs(parent: Parent, jobs: Sequence[Job], executor: Executor, on_result:
         finished, result = executor.next_done()
         running.remove(finished)
         if isinstance(result, Lost):
-            result = _record_lost_job(parent, finished, result.reason)
+            result = record_lost_job(parent, finished, result.reason)
         on_result(result)
 
 
@@ -191,7 +199,7 @@ def _next_position(waiting: list[Job], running: list[Job], finished: Job | None)
     return 0
 
 
-def _record_lost_job(parent: Parent, job: Job, reason: str) -> Result:
+def record_lost_job(parent: Parent, job: Job, reason: str) -> Result:
     """Log as failed a job whose worker died."""
     store = parent.store
     runs = store.search(f"tags.`{PARENT_TAG}` = '{parent.run_id}' and tags.`{_KEY_TAG}` = '{job.key}'")
@@ -199,5 +207,16 @@ def _record_lost_job(parent: Parent, job: Job, reason: str) -> Result:
     if earlier is not None and earlier.status != "failed":
         return earlier  # the worker died just after its work was done
     has_open_run = runs and runs[-1].info.status == "RUNNING"
-    run_id = runs[-1].info.run_id if has_open_run else _start(parent, job)
-    return _finish(store, run_id, _recorder(store, run_id, job), Result(job, "failed", reason))
+    return record_without_fit(parent, Result(job, "failed", reason), runs[-1].info.run_id if has_open_run else None)
+
+
+def record_without_fit(parent: Parent, result: Result, run_id: str | None = None) -> Result:
+    """Log how a job ended, in its open run or else in a new one."""
+    run_id = run_id or start_job(parent, result.job)
+    return finish_job(parent.store, run_id, recorder_of_open_run(parent.store, run_id, result.job), result)
+
+
+def recorder_of_open_run(store: Store, run_id: str, job: Job) -> RunRecorder:
+    """The parameters that the run has already are kept, since MLflow lets none change."""
+    logged = store.get(run_id).data.params
+    return RunRecorder(store, run_id, job_name(job), {**job.parameters, **job_parameters(job), **logged})

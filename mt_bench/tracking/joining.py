@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from mt_bench.bench.job import Job
+from mt_bench.bench.job import TUNED, Job
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Origin:
 
     def settings_of(self, job: Job) -> str:
         """The settings that can bear on the job: its method's own, and any settings file."""
-        method_names = (job.label, job.label.partition("@")[0], job.method.rpartition(":")[2])
+        label = job.label.removesuffix(TUNED) if job.search else job.label
+        method_names = (job.label, label, label.partition("@")[0], job.method.rpartition(":")[2])
         prefixes = tuple(f"{name}." for name in method_names)
         return " ".join(word for word in self.settings.split() if "=" not in word or word.startswith(prefixes))
 
@@ -89,10 +90,10 @@ def _same_settings(one: _Run, other: _Run) -> bool:
     return _request(one) == _request(other)
 
 
-def _settings_by_task(run: _Run) -> dict[str, tuple[str, dict[str, Any]]]:
-    return {job.task: (job.method, dict(job.parameters)) for job in run.jobs}
+def _settings_by_task(run: _Run) -> dict[str, tuple[Any, ...]]:
+    return {job.task: (job.method, dict(job.parameters), job.search) for job in run.jobs}
 
 
-def _request(run: _Run) -> tuple[str, str, str]:
+def _request(run: _Run) -> tuple[Any, ...]:
     job = run.jobs[0]
-    return run.origin.profile, run.origin.settings_of(job), job.method
+    return run.origin.profile, run.origin.settings_of(job), job.method, job.search

@@ -161,5 +161,6 @@ def _close(parent: Parent, status: str) -> None:
 def _close_children(parent: Parent) -> None:
     """End the children that still claim to be running. Call it only when no worker is at work."""
     for run in parent.store.children(parent.run_id, running=True):
+        _close_children(Parent(parent.store, run.info.run_id))  # a job's trials
         has_result = run.data.tags.get(STATUS_TAG) == "ok"
         parent.store.end(run.info.run_id, "FINISHED" if has_result else "KILLED")

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from mt_bench._utils.arrays import Array
+from mt_bench.bench.evaluation import FIT_TIMES, clocks
 from mt_bench.bench.job import Job, Result, Status
 from mt_bench.bench.recording import Setup
 from mt_bench.errors import InputError, UnsupportedError
+from mt_bench.selection.goal import loss_blocks
 from mt_bench.tracking.describing import DESCRIPTION_TAG, description, job_name
 from mt_bench.tracking.jobs import guarded_evaluate
 from mt_bench.tracking.parent import Parent, code_version
@@ -21,7 +21,6 @@ from mt_bench.tracking.store import REASON_TAG, STATUS_TAG, Step, Store
 
 STUDY_TAG = "optuna.study"
 NUMBER_TAG = "optuna.trial"
-_MOST_BLOCKS = 20
 
 
 @dataclass(frozen=True)
@@ -44,10 +43,12 @@ class _FoldRecorder(RunRecorder):
         self._job = job
         self._max_seconds = max_seconds
         self._first_step_time: float | None = None
+        self._setup_clocks: Array | None = None
 
     def setup(self, setup: Setup) -> None:
         if not self._job.fold:  # the folds differ in their seed, and a run's parameters cannot change
             super().setup(setup)
+        self._setup_clocks = clocks()
 
     def step(self, step: int, metrics: Mapping[str, float], scores: Mapping[str, float]) -> None:
         super().step(step, metrics, scores)
@@ -63,25 +64,36 @@ class _FoldRecorder(RunRecorder):
         losses = columns["loss"]
         if self._job.metric == "accuracy":
             losses = columns.get("wrong", losses)
-        block_of_row = np.arange(len(losses)) % _MOST_BLOCKS
-        self.blocks = np.bincount(block_of_row, losses / len(losses)).tolist()
+        self.blocks = loss_blocks(losses)
+
+    def time_since_setup(self) -> dict[str, float]:
+        elapsed = [0.0, 0.0] if self._setup_clocks is None else (clocks() - self._setup_clocks).tolist()
+        return dict(zip(FIT_TIMES, elapsed, strict=True))
 
 
 def run_fold(store: Store, run_id: str, job: Job, curves: Sequence[str], max_seconds: float | None) -> FoldResult:
     """Evaluate one fold in a trial's run. This is what a worker calls. A fold that is too slow is skipped."""
     recorder = _FoldRecorder(store, run_id, job, curves, max_seconds)
     result = guarded_evaluate(job, recorder)
+    # A fit that was cut short has no figures, but it has cost its search some time.
+    metrics = result.metrics or recorder.time_since_setup()
     recorder.finish(result.metrics)
-    return FoldResult(dataclasses.replace(result, run_id=run_id), recorder.curves, recorder.blocks)
+    return FoldResult(dataclasses.replace(result, metrics=metrics, run_id=run_id), recorder.curves, recorder.blocks)
 
 
 def _parameters(job: Job) -> dict[str, Any]:
-    return {**job.parameters, "task": job.task, "method": job.label, "seed": job.seed}
+    parameters = {**job.parameters, "task": job.task, "method": job.label, "seed": job.seed}
+    if job.outer_fold is not None:
+        parameters["outer_fold"] = job.outer_fold
+    return parameters
 
 
 def start_trial(parent: Parent, job: Job, study: str, number: int) -> str:
     tags = {STUDY_TAG: study, NUMBER_TAG: str(number)}
-    run_id = parent.store.start(f"{job.label} trial {number} {job.task}", parent.run_id, tags)
+    name = f"{job.label} trial {number} {job.task}"
+    if job.outer_fold is not None:
+        name = f"trial {number} {job.label} {job.task} fold {job.outer_fold}"  # it is listed under its job
+    run_id = parent.store.start(name, parent.run_id, tags)
     # A worker may be on another commit, and a run's parameters cannot change, so the version is logged here alone.
     parent.store.log(run_id, parameters={**_parameters(job), "code_version": code_version()})
     return run_id

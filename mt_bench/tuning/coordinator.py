@@ -10,15 +10,17 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from mt_bench._utils import interrupts
+from mt_bench.bench.evaluation import FIT_TIMES
 from mt_bench.bench.executor import Executor, Lost
 from mt_bench.bench.job import Job, Status
+from mt_bench.selection import internals
+from mt_bench.selection.goal import is_judged_by
+from mt_bench.selection.trials import ENDED, Fold, finished_folds, is_default
 from mt_bench.tracking.code import code_digest
 from mt_bench.tracking.parent import Parent, is_alive, this_process
 from mt_bench.tracking.trials import FoldResult, abandon_trial, end_trial, run_fold, start_trial
-from mt_bench.tuning import internals
-from mt_bench.tuning.goal import is_judged_by
 from mt_bench.tuning.notes import write_note
-from mt_bench.tuning.search import ENDED, Fold, Search, finished_folds, is_default
+from mt_bench.tuning.search import Search
 
 
 @dataclass
@@ -30,63 +32,85 @@ class _OpenTrial:
     folds: list[Fold]  # those that are finished
 
 
-class Coordinator:
-    """Runs the searches' trials, a fold at a time."""
+def requeue_stale(parent: Parent, searches: Sequence[Search]) -> None:
+    """Fail the RUNNING trials that nobody works on, and enqueue them again with their finished folds."""
+    for search in searches:
+        with interrupts.held(), search.storage.lock:
+            for trial in search.study.get_trials(states=(TrialState.RUNNING,)):
+                _requeue_if_stale(parent, search.study, trial)
 
-    def __init__(self, parent: Parent, searches: Sequence[Search], executor: Executor) -> None:
+
+def _requeue_if_stale(parent: Parent, study: optuna.Study, trial: FrozenTrial) -> None:
+    attributes = trial.user_attrs
+    is_ours = attributes.get("parent_run_id") == parent.run_id
+    if not is_ours:
+        # A process on another machine may be alive, so its trials wait for --resume.
+        process = internals.get_attribute(trial, "process")
+        if process and is_alive(process) is not False:
+            return
+        if "run_id" in attributes:  # the parent run closes only its own children
+            abandon_trial(parent.store, attributes["run_id"])
+    if not attributes.get("interrupted"):
+        study.add_trial(internals.successor(trial))
+        internals.editable(study, trial).set_user_attr("interrupted", True)
+    study.tell(trial.number, state=TrialState.FAIL)
+
+
+class Coordinator:
+    """Runs the searches' trials, a fold at a time, as children of `parent`.
+
+    `on_trial` gets a line about each trial that ends. It keeps `slots` trials open, or one for each worker.
+    """
+
+    def __init__(
+        self,
+        parent: Parent,
+        searches: Sequence[Search],
+        executor: Executor,
+        on_trial: Callable[[str], None],
+        slots: int | None = None,
+    ) -> None:
         self._parent = parent
         self._searches = searches
         self._executor = executor
+        self._on_trial = on_trial
+        self._slots = slots or executor.slots
         self._running: list[_OpenTrial] = []
         self._awaiting_default: list[_OpenTrial] = []  # they have all their folds, but cannot be ranked yet
 
-    def requeue_stale(self) -> None:
-        """Fail the RUNNING trials that nobody works on, and enqueue them again with their finished folds."""
-        for search in self._searches:
-            with interrupts.held(), search.storage.lock:
-                for trial in search.study.get_trials(states=(TrialState.RUNNING,)):
-                    self._requeue_if_stale(search.study, trial)
-
-    def _requeue_if_stale(self, study: optuna.Study, trial: FrozenTrial) -> None:
-        attributes = trial.user_attrs
-        is_ours = attributes.get("parent_run_id") == self._parent.run_id
-        if not is_ours:
-            # A process on another machine may be alive, so its trials wait for --resume.
-            process = internals.get_attribute(trial, "process")
-            if process and is_alive(process) is not False:
-                return
-            if "run_id" in attributes:  # the parent run closes only its own children
-                abandon_trial(self._parent.store, attributes["run_id"])
-        if not attributes.get("interrupted"):
-            study.add_trial(internals.successor(trial))
-            internals.editable(study, trial).set_user_attr("interrupted", True)
-        study.tell(trial.number, state=TrialState.FAIL)
-
-    def run(self, on_trial: Callable[[str], None]) -> None:
-        """Run all remaining trials. `on_trial` gets a line about each one that ends.
+    def run(self) -> None:
+        """Run all remaining trials.
 
         Ctrl-C takes effect only between two steps or during a fold, so that both stores agree on every trial.
         """
-        self._on_trial = on_trial
         try:
-            self._write_notes()
+            self.write_notes()
             while True:
                 with interrupts.held():
-                    self._fill_free_slots()
-                if not self._running:
+                    self.fill_free_slots()
+                if self.is_idle:
                     break
                 ticket, outcome = self._executor.next_done()
                 with interrupts.held():
-                    self._receive(ticket, outcome)
-            self._write_notes()
+                    self.receive(ticket, outcome)
+            self.write_notes()
         except BaseException:
             # If the storage is what failed, the first error is the one to report, and a resume does this.
             with suppress(Exception), interrupts.held():
                 self._executor.close()
-                self.requeue_stale()
+                requeue_stale(self._parent, self._searches)
             raise
 
-    def _write_notes(self) -> None:
+    @property
+    def is_idle(self) -> bool:
+        """After `fill_free_slots`, this means that no trial remains."""
+        return not self._running
+
+    def awaits(self, ticket: object) -> bool:
+        """Whether the executor's ticket is that of a fold of ours."""
+        return any(id(running) == ticket for running in self._running)
+
+    def write_notes(self) -> None:
         """Bring the notes up to date. Which trial is the chosen one changes as others end."""
         for search in self._searches:
             with interrupts.held():
@@ -99,8 +123,9 @@ class Coordinator:
         if run_id:
             write_note(internals.editable(search.study, trial), search.trial_note(trial), self._parent.store, run_id)
 
-    def _fill_free_slots(self) -> None:
-        while len(self._running) < self._executor.slots:
+    def fill_free_slots(self) -> None:
+        """Start trials, and submit a fold of each."""
+        while len(self._running) < self._slots:
             search = self._next_search()
             if search is None:
                 return
@@ -158,14 +183,14 @@ class Coordinator:
     def _free_slot_of(self, running: _OpenTrial) -> None:
         self._running = [other for other in self._running if other is not running]
 
-    def _receive(self, ticket: int, outcome: FoldResult | Lost) -> None:
+    def receive(self, ticket: int, outcome: FoldResult | Lost) -> None:
+        """Take a fold's result. Its trial ends, or its next fold is submitted."""
         running = next(running for running in self._running if id(running) == ticket)
         if isinstance(outcome, Lost):
             self._end(running, "failed", outcome.reason)
-        elif outcome.result.status == "skipped":
-            self._end(running, "pruned", outcome.result.reason)
         elif outcome.result.status != "ok":
-            self._end(running, "failed", outcome.result.reason)
+            internals.set_attribute(running.trial, "cut_short", dict(outcome.result.metrics))
+            self._end(running, "pruned" if outcome.result.status == "skipped" else "failed", outcome.result.reason)
         else:
             running.folds.append(_as_fold(outcome))
             internals.set_attribute(running.trial, "folds", running.folds)
@@ -204,7 +229,7 @@ class Coordinator:
 
 def _as_fold(outcome: FoldResult) -> Fold:
     metrics = outcome.result.metrics
-    fold: Fold = {name: metrics[name] for name in metrics if is_judged_by(name) or name == "fit_cpu_seconds"}
+    fold: Fold = {name: metrics[name] for name in metrics if is_judged_by(name) or name in FIT_TIMES}
     if outcome.curves:
         fold["curves"] = outcome.curves
     else:

@@ -7,8 +7,8 @@ from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 from optuna.trial import FrozenTrial
 from scipy.stats import rankdata
 
-from mt_bench.tuning.goal import Goal
-from mt_bench.tuning.search import finished_folds
+from mt_bench.selection.goal import Goal
+from mt_bench.selection.trials import finished_folds
 
 _FEWEST_TRIALS = 8
 

@@ -9,24 +9,8 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from mt_bench.bench.job import Job
-from mt_bench.tuning.internals import get_attribute
+from mt_bench.selection.trials import Fold, counted_trials, finished_folds, state_name
 from mt_bench.tuning.storage import Storage
-
-Fold = dict[str, Any]  # the validation figures of a finished fold, and its "blocks" or its "curves"
-ENDED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
-
-
-def state_name(trial: FrozenTrial) -> str:
-    return "failed" if trial.state == TrialState.FAIL else trial.state.name.lower()
-
-
-def is_default(trial: FrozenTrial | optuna.Trial) -> bool:
-    """Whether the trial has the default setting, against which the others are measured."""
-    return bool(trial.user_attrs.get("default"))
-
-
-def finished_folds(trial: FrozenTrial | optuna.Trial) -> list[Fold]:
-    return list(get_attribute(trial, "folds", []))
 
 
 class Search(ABC):
@@ -75,9 +59,7 @@ class Search(ABC):
         return ""
 
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
-        """The study's trials, without those that were interrupted and so have a successor."""
-        trials = self.study.get_trials(deepcopy=False, states=states or None)
-        return [trial for trial in trials if not trial.user_attrs.get("interrupted")]
+        return counted_trials(self.study, *states)
 
     def code_digests(self) -> list[str | None]:
         """The digest of the code that made each trial whose folds will be used."""

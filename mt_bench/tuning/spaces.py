@@ -5,6 +5,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from mt_bench.bench.job import Job
 from mt_bench.bench.plan import check
 from mt_bench.bench.profiles import situation_of
 from mt_bench.datasets.task import Split, Task
@@ -13,7 +14,15 @@ from mt_bench.estimators.plugins import is_plain
 from mt_bench.estimators.registry import find_method
 from mt_bench.estimators.space import Dimension
 from mt_bench.estimators.table import TableEstimator
-from mt_bench.tuning.dimensions import Space
+from mt_bench.selection.dimensions import Space
+
+
+def required_space(task: Task, split: Split, job: Job, fixed: Collection[str]) -> Space:
+    """The job's space, without the names in `fixed` and those that the task sets. It must have a dimension left."""
+    space = search_space(task, split, job.method, job.parameters, [*fixed, *task.settings.get(job.method, ())])
+    if not space.dimensions:
+        raise InputError(f"--set holds every parameter of {job.label}, so none is left to tune. Set fewer.")
+    return space
 
 
 def search_space(

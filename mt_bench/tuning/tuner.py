@@ -11,25 +11,21 @@ import pandas as pd
 from optuna.trial import FrozenTrial, TrialState
 
 from mt_bench._utils.words import number
-from mt_bench.bench.job import Job
+from mt_bench.bench.evaluation import load_rows
+from mt_bench.bench.job import TUNED, Job
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import OuterFolds
 from mt_bench.errors import InputError
-from mt_bench.tuning.dimensions import Space
-from mt_bench.tuning.goal import LEVEL, NEARLY_CONSTANT, OVER_BUDGET, Goal, Standing, task_identity
+from mt_bench.selection.dimensions import Space
+from mt_bench.selection.goal import LEVEL, NEARLY_CONSTANT, Goal, Standing
+from mt_bench.selection.internals import get_attribute
+from mt_bench.selection.selector import Selector
+from mt_bench.selection.trials import ENDED, Fold, cpu_seconds, finished_folds, is_default, state_name
+from mt_bench.tuning.goals import goal_for, task_identity
 from mt_bench.tuning.importances import parameter_importances
-from mt_bench.tuning.internals import get_attribute, set_attribute, set_constraints
-from mt_bench.tuning.search import ENDED, Fold, Search, finished_folds, is_default, state_name
-from mt_bench.tuning.spaces import search_space
+from mt_bench.tuning.search import Search
+from mt_bench.tuning.spaces import required_space
 from mt_bench.tuning.storage import Storage
-
-_RANDOM_TRIALS = 5  # before the sampler starts to learn
-_WORST = 1e6  # the constraint value of a trial with no figures
-_TIE_BREAK = 1e-12  # for each trial's number, so that the dashboard too takes the first of equals
-_FALLBACKS = {
-    OVER_BUDGET: "No trial met the budget without being nearly constant, so the one nearest to it was taken.",
-    NEARLY_CONSTANT: "No trial beat the constant model. The default setting is kept.",
-}
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,7 @@ class Tuned:
         job = dataclasses.replace(self.job, fold=None, blind=False, details=True, parameters=self.space.default)
         if not tuned or self.parameters == self.space.default:
             return job
-        return dataclasses.replace(job, label=f"{job.label}-tuned", parameters=self.parameters)
+        return dataclasses.replace(job, label=job.label + TUNED, parameters=self.parameters)
 
 
 class Tuner(Search):
@@ -89,14 +85,11 @@ class Tuner(Search):
     ) -> None:
         """A `resumed` study keeps the default and the search space that it began with."""
         super().__init__(storage, job, options.folds)
-        task, split = catalogue.load(job.source)
+        task, split = load_rows(job)
         self._options = options
         self._max_seconds = options.max_seconds or max(15.0, len(split.X_train) / 100)
-        fixed = [*fixed, *task.settings.get(job.method, ())]
-        self._space = search_space(task, split, job.method, job.parameters, fixed)
-        if not self._space.dimensions:
-            raise InputError(f"--set holds every parameter of {job.label}, so none is left to tune. Set fewer.")
-        self._goal = Goal.of(task, split, options.folds, options.max_violation)
+        self._space = required_space(task, split, job, fixed)
+        self._goal = goal_for(task, split, options.folds, options.max_violation)
         if options.pareto and not self._goal.budgets:
             raise InputError(f"{job.task} has no constraint, so it has no second objective. Drop --pareto.")
         identity = task_identity(task, split) | {
@@ -108,6 +101,7 @@ class Tuner(Search):
             "seed": job.seed,
         }
         self.study, self.note = self._open_study(identity, resumed)
+        self.selector = Selector(self.study, self._space, self._goal, job.seed, job.outer_fold or 0, options.pareto)
 
     def _open_study(self, identity: dict[str, Any], resumed: str | None) -> tuple[optuna.Study, str]:
         original = self.storage.identity_of(resumed) if resumed else {}
@@ -130,98 +124,23 @@ class Tuner(Search):
         trials = self.trials()
         # The default comes first. If it failed, each later run tries it once more.
         if all(_failed_in_another_run(trial, parent_id) for trial in trials if is_default(trial)):
-            self.study.enqueue_trial(self._space.default_point(), {"default": True})
-        # A seed for each trial: added trials are new ones, and a resumed study goes on as it would have.
-        n_started = sum(trial.state != TrialState.WAITING for trial in trials)
-        seed = int(np.random.SeedSequence([self.job.seed, n_started]).generate_state(1)[0])
-        self.study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
-        trial = self.study.ask()
-        return trial, self._space.suggest(trial)
+            self.selector.enqueue_default()
+        return self.selector.ask()
 
     def max_seconds(self, trial: optuna.Trial) -> float | None:
         return None if is_default(trial) else self._max_seconds
 
     def reason_to_prune(self, trial: optuna.Trial, folds: list[Fold]) -> str:
-        if self._options.pareto:
-            return ""  # a poor loss may yet lie on the front
-        reported = self.study.get_trials(deepcopy=False)[trial.number].intermediate_values
-        for step in range(len(folds)):
-            if step not in reported:
-                trial.report(self._goal.loss(folds[: step + 1]), step)
-        if is_default(trial):
-            return ""
-        return self._goal.reason_to_prune(folds, list(self._folds_of_complete_trials().values()))
+        return self.selector.reason_to_prune(trial, folds)
 
     def conclude(self, trial: optuna.Trial, folds: list[Fold]) -> tuple[dict[str, float], list[float]]:
-        goal = self._goal
-        complete = self._folds_of_complete_trials()
-        loss = goal.loss(folds) if folds else np.nan
-        excess = goal.excess(folds) if folds else np.nan
-        if not np.isfinite(loss + excess):
-            set_constraints(trial, {"finished": _WORST})
-            return {}, []
-
-        # The sampler ranks by the summed constraints, and must not be drawn toward the constant model.
-        is_nearly_constant = loss >= goal.loss_ceiling([loss, *map(goal.loss, complete.values())])
-        constraints = {} if self._options.pareto else {"budget": excess}
-        constraints["nearly_constant"] = _WORST * loss if is_nearly_constant else 0.0
-        set_constraints(trial, constraints)
-
-        violation = goal.violation(folds)
-        seconds = _cpu_seconds(folds)
-        if len(folds) < self.n_folds:  # other folds are easier or harder, so these compare with nothing
-            trial.set_user_attr("partial_loss", loss)
-            return {"partial_loss": loss, "partial_violation": violation, "fit_cpu_seconds": seconds}, []
-
-        default = folds if is_default(trial) else self._folds_of_default(complete)
-        standing = goal.standing(folds, default, list(complete.values()))
-        value = standing.value + _TIE_BREAK * trial.number
-        set_attribute(trial, "value", value)
-        trial.set_user_attr("loss", loss)
-        trial.set_user_attr("violation", violation)
-        trial.set_user_attr("within_budget", excess == 0)
-        trial.set_user_attr("standing", standing.name)
-        objectives = [loss, violation] if self._options.pareto else [value]
-        return {"loss": loss, "violation": violation, "fit_cpu_seconds": seconds}, objectives
-
-    def _folds_of_complete_trials(self) -> dict[int, list[Fold]]:
-        """By each trial's number."""
-        return {trial.number: finished_folds(trial) for trial in self.trials(TrialState.COMPLETE)}
-
-    def _default_number(self) -> int | None:
-        """That of the complete trial with the default setting, if there is one."""
-        return next((trial.number for trial in self.trials(TrialState.COMPLETE) if is_default(trial)), None)
-
-    def _folds_of_default(self, complete: dict[int, list[Fold]]) -> list[Fold] | None:
-        """The very list that `complete` has, since `Goal.standing` knows the default by its identity."""
-        default = self._default_number()
-        return None if default is None else complete.get(default)
-
-    def _standings(self) -> dict[int, Standing]:
-        """Of the complete trials, as each was given when it ended. Those of format 1 have none, and get it now."""
-        complete = self._folds_of_complete_trials()
-        default = self._folds_of_default(complete)
-        standings = {}
-        for trial in self.trials(TrialState.COMPLETE):
-            if "standing" in trial.user_attrs:
-                standings[trial.number] = Standing(trial.user_attrs["standing"], get_attribute(trial, "value"))
-            else:
-                standings[trial.number] = self._goal.standing(complete[trial.number], default, list(complete.values()))
-        return standings
-
-    def _choice(self) -> tuple[int | None, str]:
-        """The trial to use, and a warning if it is only a fallback."""
-        standings = self._standings()
-        if not standings:
-            return None, "No trial was completed."
-        best = min(standings, key=lambda number: standings[number].value)
-        return best, _FALLBACKS.get(standings[best].name, "")
+        return self.selector.conclude(trial, folds)
 
     def study_note(self) -> list[str]:
-        best, warning = self._choice()
+        best, warning = self.selector.choice()
         if best is None:
             lines = ["No trial is complete yet."]
-        elif best == self._default_number():
+        elif best == self.selector.default_number():
             lead = f"mt-bench chose trial {best}, the default setting: no other beat it beyond the validation noise."
             lines = [lead, warning]
         else:
@@ -239,8 +158,8 @@ class Tuner(Search):
     def trial_note(self, trial: FrozenTrial) -> list[str]:
         if trial.state != TrialState.COMPLETE:
             return super().trial_note(trial)
-        best, _ = self._choice()
-        standing = self._standings()[trial.number].name
+        best, _ = self.selector.choice()
+        standing = self.selector.standings()[trial.number].name
         chosen = ", and is the chosen one" if trial.number == best else ""
         lines = [f"Trial {trial.number} is {standing}{chosen}."]
         if standing == LEVEL:
@@ -252,9 +171,9 @@ class Tuner(Search):
         return lines
 
     def result(self) -> Tuned:
-        standings = self._standings()
+        standings = self.selector.standings()
         rows = {trial.number: self._row(trial, standings.get(trial.number)) for trial in self.trials(*ENDED)}
-        best, warning = self._choice()
+        best, warning = self.selector.choice()
         return Tuned(
             name=self.study.study_name,
             job=self.job,
@@ -262,7 +181,7 @@ class Tuner(Search):
             space=self._space,
             trials=pd.DataFrame.from_dict(rows, orient="index").rename_axis("trial"),
             best=best,
-            default=self._default_number(),
+            default=self.selector.default_number(),
             warning=warning,
             importances=parameter_importances(self.trials(TrialState.COMPLETE, TrialState.PRUNED), self._goal),
         )
@@ -277,7 +196,7 @@ class Tuner(Search):
             "violation": attributes["violation"] if standing else np.nan,
             "within_budget": bool(standing and attributes["within_budget"]),
             "nearly_constant": standing is not None and standing.name == NEARLY_CONSTANT,
-            "fit_cpu_seconds": _cpu_seconds(folds),
+            "fit_cpu_seconds": cpu_seconds(folds),
             "reason": attributes.get("reason", ""),
             "run_id": attributes.get("run_id", ""),
             "default": attributes.get("default", ""),
@@ -290,7 +209,3 @@ class Tuner(Search):
 
 def _failed_in_another_run(trial: FrozenTrial, parent_id: str) -> bool:
     return trial.state == TrialState.FAIL and trial.user_attrs.get("parent_run_id") != parent_id
-
-
-def _cpu_seconds(folds: list[Fold]) -> float:
-    return sum(fold["fit_cpu_seconds"] for fold in folds)

@@ -1,8 +1,8 @@
 """Running a benchmark, and reporting logged ones."""
 
 import os
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,14 +10,19 @@ from typing import TYPE_CHECKING
 from mt_bench._utils.files import require_writable_folder
 from mt_bench._utils.listener import Listener
 from mt_bench.bench.executor import Executor, make_executor
+from mt_bench.errors import InputError
 from mt_bench.workflows.options import Execution, Request
 from mt_bench.workflows.outputs import input_files, require_report_folder
+from mt_bench.workflows.searching import chosen_storage_url
 
 if TYPE_CHECKING:
     from mt_bench.bench.job import Job, Result
     from mt_bench.tracking.parent import Parent
     from mt_bench.tracking.reading import Logged
     from mt_bench.tracking.store import Store
+    from mt_bench.tuning.storage import Storage
+
+_NEEDS_A_SEARCH = "has no effect, as no method is being tuned. Give --tune N, or drop it."
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,14 @@ class Benchmark:
     folds: int | None = None
     seed: int | None = None
     set: list[str] = field(default_factory=list)
+    tune: int | None = None
+    inner_folds: int | None = None
+    max_violation: float | None = None
+    max_seconds: float | None = None
 
 
-def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener) -> int:
-    """Run the jobs and write their report. Return how many of them failed."""
+def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener) -> list["Result"]:
+    """Run the jobs, write their report, and return their results."""
     execution.require_no_plan_with_resume(benchmark)
     # Workers start first, so that they load their libraries while the plan is checked.
     with closing(make_executor(execution.jobs, execution.scheduler, _warm_up)) as executor:
@@ -55,25 +64,63 @@ def run_benchmark(benchmark: Benchmark, execution: Execution, listener: Listener
         published = _read_published(against, jobs)
         require_report_folder("run", output, input_files(jobs, benchmark.set, against))
         require_reachable(store, executor, jobs)
-        with write_ahead(store.uri), parent_run(store, "run", request["parameters"], request, resumed) as parent:
-            _run_unfinished_jobs(parent, jobs, executor, listener, is_resumed=resumed is not None)
+        with (
+            _storage_for(jobs, request, execution) as storage,
+            write_ahead(store.uri),
+            parent_run(store, "run", request["parameters"], request, resumed) as parent,
+        ):
+            listener.say(f"Run {parent.run_id} in {parent.store.shown_uri}")
+            if storage:
+                listener.say(f"Its studies are in {request['storage']}")
+            _run_unfinished_jobs(parent, jobs, storage, executor, listener, is_resumed=resumed is not None)
             logged = read_runs(parent.store, [parent.run_id])
-            failures = _publish(parent.store, logged, published, output, listener, log_to=parent.run_id)
+            _publish(parent.store, logged, published, output, listener, log_to=parent.run_id)
+    failures = sum(result.status == "failed" for result in logged.results)
     if failures:
         parent.store.end(parent.run_id, "FAILED")
         listener.say(f"{failures} job(s) failed. To try them again, run: mt-bench run --resume {parent.run_id}")
-    return failures
+    return logged.results
+
+
+@contextmanager
+def _storage_for(jobs: Sequence["Job"], request: Request, execution: Execution) -> Iterator["Storage | None"]:
+    """The Optuna storage, if any job has a search. Its address is added to the request, for --resume."""
+    if not any(job.search for job in jobs):
+        if execution.storage:
+            raise InputError(f"--storage {_NEEDS_A_SEARCH}")
+        yield None
+        return
+    from mt_bench._utils.databases import shown_url
+    from mt_bench.tuning.storage import open_storage, storage_faults
+
+    url = chosen_storage_url(execution.storage, request.get("storage"))
+    storage = open_storage(url, create=not execution.resume)
+    request["storage"] = shown_url(url)
+    with storage_faults(url):
+        yield storage
 
 
 def _run_unfinished_jobs(
-    parent: "Parent", jobs: Sequence["Job"], executor: Executor, listener: Listener, *, is_resumed: bool
+    parent: "Parent",
+    jobs: Sequence["Job"],
+    storage: "Storage | None",
+    executor: Executor,
+    listener: Listener,
+    *,
+    is_resumed: bool,
 ) -> None:
     """This closes the executor, so that no worker is left when the parent run ends its children."""
     from mt_bench.tracking.jobs import finished_jobs, reuse_notes, run_jobs
     from mt_bench.tracking.store import Step
 
     done = {job.key for job in finished_jobs(parent, jobs)}
-    listener.say(f"Run {parent.run_id} in {parent.store.shown_uri}")
+    unfinished = [job for job in jobs if job.key not in done]
+    tuned_runner = None
+    if storage:
+        from mt_bench.tuning.nested.runner import TunedJobRunner
+
+        tuned_jobs = [job for job in unfinished if job.search]
+        tuned_runner = TunedJobRunner(parent, storage, tuned_jobs, executor, listener.say)
     if is_resumed:
         for note in reuse_notes(parent, jobs):
             listener.say(note)
@@ -84,35 +131,44 @@ def _run_unfinished_jobs(
             log_seconds.append(result.log_seconds)
             advance(f"{result.job.name}: {result.status}")
 
-        run_jobs(parent, [job for job in jobs if job.key not in done], executor, on_result)
+        run_jobs(parent, [job for job in unfinished if not job.search], executor, on_result)
+        if tuned_runner:
+            tuned_runner.run(on_result)
     parent.store.log(parent.run_id, [Step(0, {"logging_seconds": sum(log_seconds)})])
 
 
 def _plan(benchmark: Benchmark, execution: Execution, listener: Listener) -> Request:
     from mt_bench.bench.plan import make_plan
     from mt_bench.bench.settings import Settings
+    from mt_bench.tuning.nested.plan import SearchFlags, with_searches
 
     output = execution.output or Path("results")
     require_writable_folder(output)
     profile = benchmark.profile or "quick"
     seed = benchmark.seed or 0
+    flags = SearchFlags(benchmark.tune, benchmark.inner_folds, benchmark.max_violation, benchmark.max_seconds)
     settings = Settings.parse(benchmark.set, benchmark.methods or ())
     plan = make_plan(benchmark.tasks, benchmark.methods, profile, benchmark.folds, seed, settings)
     for task, reason in plan.unavailable.items():
         listener.say(f"Skipping {task}: {reason}")
+    jobs = with_searches(plan.jobs, flags, settings, listener.say)
+    search_flags = {name: value for name, value in vars(flags).items() if value is not None}
+    if search_flags and not any(job.search for job in jobs):
+        raise InputError(f"--{next(iter(search_flags)).replace('_', '-')} {_NEEDS_A_SEARCH}")
     parameters = {
-        "tasks": ",".join(dict.fromkeys(job.task for job in plan.jobs)),
-        "methods": ",".join(dict.fromkeys(job.label for job in plan.jobs)),
+        "tasks": ",".join(dict.fromkeys(job.task for job in jobs)),
+        "methods": ",".join(dict.fromkeys(job.label for job in jobs)),
         "profile": profile,
-        "folds": len({job.fold for job in plan.jobs}),
+        "folds": len({job.fold for job in jobs}),
         "seed": seed,
         "set": " ".join(benchmark.set),
+        **search_flags,
     }
     return {
         "parameters": parameters,
         "output": str(output),
         "against": str(execution.against) if execution.against else None,
-        "jobs": [job.to_dict() for job in plan.jobs],
+        "jobs": [job.to_dict() for job in jobs],
     }
 
 
@@ -151,9 +207,9 @@ def report_runs(run_ids: Sequence[str], output: Path, listener: Listener, agains
 
 def _publish(
     store: "Store", logged: "Logged", published: "Logged | None", output: Path, listener: Listener, log_to: str | None
-) -> int:
-    """Write and show the report of logged runs. Return how many of their jobs failed."""
-    from mt_bench.reporting import benchmark, tables
+) -> None:
+    """Write and show the report of logged runs."""
+    from mt_bench.reporting import benchmark, searches, tables
     from mt_bench.tracking.describing import DESCRIPTION_TAG, invitation, table_description
 
     paths, ranking = benchmark.write_report(logged, output, published)
@@ -166,8 +222,7 @@ def _publish(
         listener.show_table(scores)
     if short_ranking is not None:
         listener.show_table(short_ranking)
-    for line in [*tables.problems(logged.results), *tables.absences(logged)]:
+    for line in [*tables.problems(logged.results), *tables.absences(logged), *searches.warnings(logged.results)]:
         listener.say(line)
     listener.say(invitation(store))
     listener.say(f"Report: {output / 'report.html'}")
-    return sum(result.status == "failed" for result in logged.results)

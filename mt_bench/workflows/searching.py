@@ -62,7 +62,7 @@ def run_searches(
         output = execution.output or Path(request["output"])
         jobs = [Job(**fields) for fields in request["jobs"]]
         require_report_folder(command, output, input_files(jobs, settings))
-        url = _storage_url(execution.storage, request.get("storage"))
+        url = chosen_storage_url(execution.storage, request.get("storage"))
         store = resumed.store if resumed else open_store()
         storage = open_storage(url, create=not resumed)
         with storage_faults(url):
@@ -89,20 +89,19 @@ def run_searches(
 
 def _run_trials(parent: "Parent", searches: Sequence["Search"], executor: Executor, listener: Listener) -> list[Any]:
     """Run the trials that remain, and return each search's result."""
-    from mt_bench.tuning.coordinator import Coordinator
+    from mt_bench.tuning.coordinator import Coordinator, requeue_stale
 
-    coordinator = Coordinator(parent, searches, executor)
     with interrupts.held():
-        coordinator.requeue_stale()
+        requeue_stale(parent, searches)
         _say_what_is_reused(searches, listener)
         n_remaining = sum(search.remaining(parent.run_id) for search in searches)
     with listener.progress("Trials", n_remaining) as advance:
-        coordinator.run(advance)
+        Coordinator(parent, searches, executor, advance).run()
     with interrupts.held():
         return [search.result() for search in searches]
 
 
-def _storage_url(given: str | None, logged: str | None) -> str:
+def chosen_storage_url(given: str | None, logged: str | None) -> str:
     """The flag, else the storage of the run that is resumed, else the variable, else optuna.db."""
     from mt_bench._utils import databases
     from mt_bench.tracking.store import tracking_uri

@@ -85,7 +85,7 @@ def test_pygam_bends_one_way():
 def test_tuning_starts_from_the_default_and_keeps_the_best_trial():
     X, y = awkward(300)
     plain, once, more = (
-        build(name, "regression", **options).fit(X, y)
+        build(name, "regression", learning_rate=0.02, **options).fit(X, y)  # too slow for so few trees
         for name, options in (
             ("lightgbm", {}),
             ("lightgbm-tuned", {"n_trials": 1}),
@@ -95,8 +95,11 @@ def test_tuning_starts_from_the_default_and_keeps_the_best_trial():
     np.testing.assert_array_equal(once.predict(X), plain.predict(X))
     history = pd.DataFrame(more.history_)
     assert history.held_out_loss[0] == pytest.approx(pd.DataFrame(plain.history_).held_out_loss.mean())
-    assert history.held_out_loss.iloc[-1] == pytest.approx(history.trial_loss.min())
     assert history.held_out_loss.iloc[-1] < history.held_out_loss[0]
+    ours = {"num_leaves": "n_leaves", "min_data_in_leaf": "least_leaf_rows", "lambda_l2": "l2"}
+    ours |= {"feature_fraction": "column_share", "bagging_fraction": "row_share", "learning_rate": "learning_rate"}
+    chosen = build("lightgbm", "regression", **{ours[name]: value for name, value in more.best_options_.items()})
+    np.testing.assert_array_equal(more.predict(X), chosen.fit(X, y).predict(X))
 
 
 def numbers(n_rows, seed):

@@ -12,7 +12,7 @@ from mt_bench.cli import main
 from mt_bench.constraints import Rule
 from mt_bench.datasets import catalogue
 from mt_bench.tracking.models import load_logged
-from mt_bench.tuning.goal import Goal
+from mt_bench.tuning.goals import goal_for
 
 PLANS = """
 import cvxpy as cp
@@ -59,7 +59,7 @@ def test_a_run_measures_the_rule_for_every_method_and_logs_each_iteration(jobs):
 
 def test_a_trial_is_judged_by_the_rule_on_its_training_rows():
     (source,) = catalogue.expand(["plans.py"])
-    goal = Goal.of(*catalogue.load(source), n_folds=1, max_violation=None)
+    goal = goal_for(*catalogue.load(source), n_folds=1, max_violation=None)
     assert goal.excess([{f"train_{MEASURE}": 0.005, f"val_{MEASURE}": 0.2}]) == 0
     assert goal.excess([{f"train_{MEASURE}": 0.03, f"val_{MEASURE}": 0.0}]) == pytest.approx(2)
 

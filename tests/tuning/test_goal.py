@@ -5,7 +5,8 @@ import pytest
 
 from mt_bench.constraints import DIDI
 from mt_bench.datasets import catalogue
-from mt_bench.tuning.goal import Goal, default_budgets
+from mt_bench.selection.goal import Goal
+from mt_bench.tuning.goals import default_budgets, goal_for
 
 
 def folds(loss, violation, count=2):
@@ -65,7 +66,7 @@ def test_loss_and_violation_have_no_unit():
     task, split = catalogue.load("synthetic")
     train, validation = (split.y_train.to_numpy()[rows] for rows in task.fold(split, 0))
     for unit in (1, 1000):
-        goal = Goal.of(task, dataclasses.replace(split, y_train=split.y_train * unit), 1, None)
+        goal = goal_for(task, dataclasses.replace(split, y_train=split.y_train * unit), 1, None)
         figures = [{"val_mse": 0.01 * unit**2, "val_avg_violation": 0.1 * unit}]
         assert goal.loss(figures) == pytest.approx(0.01 / np.mean((validation - train.mean()) ** 2))
         assert goal.violation(figures) == pytest.approx(0.1 / split.y_train.std(ddof=0))

@@ -1,4 +1,4 @@
-"""The parts of Optuna that are not documented still do what `tuning.internals` expects of them."""
+"""The parts of Optuna that are not documented still do what `selection.internals` expects of them."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 from optuna.trial import TrialState
 
 import mt_bench
-from mt_bench.tuning import internals
+from mt_bench.selection import internals
 
 
 @pytest.fixture
@@ -21,7 +21,8 @@ def study():
 
 def test_no_other_file_reaches_behind_the_documented_interface():
     private_access = re.compile(r"\._trial_id|\._study_id|\._storage\b|system_attr|trial\.storage")
-    files = Path(mt_bench.__file__).parent.glob("tuning/**/*.py")
+    root = Path(mt_bench.__file__).parent
+    files = [*root.glob("tuning/**/*.py"), *root.glob("selection/*.py")]
     assert [path.name for path in files if private_access.search(path.read_text("utf-8"))] == ["internals.py"]
 
 
@@ -65,6 +66,7 @@ def test_a_successor_has_the_setting_and_the_folds_of_an_interrupted_trial(study
     assert internals.planned_params(study.trials[0]) == {"not_yet_asked": 0.125}
     interrupted = study.ask()
     drawn = interrupted.suggest_float("drawn", 0, 1)
+    internals.set_attribute(interrupted, "parameters", {"drawn": drawn})
     internals.set_attribute(interrupted, "folds", [{"val_mse": 0.5}])
 
     study.add_trial(internals.successor(internals.frozen(interrupted)))
@@ -73,3 +75,10 @@ def test_a_successor_has_the_setting_and_the_folds_of_an_interrupted_trial(study
     assert successor.suggest_float("not_yet_asked", 0, 1) == 0.125
     assert successor.user_attrs == {"default": True}
     assert internals.get_attribute(successor, "folds") == [{"val_mse": 0.5}]
+
+
+def test_a_setting_that_was_half_drawn_is_drawn_again(study):
+    study.enqueue_trial({"planned": 0.125})
+    interrupted = study.ask()
+    interrupted.suggest_float("drawn", 0, 1)
+    assert internals.planned_params(internals.successor(internals.frozen(interrupted))) == {"planned": 0.125}

@@ -18,8 +18,8 @@ from sklearn.metrics import r2_score
 
 from mt_bench.datasets import catalogue
 from mt_bench.reporting.tuning import front
+from mt_bench.selection.internals import get_attribute
 from mt_bench.tracking.models import load_logged
-from mt_bench.tuning.internals import get_attribute
 
 TREES = "tune --methods trees --set trees.max_iter=15 --folds 2"
 MT = "tune --methods mt --folds 1 --set mt.n_iter=1 mt.master_loss=mse mt.n_copies=2"

@@ -19,9 +19,10 @@ from mt_bench.constraints.checks import shape_constraints
 from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import Task
 from mt_bench.errors import InputError
-from mt_bench.tuning.goal import default_budgets, label_spread, task_identity
-from mt_bench.tuning.internals import planned_params
-from mt_bench.tuning.search import Fold, Search, finished_folds
+from mt_bench.selection.internals import planned_params
+from mt_bench.selection.trials import Fold, finished_folds
+from mt_bench.tuning.goals import default_budgets, label_spread, task_identity
+from mt_bench.tuning.search import Search
 from mt_bench.tuning.storage import Storage
 from mt_bench.tuning.studies.experiments import Experiment, Factor
 

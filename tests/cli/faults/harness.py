@@ -27,7 +27,7 @@ FIT = ["fit", "table.csv", "--target=y", "--increasing=x"]
 
 def scores(folder="results"):
     return pd.read_csv(Path(folder) / "results.csv").filter(
-        regex="task|method|fold|status|^(train|val|test)_|violation"
+        regex="task|method|fold|status|^(train|val|test)_|violation|search_chosen"
     )
 
 

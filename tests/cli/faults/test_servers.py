@@ -138,6 +138,18 @@ def test_a_cluster_tunes_and_gets_the_plug_in_files_that_it_cannot_read(port, mo
     assert scores().test_mse[0] == scores().test_mse[1]
 
 
+@pytest.mark.thorough
+def test_a_cluster_tunes_in_each_fold_as_one_process_does(port):
+    space = "search_space = {'alpha': (0.01, 100.0)}"
+    Path("mine.py").write_text(f"from sklearn.linear_model import Ridge\nclass Mine(Ridge): {space}")
+    line = ["run", "--tasks=synthetic", "--methods=mine.py:Mine,trees", "--folds=2", "--tune=7", "--inner-folds=2"]
+    assert main([*line, "--output=serial"]) == 0
+    with mlflow_server(port), cluster() as address:
+        assert main([*line, "--scheduler", address]) == 0
+    assert scores().search_chosen.nunique() > 1
+    pd.testing.assert_frame_equal(scores(), scores("serial"))
+
+
 @pytest.fixture
 def postgres():
     """The URL, without a database's name, of a new server that has the databases `one` and `two`; and its `pg_ctl`."""

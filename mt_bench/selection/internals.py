@@ -54,11 +54,14 @@ def planned_params(trial: FrozenTrial) -> dict[str, Any]:
 
 def successor(interrupted: FrozenTrial) -> FrozenTrial:
     """A waiting trial that takes up the setting and the finished folds of an interrupted one."""
+    # A setting that was only half drawn is drawn again, as it would have been without the interruption.
+    is_drawn = get_attribute(interrupted, "parameters") is not None
+    setting = planned_params(interrupted) if is_drawn else interrupted.system_attrs.get("fixed_params", {})
     return optuna.create_trial(
         state=TrialState.WAITING,
         user_attrs={name: value for name, value in interrupted.user_attrs.items() if name in _INHERITED_ATTRIBUTES},
         system_attrs={
-            "fixed_params": planned_params(interrupted),
+            "fixed_params": setting,
             f"{_PREFIX}folds": get_attribute(interrupted, "folds", []),
         },
     )

@@ -1,27 +1,20 @@
 """What a trial is judged by: validation loss under a budget on validation violations, both free of units."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
-from mt_bench.bench.evaluation import FoldEvaluator
-from mt_bench.bench.profiles import build_estimator
-from mt_bench.constraints.checks import population_constraints, rule_constraints, shape_constraints
-from mt_bench.constraints.rule import MEASURE_PREFIX, RULE_TOLERANCE
-from mt_bench.datasets.task import Split, Task
-from mt_bench.errors import InputError
-from mt_bench.estimators.registry import suite
-from mt_bench.schema.special import as_special
+from mt_bench._utils.arrays import Array
+from mt_bench.constraints.rule import MEASURE_PREFIX
 
 SHAPE_BUDGET = 1e-3  # average violation, in standard deviations of the labels
 LEAST_GAIN = 0.25  # of the best gain over the constant model; a trial that keeps less is nearly constant
 _HIGHEST_LOSS = 10.0  # of a trial that can win, where the constant model sets no ceiling
 _JUST_BEHIND = 1e-6  # added to the default's value, for a trial that is level with it
+_MOST_BLOCKS = 20
 
 WITHIN_BUDGET = "within budget"
 LEVEL = "level with the default"
@@ -31,22 +24,17 @@ NEARLY_CONSTANT = "nearly constant"
 Folds = Sequence[Mapping[str, Any]]
 
 
+def loss_blocks(losses: Array) -> list[float]:
+    """What fixed sets of a fold's validation rows add to its mean loss. Two trials are paired by these."""
+    block_of_row = np.arange(len(losses)) % _MOST_BLOCKS
+    return list(np.bincount(block_of_row, losses / len(losses)).tolist())
+
+
 class Standing(NamedTuple):
     """The trial with the lowest `value` is chosen."""
 
     name: str
     value: float
-
-
-def default_budgets(task: Task) -> dict[str, float]:
-    """A limit for each measure that the task has. The first is the one that is called the violation."""
-    budgets = {"avg_violation": SHAPE_BUDGET} if shape_constraints(task.constraints) else {}
-    for constraint in population_constraints(task.constraints):
-        if constraint.budget is not None:
-            budgets[constraint.measure_name] = max(constraint.budget, budgets.get(constraint.measure_name, 0.0))
-    for rule in rule_constraints(task.constraints):
-        budgets[rule.measure_name] = RULE_TOLERANCE
-    return budgets
 
 
 def _is_of_rule(measure: str) -> bool:
@@ -57,46 +45,6 @@ def _is_of_rule(measure: str) -> bool:
 def is_judged_by(figure: str) -> bool:
     """Whether a trial must keep this figure of a fold."""
     return figure.startswith(("val_", f"train_{MEASURE_PREFIX}"))
-
-
-def label_spread(task: Task, split: Split) -> float:
-    """The standard deviation of the labels or of their classes' numbers, or 1 if they are all alike."""
-    labels = split.y_train.dropna()
-    numbers = labels if task.problem == "regression" else pd.factorize(labels)[0]
-    return float(np.std(numbers)) or 1.0
-
-
-def task_identity(task: Task, split: Split) -> dict[str, Any]:
-    """What validation figures depend on. The test rows are no part of it."""
-    training = Split(split.X_train, split.y_train, split.X_test.iloc[:0], split.y_test.iloc[:0])
-    identity: dict[str, Any] = {
-        "training data": training.digest(),
-        "constraints": ", ".join(map(repr, task.constraints)),
-        "audit copies": task.audit_copies,
-        **task.objective_choice.parameters,
-    }
-    if task.roles.names:
-        identity["roles"] = str(task.roles)
-    if task.special:
-        identity["special codes"] = str(as_special(task.special))
-    return dict(json.loads(json.dumps(identity)))  # as a study gives it back
-
-
-def _loss_name(task: Task) -> str:
-    """Never AUC: it would not notice a model that shrinks its violations by shrinking all its predictions."""
-    if task.objective_choice.loss_name:
-        return task.objective_choice.loss_name
-    if task.problem == "regression":
-        return "mse"
-    return "error" if task.main_metric == "accuracy" else "log_loss"
-
-
-def _figures_of_constant_model(task: Task, split: Split, fold: int) -> Mapping[str, Any]:
-    (constant_method,) = suite("floor")
-    evaluator = FoldEvaluator(task, split, fold, blind=True)
-    train = evaluator.parts["train"]
-    model = build_estimator(task, constant_method, {}, 0)
-    return evaluator.figures(model.fit(train.X, train.y, **train.weighing))
 
 
 @dataclass(frozen=True)
@@ -111,19 +59,6 @@ class Goal:
     spread: float
     constant: Folds
 
-    @classmethod
-    def of(cls, task: Task, split: Split, n_folds: int, max_violation: float | None) -> "Goal":
-        budgets = default_budgets(task)
-        if max_violation is not None:
-            if not budgets:
-                raise InputError(f"{task.name} has no constraint, so --max-violation has no effect. Drop it.")
-            budgets[next(iter(budgets))] = max_violation
-        constant = [_figures_of_constant_model(task, split, fold) for fold in range(n_folds)]
-        goal = cls(_loss_name(task), budgets, label_spread(task, split), constant)
-        if not goal._raw_loss(constant[:1]) > 0:
-            raise InputError(f"A constant is already perfect on {task.name}, so there is nothing to tune.")
-        return goal
-
     @property
     def budget_in_words(self) -> str:
         limits = []
@@ -133,6 +68,11 @@ class Goal:
                 unit = " on the training rows"
             limits.append(f"{name} ≤ {limit:g}{unit}")
         return " and ".join(limits) or "none"
+
+    @property
+    def has_room(self) -> bool:
+        """Whether the constant model has any loss, by which the others' can be divided."""
+        return self._raw_loss(self.constant[:1]) > 0
 
     def _raw_loss(self, folds: Folds) -> float:
         if self.metric == "error":

@@ -1,0 +1,1 @@
+"""Nested tuning: a benchmark's job searches on its own training rows before it fits."""
