@@ -63,7 +63,7 @@ def _pickled_without_rules(objects: list[Any]) -> bytes:
     """A rule keeps only its name here too, as its function may hold the training table."""
     import cloudpickle  # unlike pickle, it can hold a class that was defined in a plug-in's file
 
-    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, Rule):
                 return Rule, (value.name, None)

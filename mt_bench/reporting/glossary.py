@@ -86,7 +86,8 @@ def _first_line(kind: type) -> str:
 
 def add_glossary(document: Document) -> None:
     used = "\n".join(dict.fromkeys(document.words()))
-    shapes = {kind.__name__: (rf"\b{kind.__name__}\b", _first_line(kind)) for kind in (*KINDS, Rule)}
+    kinds: list[type] = [*KINDS, Rule]
+    shapes = {kind.__name__: (rf"\b{kind.__name__}\b", _first_line(kind)) for kind in kinds}
     terms = [(term, text) for term, (sign, text) in (shapes | _TERMS).items() if re.search(sign, used, re.MULTILINE)]
     if terms:
         document.heading("Terms")

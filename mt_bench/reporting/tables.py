@@ -9,7 +9,7 @@ from mt_bench._utils.words import listed, number, percentage
 from mt_bench.auditing.verdicts import verdict_of
 from mt_bench.bench.job import Result
 from mt_bench.bench.scores import LOWER_IS_BETTER, SCORES, direction
-from mt_bench.constraints import KINDS, Rule
+from mt_bench.constraints import KINDS, Constraint, Rule
 from mt_bench.estimators.method import Method
 from mt_bench.estimators.registry import all_methods, suite
 from mt_bench.reporting.comparison import MISSES_BOUND, Comparison, outside_bounds
@@ -213,6 +213,6 @@ def problems(results: Sequence[Result]) -> list[str]:
 def support_table(further: Sequence[Method] = ()) -> pd.DataFrame:
     """Method against constraint, read from the estimators themselves: the built-in ones, and any `further` ones."""
     methods = [method for method in (*all_methods().values(), *further) if method.constrained]
-    kinds = (*KINDS, Rule)
+    kinds: list[type[Constraint]] = [*KINDS, Rule]
     columns = {method.name: [method.support_for(kind) for kind in kinds] for method in methods}
     return pd.DataFrame({"constraint": [kind.__name__ for kind in kinds], **columns})

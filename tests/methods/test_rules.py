@@ -158,7 +158,8 @@ def test_what_the_link_or_the_options_rule_out_is_refused():
 
 def test_only_mt_takes_a_rule_and_the_others_name_it():
     methods = [method for method in all_methods().values() if method.constrained]
-    assert [method.name for method in methods if method.support_for(Rule) != "unsupported"] == ["mt"]
+    taking = {method.name for method in methods if method.support_for(Rule) != "unsupported"}
+    assert taking == {"mt", "mt-boosting"}  # the second is mt with another learner
     with pytest.raises(UnsupportedError, match="the method mt"):
         mt_bench.BlendRegressor(constraints=[MEAN]).fit(X, Y)
 
