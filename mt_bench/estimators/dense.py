@@ -8,7 +8,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.models import dense
-from mt_bench.models.base import Encoded
+from mt_bench.models.base import Encoded, Weighted
 from mt_bench.schema.encoder import Encoder
 from mt_bench.training.data import TrainingData
 from mt_bench.training.dense_inputs import INPUTS, Inputs, dense_encoder
@@ -84,7 +84,8 @@ class DenseEstimator(ConstrainedEstimator):
 
     @property
     def weights_(self) -> list[Array]:
-        _, weights = self.model_.function.members[0]
+        model = self.model_.members[0] if isinstance(self.model_, Weighted) else self.model_
+        _, weights = model.function.members[0]
         return list(weights)
 
 

@@ -14,11 +14,11 @@ from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.table import Report
 from mt_bench.methods.mt.evaluation import evaluate
 from mt_bench.methods.mt.iterates import Iterate, Iterates
-from mt_bench.methods.mt.learner_step import EstimatorStep, NetworkStep
+from mt_bench.methods.mt.learner_step import EstimatorStep, LearnerStep, NetworkStep
 from mt_bench.methods.mt.master_setup import AugmentedData
 from mt_bench.methods.mt.master_step import MasterStep
 from mt_bench.methods.mt.options import MovingTargetsOptions
-from mt_bench.models.base import Model
+from mt_bench.models.base import Model, Weighted
 from mt_bench.training.data import TrainingData
 
 
@@ -31,13 +31,13 @@ class _MovingTargets(MovingTargetsOptions):
     targets_ : ndarray
         The last targets of the training rows: in the labels' units, or probabilities. A model file leaves them out.
     estimator_ : estimator
-        The fitted learner, unless that is the network.
+        The fitted learner, unless that is the network. Of a mix, it is the one with the most weight.
     solver_statuses_ : list of str
         The solver of each master step, and how it ended.
     n_iter_ : int
-        The number of learner steps, which is `n_iter` and the initial one.
+        The number of learner steps, the initial one included.
     kept_iteration_ : int
-        The iteration that gave the model. The initial step is 0.
+        The iteration that gave the model, or that has the most weight in a mix. The initial step is 0.
     """
 
     _unsaved = ("targets_",)  # they nearly are the labels
@@ -50,7 +50,7 @@ class _MovingTargets(MovingTargetsOptions):
         # An unlabelled row may also join later, once it has been in a violated inequality.
         is_trained_on = problem.is_labelled | (self.learner_weights == "all")
         evaluation = None
-        iterates = Iterates(keeps_best=self._keeps_best)
+        iterates = Iterates(problem, self._kept_iterates)
 
         for iteration in range(self.n_iter + 1):
             if iteration == 0 and self.initial_step == "pretraining":
@@ -66,11 +66,11 @@ class _MovingTargets(MovingTargetsOptions):
             master.feed_back(evaluation.outputs, self.targets_)
             report({"loss": evaluation.loss, **master.figures, **learner.figures, **evaluation.figures})
             iterates.add(Iterate(iteration, learner.fitted, evaluation))
+            if iterates.have_landed and not self._shapes:  # shapes go on gaining from every iteration
+                break
 
-        kept = iterates.kept
-        self._keep(learner.as_model(kept.fitted), kept.fitted)
-        self.kept_iteration_ = kept.iteration
-        self.n_iter_ = self.n_iter + 1
+        self.n_iter_ = iteration + 1
+        self._keep_iterates(learner, iterates.kept)
         real_targets = self.targets_[: len(data)]
         self.targets_ = real_targets if data.objective.n_outputs > 1 else data.objective.labels(real_targets)
 
@@ -85,6 +85,13 @@ class _MovingTargets(MovingTargetsOptions):
             pairs=self.pairs,
             keeps_states=self.learns_states,
         )
+
+    def _keep_iterates(self, learner: LearnerStep, kept: list[tuple[Iterate, float]]) -> None:
+        iterates, weights = zip(*kept, strict=True)
+        models = tuple(learner.as_model(iterate.fitted) for iterate in iterates)
+        heaviest = iterates[0]
+        self._keep(models[0] if len(models) == 1 else Weighted(models, np.array(weights)), heaviest.fitted)
+        self.kept_iteration_ = heaviest.iteration
 
     def _keep(self, model: Model, fitted: Any) -> None:
         self.model_ = model

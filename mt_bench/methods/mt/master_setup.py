@@ -1,6 +1,6 @@
 """From training data and constraints to the rows, labels and weights of the master problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from mt_bench.schema.columns import Schema
 from mt_bench.training.data import TrainingData
 from mt_bench.training.master.problem import FeasibleSet, Term
 from mt_bench.training.rules import compiled_rules
+
+_SHARE_SLACK = 1e-4
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,17 @@ class AugmentedData:
             z_range=self.output_range,
         )
 
+    def as_predicted(self, outputs: Array) -> Array:
+        """The real rows' outputs, clipped as the model's predictions will be."""
+        return np.clip(outputs[: len(self.data)], *self.output_range)
+
+    def population_measures(self, outputs: Array) -> list[tuple[str, float, float]]:
+        """The name, the value and the excess of each population constraint."""
+        predicted = self.as_predicted(outputs)
+        return [self.data.measure(constraint, totals, predicted) for constraint, totals in self.populations]
+
     def rule_misses(self, outputs: Array) -> list[Miss]:
-        """How far the real rows' outputs miss each rule, once they are clipped as the model's predictions will be."""
-        clipped = np.clip(outputs[: len(self.data), 0], *self.output_range)
-        return [rule.measure(clipped) for rule in self.rules]
+        return [rule.measure(self.as_predicted(outputs)[:, 0]) for rule in self.rules]
 
     @property
     def is_labelled(self) -> Array:
@@ -109,17 +118,14 @@ class AugmentedData:
         if_unlabelled = omega * weights / weights[~is_labelled].sum()
         return np.where(is_labelled, if_labelled, if_unlabelled)
 
-    def learner_bias(self, outputs: Array, targets: Array) -> list[Array]:
-        """For each population constraint, how far the learner's group means lie from those of its targets."""
+    def class_shares(self) -> Totals:
+        """A limit that keeps each class's mean target, over the labelled rows, at its share of the labels."""
         data = self.data
-        biases = []
-        for constraint, totals in self.populations:
-            predicted = data.per_class(outputs[: len(data)], rounded=constraint.on_classes)
-            bias = totals.means(predicted - data.per_class(targets[: len(data)]))
-            # Class shares cannot make up for a larger bias, and the master step would become infeasible.
-            shrinkage = max(1.0, 2 * data.n_classes * float(np.abs(bias).max()))
-            biases.append(bias / shrinkage)
-        return biases
+        _, groups = np.unique(~data.is_labelled, return_inverse=True)  # the labelled rows are group 0
+        of_labelled = np.eye(1, groups.max() + 1)
+        weights = data.weights / data.weights.mean()
+        totals = Totals("the classes' shares", groups, of_labelled, _SHARE_SLACK, summed=False, weights=weights)
+        return replace(totals, offset=-totals.means(data.per_class(np.nan_to_num(data.targets))))
 
 
 def _range_on_targets(constraints: list[Constraint], data: TrainingData) -> tuple[float, float]:

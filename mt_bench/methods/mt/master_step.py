@@ -1,16 +1,22 @@
 """The master step of Moving Targets: which problem is solved in an iteration. `training.master` solves it."""
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import InfeasibleError
 from mt_bench.methods.mt.evaluation import Evaluation
+from mt_bench.methods.mt.feedback import Feedback
 from mt_bench.methods.mt.master_setup import AugmentedData
 from mt_bench.methods.mt.options import MovingTargetsOptions
-from mt_bench.training.master.problem import Solution
+from mt_bench.training.master.problem import HARD_LOSSES, FeasibleSet, Solution
 from mt_bench.training.master.step import Master
+
+_STRIDES = (1.0, 0.5, 0.2, 0.05)  # the shares of the full correction that a step tries, until one is possible
 
 
 class MasterStep:
@@ -23,17 +29,24 @@ class MasterStep:
         self.figures: dict[str, float] = {}
         self._options = options
         self._problem = problem
-        self._offsets = self._zero_offsets()
+        self._feedback: Feedback | None = None
+        loss = options._chosen_master_loss(problem.data)
+        prediction_weights = problem.prediction_weights(options.omega_master, options.weighting)
         self._master = Master(
             problem.feasible_set,
             label_term,
-            problem.prediction_weights(options.omega_master, options.weighting),
-            options._chosen_master_loss(problem.data),
+            prediction_weights,
+            loss,
             solver=options.solver,
             time_limit=options._seconds_for_a_step,
             on_logit=options._is_on_logit(problem.data),
             on_log=options._is_on_log,
+            spares_sure_rows=options._moves_probabilities(problem.data),
         )
+        # The labels' part in a row's target before any constraint. Whole classes are not mixed with predictions.
+        self._label_shares = label_term.weights / (label_term.weights + prediction_weights / options.alpha)
+        if loss in HARD_LOSSES:
+            self._label_shares = np.ceil(self._label_shares)
 
     def adjust_targets(self, previous: Evaluation | None) -> Array:
         """Feasible targets between the labels and the `previous` predictions. With none yet, project the labels."""
@@ -53,32 +66,42 @@ class MasterStep:
         return targets
 
     def feed_back(self, outputs: Array, targets: Array) -> None:
-        """Offset the population bounds by a running average of how far the learner ends from its targets."""
-        rate = self._options._feedback_rate
-        if not rate or not self.statuses:  # pretraining had no targets of ours to miss
+        """Learn how the learner follows its targets, from the `outputs` that it gave for them."""
+        if not self._options._feedback_rate:
             return
-        biases = self._problem.learner_bias(outputs, targets)
-        self._offsets = [offset + rate * (bias - offset) for offset, bias in zip(self._offsets, biases, strict=True)]
-        self._master.set_offsets(self._offsets)
+        real = slice(len(self._problem.data))
+        if self._feedback is None:
+            label_shares = self._label_shares[real, None]
+            self._feedback = Feedback(self._problem, self.labels[real], label_shares, targets[real], outputs[real])
+        else:
+            self._feedback.learn(targets[real], outputs[real])
 
     def _solve(self, previous: Evaluation) -> Solution:
-        options = self._options
         data = self._problem.data
         predictions = previous.outputs
-        if not options.use_probabilities:
+        if not self._options.use_probabilities:
             predictions = data.objective.from_per_class(data.per_class(predictions, rounded=True))
-        try:
-            if options.beta is not None and previous.is_feasible:
-                solution = self._master.beta_step(predictions, options.beta)
-                if solution is not None:
-                    return solution
-            return self._master.alpha_step(predictions, options.alpha)
-        except InfeasibleError:
-            if not options._feedback_rate:
-                raise
-        # On few rows, whole classes cannot make up for every offset. That is no fault of the constraints.
-        self._master.set_offsets(self._zero_offsets())
-        return self._master.alpha_step(predictions, options.alpha)
+        for feasible in self._forecast_sets():
+            # Targets cannot make up for every miss of the learner's. That is no fault of the constraints.
+            with suppress(InfeasibleError):
+                return self._step(feasible, predictions, previous.is_feasible)
+        return self._step(self._problem.feasible_set, predictions, previous.is_feasible)
 
-    def _zero_offsets(self) -> list[Array]:
-        return [np.zeros(()) for _ in self._problem.populations]
+    def _forecast_sets(self) -> Iterator[FeasibleSet]:
+        """Under feedback, the targets that should make the learner meet the constraints, and then less bold ones."""
+        if self._feedback is None:
+            return
+        for stride in _STRIDES:
+            feasible = self._feedback.feasible_set(stride * self._options._feedback_rate)
+            if self._options._keeps_class_shares(self._problem.data):
+                feasible = replace(feasible, totals=(*feasible.totals, self._problem.class_shares()))
+            yield feasible
+
+    def _step(self, feasible: FeasibleSet, predictions: Array, are_feasible: bool) -> Solution:
+        options = self._options
+        self._master.move_bounds(feasible)
+        if options.beta is not None and are_feasible:
+            solution = self._master.beta_step(predictions, options.beta)
+            if solution is not None:
+                return solution
+        return self._master.alpha_step(predictions, options.alpha)

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from mt_bench.constraints import Constraint, Interactions, Rule
+from mt_bench.constraints import Constraint, FairnessConstraint, Interactions, Rule
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
 from mt_bench.estimators.dense import DenseEstimator
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.support import SupportTable
+from mt_bench.methods.mt.iterates import Keep
 from mt_bench.methods.mt.rule_checks import check_rules
 from mt_bench.models.dense import Activation
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
@@ -49,11 +50,10 @@ _CHOICES = {
     "cosine_decay": (False, True),
     "use_probabilities": (False, True),
     "solver": SOLVERS,
-    "keep": ("auto", "last", "best"),
+    "keep": ("auto", "last", "best", "mix"),
     "scaling": ("standard", "minmax", None),
     "min_delta_units": ("standardised", "labels"),
 }
-_DEFAULT_FEEDBACK = 0.5
 _DEFAULT_TIME_LIMIT = 60.0  # seconds
 
 
@@ -75,7 +75,8 @@ class MovingTargetsOptions(DenseEstimator):
         whenever p is feasible and such a z exists. Feasible means that no row or probe breaks a constraint by more
         than 1e-6, in standardised labels or probability. "beta_step" in `history_` says which step ran.
     n_iter : int, default=10
-        The number of iterations after the initial step.
+        The number of iterations after the initial step. With a mix (see `keep`) and no shape constraint, training
+        ends one iteration after the mix first meets its bounds.
     initial_step : {"pretraining", "projection"}, default="pretraining"
         What the first fit learns: the labels as they are, or their projection on the constraints. In a projection, a
         probe leans towards its row's label.
@@ -100,25 +101,29 @@ class MovingTargetsOptions(DenseEstimator):
         The number of further unlabelled rows, which are drawn from the constraints' bounds and get probes too.
     master_loss : str, default="auto"
         The loss L: "mse", "mae", "hamming", "cross_entropy", "reversed_cross_entropy" or "symmetric_cross_entropy".
-        "hamming" and "cross_entropy" give whole classes. Logarithms are clipped at 1e-3. "auto" is "cross_entropy"
-        where the constraints only count classes and the rows have no weights, and otherwise "mse".
+        "hamming" and "cross_entropy" give whole classes. Logarithms are clipped at 1e-3. For two
+        classes under feedback, "auto" is "mse" with more weight on the rows whose class is not in doubt, and under
+        fairness alone it also keeps each class's share. Otherwise it is "cross_entropy" where the constraints only
+        count classes and the rows have no weights, and else "mse".
     learner_loss : {"auto", "mse", "mae", "cross_entropy"}, default="auto"
         The network's loss. "auto" is that of the objective.
     use_probabilities : bool, default=True
         If False, p is rounded to classes before the master step sees it.
     feedback : float or "auto", default="auto"
-        From 0 to 1, for DIDI and `ClassBalance`. A learner's group means differ from those of its targets. The master
-        step offsets its bounds by a running average of that difference, which is updated at this rate. "auto" is 0.5
-        under one of those constraints. The thesis, and so the "thesis" profile, has 0.
+        From 0 to 1, for population constraints and rules. A learner follows its targets only in part. With feedback,
+        the master step chooses the targets that should make its predictions meet the constraints, and this is the
+        share of that correction that one step makes. "auto" is 1 under such a constraint. With 0, as in the thesis and
+        the "thesis" profile, only the targets meet them.
     solver : {"auto", "gurobi", "highs", "clarabel", "osqp"}, default="auto"
         A name forces one solver on the whole master problem, and "auto" picks the fastest exact way. The two
         continuous cross-entropies need Clarabel, and whole classes need HiGHS or Gurobi.
     time_limit : float or "auto", default="auto"
         The seconds that all solver calls of one master step share. "auto" sets no limit, so that the result does not
         depend on the machine. But a `solver` or a `master_loss` of your choice may search without end, and gets 60.
-    keep : {"auto", "last", "best"}, default="auto"
-        Which iterate becomes the model. The "best" exceeds the population constraints least and, among equals, has
-        the lowest training loss plus 10 times the average violation. "auto" is "best" under feedback, else "last".
+    keep : {"auto", "last", "best", "mix"}, default="auto"
+        Which iterate becomes the model. The "best" exceeds the population constraints and rules least and, among
+        equals, has the lowest training loss plus 10 times the average violation. The "mix" is the best weighted mean
+        of the iterates' scores, by the same order. "auto" is "mix" under feedback, and else "last".
     scaling : {"standard", "minmax"} or None, default="standard"
         How numbers are scaled for the learner. None hands your own pipeline the DataFrame.
     max_epochs : int, default=200
@@ -163,7 +168,7 @@ class MovingTargetsOptions(DenseEstimator):
     feedback: float | Literal["auto"] = "auto"
     solver: str = "auto"
     time_limit: float | Literal["auto"] = "auto"
-    keep: Literal["auto", "last", "best"] = "auto"
+    keep: Keep | Literal["auto"] = "auto"
     scaling: Literal["standard", "minmax"] | None = "standard"
     hidden: Sequence[int] = (128, 128)
     activation: Activation = "relu"
@@ -195,7 +200,7 @@ class MovingTargetsOptions(DenseEstimator):
     def _feedback_rate(self) -> float:
         if self.feedback != "auto":
             return self.feedback
-        return _DEFAULT_FEEDBACK if self._populations else 0.0
+        return 1.0 if self._populations or self._rules else 0.0
 
     @property
     def _seconds_for_a_step(self) -> float:
@@ -204,9 +209,20 @@ class MovingTargetsOptions(DenseEstimator):
         return math.inf if self.master_loss == self.solver == "auto" else _DEFAULT_TIME_LIMIT
 
     @property
-    def _keeps_best(self) -> bool:
+    def _kept_iterates(self) -> Keep:
         """Under feedback the iterates swing around a bound, so the last is as likely to lie outside it as inside."""
-        return self._feedback_rate > 0 if self.keep == "auto" else self.keep == "best"
+        if self.keep != "auto":
+            return self.keep
+        return "mix" if self._feedback_rate else "last"
+
+    def _moves_probabilities(self, data: TrainingData) -> bool:
+        """Whether the automatic loss is the one for two classes under feedback."""
+        return self.master_loss == "auto" and data.n_classes == 2 and self._feedback_rate > 0
+
+    def _keeps_class_shares(self, data: TrainingData) -> bool:
+        """Fairness is about differences between groups. Any other constraint may be meant to move the overall rate."""
+        only_fairness = all(isinstance(constraint, FairnessConstraint) for constraint in self._populations)
+        return self._moves_probabilities(data) and only_fairness and not self._rules
 
     def _is_on_logit(self, data: TrainingData) -> bool:
         return data.objective.classifies and any(shape.on_logit for shape in self._shapes)
@@ -218,6 +234,8 @@ class MovingTargetsOptions(DenseEstimator):
     def _chosen_master_loss(self, data: TrainingData) -> Loss:
         if self.master_loss != "auto":
             return self.master_loss
+        if self._moves_probabilities(data):
+            return "mse"
         counts_classes = any(constraint.on_classes for constraint in self._populations)
         if not data.objective.classifies or self._shapes or self._rules or not counts_classes:
             return "mse"
@@ -232,8 +250,8 @@ class MovingTargetsOptions(DenseEstimator):
         for name, choices in _CHOICES.items():
             require_choice(name, getattr(self, name), choices)
         self._check_numbers()
-        if self._feedback_rate and not self._populations:
-            raise InputError("feedback acts on DIDI and ClassBalance, and there is neither. Leave it at 0.")
+        if not self._populations and not self._rules:
+            self._refuse_options_for_bounds()
         only_orders = all(isinstance(shape, Monotonic | Ordered) for shape in self._shapes)
         if self.n_copies == 0 and self._shapes and not (self.pairs == "all" and only_orders):
             raise InputError(
@@ -243,6 +261,12 @@ class MovingTargetsOptions(DenseEstimator):
         self._check_learner(data)
         loss = self._chosen_master_loss(data)
         check_rules(self.constraints_, self.schema_, data, loss=loss, solver=self.solver, pairs=self.pairs)
+
+    def _refuse_options_for_bounds(self) -> None:
+        if self._feedback_rate:
+            raise InputError("feedback acts on population constraints and rules, and there is neither. Leave it at 0.")
+        if self.keep == "mix":
+            raise InputError("keep='mix' is for population constraints and rules, and there is neither. Use 'best'.")
 
     def _check_numbers(self) -> None:
         require_number("alpha", self.alpha, 0, above=True)

@@ -17,15 +17,19 @@ def settings(situation: Situation) -> Parameters:
     is_thesis = situation.profile == "thesis"
     parameters = _thesis_settings(situation) if is_thesis else _tuned_settings(situation)
     parameters |= augmentation(situation)
-    if not is_thesis and population_constraints(situation.constraints):
-        parameters["feedback"] = 0.5
+    if not is_thesis and _has_bounds(situation):
+        parameters |= {"feedback": 1.0, "keep": "mix"}
     if not _uses_network(situation):
         for name in (*NETWORK_OPTIONS, "warm_start"):
             parameters.pop(name, None)
     if situation.constraints and not shape_constraints(situation.constraints):
         parameters["n_iter"] = 15
-        parameters |= {"beta": 1.0} if is_thesis else {"alpha": 1.0, "keep": "best"}
+        parameters |= {"beta": 1.0} if is_thesis else {"alpha": 1.0}
     return parameters
+
+
+def _has_bounds(situation: Situation) -> bool:
+    return bool(population_constraints(situation.constraints) or rule_constraints(situation.constraints))
 
 
 def _uses_network(situation: Situation) -> bool:
@@ -48,7 +52,7 @@ def _tuned_settings(situation: Situation) -> Parameters:
     if has_second_differences and not situation.is_large:
         # A projection changes second differences only a little, so these need more and smaller steps.
         parameters |= {"alpha": 0.01, "n_iter": 25, "max_epochs": 8, "keep": "best"}
-    elif _uses_network(situation) and not population_constraints(situation.constraints):
+    elif _uses_network(situation) and not _has_bounds(situation):
         parameters |= _small_steps(situation)
 
     if not population_constraints(situation.constraints) and not rule_constraints(situation.constraints):
@@ -78,10 +82,10 @@ def space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimensio
     yield around("n_iter", default)
     yield Dimension("initial_step", ("pretraining", "projection"))
     yield Dimension("master_loss", _master_losses(situation), first_is_auto=True)
-    yield Dimension("keep", ("last", "best"))
+    yield Dimension("keep", ("last", "best", "mix") if _has_bounds(situation) else ("last", "best"))
     if classifies:
         yield Dimension("use_probabilities", BOTH)
-    if population_constraints(situation.constraints):
+    if _has_bounds(situation):
         yield Dimension("feedback", (0.0, 0.25, 0.5, 1.0))
     if has_shapes:
         yield from augmentation_space(default)

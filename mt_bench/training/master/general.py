@@ -157,7 +157,7 @@ def _rule_constraints(z: Any, feasible: FeasibleSet) -> list[Any]:
     real_targets = z[: feasible.rules[0].n_rows, 0]
     constraints = []
     for rule in feasible.rules:
-        constraints += rule.constraints_on(real_targets + feasible.rule_offset)
+        constraints += rule.constraints_on(feasible.rule_gain * real_targets + feasible.rule_offset)
     low, high = feasible.z_range
     if np.isfinite(low):
         constraints.append(real_targets >= low)

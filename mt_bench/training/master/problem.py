@@ -22,7 +22,8 @@ class FeasibleSet:
     """`inequalities @ z <= limits` over all rows, and `totals` and `rules` over the real rows, which come first.
 
     z has one column in regression and for two classes (the positive class), and otherwise one for each class.
-    The rules are on the scale of z, and bind z + `rule_offset`. Beside rules, the real rows' z lie in `z_range`.
+    The rules are on the scale of z, and bind `rule_gain * z + rule_offset`. Beside rules, the real rows' z lie in
+    `z_range`.
     """
 
     inequalities: sparse.csr_array
@@ -31,6 +32,7 @@ class FeasibleSet:
     names: tuple[str, ...] = ()
     limits: Array | float = 0.0
     rules: tuple[CompiledRule, ...] = ()
+    rule_gain: float = 1.0
     rule_offset: Array | float = 0.0
     z_range: tuple[float, float] = (-math.inf, math.inf)
 

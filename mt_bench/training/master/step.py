@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import InfeasibleError
 from mt_bench.training.master import assignment, general
+from mt_bench.training.master.duals import project_by_multipliers
 from mt_bench.training.master.limits import Deadline
 from mt_bench.training.master.problem import (
     CLIP,
@@ -25,6 +26,7 @@ from mt_bench.training.master.problem import (
 from mt_bench.training.master.stars import find_stars
 
 TIE_BREAK = 1e-6  # the weight of the predictions, which gives a value to rows that the objective leaves free
+_LEAST_DOUBT = 0.02  # so that even a sure row can move
 
 
 class Master:
@@ -33,6 +35,7 @@ class Master:
     `labels` has weight 0 on unlabelled rows. `prediction_weights` are the weights of L(z, p). With `on_logit`
     the inequalities bind the log-odds of z, and the MSE is replaced by its second-order form on that scale.
     `on_log` does the same for the logarithm of z.
+    With `spares_sure_rows`, the MSE of two classes charges more for moving a row whose class is not in doubt.
     `time_limit` is for a whole step, however many solver calls it makes.
     """
 
@@ -47,10 +50,10 @@ class Master:
         time_limit: float = 60.0,
         on_logit: bool = False,
         on_log: bool = False,
+        spares_sure_rows: bool = False,
     ) -> None:
         general.require_capable(solver, loss)
         self._feasible = feasible
-        self._declared_totals = feasible.totals
         self._labels = labels
         self._prediction_weights = prediction_weights
         self._loss = loss
@@ -58,19 +61,16 @@ class Master:
         self._time_limit = time_limit
         self._on_logit = on_logit
         self._on_log = on_log
-        only_compares_rows = not feasible.binds_real_rows and not np.any(feasible.limits)
+        self._spares_sure_rows = spares_sure_rows
+        only_compares_rows = not feasible.rules and not np.any(feasible.limits)
         may_use_stars = solver == "auto" and only_compares_rows and feasible.n_classes <= 2
-        self._stars = find_stars(feasible.inequalities) if may_use_stars else None
+        stars = find_stars(feasible.inequalities) if may_use_stars else None
+        self._stars = None if feasible.totals else stars
+        self._stars_beside_totals = stars
 
-    def set_offsets(self, offsets: list[Array]) -> None:
-        """Make each population constraint bind the targets' group means plus its offset."""
-        pairs = zip(self._declared_totals, offsets, strict=True)
-        shifted = tuple(replace(totals, offset=totals.offset + offset) for totals, offset in pairs)
-        self._feasible = replace(self._feasible, totals=shifted)
-
-    def set_rule_offset(self, offset: Array | float) -> None:
-        """Make every rule bind the real rows' targets plus `offset`: one number, or one for each of those rows."""
-        self._feasible = replace(self._feasible, rule_offset=np.ravel(offset))
+    def move_bounds(self, feasible: FeasibleSet) -> None:
+        """Solve the next steps for other totals and rules. The inequalities must be the same."""
+        self._feasible = feasible
 
     def alpha_step(self, predictions: Array, alpha: float) -> Solution:
         """Minimise L(z, y) + L(z, p) / α."""
@@ -133,7 +133,8 @@ class Master:
         if self._on_log:
             return self._nearest_on_log(blend(terms), deadline)
         if budget is None and self._loss == "mse":
-            return self._nearest(blend(terms), self._feasible, deadline)
+            goal = _by_doubt(blend(terms)) if self._spares_sure_rows else blend(terms)
+            return self._nearest(goal, self._feasible, deadline)
         if budget is None and self._stars and self._loss == "reversed_cross_entropy":
             # Under order constraints all Bregman divergences share the minimiser of the MSE.
             goal = blend(terms)
@@ -185,9 +186,19 @@ class Master:
         """The weighted least-squares projection of `goal`."""
         if self._stars:
             return Solution(self._stars.project(goal.reference[:, 0], goal.weights)[:, None], "stars")
+        if self._solver == "auto" and feasible.totals:
+            solution = project_by_multipliers(goal, feasible, self._stars_beside_totals)
+            if solution is not None:
+                return solution
         if self._solver != "auto" or feasible.binds_real_rows or feasible.n_classes > 2:
             return general.solve(feasible, "mse", [goal], None, self._solver, deadline)
         return _project_violated_blocks(goal, feasible, deadline)
+
+
+def _by_doubt(goal: Term) -> Term:
+    """The second-order form of the cross-entropy. A group's probabilities then move as if their log-odds did."""
+    probabilities = goal.reference[:, 0]
+    return Term(goal.reference, goal.weights / (probabilities * (1 - probabilities) + _LEAST_DOUBT))
 
 
 def _project_violated_blocks(goal: Term, feasible: FeasibleSet, deadline: Deadline) -> Solution | None:

@@ -49,12 +49,12 @@ def test_a_limit_on_squares_shrinks_the_real_rows_in_any_unit(unit):
 
 
 @pytest.mark.parametrize("offset", [0.0, 0.3, np.linspace(0.5, -0.5, N_REAL)])
-def test_a_rule_binds_the_targets_plus_the_offset(offset):
-    master = master_for(lambda p, X: [p <= 10 + 2 * X["cap"].to_numpy()], Units(10.0, 2.0))
-    master.set_rule_offset(99.0)
-    master.set_rule_offset(offset)  # it replaces the earlier one
+def test_a_rule_binds_the_targets_times_the_gain_plus_the_offset(offset):
+    master = master_for(
+        lambda p, X: [p <= 10 + 2 * X["cap"].to_numpy()], Units(10.0, 2.0), rule_gain=0.5, rule_offset=offset
+    )
     expected = GOAL[:, 0].copy()
-    expected[:N_REAL] = np.minimum(expected[:N_REAL], TABLE["cap"] - offset)
+    expected[:N_REAL] = np.minimum(expected[:N_REAL], (TABLE["cap"] - offset) / 0.5)
     assert projected(master) == pytest.approx(expected, abs=1e-3)
 
 
