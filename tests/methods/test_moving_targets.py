@@ -259,19 +259,16 @@ def unfair_data(n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_feedback_brings_the_learners_own_predictions_near_the_bound(n_classes):
+def test_feedback_brings_the_learners_own_predictions_inside_the_bound(n_classes):
     table, labels = unfair_data(n_classes)
 
     def ratio(**options):
         timid = LogisticRegression(C=0.01)  # it follows its targets only in part, which is what feedback is for
         model = MovingTargetsClassifier(timid, constraints=[DIDI("group")], n_iter=8, **options).fit(table, labels)
-        return audit(model, table, y=labels).value[0], history(model).train_didi_ratio
+        return audit(model, table, y=labels).value[0]
 
-    with_feedback, ratios = ratio()
-    without, _ = ratio(feedback=0)
-    assert without > 0.25
-    assert with_feedback - 0.2 < 0.6 * (without - 0.2)
-    assert with_feedback == pytest.approx(ratios.min()) or with_feedback <= 0.2
+    assert ratio() <= 0.2
+    assert ratio(feedback=0) > 0.25
 
 
 @pytest.mark.parametrize("rows", [slice(60, 125), slice(150, 220)])
@@ -295,9 +292,7 @@ def test_shape_and_fairness_hold_together():
     constraints = [Increasing("x"), DIDI("group")]
     learner = make_pipeline(SplineTransformer(n_knots=12), Ridge(1e-3))
     free, taught = (
-        audit(
-            fitted(learner, labels, table, constraints=constraints, n_iter=n, alpha=0.02, feedback=0.5), table, y=labels
-        )
+        audit(fitted(learner, labels, table, constraints=constraints, n_iter=n, alpha=0.02), table, y=labels)
         for n in (0, 15)
     )
     assert taught.avg_violation[0] < free.avg_violation[0] / 10
@@ -344,6 +339,8 @@ def test_without_scaling_a_pipeline_sees_the_users_columns():
         ({"n_initial_fits": 3}, "only be set for the built-in network"),
         ({"n_initial_fits": 0}, "n_initial_fits must be"),
         ({"feedback": 0.5}, "there is neither"),
+        ({"keep": "mix"}, "there is neither"),
+        ({"estimator": "linear", "scaling": None}, "needs encoded input"),
         ({"estimator": RandomForestRegressor(), "warm_start": True}, "cannot continue"),
         ({"constraints": [ClassBalance()]}, "needs classes"),
     ],

@@ -309,9 +309,10 @@ class MovingTargetsOptions(DenseEstimator):
             )
 
     def _check_learner(self, data: TrainingData) -> None:
+        if self.scaling is None and (self.estimator is None or isinstance(self.estimator, str)):
+            learner_name = "The network" if self.estimator is None else f"The learner {self.estimator!r}"
+            raise InputError(f"{learner_name} needs encoded input. Set scaling to 'standard' or 'minmax'.")
         if self.estimator is None:
-            if self.scaling is None:
-                raise InputError("The network needs encoded input. Set scaling to 'standard' or 'minmax'.")
             return
         defaults = MovingTargetsOptions()
         changed = [name for name in NETWORK_OPTIONS if not np.array_equal(getattr(self, name), getattr(defaults, name))]
