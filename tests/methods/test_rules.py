@@ -43,7 +43,8 @@ def test_rules_a_shape_and_didi_all_bind_the_targets():
     cap = Rule("cap", lambda p, X: [p <= X["limit"].to_numpy()])
     limits = pd.DataFrame({"limit": 0.9 * X["value"], "is_north": IS_NORTH})
     constraints = [MEAN, cap, Increasing("value"), DIDI("is_north", ratio=0)]
-    targets = regressor(*constraints, pairs="all", n_copies=0).fit(X[["value"]], Y, protected=limits).targets_
+    model = regressor(*constraints, pairs="all", n_copies=0, feedback=0)
+    targets = model.fit(X[["value"]], Y, protected=limits).targets_
     assert targets.mean() == pytest.approx(170, rel=0.02)
     assert (targets <= 1.02 * limits["limit"]).all()
     assert np.diff(targets[X["value"].argsort()]).min() > -1e-3

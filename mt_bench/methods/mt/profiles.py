@@ -55,7 +55,7 @@ def _tuned_settings(situation: Situation) -> Parameters:
     elif _uses_network(situation) and not _has_bounds(situation):
         parameters |= _small_steps(situation)
 
-    if not population_constraints(situation.constraints) and not rule_constraints(situation.constraints):
+    if not _has_bounds(situation):
         # Small steps keep the model near its first fit, so that fit's noise would stay in it.
         parameters["n_initial_fits"] = 3 if situation.is_large else 5
 
