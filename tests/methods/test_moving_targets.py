@@ -339,6 +339,7 @@ def test_without_scaling_a_pipeline_sees_the_users_columns():
         ({"n_initial_fits": 3}, "only be set for the built-in network"),
         ({"n_initial_fits": 0}, "n_initial_fits must be"),
         ({"feedback": 0.5}, "there is neither"),
+        ({"directions": "learner"}, "needs scikit-learn's histogram booster"),
         ({"keep": "mix"}, "there is neither"),
         ({"estimator": "linear", "scaling": None}, "needs encoded input"),
         ({"estimator": RandomForestRegressor(), "warm_start": True}, "cannot continue"),

@@ -74,6 +74,16 @@ def test_a_trend_is_cut_in_the_clipped_predictions_beside_a_direction():
     assert set(model.solver_statuses_) == {"multipliers: optimal"}
 
 
+def test_beside_a_bound_the_booster_keeps_the_directions_itself():
+    X, group, outcome = people()
+    booster = HistGradientBoostingRegressor(max_iter=20)
+    model = MovingTargetsRegressor(booster, constraints=[DIDI("group"), Increasing("skill")], random_state=0)
+    model.fit(X, outcome + 2 * np.sin(3 * X["skill"]), protected=group)
+    line = pd.DataFrame({"skill": np.linspace(-4, 4, 500), "proxy": 0.3})
+    assert np.diff(model.predict(line)).min() >= 0
+    assert {step["learner_rows"] for step in model.history_} == {N_ROWS}
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_classes_are_balanced_though_the_learner_is_timid(n_classes):
     X, _, outcome = people()

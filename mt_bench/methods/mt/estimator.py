@@ -66,7 +66,7 @@ class _MovingTargets(MovingTargetsOptions):
             master.feed_back(evaluation.outputs, self.targets_)
             report({"loss": evaluation.loss, **master.figures, **learner.figures, **evaluation.figures})
             iterates.add(Iterate(iteration, learner.fitted, evaluation))
-            if iterates.have_landed and not self._shapes:  # shapes go on gaining from every iteration
+            if iterates.have_landed and not problem.has_probes:  # shapes go on gaining from every iteration
                 break
 
         self.n_iter_ = iteration + 1
@@ -75,10 +75,11 @@ class _MovingTargets(MovingTargetsOptions):
         self.targets_ = real_targets if data.objective.n_outputs > 1 else data.objective.labels(real_targets)
 
     def _augment(self, data: TrainingData, rng: np.random.Generator) -> AugmentedData:
+        left_to_learner = self._shapes if self._gives_learner_directions else []
         return AugmentedData.build(
             data,
             self.schema_,
-            self.constraints_,
+            [constraint for constraint in self.constraints_ if constraint not in left_to_learner],
             rng,
             n_copies=self.n_copies,
             n_random_rows=self.n_random_rows,

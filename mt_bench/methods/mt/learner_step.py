@@ -17,6 +17,7 @@ from mt_bench.models.base import Encoded
 from mt_bench.schema.encoder import encoder_for
 from mt_bench.training import lookup_sizes
 from mt_bench.training.dense_inputs import dense_encoder
+from mt_bench.training.directions import directed_encoder, input_directions
 from mt_bench.training.numba.trainer import DenseTrainer
 from mt_bench.training.stopping import EarlyStopping
 
@@ -65,6 +66,11 @@ class EstimatorStep(LearnerStep):
     def __init__(self, options: MovingTargetsOptions, problem: AugmentedData, rng: np.random.Generator) -> None:
         super().__init__(options, problem, rng)
         self.encoder = encoder_for(options.schema_, options.scaling)
+        self._directions = {}
+        if options._gives_learner_directions:
+            assert options.scaling is not None  # the checks refuse that
+            self.encoder = directed_encoder(options.schema_, options._shapes, options.scaling)
+            self._directions = {"monotonic_cst": input_directions(self.encoder, options._shapes)}
         self.inputs = self.encoder(problem.augmented.rows, float)
 
     def as_model(self, fitted: Any) -> Encoded:
@@ -78,6 +84,7 @@ class EstimatorStep(LearnerStep):
             learner = self.fitted
         else:
             learner = learners.new_learner(estimator, objective, self.rng, has_ties=bool(self.data.ties))
+            learner.set_params(**self._directions)
         if self.options.warm_start:
             learners.enable_warm_start(learner)
         inputs = self.inputs.take(rows, axis=0)

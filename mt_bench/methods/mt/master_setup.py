@@ -86,6 +86,10 @@ class AugmentedData:
         return [rule.measure(self.as_predicted(outputs)[:, 0]) for rule in self.rules]
 
     @property
+    def has_probes(self) -> bool:
+        return bool(self.augmented.inequalities.shape[0])
+
+    @property
     def is_labelled(self) -> Array:
         return np.pad(self.data.is_labelled, (0, self._n_added))
 

@@ -6,6 +6,7 @@ from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from mt_bench.constraints import Constraint, FairnessConstraint, Interactions, Rule
 from mt_bench.constraints.monotonic import Monotonic, Ordered
@@ -20,6 +21,7 @@ from mt_bench.models.dense import Activation
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.training.data import TrainingData
 from mt_bench.training.dense_inputs import Inputs
+from mt_bench.training.directions import shaped_positions
 from mt_bench.training.master.general import SOLVERS, require_capable
 from mt_bench.training.master.problem import LOSSES, Loss
 
@@ -45,6 +47,7 @@ _CHOICES = {
     "learner_weights": ("all", "infeasible"),
     "warm_start": (False, True),
     "pairs": ("ground", "group", "all"),
+    "directions": ("auto", "probes", "learner"),
     "master_loss": ("auto", *LOSSES),
     "learner_loss": ("auto", "mse", "mae", "cross_entropy"),
     "cosine_decay": (False, True),
@@ -75,7 +78,7 @@ class MovingTargetsOptions(DenseEstimator):
         whenever p is feasible and such a z exists. Feasible means that no row or probe breaks a constraint by more
         than 1e-6, in standardised labels or probability. "beta_step" in `history_` says which step ran.
     n_iter : int, default=10
-        The number of iterations after the initial step. With a mix (see `keep`) and no shape constraint, training
+        The number of iterations after the initial step. With a mix (see `keep`) and no probes, training
         ends one iteration after the mix first meets its bounds.
     initial_step : {"pretraining", "projection"}, default="pretraining"
         What the first fit learns: the labels as they are, or their projection on the constraints. In a projection, a
@@ -94,6 +97,9 @@ class MovingTargetsOptions(DenseEstimator):
     pairs : {"ground", "group", "all"}, default="group"
         What a probe is compared with: its own row, that row's other probes too, or all rows that differ from it in
         the constrained feature alone. "all" widens monotonicity and `Ordered`, and ties identical rows together.
+    directions : {"auto", "probes", "learner"}, default="auto"
+        Who sees to directions and orders. With "learner", they go to the `monotonic_cst` of scikit-learn's booster,
+        and need no probes. There may then be no other shape. "auto" is that under feedback, where it is possible.
     n_copies : int, default=5
         The number of probes for each row and shape constraint. A probe is an unlabelled copy of the row with other
         values in the constrained features.
@@ -160,6 +166,7 @@ class MovingTargetsOptions(DenseEstimator):
     learner_weights: Literal["all", "infeasible"] = "all"
     warm_start: bool = False
     pairs: Literal["ground", "group", "all"] = "group"
+    directions: Literal["auto", "probes", "learner"] = "auto"
     n_copies: int = 5
     n_random_rows: int = 0
     master_loss: Loss | Literal["auto"] = "auto"
@@ -215,6 +222,23 @@ class MovingTargetsOptions(DenseEstimator):
             return self.keep
         return "mix" if self._feedback_rate else "last"
 
+    @property
+    def _gives_learner_directions(self) -> bool:
+        if self.directions != "auto":
+            return self.directions == "learner"
+        return self._feedback_rate > 0 and self._learner_can_take_shapes
+
+    @property
+    def _learner_can_take_shapes(self) -> bool:
+        """Whether it is scikit-learn's booster, with no directions of its own, and a sign is enough for each shape."""
+        if self.scaling is None or not self._shapes or shaped_positions(self._shapes, self.schema_):
+            return False
+        if not all(isinstance(shape, Monotonic | Ordered) for shape in self._shapes):
+            return False
+        if isinstance(self.estimator, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
+            return self.estimator.monotonic_cst is None
+        return isinstance(self.estimator, str) and self.estimator == "boosting"
+
     def _moves_probabilities(self, data: TrainingData) -> bool:
         """Whether the automatic loss is the one for two classes under feedback."""
         return self.master_loss == "auto" and data.n_classes == 2 and self._feedback_rate > 0
@@ -252,8 +276,14 @@ class MovingTargetsOptions(DenseEstimator):
         self._check_numbers()
         if not self._populations and not self._rules:
             self._refuse_options_for_bounds()
+        if self.directions == "learner" and not self._learner_can_take_shapes:
+            raise InputError(
+                "directions='learner' needs scikit-learn's histogram booster with encoded input and no monotonic_cst, "
+                "and directions or orders over whole columns as the only shapes. Leave it out."
+            )
         only_orders = all(isinstance(shape, Monotonic | Ordered) for shape in self._shapes)
-        if self.n_copies == 0 and self._shapes and not (self.pairs == "all" and only_orders):
+        needs_probes = self._shapes and not self._gives_learner_directions
+        if self.n_copies == 0 and needs_probes and not (self.pairs == "all" and only_orders):
             raise InputError(
                 "n_copies=0 leaves nothing to compare, except for monotonicity with pairs='all'. Raise it."
             )
