@@ -180,7 +180,7 @@ def add_scores(document: Document, tasks: Mapping[str, tuple[str, pd.DataFrame]]
     all_rows = [rows for _, rows in tasks.values()]
     document.heading("Score against violation")
     if any(map(outside_bounds, all_rows)):
-        document.text("Methods that miss a DIDI or balance bound come after those that meet it.")
+        document.text("Methods that miss a population bound or a rule come after those that meet it.")
 
     in_brackets = []
     if any("pct_violation" in rows for rows in all_rows):

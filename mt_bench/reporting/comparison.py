@@ -42,7 +42,7 @@ _LOSSES = {
 
 
 def outside_bounds(rows: pd.DataFrame) -> dict[str, str]:
-    """Among one task's finished jobs, the methods that in some fold are not known to meet a DIDI or balance bound.
+    """Among one task's finished jobs, the methods that in some fold are not known to meet a population bound or a rule.
 
     They rank after the others, since ignoring such a bound lowers the loss. Each comes with its standing.
     """

@@ -54,7 +54,7 @@ def mean_sd(values: pd.Series, digits: int = 4) -> str:
 
 
 def best_first(rows: pd.DataFrame, metric: str) -> list[str]:
-    """The methods of one task by their score, with those outside a DIDI or balance bound after the others."""
+    """The methods of one task by their score, with those outside a population bound or a rule after the others."""
     means = rows.groupby("method", sort=False)[f"test_{metric}"].mean()
     by_score = means.sort_values(ascending=metric in LOWER_IS_BETTER, kind="stable").index
     outside = outside_bounds(rows)

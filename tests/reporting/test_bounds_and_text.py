@@ -1,4 +1,4 @@
-"""Methods that miss a DIDI or balance bound rank last, and users' text stays text."""
+"""Methods that miss a population bound or a rule rank last, and users' text stays text."""
 
 import csv
 import io
