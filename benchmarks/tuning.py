@@ -85,6 +85,12 @@ def _add_comparison(document: Document, paired: Mapping[str, Comparison]) -> Non
         f"Of {len(table)} tasks, tuned Moving Targets has the lower loss beyond the noise on {counts.get('ahead', 0)}, "
         f"and tuned SBR on {counts.get('behind', 0)}. The interval does not part them on {counts.get('unclear', 0)}."
     )
+    unfair = [task for task, comparison in paired.items() if _winner_breaks_budget_more(comparison)]
+    if unfair:
+        document.text(
+            f"On {listed(unfair)} that is no fair win: the method with the lower loss met the violation budget in "
+            "fewer folds than the other."
+        )
     unequal = [task for task, comparison in paired.items() if comparison.jobs["search_trials"].nunique() > 1]
     if unequal:
         warning = f"The numbers of trials differ on {listed(unequal)}. Run both methods there again."
@@ -98,8 +104,16 @@ def _add_comparison(document: Document, paired: Mapping[str, Comparison]) -> Non
     document.heading("Violations and time")
     document.table(costs_table(paired))
     document.text(
-        "The violations are probed around the test rows, and are means over the folds. A lower loss is no fair win "
-        "where the method is within the violation budget in fewer folds than its rival."
+        "The violations are probed around the test rows, and are means over the folds. The budget applies to a "
+        "search's validation rows. SBR's time includes TensorFlow's tracing of each new network."
+    )
+
+
+def _winner_breaks_budget_more(comparison: Comparison) -> bool:
+    n_within = comparison.jobs.groupby("method")["search_within_budget"].sum()
+    return any(
+        comparison.loss_verdict(method, other) == "ahead" and n_within[method] < n_within[other]
+        for method, other in ((OURS, RIVAL), (RIVAL, OURS))
     )
 
 

@@ -18,10 +18,10 @@ def tuning(root, monkeypatch):
 def tuned(logged_from):
     """One method's results on restaurants, which its own runs rank by AUC."""
 
-    def build(method, losses, trials=20):
+    def build(method, losses, trials=20, within_budget=1.0):
         logged = logged_from({"restaurants": {method: losses}})
         figures = dict.fromkeys(("avg_violation", "pct_violation", "search_failed_trials", "search_kept_default"), 0.0)
-        figures |= {"search_trials": trials, "search_within_budget": 1.0, "search_fit_cpu_seconds": 0.9}
+        figures |= {"search_trials": trials, "search_within_budget": within_budget, "search_fit_cpu_seconds": 0.9}
         for at, result in enumerate(logged.results):
             metrics = {**result.metrics, **figures, "test_log_loss": result.metrics["test_mse"], "test_auc": 0.7}
             job = dataclasses.replace(result.job, metric="auc")
@@ -42,8 +42,11 @@ def test_methods_that_ran_apart_get_a_paired_interval(tuning, tuned, tmp_path):
     ratio, low, high = map(float, re.search(r"\| ([\d.]+) \(([\d.]+) to ([\d.]+)\) \| behind \|", report).groups())
     assert 1.015 < low < ratio < high < 1.025
     assert "numbers of trials differ" not in report
-    tuning.write(tuned("mt-tuned", losses, trials=40), 0, tmp_path)
-    assert "numbers of trials differ on restaurants" in (tmp_path / "report.md").read_text()
+    assert "no fair win" not in report
+    tuning.write(tuned("mt-tuned", losses / 2, trials=40, within_budget=0.0), 0, tmp_path)
+    report = (tmp_path / "report.md").read_text()
+    assert "numbers of trials differ on restaurants" in report
+    assert "On restaurants that is no fair win" in report
 
 
 def test_both_methods_get_the_same_flags(tuning):

@@ -101,7 +101,7 @@ def resume_line(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["crossed", "held"])
+@pytest.mark.parametrize("name", ["crossed", pytest.param("held", marks=pytest.mark.thorough)])
 def test_no_trial_meets_a_row_outside_its_folds_training_rows(command, name):
     assert command(f"run --tasks mine.py:{name} --methods spy.py:Spy --folds 2 --tune 2 --inner-folds 2") == 0
     task, split = catalogue.load(f"{Path('mine.py').resolve()}:{name}")
