@@ -75,7 +75,7 @@ class _Tuned(lightgbm.LightGBM):
 
     def _with(self, parameters: dict[str, Any]) -> "_Tuned":
         changed = copy.copy(self)
-        vars(changed).update(parameters)
+        changed.set_params(**parameters)
         return changed
 
     def _fit_trial_fold(self, problem: FoldProblem, parameters: dict[str, Any], fold: int) -> tuple[Trees, "Fold"]:
