@@ -134,6 +134,18 @@ def fairness(
     return pd.concat(tables, ignore_index=True)
 
 
+def calibration_by_group(
+    is_hit: Array, chances: Array, weights: Array, resampled: Resampled, protected: pd.DataFrame
+) -> dict[str, Estimate]:
+    """Actual over expected for one class, in each group of each `protected` column, under a name such as "sex = f"."""
+    figures = {}
+    for column, cells in protected.items():
+        codes, names = pd.factorize(_commonest(_named(cells)), sort=True)
+        estimates = resampled.actual_over_expected_in_bins(is_hit, chances, weights, codes)
+        figures |= {f"{column} = {name}": ratio for name, ratio in zip(names, estimates, strict=True)}
+    return figures
+
+
 def _with_intervals(figures: dict[str, list[Estimate]]) -> dict[str, Any]:
     columns = {}
     for name, estimates in figures.items():

@@ -12,7 +12,7 @@ from mt_bench.auditing.fairness import favourable_position
 from mt_bench.auditing.probes.outliers import cores
 from mt_bench.auditing.target import AuditTarget
 from mt_bench.auditing.thresholds import threshold_of
-from mt_bench.constraints import FairnessConstraint, PopulationConstraint
+from mt_bench.constraints import DIDI, FairnessConstraint, GeDI, PopulationConstraint
 from mt_bench.errors import InputError
 from mt_bench.estimators.fit_metadata import as_protected, checked_weights
 from mt_bench.models.fitted import checked_exposure
@@ -43,6 +43,7 @@ class Measurement:
     value: float
     excess: float
     n_strays: int
+    remarks: list[str]
 
 
 def measure_population(
@@ -63,8 +64,14 @@ def measure_population(
     rows, schema = _with_protected_columns(target, constraint, population.protected)
     constraint = constraint.resolve(schema).favouring(_favourable_position(target))
 
-    subsets = [np.ones(len(outputs), bool)]
+    if isinstance(constraint, DIDI) and not _was_trained_for(target, constraint):
+        constraint.require_groups(rows, schema)
+    remarks = []
     if isinstance(constraint, FairnessConstraint):
+        remarks = constraint.remarks(rows[weights > 0], schema, labels[weights > 0])
+
+    subsets = [np.ones(len(outputs), bool)]
+    if isinstance(constraint, DIDI | GeDI):  # whose figures are relative to the labels
         numeric = [schema.position(name) for name in constraint.features if schema[name].kind in ("number", "date")]
         is_skewed = target.is_classifier or target.predictor.has_log_link
         amounts = [] if is_skewed else [labels[:, 0], outputs[:, 0]]
@@ -78,8 +85,14 @@ def measure_population(
             name, value, excess = constraint.measure(totals, outputs[kept], labels[kept])
         if math.isnan(value):
             raise InputError(f"The labels or predictions are too large to measure {constraint}. Check their extremes.")
-        measurements.append(Measurement(name, value, excess, n_strays=int((~subset).sum())))
+        measurements.append(Measurement(name, value, excess, n_strays=int((~subset).sum()), remarks=remarks))
     return max(measurements, key=lambda measurement: measurement.excess)
+
+
+def _was_trained_for(target: AuditTarget, constraint: DIDI) -> bool:
+    """Whether the model has a DIDI on the same columns, whose values are then known to be groups."""
+    own = target.predictor.constraints or ()
+    return any(isinstance(other, DIDI) and other.features == constraint.features for other in own)
 
 
 def _favourable_position(target: AuditTarget) -> int | None:
@@ -127,14 +140,14 @@ def _with_protected_columns(
     for source in sources:
         names = [name for name in absent if name in source.columns and name not in schema.names]
         if names:
-            added = Schema.infer(source[names], names)
+            added = Schema.infer(source[names])
             rows = np.column_stack([rows, added.to_rows(source)])
             schema = schema.beside(added)
     lacking = [name for name in absent if isinstance(name, str) and name not in schema.names]
     if lacking:
         raise InputError(f"{constraint} needs the column {lacking[0]!r}. Add it to the table, or pass it as protected.")
 
-    if isinstance(constraint, FairnessConstraint):
+    if isinstance(constraint, FairnessConstraint) and not isinstance(constraint, GeDI):  # GeDI needs their order
         for position in map(schema.position, constraint.features):
             column = schema.columns[position]
             if position < len(target.schema.columns) and column.categories:

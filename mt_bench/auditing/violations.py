@@ -66,7 +66,7 @@ def audit(
     constraints : list of Constraint, optional
         By default, those that the model was fitted under, as far as it remembers them.
     y : array-like, optional
-        The labels of the rows, against which DIDI is measured. Several outputs need a column each.
+        The labels of the rows, against which fairness is measured. Several outputs need a column each.
     n_copies : int, default=10
         The number of fresh probes of each row, for each constraint, from 1 to 1,000.
     reference : table or array, optional
@@ -78,13 +78,13 @@ def audit(
         Maps a column to its special codes, as for `fit`. These are never probed, and nor are those that a model of
         mt-bench carries.
     protected : table or column, optional
-        Columns that DIDI may name, and that the model is not shown.
+        Columns that a fairness constraint may name, and that the model is not shown.
     sample_weight : array-like, optional
-        How much each row counts in DIDI.
+        How much each row counts in a fairness constraint.
     exposure : array-like, optional
-        For a model of rates, the time or amount over which each label arose. DIDI follows it.
+        For a model of rates, the time or amount over which each label arose. Fairness constraints follow it.
     threshold : float, optional
-        The probability from which DIDI on classes and class balance count a row as positive. By default it is the
+        The probability from which population constraints on classes count a row as positive. By default it is the
         model's own.
     decide : bool, default=True
         Whether to go on to a proof and a search. With False the audit only samples, and gives no verdict.
@@ -108,7 +108,7 @@ def audit(
         - `n_checks`: the number of checks in one sweep.
         - `tolerance`: the size up to which a violation counts as noise. For a shape or a bound it is 1e-5 times the
           spread of the predictions. For a rule it is 1% of the scale of its worst check.
-        - `measure`, `value`: a population constraint's figure, `didi_ratio` or `class_frequency_std`.
+        - `measure`, `value`: a population constraint's figure, such as `didi_ratio` or `odds_gap`.
           For a rule it is `rule_NAME`: the largest violation as a share of its scale, which is usually its bound.
         - `verdict`: "proved" for every input, "refuted" or "not refuted". A loaded model's `Rule` has no code, and
           is "not measured".
@@ -204,6 +204,7 @@ class _Auditor:
     def measure(self, views: list[AuditTarget], constraint: PopulationConstraint, name: str) -> dict[str, Any]:
         middle_output = views[len(views) // 2]
         measured = measure_population(middle_output, constraint, self.outputs, self.population)
+        self.notes.extend(remark for remark in measured.remarks if remark not in self.notes)
         if measured.n_strays:
             self.notes.append(f"{name} is measured without {measured.n_strays:,} row(s) whose extreme values lower it.")
         is_broken = bool(measured.excess > _POPULATION_TOLERANCE)

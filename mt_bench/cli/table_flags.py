@@ -71,7 +71,7 @@ def add_table_options(parser: argparse.ArgumentParser, names: Iterable[str] = TA
         if title not in sections:
             sections[title] = parser.add_argument_group(title)
         sections[title].add_argument(
-            "--" + name.replace("_", "-"),
+            _flag(name),
             metavar=declared.metadata["metavar"],
             choices=declared.metadata["choices"],
             help=declared.metadata["summary"],
@@ -116,37 +116,77 @@ def add_constraints(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN=LOW..HIGH",
         help="the range of the prediction's change for one unit of the column",
     )
-    parser.add_argument(
-        "--didi",
-        type=_parse_columns,
-        action="append",
-        default=[],
-        metavar="COLUMNS",
-        help="bound the disparity between the groups of this column, or of the intersection of several; repeatable",
-    )
-    parser.add_argument("--didi-ratio", type=float, metavar="R", help="to this share of the labels' (default: 0.2)")
-    parser.add_argument(
+    _add_fairness(parser)
+
+
+def _add_fairness(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("fairness bounds", "Each is repeatable. Several columns mean their intersection.")
+
+    def add_bound(flag: str, summary: str, metavar: str = "COLUMNS") -> None:
+        group.add_argument(flag, type=_parse_columns, action="append", default=[], metavar=metavar, help=summary)
+
+    add_bound("--didi", "bound the disparity between the groups of this column")
+    group.add_argument("--didi-ratio", type=float, metavar="R", help="to this share of the labels' (default: 0.2)")
+    add_bound("--gedi", "bound the trend along this number, such as an age", metavar="COLUMN")
+    group.add_argument("--gedi-ratio", type=float, metavar="R", help="to this share of the labels' (default: 0.2)")
+    group.add_argument("--gedi-degree", type=int, metavar="K", help="of the trend's polynomial, 1 to 5 (default: 1)")
+    add_bound("--equal-opportunity", "rows whose label is --favourable get that class at a like rate in each group")
+    add_bound("--equalized-odds", "rows that share a label get each class at a like rate in each group")
+    group.add_argument("--rate-gap", type=float, metavar="G", help="by how much such rates may differ (default: 0.02)")
+    group.add_argument(
+        "--fairness-scale",
         "--didi-scale",
         choices=("class", "probability"),
-        help="whether it counts a classifier's classes or its probabilities (default: class)",
+        help="whether the bounds count a classifier's classes or its probabilities (default: class)",
     )
 
 
 def other_constraints(arguments: argparse.Namespace) -> list[Any]:
     """The constraints of `add_constraints`, but for those that `workflows.shape_flags` makes."""
-    from mt_bench.constraints import DIDI, Bounded, Slope
+    from mt_bench.constraints import Bounded, Slope
 
-    didi_options = {"ratio": arguments.didi_ratio, "scale": arguments.didi_scale}
-    didi_options = {name: value for name, value in didi_options.items() if value is not None}
-    if didi_options and not arguments.didi:
-        raise InputError(f"--didi-{next(iter(didi_options))} belongs to --didi. Name a column there, or leave it out.")
     constraints: list[Any] = []
     if arguments.bounded:
         low, high = arguments.bounded
         constraints.append(Bounded(low, high))
     constraints += [Slope(column, low, high) for column, low, high in arguments.slope]
-    constraints += [DIDI(tuple(columns), **didi_options) for columns in arguments.didi]
-    return constraints
+    return constraints + _fairness_constraints(arguments)
+
+
+# For each flag that sets an option of fairness bounds: that option, and the flags of the bounds that have it.
+_FAIRNESS_OPTIONS = {
+    "didi_ratio": ("ratio", ["didi"]),
+    "gedi_ratio": ("ratio", ["gedi"]),
+    "gedi_degree": ("degree", ["gedi"]),
+    "rate_gap": ("gap", ["equal_opportunity", "equalized_odds"]),
+    "fairness_scale": ("scale", ["didi", "gedi", "equal_opportunity", "equalized_odds"]),
+}
+
+
+def _fairness_constraints(arguments: argparse.Namespace) -> list[Any]:
+    from mt_bench.constraints import DIDI, EqualizedOdds, EqualOpportunity, GeDI
+
+    kinds: dict[str, Any] = {
+        "didi": DIDI,
+        "gedi": GeDI,
+        "equal_opportunity": EqualOpportunity,
+        "equalized_odds": EqualizedOdds,
+    }
+    given = vars(arguments)
+    settings: dict[str, dict[str, Any]] = {bound: {} for bound in kinds}
+    for name, (option, bounds) in _FAIRNESS_OPTIONS.items():
+        if given[name] is None:
+            continue
+        if not any(given[bound] for bound in bounds):
+            owners = " or ".join(map(_flag, bounds))
+            raise InputError(f"{_flag(name)} belongs to {owners}. Name a column there, or leave it out.")
+        for bound in bounds:
+            settings[bound][option] = given[name]
+    return [kind(tuple(columns), **settings[bound]) for bound, kind in kinds.items() for columns in given[bound]]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:

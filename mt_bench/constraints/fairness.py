@@ -16,6 +16,7 @@ from mt_bench.errors import InputError, UnsupportedError, require_choice, requir
 from mt_bench.schema.columns import Feature, Schema
 
 MAX_GROUPS = 1000
+MAX_NUMBERS = 30  # distinct ones in a column, above which they are a quantity and no names of groups
 MAX_PAIRED_GROUPS = 30  # where each pair of groups has a gap of its own
 MAX_DEGREE = 5  # higher powers are so alike that their coefficients are noise
 _ROUNDING = 1e-12
@@ -175,6 +176,20 @@ class DIDI(_ShareOfLabels):
     scale: CountedScale = "class"
 
     measure_name = "didi_ratio"
+
+    @shares_parameters(METHOD_PARAMETERS)
+    def require_groups(self, rows: Array, schema: Schema) -> None:
+        """Refuse a column of many distinct numbers, whose tiny groups would make the index mere noise."""
+        for feature in self.features:
+            column = schema[feature]
+            values = rows[:, schema.position(feature)]
+            n_numbers = len(np.unique(values[~column.is_off_scale(values)]))
+            if column.kind in ("number", "date") and n_numbers > MAX_NUMBERS:
+                raise InputError(
+                    f"{self} would make a group of each of the {n_numbers:,} {column.kind}s in {column.name!r}. Use "
+                    "GeDI (--gedi), which bounds the trend along a number. If they are codes, make the column "
+                    "categorical (--categorical)."
+                )
 
     def _protected_values(self, rows: Array, schema: Schema) -> Array:
         return self._groups(rows, schema, MAX_GROUPS)

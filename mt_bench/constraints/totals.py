@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
@@ -70,6 +71,11 @@ class Totals:
     def sizes(self) -> Array:
         """Each group's total weight."""
         return np.bincount(self.groups, self.weights)
+
+    @property
+    def membership(self) -> sparse.csr_array:
+        """A line for each group, which holds the weights of its rows."""
+        return sparse.csr_array((self.masses, (self.groups, np.arange(len(self.groups)))))
 
     @shares_parameters(_OUTPUTS)
     def means(self, outputs: Array) -> Array:

@@ -26,7 +26,7 @@ class Roles:
     time : str, optional
         The column of times. Every fold then validates on rows that are later than its training rows.
     protected : tuple of str, default=()
-        Columns that DIDI may name, and by whose groups fairness is measured.
+        Columns that a fairness constraint may name, and by whose groups fairness is measured.
 
     Examples
     --------

@@ -145,7 +145,7 @@ class TableSpec:
         summary="how much each row counts",
         section=_SIDE_COLUMNS,
         accepts="str, optional",
-        details="The column that says how much each row counts: in training, in every score and in DIDI. A row of "
+        details="The column that says how much each row counts: in training, in every score and in fairness. A row of "
         "weight 0 is left out, and a negative or an empty weight is refused.",
     )
     exposure: Text = option(

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mt_bench.constraints import ClassBalance, Constraint, FairnessConstraint, Interactions, Ordered
+from mt_bench.constraints import (
+    ClassBalance,
+    Constraint,
+    EqualizedOdds,
+    EqualOpportunity,
+    FairnessConstraint,
+    GeDI,
+    Interactions,
+    Ordered,
+)
 from mt_bench.constraints.checks import (
     infer_schema,
     population_constraints,
@@ -18,6 +27,7 @@ from mt_bench.constraints.checks import (
     resolve_all,
     shape_constraints,
 )
+from mt_bench.datasets.protected import read_protected, with_favourable_class
 from mt_bench.datasets.roles import Roles
 from mt_bench.datasets.split_rule import SplitRule
 from mt_bench.datasets.splitting import split_table
@@ -36,6 +46,7 @@ from mt_bench.tables.inference import Target, read_features, read_ordered_target
 from mt_bench.tables.reading import read_sheet, sheet_of
 
 _PACKING_SUFFIXES = re.compile(r"(?i)(?<=.)(\.(tar|gz|bz2|xz|zst|lz4|zip))+$")
+_NEED_CLASSES = (ClassBalance, EqualOpportunity, EqualizedOdds)
 
 
 @dataclass(frozen=True)
@@ -148,7 +159,8 @@ def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
     features = read_features(
         reader, columns.used, required=columns.required, categorical=columns.categorical, numeric=columns.numeric
     )
-    table = features.assign(**_read_side_columns(reader, roles), **{target_name: target.labels})
+    protected = {name: read_protected(reader, name, constraints, columns.categorical) for name in roles.protected}
+    table = features.assign(**protected, **_read_side_columns(reader, roles), **{target_name: target.labels})
 
     train, test = split_table(reader, table, target_name, target, spec.split, roles)
     split = Split.of(train, test, target_name)
@@ -159,6 +171,7 @@ def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
     _require_real_values(features, columns.coded, schema)
     _require_shapes_to_suit(target, target_name, objective, constraints)
     check_threshold(spec.threshold, len(target.classes))
+    constraints = tuple(with_favourable_class(constraints, list(target.classes), spec.favourable))
 
     return UserTable(
         name=spec.name or Path(_PACKING_SUFFIXES.sub("", spec.data.name)).stem,
@@ -277,7 +290,7 @@ def _choose_features(
     populations = population_constraints(constraints)
     constrained = set(_features_of(constraint for constraint in constraints if constraint not in populations))
     constrained |= set(_features_of(populations)) - set(roles.protected)
-    required = chosen | constrained | categorical
+    required = chosen | constrained | (categorical - set(roles.protected))
 
     barred = _barred_columns(spec, header, target_name, roles)
     for name in sorted(required):
@@ -296,8 +309,10 @@ def _choose_features(
             raise InputError(f"{name!r} has special codes, but is not a feature. Name it only once.")
     ordered = _features_of(constraint for constraint in constraints if isinstance(constraint, Ordered))
     shaped = [str(feature) for shape in shape_constraints(constraints) for feature in shape.shaped_features]
+    trends = _features_of(constraint for constraint in constraints if isinstance(constraint, GeDI))
+    numeric = {*shaped, *trends, *coded}
     return _FeatureColumns(
-        used, required={*required, *coded}, categorical={*categorical, *ordered}, numeric={*shaped, *coded}, coded=coded
+        used, {*required, *coded}, categorical={*categorical, *ordered}, numeric=numeric, coded=coded
     )
 
 
@@ -318,7 +333,7 @@ def _read_labels(reader: CellReader, target_name: str, spec: TableSpec, objectiv
     if objective.objective == "ordinal":
         return read_ordered_target(reader, target_name, spec.order)
     problem: Any = spec.problem or objective.problem
-    if not problem and any(isinstance(constraint, ClassBalance) for constraint in spec.constraints):
+    if not problem and any(isinstance(constraint, _NEED_CLASSES) for constraint in spec.constraints):
         problem = "classification"
     target = read_target(reader, target_name, problem, spec.positive)
     if objective.objective in LOG_LINK:
@@ -327,7 +342,7 @@ def _read_labels(reader: CellReader, target_name: str, spec: TableSpec, objectiv
 
 
 def _read_side_columns(reader: CellReader, roles: Roles) -> dict[str, pd.Series]:
-    columns = {name: reader.values(name, "text") for name in roles.protected}
+    columns = {}
     if roles.weight:
         columns[roles.weight] = side_columns.read_weights(reader, roles.weight)
     if roles.exposure:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
-from mt_bench.constraints import Bounded, Constraint, PopulationConstraint, Rule, ShapeConstraint, Slope
+from mt_bench.constraints import DIDI, Bounded, Constraint, PopulationConstraint, Rule, ShapeConstraint, Slope
 from mt_bench.constraints.checks import (
     as_constraints,
     favouring,
@@ -168,7 +168,7 @@ class ConstrainedEstimator(TableEstimator):
         times : array-like, optional
             Wherever the method holds rows out, it takes the latest.
         protected : table or column, optional
-            Columns that DIDI may name, and that the model never sees.
+            Columns that a fairness constraint may name, and that the model never sees.
         callback : callable, optional
             `callback(estimator, record)` gets each entry as it is added to `history_`. The estimator can predict at
             that moment, and an exception from the callback ends the fit.
@@ -344,6 +344,8 @@ class ConstrainedEstimator(TableEstimator):
                     methods = "Moving Targets, the method mt"
                 raise UnsupportedError(f"{self._name} cannot honour {constraint}. Use {methods}.")
             require_meaningful(constraint, objective)
+            if isinstance(constraint, DIDI):
+                constraint.require_groups(*data.with_protected(self.schema_))
             if isinstance(constraint, PopulationConstraint):
                 data.totals(constraint, self.schema_)  # it raises if the rows do not suit it
         require_users_units(self.constraints_, self.schema_, data)

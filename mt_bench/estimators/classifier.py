@@ -28,8 +28,8 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
     positive : class label, optional
         Of two classes, the one whose probability the constraints bind. The default is the one that sorts last.
     threshold : float, optional
-        The probability from which the positive class is predicted. By default that is the likelier class. DIDI and
-        `ClassBalance` count these predictions.
+        The probability from which the positive class is predicted. By default that is the likelier class.
+        Fairness constraints and `ClassBalance` count these predictions.
     favourable : class label, optional
         The class that a person hopes for. The fairness table needs it, `EqualOpportunity` follows it, and reasons are
         then those against a row.

@@ -65,9 +65,11 @@ class FitMetadata:
         if rule_constraints(constraints) and not set(wanted) & set(table.columns):
             return None, None  # a rule may read any of them
         if not set(named) & set(table.columns):
-            raise InputError(f"No constraint names a column of protected, which has {list(table.columns)}. Add a DIDI.")
+            raise InputError(
+                f"No constraint names a column of protected, which has {list(table.columns)}. Add one, such as DIDI."
+            )
         table = table[[name for name in table.columns if name in wanted]]
-        schema = Schema.infer(table, table.columns)
+        schema = Schema.infer(table)
         return schema.to_rows(table), schema
 
     def rule_rows(self, X: Any, constraints: Sequence[Constraint], n_rows: int) -> RuleRows | None:

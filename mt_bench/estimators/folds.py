@@ -28,7 +28,7 @@ from mt_bench.training.wrappers.slope_limits import SlopeLimits, WithSlopeLimits
 
 @estimator_dataclass
 class FoldEstimator(ConstrainedEstimator):
-    """A method that writes `fit_folds`, and so gets every objective, DIDI and slope limits that it lists.
+    """A method that writes `fit_folds`, and so gets every objective, fairness bound and slope limit that it lists.
 
     Parameters
     ----------

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Literal
 
 from mt_bench.constraints import (
-    DIDI,
     KINDS,
     Bounded,
     Concave,
@@ -12,6 +11,7 @@ from mt_bench.constraints import (
     Convex,
     Decreasing,
     Edgeworth,
+    FairnessConstraint,
     Increasing,
     Interactions,
     JointMonotonic,
@@ -42,7 +42,7 @@ _BY_OUR_LEARNERS = (Concave, Convex, Edgeworth, RangeDominance, Interactions)
 FAIR_SHAPE_GUARANTEES: SupportTable = {
     **ORDER_GUARANTEES,
     **dict.fromkeys(_BY_OUR_LEARNERS, "guaranteed"),
-    DIDI: "encouraged",
+    FairnessConstraint: "encouraged",
 }
 
 _OUR_CLASSES = {base for kind in KINDS for base in kind.__mro__}

@@ -21,7 +21,7 @@ class Ordinal(Objective):
 
     The model has one score, and `P(class >= k) = sigmoid(slope * score - cuts[k - 1])`. Each of those probabilities
     rises with the score, and so follows every direction that the score has. A target is the number of its class, and
-    an output is the expected one. It takes no `Slope`, `Bounded` or `DIDI`.
+    an output is the expected one. It takes no `Slope`, `Bounded` or fairness constraint.
 
     Its scores are `log_loss` and `accuracy`.
 

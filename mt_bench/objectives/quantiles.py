@@ -18,7 +18,7 @@ class Quantiles(Objective):
 
     Each level has a model of its own. A row's predictions are sorted, so they never cross, and sorting keeps any
     direction that all of them have. The coverage is right on average over rows like the training rows, not for each
-    row. It takes no `DIDI`.
+    row. It takes no fairness constraint.
 
     Its scores are `pinball`, `d2`, `below_LEVEL` and `coverage`.
 

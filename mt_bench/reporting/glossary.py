@@ -54,6 +54,19 @@ _TERMS = {
         "How far the predicted probability is from the actual share of the class, as a mean over the tenths of the "
         "rows by that probability. Chance alone keeps it above 0.",
     ),
+    "gedi_ratio": (
+        r"gedi_ratio\b",
+        "Generalised disparate impact (GeDI) is the size of the trend along a protected number, by a fitted "
+        "polynomial. This is the trend of the predictions, as a share of that of the labels.",
+    ),
+    "opportunity_gap": (
+        r"opportunity_gap\b",
+        "Among the rows whose label is the favourable class, the widest gap between groups in how often they get it.",
+    ),
+    "odds_gap": (
+        r"odds_gap\b",
+        "Among the rows that share a label, the widest gap between groups in how often they get a class.",
+    ),
     "adverse impact ratio": (
         "^adverse impact ratio$",
         "A group's selection rate over the highest of any group with 30 rows. Under 0.8 it usually needs a reason.",

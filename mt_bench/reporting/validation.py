@@ -58,6 +58,7 @@ class Evidence:
     about_curves: str
     audit: pd.DataFrame
     bounds: pd.DataFrame
+    fair_calibration: Sequence[str]
     groups: tuple[pd.DataFrame, str] | None
     why_no_groups: str  # if there are protected columns, but no table of them
     drift: pd.DataFrame
@@ -156,8 +157,7 @@ def _data(document: Document, evidence: Evidence) -> None:
         text = "The model is a weighted mean of these members."
         if len(evidence.bounds):
             text += (
-                " They learnt from labels tilted towards the fairness bound, "
-                "and were then mixed with a second such fit."
+                " They learnt from labels tilted towards the fairness bound, and were then mixed with other such fits."
             )
         document.text(text)
         document.table(evidence.members)
@@ -284,6 +284,8 @@ def _fairness(document: Document, evidence: Evidence) -> None:
     for rival in evidence.rivals:
         if rival.name == evidence.unbound and rival.ratio.value > 0:
             document.text(_cost_of_the_bound(evidence.rivals[0], rival))
+    for line in evidence.fair_calibration:
+        document.text(line)
     if evidence.groups:
         fairness.add_groups(document, *evidence.groups)
     elif evidence.why_no_groups:

@@ -229,8 +229,7 @@ def read_features(
     """
     features = {}
     for name in names:
-        is_code = name not in numeric and (_ID_NAME.search(name) or _holds_codes(reader, name))
-        as_text = name in categorical or bool(is_code)
+        as_text = name in categorical or (name not in numeric and is_code(reader, name))
         values = _read_feature(reader, name, as_text=as_text)
         for word, count in _doubtful_marks(reader, values).value_counts().items():
             reader.notes.append(
@@ -256,6 +255,11 @@ def read_features(
             "Add a column, or name those to use with --features."
         )
     return pd.DataFrame(features)
+
+
+def is_code(reader: CellReader, name: str) -> bool:
+    """Whether a column's name or its cells show that its digits are no quantity."""
+    return bool(_ID_NAME.search(name) or _holds_codes(reader, name))
 
 
 def _holds_codes(reader: CellReader, name: str) -> bool:

@@ -220,11 +220,29 @@ class TrainingData:
         held_out : TrainingData
             The rows that were split off. With too few rows for that, both parts have all the labelled ones.
         """
-        held_out = self.held_rows(share, rng)
-        if len(held_out) == 0:
-            return self, self.labelled()
-        train = np.setdiff1d(np.arange(len(self)), held_out)
+        train, held_out = self.split_rows(share, rng)
         return self.take(train), self.take(held_out)
+
+    def split_rows(self, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Give the positions of the two parts that `hold_out` makes.
+
+        Parameters
+        ----------
+        share : float
+            Of the labelled rows.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        train : ndarray
+            Those of the other rows, with the unlabelled ones.
+        held_out : ndarray
+            Those of the rows that are split off.
+        """
+        held_out = self.held_rows(share, rng)
+        train = np.setdiff1d(np.arange(len(self)), held_out)
+        return train, held_out if len(held_out) else np.flatnonzero(self.is_labelled)
 
     def folds(self, count: int, rng: np.random.Generator) -> list[tuple[Array, Array]]:
         """Split the labelled rows into folds. They follow the `ties`, and are otherwise stratified for classes.
@@ -381,11 +399,29 @@ class TrainingData:
         Totals
             The rows' groups and the limit on their means, in the labels' units.
         """
+        rows, schema = self.with_protected(schema)
+        labels = self.units.of_user(self.per_class(self.targets))
+        return constraint.compile_weighted(rows, schema, labels, self.weights)
+
+    def with_protected(self, schema: Schema) -> tuple[Array, Schema]:
+        """Give the rows as a population constraint reads them.
+
+        Parameters
+        ----------
+        schema : Schema
+            The estimator's `schema_`.
+
+        Returns
+        -------
+        rows : ndarray
+            The unfilled rows, followed by any protected columns.
+        schema : Schema
+            That of all those columns.
+        """
         rows = self.unfilled  # a filled gap would join the median's group
         if self.protected is not None:
             rows = np.column_stack([rows, self.protected])
-        labels = self.units.of_user(self.per_class(self.targets))
-        return constraint.compile_weighted(rows, schema.beside(self.protected_schema), labels, self.weights)
+        return rows, schema.beside(self.protected_schema)
 
     def measure(self, constraint: PopulationConstraint, totals: Totals, outputs: Array) -> tuple[str, float, float]:
         """Measure a population constraint, as an audit would.

@@ -10,10 +10,11 @@ import pandas as pd
 from mt_bench.auditing.fairness import favourable_of, favourable_position, why_favourable_is_needed
 from mt_bench.auditing.importers.adapters import predicts_through_log_link, reader_of
 from mt_bench.auditing.importers.opening import declared_by
-from mt_bench.constraints import DIDI, Constraint, PopulationConstraint
+from mt_bench.constraints import Constraint, FairnessConstraint, PopulationConstraint
 from mt_bench.constraints.base import OneFeatureConstraint
 from mt_bench.constraints.checks import population_constraints
 from mt_bench.constraints.turning import Turning
+from mt_bench.datasets.protected import read_protected, with_favourable_class
 from mt_bench.datasets.table_spec import TableSpec
 from mt_bench.datasets.table_task import on_columns
 from mt_bench.errors import InputError
@@ -120,13 +121,15 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
     scale = scale_of_link(classifies=predictor.classifies, has_log_link=predicts_through_log_link(predictor))
     curvatures = flagged_curvatures(vars(asked), scale)
     declared = [*(spec.constraints if spec else ()), *flagged_shapes(vars(asked)), *curvatures, *asked.limits]
+    declared = with_favourable_class(declared, predictor.classes.tolist(), favourable)
     if not (declared or _carries_constraints(predictor) or roles.protected):
         raise InputError("This model carries no constraints. Give --increasing, --decreasing or a task file as DATA.")
     reader, inputs = _read_rows(predictor, asked, spec, roles, reading, declared)
     constraints, skipped = _choose_constraints(predictor, declared, reader, inputs)
 
-    didi_columns = [str(name) for didi in constraints if isinstance(didi, DIDI) for name in didi.features]
-    protected = _protected_names(given, roles, reader.sheet.names, list(map(str, inputs)), didi_columns)
+    bounds = [constraint for constraint in constraints if isinstance(constraint, FairnessConstraint)]
+    bound_columns = [str(name) for bound in bounds for name in bound.features]
+    protected = _protected_names(given, roles, reader.sheet.names, list(map(str, inputs)), bound_columns)
     has_table = bool(protected) and not lacks_favourable
     _require_use_for_flags(asked, constraints, has_groups=bool(protected), has_table=has_table)
     if not constraints and not protected:
@@ -137,9 +140,9 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
         raise _favourable_needed(predictor)
 
     population_arguments = {"threshold": threshold}
-    if has_table or didi_columns:
-        population_arguments["protected"] = _protected_table(protected, reader, inputs)
-        population_arguments["y"] = _labels(predictor, reader, roles.target, are_needed=bool(didi_columns))
+    if has_table or bound_columns:
+        population_arguments["protected"] = _protected_table(protected, reader, inputs, bounds, spec)
+        population_arguments["y"] = _labels(predictor, reader, roles.target, are_needed=bool(bound_columns))
         population_arguments |= _weights_and_exposures(roles, reader)
     fairness_arguments = None
     if has_table:
@@ -212,23 +215,23 @@ def _demand(constraint: Constraint) -> tuple[type, list[str], dict[str, Any]]:
 
 
 def _protected_names(
-    given: _Roles, roles: _Roles, in_file: list[str], features: list[str], didi_columns: list[str]
+    given: _Roles, roles: _Roles, in_file: list[str], features: list[str], bound_columns: list[str]
 ) -> list[str]:
     """A column that only the model remembers may be absent from new rows, unless a constraint needs it."""
     wanted = given.protected or [name for name in roles.protected if find_column(name, in_file)]
     spelled = []
-    for name in (*wanted, *didi_columns):
-        spelled.append(find_column(name, [*features, *didi_columns]) or require_column(name, in_file))
+    for name in (*wanted, *bound_columns):
+        spelled.append(find_column(name, [*features, *bound_columns]) or require_column(name, in_file))
     return list(dict.fromkeys(spelled))
 
 
 def _require_use_for_flags(asked: Audit, constraints: list[Constraint], *, has_groups: bool, has_table: bool) -> None:
     populations = population_constraints(constraints)
-    has_didi = any(isinstance(constraint, DIDI) for constraint in populations)
+    has_bound = any(isinstance(constraint, FairnessConstraint) for constraint in populations)
     counts_classes = any(constraint.on_classes for constraint in populations)
     flags = [
-        ("--weight", asked.weight, has_table or has_didi),
-        ("--exposure", asked.exposure, has_table or has_didi),
+        ("--weight", asked.weight, has_table or has_bound),
+        ("--exposure", asked.exposure, has_table or has_bound),
         ("--group", asked.group, has_table),
         ("--favourable", asked.favourable, has_table),
         ("--threshold", asked.threshold, has_table or counts_classes),
@@ -239,7 +242,10 @@ def _require_use_for_flags(asked: Audit, constraints: list[Constraint], *, has_g
             raise InputError(f"An audit uses {flag} for fairness alone. {fix}, or leave it out.")
 
 
-def _protected_table(names: list[str], reader: CellReader, inputs: pd.DataFrame) -> pd.DataFrame:
+def _protected_table(
+    names: list[str], reader: CellReader, inputs: pd.DataFrame, bounds: Sequence[Constraint], spec: TableSpec | None
+) -> pd.DataFrame:
+    categorical = [find_column(name, reader.sheet.names) or name for name in spec.categorical] if spec else []
     columns = {}
     for name in names:
         if name in inputs:
@@ -248,10 +254,10 @@ def _protected_table(names: list[str], reader: CellReader, inputs: pd.DataFrame)
         name_in_file = find_column(name, reader.sheet.names)
         if name_in_file is None:
             raise InputError(
-                f"{reader.sheet.path} lacks the column {name!r}, by which DIDI is measured. Add it, or name the "
+                f"{reader.sheet.path} lacks the column {name!r}, by which fairness is measured. Add it, or name the "
                 "constraints to audit with --increasing and --decreasing."
             )
-        columns[name] = reader.values(name_in_file, "text")
+        columns[name] = read_protected(reader, name_in_file, bounds, categorical)
     return pd.DataFrame(columns)
 
 
@@ -275,7 +281,7 @@ def _labels(predictor: Predictor, reader: CellReader, target: str | None, *, are
     if not are_needed and not (target and find_column(target, reader.sheet.names)):
         return None
     if target is None:
-        raise InputError("DIDI is measured against the labels. Name their column with --target.")
+        raise InputError("A fairness bound is measured against the labels. Name their column with --target.")
     name = require_column(target, reader.sheet.names)
     if not len(predictor.classes):
         return reader.values(name, "number")

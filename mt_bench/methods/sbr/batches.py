@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.constraints import PopulationConstraint, ShapeConstraint, Stencil
+from mt_bench.constraints import PopulationConstraint, ShapeConstraint, Stencil, Totals
 from mt_bench.constraints.augmentation import peer_groups
 from mt_bench.constraints.monotonic import Monotonic
 from mt_bench.constraints.stencil import chain, sort_with_anchor
 from mt_bench.methods.sbr.penalised import PopulationTerm
+from mt_bench.methods.sbr.settling import has_uneven_gaps
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.encoder import Encoder
 from mt_bench.training.data import TrainingData
 
+_UNEVEN_SHARPNESS = 3.0
 _N_PEERS = 15  # real rows that each anchor is compared with, under pairs="all"
 
 
@@ -24,8 +26,8 @@ class TrainingArrays:
 
     `per_row` has `inputs`, `targets`, `labelled` and `weight`. Shape constraints add `probes` (rows, slots, inputs),
     `coefficients` (rows, inequalities, terms) and any `limits`, with the `constants` `select` (slots, inequalities ·
-    terms), `owner` (inequalities, lambdas) and `on_scores` (slots). Population constraint i adds `membership{i}`
-    (rows, groups), with the `constants` `contrast{i}`, `bound{i}` and any `offset{i}`.
+    terms), `owner` (inequalities, lambdas) and `on_scores` (slots). Population constraint i adds each row's `group{i}`
+    and `mass{i}`, with the `constants` `contrast{i}`, `bound{i}` and any `offset{i}` of the gaps.
     """
 
     train: TrainingData
@@ -81,18 +83,22 @@ class TrainingArrays:
         self.constants["owner"] = np.eye(len(shapes) if per_constraint else 1)[lambda_of_inequality]
         self.constants["on_scores"] = np.array(is_slot_on_scores)
 
-    def add_population(self, constraint: PopulationConstraint, schema: Schema) -> None:
+    def add_population(self, constraint: PopulationConstraint, totals: Totals, training_rows: Array) -> None:
+        """`totals` is about the held-out rows too, and `training_rows` are the positions of the others in it."""
         number = len(self.population_terms)
-        totals = self.train.totals(constraint, schema)
-        one_hot = np.eye(len(totals.sizes), dtype=np.float32)[totals.groups]
+        groups = totals.groups[training_rows]
+        masses = totals.masses[training_rows]
         # With this scale, a mean over a batch estimates each group's mean.
-        membership = one_hot * len(self.anchors) / totals.sizes * totals.masses[:, None]
-        self.per_row[f"membership{number}"] = np.pad(membership, [(0, self._n_random), (0, 0)])
+        scaled_masses = masses * len(self.anchors) / np.bincount(groups, masses)[groups]
+        self.per_row[f"group{number}"] = np.pad(groups, (0, self._n_random))
+        self.per_row[f"mass{number}"] = np.pad(scaled_masses, (0, self._n_random))
         self.constants[f"contrast{number}"] = totals.contrast
         self.constants[f"bound{number}"] = np.array(totals.bound)
         if np.any(totals.offset):
-            self.constants[f"offset{number}"] = np.asarray(totals.offset)
-        self.population_terms.append(PopulationTerm(totals.summed, constraint.on_classes, self.train.threshold))
+            self.constants[f"offset{number}"] = totals.contrast @ (np.ones((len(totals.sizes), 1)) * totals.offset)
+        sharpness = _UNEVEN_SHARPNESS if has_uneven_gaps(constraint) else 1.0
+        term = PopulationTerm(totals.summed, constraint.on_classes, self.train.threshold, sharpness)
+        self.population_terms.append(term)
 
     def zero_multipliers(self) -> list[Array]:
         """For each population constraint, a matrix of its contrasts by the classes."""

@@ -1,6 +1,7 @@
 """Semantic-based regularisation (Diligenti et al., 2017) with a Lagrangian dual (Fioretto et al., 2020)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,15 @@ from mt_bench.estimators.table import Report
 from mt_bench.methods.sbr.monitor import ViolationMonitor, Violations
 from mt_bench.methods.sbr.options import SBROptions
 from mt_bench.methods.sbr.penalised import Variables
-from mt_bench.methods.sbr.settling import Settling
+from mt_bench.methods.sbr.settling import Settling, has_uneven_gaps
 from mt_bench.methods.sbr.trainer import network_trainer, primal_dual_trainer, training_arrays
 from mt_bench.models import dense
 from mt_bench.training.data import TrainingData
 from mt_bench.training.stopping import EarlyStopping
 from mt_bench.training.tensorflow.loop import Trainer
+
+# In the choice of an epoch. At full weight, a first epoch that gives all rows one class would often win.
+_WEIGHT_OF_UNEVEN_EXCESS = 0.1
 
 
 class _Epoch(NamedTuple):
@@ -32,35 +36,44 @@ class _SBR(SBROptions):
     """The algorithm."""
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
-        train, held_out = data.hold_out(self.validation_fraction, rng)
+        training_rows, held_rows = data.split_rows(self.validation_fraction, rng)
+        held_out = data.take(held_rows)
         encoder = self._new_encoder(data)
         held_out_inputs = encoder(self._input_rows(held_out))
-        arrays = training_arrays(self, train, encoder, rng)
+        all_totals = [data.totals(constraint, self.schema_) for constraint in self._populations]
+        arrays = training_arrays(self, data, training_rows, all_totals, encoder, rng)
         network = self._initial_weights(encoder, data, rng)
-        trainer = primal_dual_trainer(self, arrays, network, rng)
+        trainer = primal_dual_trainer(self, arrays, all_totals, network, rng)
         monitor = ViolationMonitor(data, self.schema_, self.constraints_, rng, keeps_states=self.learns_states)
 
         def end_epoch(trainer: Trainer, statistics: Array, **more_figures: float) -> _Epoch:
             """Make the trainer's network the model, measure it and report it."""
-            variables = Variables.of(trainer.parameters, len(monitor.totals))
+            variables = Variables.of(trainer.parameters, len(all_totals))
             self.model_ = self._network_model(encoder, variables.network)
             held_out_loss = held_out.loss(dense.predict(variables.network, held_out_inputs, self.activation))
             epoch = _Epoch(variables, held_out_loss, monitor.measure(self._scores))
             report(_figures(epoch, statistics) | more_figures)
             return epoch
 
+        settles = bool(self._populations) and self.penalty is None
+        is_uneven = any(map(has_uneven_gaps, self._populations))
+        excess_weight = _WEIGHT_OF_UNEVEN_EXCESS if settles and is_uneven and self.n_settling else 1.0
         stopping = EarlyStopping(network, self.patience)
         for _ in range(self.max_epochs):
             epoch = end_epoch(trainer, trainer.epoch(arrays.per_row))
             # The loss alone would pick an early epoch, from before the multipliers had grown.
-            violation = epoch.violations.shape + epoch.violations.excess
+            violation = epoch.violations.shape + excess_weight * epoch.violations.excess
             if stopping.should_stop(epoch.held_out_loss + self.violation_weight * violation, epoch.variables.network):
                 break
         self.model_ = self._network_model(encoder, stopping.best)
 
-        if self._populations and self.penalty is None:
+        if settles:
+            if is_uneven:
+                # A few held-out rows can decide such a gap, so now they feel the multipliers, though not the loss.
+                blinded = _with_labels_only_for(data, training_rows)
+                arrays = training_arrays(self, blinded, np.arange(len(data)), all_totals, encoder, rng)
             trainer = network_trainer(self, arrays, epoch.variables._replace(network=stopping.best), rng)
-            settling = Settling(trainer, arrays.per_row, monitor.totals, self.batch_size, rng)
+            settling = Settling(trainer, arrays.per_row, self._populations, all_totals, self.batch_size, rng)
             settled = self._settle(settling, monitor, lambda statistics: end_epoch(trainer, statistics, settling=1.0))
             self.model_ = self._network_model(encoder, settled)
 
@@ -82,6 +95,12 @@ class _SBR(SBROptions):
         return nearest
 
 
+def _with_labels_only_for(data: TrainingData, rows: Array) -> TrainingData:
+    targets = np.full_like(data.targets, np.nan)
+    targets[rows] = data.targets[rows]
+    return replace(data, targets=targets)
+
+
 def _figures(epoch: _Epoch, statistics: Array) -> dict[str, float]:
     loss, mean_violation = statistics
     lambdas = epoch.variables.lambdas
@@ -97,8 +116,8 @@ def _figures(epoch: _Epoch, statistics: Array) -> dict[str, float]:
 class SBRRegressor(Regressor, _SBR):
     """A dense network that is trained on its loss plus λ times the mean violation of the constraints.
 
-    This is semantic-based regularisation, with each row's probes in its batch. DIDI and `ClassBalance` get one signed
-    multiplier for each group and class. Any constraint is taken, but only `Bounded` is guaranteed. Training needs
+    This is semantic-based regularisation, with each row's probes in its batch. A population constraint gets a
+    multiplier for each gap and class. Any constraint is taken, but only `Bounded` is guaranteed. Training needs
     TensorFlow, and prediction does not.
 
     Examples

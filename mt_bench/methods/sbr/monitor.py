@@ -56,7 +56,6 @@ class ViolationMonitor:
             (constraint, data.totals_in_users_units(constraint, schema))
             for constraint in population_constraints(constraints)
         ]
-        self.totals = [totals.on_targets(data.units) for _, totals in self._populations]
 
     def measure(self, scores_of: Scorer) -> Violations:
         shape_violation = self._shape_violation(scores_of)

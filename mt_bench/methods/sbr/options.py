@@ -39,7 +39,7 @@ class SBROptions(DenseEstimator):
         The epoch that is kept has the lowest held-out loss plus this times the violation, which is measured on
         separate probes.
     n_settling : int, default=300
-        If the kept epoch misses a bound on DIDI or `ClassBalance`, up to this many rounds of eight batches follow,
+        If the kept epoch misses a population constraint's bound, up to this many rounds of eight batches follow,
         with ever smaller steps and with multipliers that are set from all training rows. There are none under a fixed
         `penalty`, or in the "thesis" profile.
     """

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from scipy.special import logit
+
 from mt_bench._utils.arrays import Tensor
 from mt_bench.models.dense import Activation
 from mt_bench.training.tensorflow import dense
@@ -33,6 +35,7 @@ class PopulationTerm:
     summed: bool  # as in `Totals`
     on_classes: bool
     threshold: float | None = None  # from which the second of two classes is predicted
+    sharpness: float = 1.0  # of the probabilities whose gradient stands in for that of the predicted classes
 
 
 @dataclass(frozen=True)
@@ -97,11 +100,16 @@ class Penalised(TensorLoss):
                 predicted = tf.argmax(outputs, axis=1)
             else:
                 predicted = tf.cast(outputs[:, 1] >= term.threshold, tf.int64)
+            if term.sharpness != 1:  # so that the gradient goes to the rows that are about to change their class
+                at_threshold = float(logit(min(term.threshold or 0.5, 1 - 1e-6)))
+                outputs = self.objective.tensor_per_class(tf, term.sharpness * (scores - at_threshold))
             outputs += tf.stop_gradient(tf.one_hot(predicted, outputs.shape[1]) - outputs)
         shares = (is_present / tf.reduce_sum(is_present))[:, None]
         centre = tf.reduce_sum(shares * outputs, axis=0, keepdims=True)  # centring removes most of the batch noise
-        means = centre + tf.matmul(batch[f"membership{number}"], shares * (outputs - centre), transpose_a=True)
-        return batch[f"contrast{number}"] @ (means + batch.get(f"offset{number}", 0.0))
+        contrast = batch[f"contrast{number}"]
+        of_rows = tf.gather(contrast, tf.cast(batch[f"group{number}"], tf.int32), axis=1) * batch[f"mass{number}"]
+        of_centre = tf.reduce_sum(contrast, axis=1, keepdims=True) * centre
+        return of_rows @ (shares * (outputs - centre)) + of_centre + batch.get(f"offset{number}", 0.0)
 
     def project(self, parameters: list[Tensor]) -> list[Tensor]:
         variables = Variables.of(parameters, len(self.populations))

@@ -1,9 +1,10 @@
 """Giving each row one class under population constraints, fast.
 
-The constraints see only how many rows of each group take each class. So the LP is solved on *buckets* of rows,
-and a bucket is split whenever the LP's prices make its rows prefer different classes. When none is split, the
+The constraints see only how much of each group takes each class. So the LP is solved on *buckets* of rows that count
+alike, and a bucket is split whenever the LP's prices make its rows prefer different classes. When none is split, the
 solution is optimal for the full LP. Rounding it moves a few rows; if that breaks a limit, the limit is
-tightened by as much and the LP solved again. (HiGHS needs minutes to find an integer solution by itself.)
+tightened by as much and the LP solved again. (HiGHS needs minutes to find an integer solution by itself.) Where one
+row is a large part of a limit, a small integer search decides the rows that are nearest to a tie.
 """
 
 from contextlib import suppress
@@ -24,75 +25,73 @@ from mt_bench.training.master.problem import Solution
 _EXACT_ROWS = 60  # up to here the integer programme is solved to optimality instead
 _SEARCHABLE_ROWS = 1000  # and up to here where rounding fails, as one row can be a large share of a small group
 _REPAIRS = 30
+_DEEPEST_CUT = 0.25  # of a bound. Beyond that, one row counts for so much that rounding is a poor guide
+_N_DOUBTFUL = 20  # kinds in each bucket, which an integer search then places one by one
+_DOUBTFUL_GAP = 1e-3  # relative to the cost, at which that search ends
 _MOST_NODES = 20_000  # of an integer search that has no time limit. Unlike seconds, they are the same on any machine
 _OPTIMAL, _AT_LIMIT, _INFEASIBLE, _OTHER = 0, 1, 2, 4  # linprog's statuses
 
 
 @dataclass(frozen=True)
 class _Buckets:
-    """Sets of rows from one cell (a combination of groups), with their mean cost and budget use for each class."""
+    """Sets of rows, with their mean cost and budget use for each class.
 
-    cells: Array
+    `masses` has a column for each group of each constraint, with the mean weight that a bucket's rows have there.
+    """
+
+    masses: sparse.csr_array
     counts: Array
     costs: Array
     usage: Array
 
     def merge(self, labels: Array) -> "_Buckets":
-        """One bucket for each label. Those with the same label must be from the same cell."""
+        """One bucket for each label."""
         counts = np.bincount(labels, self.counts)
         averaging = sparse.csr_array((self.counts / counts[labels], (labels, np.arange(len(labels)))))
-        cells = np.zeros(len(counts), np.int64)
-        cells[labels] = self.cells
-        return _Buckets(cells, counts, averaging @ self.costs, averaging @ self.usage)
+        return _Buckets(averaging @ self.masses, counts, averaging @ self.costs, averaging @ self.usage)
 
 
 class _Programme:
-    """The constraints, as rows over the number of each class in each cell and over the gaps' absolute values.
+    """The constraints, as rows over the weight of each class in each group and over the gaps' absolute values."""
 
-    `row_of_cell` has one row from each cell, by which its groups are known.
-    """
-
-    def __init__(
-        self, all_totals: tuple[Totals, ...], row_of_cell: Array, n_classes: int, budget: float, deadline: Deadline
-    ) -> None:
+    def __init__(self, all_totals: tuple[Totals, ...], n_classes: int, budget: float, deadline: Deadline) -> None:
         n_rows = len(all_totals[0].groups)
         on_counts = []
         on_absolute_gaps = []
         limits = []
         for totals in all_totals:
-            contrast = (totals.contrast * n_rows / totals.sizes)[:, totals.groups[row_of_cell]]
-            gaps = sparse.kron(contrast, sparse.eye(n_classes))
+            gaps = sparse.kron(totals.contrast * n_rows / totals.sizes, sparse.eye(n_classes))
             n_gaps, n_counts = gaps.shape
             offsets = np.broadcast_to(totals.offset, (len(totals.sizes), n_classes))
             shift = n_rows * (totals.contrast @ offsets).ravel()
             if totals.summed:  # each absolute value is at least its gap and minus its gap, and their sum is bounded
-                on_counts += [gaps, -gaps, sparse.csr_array((1, n_counts))]
+                on_counts.append(sparse.vstack([gaps, -gaps, sparse.csr_array((1, n_counts))]))
                 on_absolute_gaps.append(sparse.vstack([-sparse.eye(n_gaps), -sparse.eye(n_gaps), np.ones((1, n_gaps))]))
                 limits += [-shift, shift, np.array([totals.bound * n_rows])]
             else:
                 on_counts.append(gaps)
                 on_absolute_gaps.append(sparse.csr_array((n_gaps, 0)))
                 limits.append(totals.bound * n_rows - shift)
-        self._on_counts = sparse.vstack(on_counts).tocsc()
+        self._on_counts = sparse.block_diag(on_counts, format="csr")
         self._on_absolute_gaps = sparse.block_diag(on_absolute_gaps)
         self._limits = np.append(np.concatenate(limits), budget)
         self._deadline = deadline
 
-    def solve(self, buckets: _Buckets, *, integral: bool = False) -> Any:
+    def solve(self, buckets: _Buckets, *, integral: bool = False, gap: float = 1e-9) -> Any:
         """SciPy's result. The variables are each bucket's count of each class, and then the gaps' absolute values."""
         n_buckets, n_classes = buckets.costs.shape
         n_gaps = self._on_absolute_gaps.shape[1]
-        columns = (buckets.cells[:, None] * n_classes + np.arange(n_classes)).ravel()
+        on_buckets = self._on_counts @ sparse.kron(buckets.masses.T, sparse.eye(n_classes))
         usage = sparse.csr_array(buckets.usage.reshape(1, -1))
         bucket_sums = sparse.kron(sparse.eye(n_buckets), np.ones((1, n_classes)))
-        is_count = np.arange(len(columns) + n_gaps) < len(columns)
-        options = {"time_limit": self._deadline.left("highs"), "mip_rel_gap": 1e-9}
+        is_count = np.arange(buckets.costs.size + n_gaps) < buckets.costs.size
+        options = {"time_limit": self._deadline.left("highs"), "mip_rel_gap": gap}
         limits_nodes = integral and self._deadline.is_unlimited
         if limits_nodes:
             options["mip_max_nodes"] = _MOST_NODES
         result = linprog(
             np.pad(buckets.costs.ravel(), (0, n_gaps)),
-            A_ub=sparse.block_array([[self._on_counts[:, columns], self._on_absolute_gaps], [usage, None]]),
+            A_ub=sparse.block_array([[on_buckets, self._on_absolute_gaps], [usage, None]]),
             b_ub=self._limits,
             A_eq=sparse.hstack([bucket_sums, sparse.csr_array((n_buckets, n_gaps))]),
             b_eq=buckets.counts,
@@ -112,11 +111,14 @@ class _Programme:
         """What each class costs each bucket, at the prices that `result` puts on the constraints."""
         duals = result.ineqlin.marginals
         prices = (duals[:-1] @ self._on_counts).reshape(-1, buckets.costs.shape[1])
-        return np.asarray(buckets.costs - prices[buckets.cells] - duals[-1] * buckets.usage)
+        return np.asarray(buckets.costs - buckets.masses @ prices - duals[-1] * buckets.usage)
 
 
 class _Assignment:
-    """One problem. Identical rows are interchangeable, so they form one *kind*, which is the smallest bucket."""
+    """One problem. Identical rows are interchangeable, so they form one *kind*, which is the smallest bucket.
+
+    The rows of one *cell* have the same groups and weight, though not the same costs.
+    """
 
     def __init__(
         self, all_totals: tuple[Totals, ...], costs: Array, usage: Array, usage_limit: float, deadline: Deadline
@@ -127,10 +129,11 @@ class _Assignment:
         self._usage_limit = usage_limit
         self._deadline = deadline
         self._n_rows, self._n_classes = costs.shape
-        cell_of_row = _number_combinations(*(totals.groups for totals in all_totals))
-        _, self._row_of_cell = np.unique(cell_of_row, return_index=True)
-        self._kind_of_row = _number_combinations(cell_of_row, *costs.T, *usage.T)
-        single_rows = _Buckets(cell_of_row, np.ones(self._n_rows), self._costs, usage * self._n_rows)
+        groups_and_weights = [key for totals in all_totals for key in (totals.groups, totals.masses)]
+        self._cell_of_row = _number_combinations(*groups_and_weights)
+        self._kind_of_row = _number_combinations(self._cell_of_row, *costs.T, *usage.T)
+        masses = sparse.hstack([totals.membership.T for totals in all_totals], format="csr")
+        single_rows = _Buckets(masses, np.ones(self._n_rows), self._costs, usage * self._n_rows)
         self._kinds = single_rows.merge(self._kind_of_row)
 
     def _programme(self, cuts: Array) -> _Programme:
@@ -138,7 +141,7 @@ class _Assignment:
         pairs = zip(self._all_totals, cuts[:-1], strict=True)
         tightened = tuple(replace(totals, bound=totals.bound - cut) for totals, cut in pairs)
         budget = (self._usage_limit - cuts[-1]) * self._n_rows
-        return _Programme(tightened, self._row_of_cell, self._n_classes, budget, self._deadline)
+        return _Programme(tightened, self._n_classes, budget, self._deadline)
 
     def solve_exactly(self) -> Solution | None:
         """By an integer search. None if infeasible."""
@@ -157,10 +160,15 @@ class _Assignment:
     def solve_by_rounding(self) -> Solution | None:
         """None if even fractions of rows are infeasible. If they are not but no rounding is, `_RoundingError`."""
         kinds = self._kinds
-        bucket_of_kind = _number_combinations(kinds.cells, kinds.costs.argmin(axis=1), kinds.usage.argmin(axis=1))
+        _, row_of_kind = np.unique(self._kind_of_row, return_index=True)
+        cell_of_kind = self._cell_of_row[row_of_kind]
+        sides = [_sides(totals)[row_of_kind] for totals in self._all_totals]
+        bucket_of_kind = _number_combinations(*sides, kinds.costs.argmin(axis=1), kinds.usage.argmin(axis=1))
         cuts = np.zeros(len(self._all_totals) + 1)
+        deepest_cuts = [_DEEPEST_CUT * totals.bound if totals.bound > 0 else np.inf for totals in self._all_totals]
+        has_searched = False
         for _ in range(_REPAIRS):
-            result, bucket_of_kind = _solve_relaxation(self._programme(cuts), kinds, bucket_of_kind)
+            result, bucket_of_kind = _solve_relaxation(self._programme(cuts), kinds, cell_of_kind, bucket_of_kind)
             if result.x is None:
                 if not cuts.any():
                     return None
@@ -170,7 +178,28 @@ class _Assignment:
             if excesses.max() <= 1e-9:
                 return Solution(targets, "highs", "rounded_lp")
             cuts = np.where(excesses > 1e-9, 1.2 * cuts + excesses, cuts)
+            if not has_searched and (cuts[:-1] > deepest_cuts).any():
+                has_searched = True
+                if solution := self._search_doubtful(cell_of_kind, bucket_of_kind):
+                    return solution
         raise _RoundingError
+
+    def _search_doubtful(self, cell_of_kind: Array, bucket_of_kind: Array) -> Solution | None:
+        """An integer search over the LP's buckets, from each of which the kinds that are nearest to a tie are split."""
+        programme = self._programme(np.zeros(len(self._all_totals) + 1))
+        result, bucket_of_kind = _solve_relaxation(programme, self._kinds, cell_of_kind, bucket_of_kind)
+        reduced_costs = np.sort(programme.reduced_costs(self._kinds, result), axis=1)
+        leads = pd.Series(reduced_costs[:, 1] - reduced_costs[:, 0])
+        ranks = leads.groupby(bucket_of_kind).rank(method="first").to_numpy()
+        finer = _number_combinations(bucket_of_kind, ranks.clip(max=_N_DOUBTFUL + 1))
+        try:
+            result = programme.solve(self._kinds.merge(finer), integral=True, gap=_DOUBTFUL_GAP)
+        except SolverError:  # rounding may still succeed
+            return None
+        if result.x is None:
+            return None
+        targets = _rounded_targets(result, finer[self._kind_of_row], self._n_classes)
+        return Solution(targets, "highs", "rounded_lp") if self._excesses(targets).max() <= 1e-9 else None
 
     def _excesses(self, targets: Array) -> Array:
         """Over each constraint's bound, and then over the budget."""
@@ -207,7 +236,18 @@ def assign(
     )
 
 
-def _solve_relaxation(programme: _Programme, kinds: _Buckets, bucket_of_kind: Array) -> tuple[Any, Array]:
+def _sides(totals: Totals) -> Array:
+    """A number for each row, which it shares with the rows that push every gap the same way.
+
+    For a few groups that is the row's group. Thousands of groups along a number fall into a few stretches.
+    """
+    _, side_of_group = np.unique(np.sign(totals.contrast), axis=1, return_inverse=True)
+    return np.asarray(side_of_group[totals.groups])
+
+
+def _solve_relaxation(
+    programme: _Programme, kinds: _Buckets, cell_of_kind: Array, bucket_of_kind: Array
+) -> tuple[Any, Array]:
     """Solve the LP, splitting buckets until that changes nothing. Return its result, and the final buckets."""
     while True:
         result = programme.solve(kinds.merge(bucket_of_kind))
@@ -216,10 +256,12 @@ def _solve_relaxation(programme: _Programme, kinds: _Buckets, bucket_of_kind: Ar
             is_cheapest = reduced_costs <= reduced_costs.min(axis=1, keepdims=True) + 1e-9
             finer = _number_combinations(bucket_of_kind, is_cheapest.argmax(axis=1))
         else:
-            # Only the budget can make buckets infeasible where rows are not, so cut each by its use of it.
+            # Buckets can be infeasible where rows are not, if their rows differ in their budget use or their cell.
             usage = pd.DataFrame(kinds.usage - kinds.usage[:, :1])
             is_above_mean = usage > usage.groupby(bucket_of_kind).transform("mean") + 1e-9
             finer = _number_combinations(bucket_of_kind, *is_above_mean.to_numpy().T)
+            if finer.max() == bucket_of_kind.max():
+                finer = _number_combinations(bucket_of_kind, cell_of_kind)
         if finer.max() == bucket_of_kind.max():
             return result, bucket_of_kind
         bucket_of_kind = finer

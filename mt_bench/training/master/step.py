@@ -155,9 +155,7 @@ class Master:
         feasible = self._feasible
         if self._loss not in HARD_LOSSES or self._solver != "auto" or feasible.inequalities.shape[0]:
             return False
-        if feasible.rules:
-            return False
-        return bool(feasible.totals) and all(totals.weights is None for totals in feasible.totals)
+        return bool(feasible.totals) and not feasible.rules
 
     def _assign(self, terms: list[Term], budget: Budget | None, deadline: Deadline) -> Solution | None:
         class_budget = None

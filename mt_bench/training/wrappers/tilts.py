@@ -13,6 +13,7 @@ from mt_bench.training.data import TrainingData
 
 _STEEPEST_ON_A_RATE = 3.0
 _STEEPEST_ON_A_WEIGHT = 1.0
+_LEAST_SHARE_MADE = 0.25  # that is believed of a step, so that the next is at most four times as long
 
 
 def tilted(data: TrainingData, tilts: Array) -> TrainingData:
@@ -37,3 +38,34 @@ def _with_tilted_classes(data: TrainingData, tilts: Array) -> TrainingData:
     classes = np.where(keeps_label, classes, tilts.argmin(axis=1))
     weights = data.weights * np.exp(-tilts[rows, classes].clip(-_STEEPEST_ON_A_WEIGHT, _STEEPEST_ON_A_WEIGHT))
     return replace(data, targets=data.objective.targets(classes), weights=weights / weights.mean())
+
+
+class Response:
+    """What step of the tilts it takes to move the predictions, as learnt from the steps so far.
+
+    The first step sets one factor for all directions. Each later one corrects its own, by Broyden's method.
+    """
+
+    def __init__(self, factor: float) -> None:
+        self._factor = factor
+        self._matrix: Array | None = None
+
+    def tilts_for(self, move: Array) -> Array:
+        if self._matrix is None:
+            return self._factor * move
+        return np.asarray(self._matrix @ move.ravel()).reshape(move.shape)
+
+    def learn(self, step: Array, moved: Array) -> None:
+        """A `step` of the tilts has `moved` the predictions."""
+        step = step.ravel()
+        if not step.any():
+            return
+        explained = self.tilts_for(moved).ravel()  # the step that should have been enough for that
+        share_made = step @ explained / (step @ step)
+        if self._matrix is None:
+            self._matrix = np.eye(len(step)) * self._factor / max(share_made, _LEAST_SHARE_MADE)
+            return
+        if share_made < _LEAST_SHARE_MADE:
+            trust = (1 - _LEAST_SHARE_MADE) / (1 - share_made)
+            explained = trust * explained + (1 - trust) * step
+        self._matrix += np.outer(step - explained, step @ self._matrix) / (step @ explained)

@@ -19,7 +19,6 @@ from mt_bench.auditing.thresholds import threshold_of
 from mt_bench.auditing.verdicts import with_row_numbers
 from mt_bench.bench.evaluation import FoldEvaluator, Part
 from mt_bench.bench.judging import Judged
-from mt_bench.constraints import FairnessConstraint
 from mt_bench.constraints.checks import measured_constraints, shape_constraints
 from mt_bench.constraints.curvature import Curved
 from mt_bench.datasets.table_task import UserTable
@@ -30,6 +29,7 @@ from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_chart
 from mt_bench.reporting.validation import Evidence, Rival
 from mt_bench.workflows.fit import summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
+from mt_bench.workflows.fit.fairness_notes import bound_columns, calibration_lines
 from mt_bench.workflows.fit.held_out import HELD_OUT, HeldOutResult
 from mt_bench.workflows.fit.rivals import Comparison, train_rival
 from mt_bench.workflows.fit.shape_notes import cost_lines
@@ -89,6 +89,7 @@ class EvidenceGatherer:
             about_curves=self._about_curves(curves),
             audit=self._audit(audit_target, curves),
             bounds=self._population_figures(),
+            fair_calibration=calibration_lines(self.table, result.judged, self.evaluator),
             groups=self._fairness(held_out) if self._protected and not lacks_favourable else None,
             why_no_groups=fairness_report.why_left_out(self.model) if lacks_favourable else "",
             drift=self._drift(training, on_training, held_out),
@@ -229,11 +230,7 @@ class EvidenceGatherer:
     @property
     def _protected(self) -> list[str]:
         """The columns by whose groups fairness is measured: the hidden ones, and the features that a bound names."""
-        columns = list(self.table.roles.protected)
-        for constraint in self.table.constraints:
-            if isinstance(constraint, FairnessConstraint):
-                columns += map(str, constraint.features)
-        return list(dict.fromkeys(columns))
+        return list(dict.fromkeys([*self.table.roles.protected, *bound_columns(self.table)]))
 
     def _fairness(self, held_out: Part) -> tuple[pd.DataFrame, str]:
         """The table of the protected groups, and what its figures mean."""

@@ -16,6 +16,7 @@ from mt_bench.reporting.validation import write_report
 from mt_bench.workflows.fit import provenance, shape_notes, summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.evidence import EvidenceGatherer
+from mt_bench.workflows.fit.fairness_notes import calibration_lines
 from mt_bench.workflows.fit.rivals import Comparison, compare
 
 if TYPE_CHECKING:
@@ -41,8 +42,8 @@ class FitResult:
     baseline : dict
         The scores and the violations of trees that were given no constraint.
     notes : list of str
-        What was inferred about the table or looks wrong in it, any shape that the data contradict, and any bound that
-        the model misses.
+        What was inferred about the table or looks wrong in it, any shape that the data contradict, a fair
+        classifier's calibration, and any bound that the model misses.
     run_id : str, default=""
         The MLflow run, if the fit was tracked.
     uri : str, default=""
@@ -171,7 +172,8 @@ class Fitter:
         cost = comparison.shape_cost
         summary.show_comparison(self.table, comparison, self.listener)
         self._note(shape_notes.cost_warnings(cost))
-        for line in summary.claims(self.table, self.chosen):
+        calibration = calibration_lines(self.table, comparison.chosen.judged, self._evaluator)
+        for line in (*calibration, *summary.claims(self.table, self.chosen)):
             self.listener.say(line)
         if saved_to:
             summary.show_saved(saved_to, self.listener)
@@ -182,7 +184,7 @@ class Fitter:
             method=self.chosen.choice.label,
             figures=seconds | comparison.chosen.figures,
             baseline=comparison.baseline.figures,
-            notes=[*self.notes, *model.missed_bounds_],
+            notes=[*self.notes, *calibration, *model.missed_bounds_],
             yardstick=comparison.yardstick.figures if comparison.yardstick else {},
             without_shapes=cost.unshaped.figures if cost else {},
             shape_cost=cost.figures if cost else {},

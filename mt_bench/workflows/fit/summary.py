@@ -18,6 +18,7 @@ from mt_bench.reporting.validation import verdict_on
 from mt_bench.schema.columns import Column, Schema
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.codes import likely_code_notes
+from mt_bench.workflows.fit.fairness_notes import left_out_notes
 from mt_bench.workflows.fit.held_out import HELD_OUT, member_records
 from mt_bench.workflows.fit.rivals import Comparison
 from mt_bench.workflows.fit.shape_notes import cost_lines, turning_point_lines
@@ -151,7 +152,7 @@ def _describe_gaps(column: Column, cells: pd.Series, values: Array, learns_state
 
 def _notes(table: UserTable) -> list[str]:
     schema = _schema(table)
-    notes = [*table.notes, *likely_code_notes(schema, schema.to_rows(table.features))]
+    notes = [*table.notes, *likely_code_notes(schema, schema.to_rows(table.features)), *left_out_notes(table)]
     if not table.constraints:
         notes.append("no constraint was declared. Give --increasing, --decreasing or a task file.")
     if table.target.classes:
