@@ -22,6 +22,7 @@ from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.lookup_cells import cells_for
+from mt_bench.training.lookup_extrapolation import Extrapolation
 from mt_bench.training.lookup_folds import NetworkTrainer, mean_with_head
 from mt_bench.training.mixing import mix_weights, mixed
 from mt_bench.training.numba.heads import head_for
@@ -131,6 +132,7 @@ class MonotoneNetwork(FoldEstimator):
         schedule = StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6)
         cells, shapes = cells_for(problem.inputs, problem.encoder.coded, n_ramps, rng)
         entries = cells.locate(problem.inputs)
+        extrapolation = Extrapolation.of(cells, problem.inputs, problem.signs)
         head = head_for(problem.heights)
         targets = data.targets.astype(np.float32)
         row_weights = data.weights.astype(np.float32)
@@ -148,7 +150,7 @@ class MonotoneNetwork(FoldEstimator):
 
         def on_check(best: Stage, latest: Stage) -> None:
             leader = min([*stages.values(), best], key=lambda stage: stage.loss)
-            fit = problem.as_fit(mean_with_head(cells, [leader], np.ones(1), head))
+            fit = problem.as_fit(mean_with_head(cells, [leader], np.ones(1), head, extrapolation))
             on_step(fit, {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss})
 
         for number, recipe in enumerate(self.recipes):
@@ -166,7 +168,7 @@ class MonotoneNetwork(FoldEstimator):
             {"recipe": recipe, "steps": stage.steps, "held_out_loss": stage.loss, "weight": weight_of[recipe]}
             for recipe, stage in stages.items()
         ]
-        networks = mean_with_head(cells, list(stages.values()), weights, head)
+        networks = mean_with_head(cells, list(stages.values()), weights, head, extrapolation)
         return problem.as_result(networks, mixed(scores, weights))
 
 

@@ -10,6 +10,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.models.coefficients import CoefficientNetworks, gated_scores
 from mt_bench.models.lookup import Cells, Entries, LookupNetworks
 from mt_bench.training.lockstep import Checkpoint, Stage
+from mt_bench.training.lookup_extrapolation import Extrapolation
 from mt_bench.training.numba.gates import Head
 from mt_bench.training.numba.lookup_trainer import Batches, LookupTrainer
 
@@ -47,12 +48,15 @@ def mean_of_stages(cells: Cells, stages: Sequence[Stage], weights: Array) -> Loo
     return LookupNetworks(cells, networks, shares)
 
 
-def mean_with_head(cells: Cells, stages: Sequence[Stage], weights: Array, head: Head) -> Any:
+def mean_with_head(
+    cells: Cells, stages: Sequence[Stage], weights: Array, head: Head, extrapolation: Extrapolation
+) -> Any:
     """Of networks that were trained with this head, which may be the empty one."""
-    if not head.scales.size:
-        return mean_of_stages(cells, stages, weights)
     members, shares = _members_and_shares(stages, weights)
-    networks, mixes = zip(*members, strict=True)
+    if not head.scales.size:
+        return LookupNetworks(cells, tuple(map(extrapolation.applied_to, members)), shares)
+    trained, mixes = zip(*members, strict=True)
+    networks = tuple(map(extrapolation.applied_to, trained))
     return CoefficientNetworks(LookupNetworks(cells, networks, shares), mixes, head.rests_low)
 
 
