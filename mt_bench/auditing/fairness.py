@@ -138,7 +138,7 @@ def calibration_by_group(
     is_hit: Array, chances: Array, weights: Array, resampled: Resampled, protected: pd.DataFrame
 ) -> dict[str, Estimate]:
     """Actual over expected for one class, in each group of each `protected` column, under a name such as "sex = f"."""
-    figures = {}
+    figures: dict[str, Estimate] = {}
     for column, cells in protected.items():
         codes, names = pd.factorize(_commonest(_named(cells)), sort=True)
         estimates = resampled.actual_over_expected_in_bins(is_hit, chances, weights, codes)

@@ -125,20 +125,21 @@ def _add_fairness(parser: argparse.ArgumentParser) -> None:
     def add_bound(flag: str, summary: str, metavar: str = "COLUMNS") -> None:
         group.add_argument(flag, type=_parse_columns, action="append", default=[], metavar=metavar, help=summary)
 
+    def add_scale(flag: str) -> None:
+        summary = "whether that counts a classifier's classes or its probabilities (default: class)"
+        group.add_argument(flag, choices=("class", "probability"), help=summary)
+
     add_bound("--didi", "bound the disparity between the groups of this column")
     group.add_argument("--didi-ratio", type=float, metavar="R", help="to this share of the labels' (default: 0.2)")
+    add_scale("--didi-scale")
     add_bound("--gedi", "bound the trend along this number, such as an age", metavar="COLUMN")
     group.add_argument("--gedi-ratio", type=float, metavar="R", help="to this share of the labels' (default: 0.2)")
     group.add_argument("--gedi-degree", type=int, metavar="K", help="of the trend's polynomial, 1 to 5 (default: 1)")
+    add_scale("--gedi-scale")
     add_bound("--equal-opportunity", "rows whose label is --favourable get that class at a like rate in each group")
     add_bound("--equalized-odds", "rows that share a label get each class at a like rate in each group")
     group.add_argument("--rate-gap", type=float, metavar="G", help="by how much such rates may differ (default: 0.02)")
-    group.add_argument(
-        "--fairness-scale",
-        "--didi-scale",
-        choices=("class", "probability"),
-        help="whether the bounds count a classifier's classes or its probabilities (default: class)",
-    )
+    add_scale("--rate-scale")
 
 
 def other_constraints(arguments: argparse.Namespace) -> list[Any]:
@@ -156,10 +157,12 @@ def other_constraints(arguments: argparse.Namespace) -> list[Any]:
 # For each flag that sets an option of fairness bounds: that option, and the flags of the bounds that have it.
 _FAIRNESS_OPTIONS = {
     "didi_ratio": ("ratio", ["didi"]),
+    "didi_scale": ("scale", ["didi"]),
     "gedi_ratio": ("ratio", ["gedi"]),
     "gedi_degree": ("degree", ["gedi"]),
+    "gedi_scale": ("scale", ["gedi"]),
     "rate_gap": ("gap", ["equal_opportunity", "equalized_odds"]),
-    "fairness_scale": ("scale", ["didi", "gedi", "equal_opportunity", "equalized_odds"]),
+    "rate_scale": ("scale", ["equal_opportunity", "equalized_odds"]),
 }
 
 

@@ -1,6 +1,7 @@
 """The options shared by the estimators that train a dense network."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +85,7 @@ class DenseEstimator(ConstrainedEstimator):
 
     @property
     def weights_(self) -> list[Array]:
-        model = self.model_.members[0] if isinstance(self.model_, Weighted) else self.model_
+        model: Any = self.model_.members[0] if isinstance(self.model_, Weighted) else self.model_
         _, weights = model.function.members[0]
         return list(weights)
 

@@ -94,7 +94,7 @@ def _proposal(losses: Array, all_gaps: list[Array], all_totals: Sequence[Totals]
     sum_of_shares = np.append(np.ones(len(losses)), 0.0)
     shares = np.eye(len(losses))[losses.argmin()]
     miss = 0.0
-    cuts = []
+    cuts: list[Array] = []
     for _ in range(_MOST_CUTS):
         n_cuts = len(cuts)
         for totals, gaps in zip(all_totals, all_gaps, strict=True):
