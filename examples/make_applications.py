@@ -1,12 +1,15 @@
-"""Write applications.csv: 8,000 invented loans over four years. Income differs by sex, and risk follows income."""
+"""Write applications.csv: 8,000 invented loans over four years. Income differs by sex, and risk follows income.
+
+later.csv has the 2,000 loans of the next year, in which a fault has halved every income.
+"""
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 
-def make_applications(n_rows: int = 8000) -> pd.DataFrame:
-    rng = np.random.default_rng(0)
+def make_applications(n_rows: int = 8000, seed: int = 0) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
     sex = rng.choice(["female", "male"], n_rows)
     days = np.sort(rng.integers(4 * 365, size=n_rows))
     income = rng.lognormal(10.4 + 0.25 * (sex == "male"), 0.4)
@@ -31,3 +34,5 @@ def make_applications(n_rows: int = 8000) -> pd.DataFrame:
 
 if __name__ == "__main__":
     make_applications().to_csv("applications.csv", index=False)
+    later = make_applications(2000, seed=1).drop(columns="applied")
+    later.assign(income=later["income"] // 2).to_csv("later.csv", index=False)

@@ -1,4 +1,7 @@
-"""Write policies.csv: 20,000 invented years of motor cover, several for each customer, with their claims and costs."""
+"""Write policies.csv: 20,000 invented years of motor cover, several for each customer, with their claims and costs.
+
+priced.csv adds today's premium, which knows of the area and the malus level alone. later.csv has 8,000 other policies.
+"""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +9,8 @@ import pandas as pd
 AREA_RISK = {"rural": -0.3, "town": 0.0, "city": 0.35}
 
 
-def make_policies(n_rows: int = 20_000) -> pd.DataFrame:
-    rng = np.random.default_rng(0)
+def make_policies(n_rows: int = 20_000, seed: int = 0) -> pd.DataFrame:
+    rng = np.random.default_rng(seed)
     n_customers = n_rows // 4
     customers = pd.DataFrame(
         {
@@ -27,5 +30,12 @@ def make_policies(n_rows: int = 20_000) -> pd.DataFrame:
     return table.assign(cost=rng.gamma(2 * table["claims"], 400 + 3 * table["power"]).round())
 
 
+def with_premiums(policies: pd.DataFrame) -> pd.DataFrame:
+    yearly = 130 * 1.07 ** policies["malus"] * np.exp(policies["area"].map(AREA_RISK))
+    return policies.assign(premium=(yearly * policies["years"]).round(2))
+
+
 if __name__ == "__main__":
     make_policies().to_csv("policies.csv", index=False)
+    with_premiums(make_policies()).to_csv("priced.csv", index=False)
+    make_policies(8000, seed=1).to_csv("later.csv", index=False)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from mt_bench.auditing.violations import audit, worst_violations
     from mt_bench.estimators.storage import load_model, save_model
     from mt_bench.exporting.export import export
+    from mt_bench.methods.additive.estimator import AdditiveClassifier, AdditiveRegressor
     from mt_bench.methods.blend import BlendClassifier, BlendRegressor
     from mt_bench.methods.constant import ConstantClassifier, ConstantRegressor
     from mt_bench.methods.flow.estimator import MonotonicFlow
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
 __all__ = [
     "AdaptiveMovingTargetsClassifier",
     "AdaptiveMovingTargetsRegressor",
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "BlendClassifier",
     "BlendRegressor",
     "ConstantClassifier",
@@ -77,6 +80,7 @@ __all__ = [
 # A regressor and its classifier share one entry.
 _MODULES = {
     "AdaptiveMovingTargets": "methods.mt_adaptive.estimator",
+    "Additive": "methods.additive.estimator",
     "Blend": "methods.blend",
     "Constant": "methods.constant",
     "Distilled": "methods.mt_distilled",

@@ -4,9 +4,12 @@ import re
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 PREDICTIONS_SHEET = "predictions"
+CARD_SHEETS = ("card", "about the card")
+QUERY_MARK = "-- A model as a query, in format"
 _HEAD_BYTES = 1 << 20
 
 
@@ -40,13 +43,13 @@ def _is_text_table(path: Path) -> bool:
     return path.suffix.lower() != ".txt" or re.search(rb"prediction|quantile_", head) is not None
 
 
-def _is_predictions_workbook(path: Path) -> bool:
+def _has_only_sheets(names: tuple[str, ...], path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive, archive.open("xl/workbook.xml") as workbook:
             sheets = re.findall(rb'<(?:\w+:)?sheet\s[^>]*?\bname="([^"]*)"', workbook.read(_HEAD_BYTES))
     except (zipfile.BadZipFile, KeyError):
         return False
-    return sheets == [PREDICTIONS_SHEET.encode()]
+    return sheets == [name.encode() for name in names]
 
 
 MODEL = FileKind("an mt-bench model", _starts_with(rb'\{"mt_bench_model":'))
@@ -68,7 +71,11 @@ PNG = FileKind("a PNG picture", _starts_with(rb"\x89PNG"))
 PDF = FileKind("a PDF file", _starts_with(rb"%PDF"))
 PARQUET = FileKind("a Parquet file", _starts_with(rb"PAR1"))
 TEXT_TABLE = FileKind("a table in text", _is_text_table)
-PREDICTIONS_WORKBOOK = FileKind(f"a workbook whose only sheet is {PREDICTIONS_SHEET!r}", _is_predictions_workbook)
+PREDICTIONS_WORKBOOK = FileKind(
+    f"a workbook whose only sheet is {PREDICTIONS_SHEET!r}", partial(_has_only_sheets, (PREDICTIONS_SHEET,))
+)
+CARD = FileKind("a workbook with only the two sheets of a card", partial(_has_only_sheets, CARD_SHEETS))
+QUERY = FileKind("a query that mt-bench exported", _starts_with(QUERY_MARK.encode()))
 
 _BY_ENDING = {
     ".csv": RESULTS_TABLE,
@@ -78,7 +85,9 @@ _BY_ENDING = {
     ".onnx": ONNX,
     ".pdf": PDF,
     ".png": PNG,
+    ".sql": QUERY,
     ".tex": LATEX,
+    ".xlsx": CARD,
     ".yaml": SETTINGS,
 }
 

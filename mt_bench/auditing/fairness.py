@@ -25,7 +25,7 @@ MISSING = "(missing)"
 OTHERS = "(others)"
 _MOST_GROUPS = 30
 _N_BANDS = 5  # of a column with more numbers than that
-_LEAST_REFERENCE = 30  # rows, under which a group's rate is too noisy to measure the others by
+LEAST_REFERENCE = 30  # rows, under which a group's rate is too noisy to measure the others by
 
 
 def fairness(
@@ -213,7 +213,7 @@ class _Grouping:
         """The groups' `means` of `values`, each over the highest of any group that is large enough."""
         draws = self.resampled.ratios(values * self.weights, self.weights, self.codes)
         sizes = np.bincount(self.codes)
-        is_eligible = (sizes >= min(_LEAST_REFERENCE, sizes.max())) & np.isfinite(draws[0])
+        is_eligible = (sizes >= min(LEAST_REFERENCE, sizes.max())) & np.isfinite(draws[0])
         highest = int(np.where(is_eligible, draws[0], -1).argmax())
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = list(map(estimate, (draws / draws[:, [highest]]).T))
@@ -286,6 +286,11 @@ def _as_wide_as_its_terms(ratio: Estimate, above: Estimate, below: Estimate) -> 
         return ratio.widened(above.low / below.low, high)
     low = ratio.value / np.exp(np.hypot(np.log(above.value / above.low), np.log(below.high / below.value)))
     return ratio.widened(low, high)
+
+
+def group_codes(cells: pd.Series) -> Array:
+    """A number for each row's group, as the table has them."""
+    return np.asarray(pd.factorize(_commonest(_named(cells.reset_index(drop=True))), sort=True)[0])
 
 
 def _groupings(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:

@@ -73,6 +73,14 @@ class Part:
     def protected(self) -> pd.DataFrame:
         return self.table[list(self.roles.protected)]
 
+    @property
+    def n_cases(self) -> float:
+        """The number of rows. With groups it is Kish's effective count, for which a group's rows count as alike."""
+        if not self.roles.group:
+            return len(self.table)
+        sizes = self.table[self.roles.group].value_counts()
+        return float(sizes.sum() ** 2 / (sizes**2).sum())
+
     def take(self, positions: Array) -> "Part":
         """These rows, with the index that they had."""
         return Part(self.table.iloc[positions], self.y.iloc[positions], self.roles)

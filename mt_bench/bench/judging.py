@@ -37,10 +37,12 @@ class Judged:
     one_event: Array | None = None  # for counts, what one more would add to each row's weighted label
 
     @classmethod
-    def of(cls, model: Any, rows: Part) -> "Judged":
+    def of(cls, model: Any, rows: Part, predictions: Array | None = None) -> "Judged":
+        """Any `predictions` for the labelled rows take the place of the model's own."""
         if rows.y.isna().any():
             rows = rows.take(np.flatnonzero(rows.y.notna()))
-        predictions = predictions_of(model, rows.X)
+        if predictions is None:
+            predictions = predictions_of(model, rows.X)
         labels, weights = rates_and_weights(rows.y, **rows.weighing)
         scores, per_row = score_predictions(model, predictions, labels, weights)
         if weights is None:
@@ -64,7 +66,7 @@ class Judged:
             outputs = self.predictions.reshape(len(self.labels), -1)
             middle_quantile = outputs[:, outputs.shape[1] // 2]  # or the only output
             return middle_quantile, self.labels.astype(float)
-        if self._has_unordered_classes:
+        if self.has_unordered_classes:
             is_right = self.predictions.argmax(axis=1) == self._true_classes
             return self.predictions.max(axis=1), is_right.astype(float)
         return self.predictions @ np.arange(self._n_classes), self._true_classes.astype(float)
@@ -72,7 +74,7 @@ class Judged:
     @cached_property
     def predicted_and_true(self) -> tuple[Array, Array]:
         """A number for each row's prediction and one for its label. Unordered classes are given by their positions."""
-        if not self._has_unordered_classes:
+        if not self.has_unordered_classes:
             return self.expected_and_actual
         return self.predictions.argmax(axis=1).astype(float), self._true_classes.astype(float)
 
@@ -87,7 +89,7 @@ class Judged:
         """For each tenth of the weight, from the lowest predictions: its rows, and its expected and actual means."""
         bins = self._bins(10)
         expected, actual = self.expected_and_actual
-        if self._has_unordered_classes or self._n_classes == 2:
+        if self.has_unordered_classes or self._n_classes == 2:
             means = self.resampled.share_in_bins(actual, self.weights, bins)
         else:
             means = self.resampled.ratio_in_bins(actual * self.weights, self.weights, bins, self.one_event)
@@ -102,7 +104,7 @@ class Judged:
         return len(self.model.classes_) if self.model.objective_.classifies else 0
 
     @property
-    def _has_unordered_classes(self) -> bool:
+    def has_unordered_classes(self) -> bool:
         return self._n_classes > 2 and not isinstance(self.model.objective_, Ordinal)
 
     @property
@@ -129,7 +131,7 @@ class Judged:
             if "auc" in self.scores:  # both classes occur
                 return self._gini_and_ks() | loss | {"actual over expected": balance}
             return loss | accuracy | {"actual over expected": balance}
-        if self._has_unordered_classes:
+        if self.has_unordered_classes:
             return loss | accuracy
         return loss | accuracy | {"mean error in classes": self._mean(np.abs(actual - expected))}
 

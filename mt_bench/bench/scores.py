@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, log_loss, mean_squared_error, r2_sco
 from mt_bench._utils.arrays import Array
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
-from mt_bench.models.fitted import FittedClassifier
+from mt_bench.models.fitted import FittedClassifier, FittedModel
 from mt_bench.objectives import Objective, Quantiles
 from mt_bench.objectives.decision import predicted_classes
 
@@ -94,9 +94,9 @@ def score_predictions(model: Any, predictions: Array, labels: Array, weights: Ar
     if isinstance(model, Classifier | FittedClassifier) and model.randomises:
         scores, per_row = _expected_scores(labels, predictions, np.asarray(model.classes_), weights)
     elif _is_classifier(model):
-        threshold = model.threshold if isinstance(model, Classifier) else None
+        threshold = model.threshold if isinstance(model, Classifier | FittedClassifier) else None
         scores, per_row = _class_scores(labels, predictions, np.asarray(model.classes_), weights, threshold)
-    elif isinstance(model, ConstrainedEstimator) and model.objective_.name:
+    elif isinstance(model, ConstrainedEstimator | FittedModel) and model.objective_.name:
         scores, per_row = _objective_scores(model.objective_, labels.astype(float), predictions, weights)
     else:
         with np.errstate(over="ignore"):

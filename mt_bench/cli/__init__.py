@@ -19,7 +19,7 @@ __all__ = ["main"]
 
 # Each command's module and summary.
 _COMMANDS = {
-    "list": ("listing", "show the tasks, the methods and what each method does with each constraint"),
+    "list": ("listing", "show the methods, what each does with each constraint, and the tasks"),
     "data": ("data", "download the datasets ahead of time"),
     "run": ("run", "benchmark methods on tasks"),
     "tune": ("tune", "search each method's parameters with Optuna"),
@@ -28,17 +28,18 @@ _COMMANDS = {
     "fit": ("fit", "fit a constrained model to your own table"),
     "predict": ("predict", "add a model's predictions to a table"),
     "audit": ("audit", "prove or refute a model's constraints, and measure their violations"),
-    "export": ("export", "write a model as an ONNX file"),
+    "monitor": ("monitor", "compare later rows with those that a model was fitted on"),
+    "export": ("export", "write a model as an ONNX file, an SQL query or a scorecard"),
 }
-_COMMANDS_THAT_TRAIN_NOTHING = ("audit", "predict", "export")
+_COMMANDS_THAT_TRAIN_NOTHING = ("audit", "predict", "monitor", "export")
 _EMPTY_WORD = re.compile(r"(--[\w-]+=)?")  # nothing at all, or a flag with nothing after its =
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its status.
 
-    That is 0 if done, 1 if a job or an audit failed, 2 on bad input, 3 on a fault of the machine, of a service or of
-    mt-bench itself, and 130 on Ctrl-C.
+    That is 0 if done, 1 if a job or an audit failed or a table has drifted, 2 on bad input, 3 on a fault of the
+    machine, of a service or of mt-bench itself, and 130 on Ctrl-C.
     """
     is_whole_process = argv is None  # and not a call from another program
     if is_whole_process:

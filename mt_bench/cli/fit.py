@@ -21,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", type=Path, metavar="PATH", help="save the model here, as well as in MLflow")
     parser.add_argument("--register", metavar="NAME", help="register it in MLflow, to serve as models:/NAME/latest")
+    options.add_no_track(parser)
+    parser.add_argument("--refit", action="store_true", help="after the scores, train on all rows and keep that model")
     table_flags.add_table_options(parser)
     parser.add_argument("--time", metavar="COLUMN", help="hold out the latest rows, by this column")
     parser.add_argument("--cutoff", metavar="TIME", help="the first time that is held out, such as 2024-01-01")
@@ -44,6 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from mt_bench.workflows.fit.table import fit
 
+    if arguments.register and not arguments.track:
+        raise InputError("--register needs MLflow, which --no-track leaves out. Give one of the two.")
+    if not (arguments.track or arguments.model):
+        console.say("Note: with --no-track and no --model, the model is not kept.")
     keywords = options.flags_named_like(fit, arguments)
     keywords.update(
         constraints=table_flags.other_constraints(arguments),
@@ -52,11 +58,11 @@ def execute(arguments: argparse.Namespace) -> int:
         save_to=arguments.model,
         report_to=_report_path(arguments),
         command=shlex.join(["mt-bench", *arguments.words]),
-        track=True,
         listener=console,
     )
     result = fit(**keywords)
-    console.say(f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(result.uri)}")
+    if result.uri:
+        console.say(f"Serve it with: mlflow models serve --env-manager local -m {shlex.quote(result.uri)}")
     return 0
 
 

@@ -49,6 +49,10 @@ def add_output(parser: argparse.ArgumentParser, default: str = "results") -> Non
     parser.add_argument("--output", type=Path, metavar="DIR", help=f"where the report goes (default: {default})")
 
 
+def add_no_track(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-track", dest="track", action="store_false", help="log nothing to MLflow")
+
+
 def add_against(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", type=Path, metavar="DIR", help="rank among the results of another report, such as reports/field"

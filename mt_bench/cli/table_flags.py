@@ -79,7 +79,7 @@ def add_table_options(parser: argparse.ArgumentParser, names: Iterable[str] = TA
         )
 
 
-def add_list(parser: argparse.ArgumentParser, flag: str, summary: str, metavar: str = "COLUMNS") -> None:
+def add_list(parser: argparse._ActionsContainer, flag: str, summary: str, metavar: str = "COLUMNS") -> None:
     """A flag that takes names with commas between them, and may be repeated."""
     parser.add_argument(flag, metavar=metavar, help=summary, **_PARSING[Names])
 

@@ -1,7 +1,7 @@
 """The columns of a task's table that are no features: they weigh its rows, split them or name their groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -27,6 +27,10 @@ class Roles:
         The column of times. Every fold then validates on rows that are later than its training rows.
     protected : tuple of str, default=()
         Columns that a fairness constraint may name, and by whose groups fairness is measured.
+    offset : str, optional
+        The column with a score, on the scale of the link, to which the model's own is added.
+    incumbent : str, optional
+        The column with today's score or premium, which the report of `fit` takes as a rival.
 
     Examples
     --------
@@ -45,14 +49,33 @@ class Roles:
     group: str | None = None
     time: str | None = None
     protected: tuple[str, ...] = ()
+    # A study is recognised by the text of the fields above.
+    offset: str | None = field(default=None, repr=False)
+    incumbent: str | None = field(default=None, repr=False)
 
     @property
     def names(self) -> list[str]:
         """All the columns that have a role, once each."""
-        columns = (self.weight, self.exposure, self.group, self.time, *self.protected)
+        columns = (self.weight, self.exposure, self.group, self.time, *self.protected, self.offset, self.incumbent)
         return list(dict.fromkeys(column for column in columns if column))
 
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Select what a model reads: the features, and any offset.
+
+        Parameters
+        ----------
+        table : DataFrame
+            Rows of a split's X.
+
+        Returns
+        -------
+        DataFrame
+            The table without the columns that have any other role.
+        """
+        hidden = [name for name in self.names if name != self.offset]
+        return table.drop(columns=hidden) if hidden else table
+
+    def features(self, table: pd.DataFrame) -> pd.DataFrame:
         """Select the features.
 
         Parameters
@@ -65,7 +88,7 @@ class Roles:
         DataFrame
             The table without the columns that have a role.
         """
-        return table.drop(columns=self.names) if self.names else table
+        return table.drop(columns=self.names)
 
     def ties(self, table: pd.DataFrame) -> Ties | None:
         """Say which rows a fold must keep together.
@@ -112,9 +135,11 @@ class Roles:
         Returns
         -------
         dict
-            Those of `sample_weight`, `exposure`, `groups`, `times` and `protected` that apply.
+            Those of `sample_weight`, `exposure`, `offset`, `groups`, `times` and `protected` that apply.
         """
         options = self.weighing(table)
+        if self.offset:
+            options["offset"] = self.offset
         ties = self.ties(table)
         if ties:
             options |= ties.options

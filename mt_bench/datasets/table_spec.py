@@ -157,6 +157,24 @@ class TableSpec:
         details="The column with the time or amount, above 0, over which a count or a cost arose. It needs an "
         "objective with a log link. The model learns the rate, and remembers this column's name.",
     )
+    offset: Text = option(
+        default=None,
+        metavar="COLUMN",
+        summary="a score that the model corrects, on the scale of the link, such as the logarithm of a tariff",
+        section=_SIDE_COLUMNS,
+        accepts="str, optional",
+        details="The column with a score to which the model's own is added: a prediction, under a log link its "
+        "logarithm, or for two classes the log-odds of the positive one. New rows need this column too.",
+    )
+    incumbent: Text = option(
+        default=None,
+        metavar="COLUMN",
+        summary="today's score or premium, which is a rival and never an input",
+        section=_SIDE_COLUMNS,
+        accepts="str, optional",
+        details="The column with today's score or premium, on any scale. It is never an input. The model's loss is "
+        "compared with its own, on the same held-out rows.",
+    )
     group: Text = option(
         default=None,
         metavar="COLUMN",

@@ -123,6 +123,14 @@ class UserTable:
         elif self.objective.objective == "ordinal":
             model.order = classes
 
+    def in_users_classes(self, labels: pd.Series) -> pd.Series:
+        """Some of the split's labels, as a model that `relabel` has changed gives them."""
+        return labels.map(dict(enumerate(self.target.classes))) if self.has_numbered_classes else labels
+
+    @property
+    def is_split_at_random(self) -> bool:
+        return not (self.roles.time or self.rule.column)
+
     def _load(self) -> Split:
         return self.split
 
@@ -154,7 +162,7 @@ def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
     # Read the cells. The columns of numbers and dates that are in use settle each other's ambiguous marks.
     reader.used = [target_name]
     reader.used += [name for name in columns.used if name not in columns.categorical]
-    reader.used += [name for name in (roles.weight, roles.exposure, roles.time) if name]
+    reader.used += [name for name in (roles.weight, roles.exposure, roles.time, roles.offset, roles.incumbent) if name]
     target = _read_labels(reader, target_name, spec, objective)
     features = read_features(
         reader, columns.used, required=columns.required, categorical=columns.categorical, numeric=columns.numeric
@@ -166,7 +174,7 @@ def read_table(spec: TableSpec, frame: pd.DataFrame | None = None) -> UserTable:
     split = Split.of(train, test, target_name)
 
     # Check the constraints and the other options against the values.
-    schema = infer_schema(roles.inputs(split.X_train), constraints, special)
+    schema = infer_schema(roles.features(split.X_train), constraints, special)
     resolve_all(constraints, schema, Schema.infer(split.X_train[list(roles.protected)]))
     _require_real_values(features, columns.coded, schema)
     _require_shapes_to_suit(target, target_name, objective, constraints)
@@ -239,7 +247,7 @@ def _find_columns(names: Iterable[str], header: list[str]) -> set[str]:
 def _declared_roles(spec: TableSpec) -> Roles:
     """With the columns spelled as the user gave them."""
     return Roles(
-        weight=spec.weight, exposure=spec.exposure, group=spec.group, time=spec.split.time, protected=spec.protected
+        weight=spec.weight, exposure=spec.exposure, group=spec.group, time=spec.split.time, protected=spec.protected, offset=spec.offset, incumbent=spec.incumbent,
     )
 
 
@@ -267,6 +275,9 @@ def _require_consistent(spec: TableSpec, objective: ObjectiveChoice, roles: Role
         raise InputError("An exposure needs a log link. Give --objective poisson for counts, or tweedie for amounts.")
     if roles.weight and roles.weight == roles.exposure:
         raise InputError(f"{roles.weight!r} is the exposure, which weighs the rows already. Leave out --weight.")
+    for role in ("offset", "incumbent"):
+        if getattr(roles, role) in {roles.weight, roles.exposure, roles.group, roles.time, *roles.protected} - {None}:
+            raise InputError(f"{getattr(roles, role)!r} is the {role}, and can have no other part. Name it only once.")
     if roles.group and roles.time:
         raise InputError("The split can follow groups or time, but not both. Give --group or --time.")
     if spec.problem and objective.problem not in (None, spec.problem):
@@ -347,6 +358,10 @@ def _read_side_columns(reader: CellReader, roles: Roles) -> dict[str, pd.Series]
         columns[roles.weight] = side_columns.read_weights(reader, roles.weight)
     if roles.exposure:
         columns[roles.exposure] = side_columns.read_exposures(reader, roles.exposure)
+    if roles.offset:
+        columns[roles.offset] = side_columns.read_scores(reader, roles.offset, "offset")
+    if roles.incumbent:
+        columns[roles.incumbent] = side_columns.read_scores(reader, roles.incumbent, "incumbent's score")
     if roles.group:
         columns[roles.group] = side_columns.read_groups(reader, roles.group)
     if roles.time:

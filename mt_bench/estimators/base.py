@@ -30,7 +30,8 @@ from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.bounds import check_bounded, missed_bounds, missed_rules
 from mt_bench.estimators.fit_metadata import FitMetadata, checked_weights
-from mt_bench.estimators.labels import read_labels
+from mt_bench.estimators.labels import Outcomes, read_labels
+from mt_bench.estimators.offsets import require_suited, split_offsets, without_offsets
 from mt_bench.estimators.rare_categories import forget_unused_categories
 from mt_bench.estimators.support import (
     FAIR_SHAPE_GUARANTEES,
@@ -44,6 +45,7 @@ from mt_bench.estimators.table import Callback, Report, TableEstimator
 from mt_bench.estimators.units import require_users_units
 from mt_bench.models.base import Model, states_of
 from mt_bench.models.fitted import FittedModel, fitted_model
+from mt_bench.models.offset import Offset
 from mt_bench.objectives import Objective
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.special import as_special
@@ -76,6 +78,8 @@ class ConstrainedEstimator(TableEstimator):
         For each column with a `Peak` or a `Valley`, the value at which it turns, whether given or learnt.
     objective_ : Objective
         The loss and the link, with the labels' scale.
+    offset_ : Offset or None
+        The name and the range of any offset that it was fitted with.
     missed_bounds_ : list of str
         A sentence for each population constraint, such as DIDI, and each rule that the model misses on its training
         rows.
@@ -95,12 +99,14 @@ class ConstrainedEstimator(TableEstimator):
     objectives: ClassVar[tuple[str, ...]] = ()  # with any, it has the options of `ObjectiveChoice`
     learns_states: ClassVar[bool] = False  # whether it trains on `data.unfilled`, so that gaps and codes stay apart
     keeps_guarantees_if_stopped: ClassVar[bool] = False  # so that a blend's time budget may stop it
+    keeps_totals: ClassVar[bool] = False  # whether its `_tally` is to be called
     # The options that say what a table means. A clone keeps them, and a nested estimator takes its owner's.
     meaning_options: ClassVar[tuple[str, ...]] = ("special",)
 
     special: Any = None
     constraints_: list[Constraint] = field(init=False)
     objective_: Objective = field(init=False)
+    offset_: Offset | None = field(init=False, default=None)
     _is_training = False
 
     @classmethod
@@ -145,6 +151,7 @@ class ConstrainedEstimator(TableEstimator):
         sample_weight: Any = None,
         *,
         exposure: Any = None,
+        offset: Any = None,
         groups: Any = None,
         times: Any = None,
         protected: Any = None,
@@ -163,6 +170,9 @@ class ConstrainedEstimator(TableEstimator):
             How much each row counts. A row of weight 0 is left out.
         exposure : array-like, optional
             Under a log link, the time or amount over which each label arose. The model then learns the rate.
+        offset : array-like or str, optional
+            A score for each row, on the scale of the link, to which the model's own is added. It may be the name of a
+            column of X, which is then no feature.
         groups : array-like, optional
             Wherever the method holds rows out, the rows of one group stay together.
         times : array-like, optional
@@ -181,10 +191,12 @@ class ConstrainedEstimator(TableEstimator):
             The fitted estimator.
         """
         prepared = copy.copy(self)  # input that is refused must leave a fitted model as it was
-        data = prepared._prepare(X, y, FitMetadata(sample_weight, exposure, groups, times, protected, special))
+        metadata = FitMetadata(sample_weight, exposure, groups, times, protected, special, offset)
+        data = prepared._prepare(X, y, metadata)
         prepared.constraints_ = with_learnt_turning_points(prepared.constraints_, prepared.schema_, data)
         self.__dict__ = prepared.__dict__
         self.__dict__.pop("model_", None)
+        self.__dict__.pop("baseline_", None)  # which `mt_bench.fit` adds
         self.missed_bounds_: list[str] = []
         self._is_training = True
         try:
@@ -199,6 +211,8 @@ class ConstrainedEstimator(TableEstimator):
             self.missed_bounds_ += missed_rules(self._rules, data, predictions)
         if self.frozen() is not None:
             forget_unused_categories(self, data.unfilled)
+        if self.keeps_totals:
+            self._tally(self._outcomes(X, y, metadata))
         for sentence in self.missed_bounds_:
             warnings.warn(f"{sentence} Train for longer, or loosen the bound.", ConvergenceWarning, stacklevel=2)
         return self
@@ -211,6 +225,7 @@ class ConstrainedEstimator(TableEstimator):
         sample_weight: Any = None,
         *,
         exposure: Any = None,
+        offset: Any = None,
         groups: Any = None,
         times: Any = None,
         protected: Any = None,
@@ -223,7 +238,7 @@ class ConstrainedEstimator(TableEstimator):
         self
             The estimator as it was.
         """
-        copy.copy(self)._prepare(X, y, FitMetadata(sample_weight, exposure, groups, times, protected, special))
+        copy.copy(self)._prepare(X, y, FitMetadata(sample_weight, exposure, groups, times, protected, special, offset))
         return self
 
     def predict_rows(self, rows: Array) -> Array:
@@ -237,9 +252,10 @@ class ConstrainedEstimator(TableEstimator):
         Returns
         -------
         ndarray
-            Numbers, or a probability for each class. Of two classes, the positive one is the second.
+            Numbers, or a probability for each class. Of two classes, the positive one is the second. Any offset is
+            taken to be the mean one.
         """
-        return self._predictor().predict_rows(rows)
+        return self._predictor().at_mean_offset().predict_rows(rows)
 
     @property
     def turning_points_(self) -> dict[Hashable, Any]:
@@ -273,6 +289,10 @@ class ConstrainedEstimator(TableEstimator):
         if not has_limits and not self._populations and not self._rules:
             self.objective_ = balanced(Fit(self._model(), self.objective_), self.schema_, data).objective
 
+    def _tally(self, outcomes: Outcomes) -> None:
+        """Add to the finished model what the training rows came to, in the user's units."""
+        raise NotImplementedError
+
     def _scores(self, rows: Array) -> Array:
         """Standardised predictions or logits, with as many columns as `TrainingData.targets`."""
         check_is_fitted(self, "model_")
@@ -298,6 +318,7 @@ class ConstrainedEstimator(TableEstimator):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         declared = as_constraints(getattr(self, "constraints", None))  # a baseline has no such option
         codes = [*as_special(self.special).items(), *as_special(metadata.special).items()]
+        X, offsets = split_offsets(X, metadata.offset)
         unfilled = self._learn_columns(X, declared, codes)
         rows = self.schema_.impute(unfilled)
         protected, protected_schema = metadata.protected_rows(self.schema_, declared, len(rows))
@@ -306,6 +327,16 @@ class ConstrainedEstimator(TableEstimator):
         weights = checked_weights(metadata.sample_weight, len(rows))
         labels = read_labels(y, weights, metadata.exposure, has_log_link=has_log_link)
         self.objective_, known_targets = self._encode_labels(labels.known, labels.weights[labels.is_known])
+        self.__dict__.pop("offset_", None)
+        if offsets:
+            if self._overrides("predict", "predict_proba"):
+                raise UnsupportedError(
+                    f"{self._name} predicts in its own way, and takes no offset. Use the method blend."
+                )
+            require_suited(self.objective_, self.constraints_, offsets)
+            labels = without_offsets(labels, offsets, self.objective_, known_targets)
+            self.objective_, known_targets = self._encode_labels(labels.known, labels.weights[labels.is_known])
+            self.offset_ = offsets.described(self.objective_)
         targets = np.full((len(rows), known_targets.shape[1]), np.nan)
         targets[labels.is_known] = known_targets
         self.constraints_ = favouring(self.constraints_, self._favourable_position())
@@ -330,6 +361,23 @@ class ConstrainedEstimator(TableEstimator):
         self._accept(data)
         self.constraints_ = resolved
         return data
+
+    def _outcomes(self, X: Any, y: Any, metadata: FitMetadata) -> Outcomes:
+        predictor = self._predictor()
+        rows = predictor.rows_of(X, None if isinstance(metadata.offset, str) else metadata.offset)
+        weights = checked_weights(metadata.sample_weight, len(rows))
+        labels = read_labels(y, weights, metadata.exposure, has_log_link=predictor.has_log_link)
+        rows = rows[labels.is_known]
+        weights = labels.weights[labels.is_known]
+        expected = predictor.predict_rows(rows)
+        if predictor.classifies:
+            _, targets = copy.copy(self)._encode_labels(labels.known, weights)
+            actual = self.objective_.labels(targets)
+            expected = expected @ np.arange(expected.shape[1])
+        else:
+            actual = labels.known.to_numpy(float)
+        counts = weights > 0
+        return Outcomes(rows[counts], weights[counts], actual[counts], expected[counts])
 
     def _accept(self, data: TrainingData) -> None:
         """Refuse an objective, a constraint or an option that this estimator cannot honour."""

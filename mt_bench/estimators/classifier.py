@@ -70,29 +70,34 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
     # The model always scores the positive class, while `classes_` is sorted, as scikit-learn's scorers assume.
     _positive_is_first = False
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
         """Give each row's probabilities.
 
         Parameters
         ----------
         X : table or array
             The rows. A table's columns are found by name.
+        offset : float or array-like, optional
+            For a model that was fitted with an offset. The default is the column that `fit` was told of, or else 0.
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
             A column for each of `classes_`.
         """
-        probabilities = self.predict_rows(self.rows_of(X))
+        predictor = self._predictor()
+        probabilities = predictor.predict_rows(predictor.rows_of(X, offset))
         return probabilities[:, ::-1] if self._positive_is_first else probabilities
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Predict a class for each row.
 
         Parameters
         ----------
         X : table or array
             The rows. A table's columns are found by name.
+        offset : float or array-like, optional
+            For a model that was fitted with an offset. The default is the column that `fit` was told of, or else 0.
 
         Returns
         -------
@@ -100,7 +105,9 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
             The likeliest class or, with a `threshold`, the positive class from that probability on.
         """
         model = with_positive_last(self)
-        predicted = predicted_classes(model.predict_proba(X), self.threshold)
+        # A subclass's own `predict_proba` need not know of offsets.
+        probabilities = model.predict_proba(X) if offset is None else model.predict_proba(X, offset=offset)
+        predicted = predicted_classes(probabilities, self.threshold)
         return np.asarray(model.classes_[predicted])
 
     def _encode_labels(self, labels: pd.Series, weights: Array) -> tuple[Objective, Array]:

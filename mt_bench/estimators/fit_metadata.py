@@ -31,6 +31,7 @@ class FitMetadata:
     times: Any = None
     protected: Any = None
     special: Any = None
+    offset: Any = None
 
     def ties(self, is_labelled: Array) -> Ties | None:
         """The groups or the times that the inner folds must follow."""

@@ -22,6 +22,15 @@ class Labels(NamedTuple):
     weights: Array  # of all rows
 
 
+class Outcomes(NamedTuple):
+    """The labelled training rows, with their weights as given. A class counts as its position among the model's."""
+
+    rows: Array
+    weights: Array
+    actual: Array
+    expected: Array
+
+
 def read_labels(y: Any, weights: Array, exposure: Any, *, has_log_link: bool) -> Labels:
     """With an `exposure`, a label becomes a rate, and its row's weight is multiplied by the exposure."""
     has_gaps = isinstance(y, pd.Series) and y.hasnans

@@ -43,7 +43,7 @@ class Regressor(RegressorMixin, ConstrainedEstimator):
     objective_kind: ClassVar[type[Objective]] = SquaredError  # where the option `objective` names none
     _predicts_from_model = True
 
-    def predict(self, X: Any, exposure: Any = None) -> Array:
+    def predict(self, X: Any, exposure: Any = None, *, offset: Any = None) -> Array:
         """Predict a number for each row.
 
         Parameters
@@ -52,15 +52,17 @@ class Regressor(RegressorMixin, ConstrainedEstimator):
             The rows. A table's columns are found by name.
         exposure : float or array-like, optional
             Under a log link, the prediction is the rate times this. The default is 1.
+        offset : float or array-like, optional
+            For a model that was fitted with an offset. The default is the column that `fit` was told of, or else 0.
 
         Returns
         -------
         ndarray
             The predictions. Several quantiles have a column each.
         """
-        return self._predictor().predict(X, exposure)
+        return self._predictor().predict(X, exposure, offset=offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, *, offset: Any = None) -> float:
         """Give the share of the best constant's loss that the model removes.
 
         Parameters
@@ -73,15 +75,17 @@ class Regressor(RegressorMixin, ConstrainedEstimator):
             How much each row counts.
         exposure : array-like, optional
             Under a log link, the time or amount over which each label arose.
+        offset : float or array-like, optional
+            For a model that was fitted with an offset. The default is the column that `fit` was told of, or else 0.
 
         Returns
         -------
         float
             R², or D² under another objective than squared error.
         """
-        if exposure is None and not self._chosen_objective().parameters:
+        if exposure is None and offset is None and not self._chosen_objective().parameters:
             return float(super().score(X, y, sample_weight))
-        predictions = self.predict(X)
+        predictions = self.predict(X) if offset is None else self.predict(X, offset=offset)
         exposure = times_exposure(np.ones(len(predictions)), exposure, self.objective_)
         rates = np.asarray(y, float) / exposure
         weights = checked_weights(sample_weight, len(exposure)) * exposure

@@ -8,6 +8,7 @@ import importlib
 
 _PAIRS = {  # each has a ...Regressor and a ...Classifier
     "AdaptiveMovingTargets": "methods.mt_adaptive.estimator",
+    "Additive": "methods.additive.estimator",
     "Blend": "methods.blend",
     "Boosting": "methods.boosting",
     "CatBoost": "methods.catboost",

@@ -29,6 +29,10 @@ class Columns:
     codes: dict[int, Value]
     fills: bool
 
+    def any_line(self, graph: Graph) -> Value:
+        """A value with a column for each row, over which a constant can be spread."""
+        return self.numbers or graph.Reshape(next(iter(self.codes.values())), [1, -1])
+
 
 def read_columns(graph: Graph, fitted: FittedModel, *, fills: bool) -> Columns:
     """Give the graph an input for each of the model's columns."""

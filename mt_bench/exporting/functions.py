@@ -13,7 +13,7 @@ from mt_bench.models.trees import Trees
 
 # TreeEnsemble's modes of splitting
 _AT_MOST = 0
-_AMONG = 6
+AMONG = 6
 
 
 def export_trees(graph: Graph, inputs: Inputs, trees: Trees) -> Value:
@@ -26,7 +26,7 @@ def export_trees(graph: Graph, inputs: Inputs, trees: Trees) -> Value:
     np.add.at(baseline, trees.first_outputs[is_lone_leaf], trees.values[trees.roots[is_lone_leaf], 0])
     splits = np.flatnonzero(~is_leaf)
     if not len(splits):
-        return _constant(graph, inputs.values, baseline)
+        return constant(graph, inputs.values, baseline)
 
     node_ids = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1  # leaves and splits are counted apart
     tree_of_leaf = np.searchsorted(trees.roots, np.flatnonzero(is_leaf), "right") - 1
@@ -37,7 +37,7 @@ def export_trees(graph: Graph, inputs: Inputs, trees: Trees) -> Value:
         graph.Transpose(inputs.values),
         n_targets=len(baseline),
         tree_roots=node_ids[trees.roots[~is_lone_leaf]].tolist(),
-        nodes_modes=np.where(is_categorical, _AMONG, _AT_MOST).astype(np.uint8),
+        nodes_modes=np.where(is_categorical, AMONG, _AT_MOST).astype(np.uint8),
         nodes_featureids=trees.features[splits].tolist(),
         nodes_splits=np.where(is_categorical, 0.0, trees.thresholds[splits]),
         nodes_missing_value_tracks_true=trees.gaps_go_left[splits].astype(int).tolist(),
@@ -64,7 +64,7 @@ def _membership_values(trees: Trees, set_numbers: Array) -> Array | None:
     return np.concatenate([sets[number] for number in set_numbers])
 
 
-def _constant(graph: Graph, values: Value, scores: Array) -> Value:
+def constant(graph: Graph, values: Value, scores: Array) -> Value:
     """The same scores for each row of `values`."""
     return graph.Expand(scores[:, None], graph.Shape(values, start=1))
 
@@ -121,7 +121,7 @@ def _ramps_and_flags(graph: Graph, values: Value, cells: Cells, has_flag: Array)
         values = graph.Where(is_gap, np.array([knots[:1] for knots in knots_by_input]), values)
     if (counts > 1).any():
         features.insert(0, ramps(graph, values, np.arange(len(counts)), knots_by_input))
-    return graph.stacked(features) if features else _constant(graph, values, np.zeros(1))
+    return graph.stacked(features) if features else constant(graph, values, np.zeros(1))
 
 
 def _table_as_affine(network: LookupNetwork, cells: Cells, has_flag: Array) -> tuple[Array, Array]:

@@ -20,13 +20,17 @@ def as_onnx(fitted: FittedModel) -> bytes:
     _require_free_names(fitted)
     graph = Graph()
     columns = read_columns(graph, fitted, fills=not states_of(fitted.model_))
-    scores = export_scores(graph, columns, fitted.model_)
+    add_answers(graph, export_scores(graph, columns, fitted.model_), fitted)
+    return graph.to_bytes({METADATA_KEY: metadata_of(fitted)}, producer_name="mt-bench", producer_version=__version__)
+
+
+def add_answers(graph: Graph, scores: Value, fitted: FittedModel) -> None:
+    """Give the graph its outputs: the scores after the link and any clipping."""
     predictions = export_link(graph, scores, fitted.objective_)
     low, high = output_range(fitted.constraints_)
     if np.isfinite([low, high]).any():
         predictions = graph.Clip(predictions, low, high)
     _add_outputs(graph, predictions, fitted)
-    return graph.to_bytes({METADATA_KEY: metadata_of(fitted)}, producer_name="mt-bench", producer_version=__version__)
 
 
 def _require_free_names(fitted: FittedModel) -> None:

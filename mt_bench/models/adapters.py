@@ -38,6 +38,9 @@ def as_predictor(model: Any) -> Predictor:
 
 
 def _adapt_our_estimator(estimator: Any) -> Predictor:
+    if vars(estimator).get("offset_"):  # only this predictor has it as a column
+        with_offset: FittedModel = estimator._predictor()
+        return with_offset
     frozen: FittedModel | None = estimator.frozen() if _predicts_as_we_do(estimator) else None
     if frozen is None:
         return CustomEstimator(estimator, provable=None)
@@ -119,6 +122,7 @@ class CustomEstimator(ForeignModel):
         self.objective = getattr(estimator, "objective_", None)
         self.states = states_of(getattr(estimator, "model_", None))
         self.provable = provable
+        self.baseline = getattr(estimator, "baseline_", None)
 
     def rows_of(self, X: Any) -> Array:
         return np.asarray(self.model.rows_of(X))

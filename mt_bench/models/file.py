@@ -25,7 +25,7 @@ from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.version import __version__
 
 MODEL_FORMAT = 4
-# The manifest's entries, and the attributes of a fitted estimator that they hold. Prediction needs no others.
+# The manifest's entries, and the attributes of a fitted estimator that they hold. The commands need no others.
 PARTS = {
     "by_name": "_by_name",
     "constraints": "constraints_",
@@ -35,6 +35,8 @@ PARTS = {
     "positive_is_first": "_positive_is_first",
     "threshold": "threshold",
     "favourable": "favourable",
+    "offset": "offset_",
+    "baseline": "baseline_",
     "model": "model_",
 }
 _PICKLE = "pickle"  # the archive's member that holds the foreign objects

@@ -2,8 +2,8 @@
 
 import copy
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from mt_bench.constraints.limits import within_bounds
 from mt_bench.constraints.turning import turning_points
 from mt_bench.errors import InputError
 from mt_bench.models.base import Model, scores_of, states_of
+from mt_bench.models.baseline import Baseline
+from mt_bench.models.offset import Offset, WithOffset, checked_offsets
 from mt_bench.models.predictor import NEEDS_LOG_LINK, Predictor
 from mt_bench.models.random_classifiers import RandomClassifier
 from mt_bench.objectives import Objective
@@ -68,7 +70,8 @@ def times_exposure(rates: Array, exposure: Any, objective: Objective) -> Array:
 class FittedModel(Predictor):
     """The `Predictor` of our estimators and of their files. It needs no scikit-learn.
 
-    The fields have the names of the estimator's attributes, and an ONNX export stores them under those.
+    The fields have the names of the estimator's attributes, and an ONNX export stores them under those. Any `offset`
+    is the last column of its schema and of its rows, which it is not in the estimator's.
     """
 
     schema_: Schema
@@ -78,9 +81,39 @@ class FittedModel(Predictor):
     by_name: bool
     origin_: Origin | None
     name: str = "the model"  # in messages
+    offset: Offset | None = None
+    baseline: Baseline | None = None
 
-    def rows_of(self, X: Any) -> Array:
-        return read_rows(X, self.schema_, self.by_name, self.origin_, self.name)
+    def rows_of(self, X: Any, offset: Any = None) -> Array:
+        """An `offset` that is given takes the place of any in X."""
+        if self.offset is None and offset is not None:
+            raise InputError(f"An offset was given, but {self.name} was fitted without one. Leave it out.")
+        if self.offset and offset is None and not self._should_hold_offsets(X):
+            offset = 0.0
+        if offset is None:
+            rows = read_rows(X, self.schema_, self.by_name, self.origin_, self.name)
+        else:
+            features = read_rows(X, Schema(self.schema_.columns[:-1]), self.by_name, self.origin_, self.name)
+            rows = np.column_stack([features, checked_offsets(offset, len(features))])
+        if self.offset:
+            checked_offsets(rows[:, -1], len(rows))
+        return rows
+
+    def _should_hold_offsets(self, X: Any) -> bool:
+        assert self.offset is not None
+        if self.offset.is_in_table:
+            return True
+        return self.by_name and has_column_names(X) and self.offset.column.name in as_table(X).columns
+
+    def with_offset(self, offset: Offset) -> Self:
+        schema = self.schema_.beside(Schema((offset.column,)))
+        return replace(self, schema_=schema, model_=WithOffset(self.model_, offset), offset=offset)
+
+    def at_mean_offset(self) -> Self:
+        """The model as it was trained, which takes no offset."""
+        if not isinstance(self.model_, WithOffset):
+            return self
+        return replace(self, schema_=Schema(self.schema_.columns[:-1]), model_=self.model_.model, offset=None)
 
     def predict_rows(self, rows: Array) -> Array:
         """Numbers or probabilities, for unfilled rows."""
@@ -88,8 +121,8 @@ class FittedModel(Predictor):
         predictions = self.objective_.predictions(scores)
         return within_bounds(predictions, self.constraints_, classifies=self.objective_.classifies)
 
-    def predict(self, X: Any, exposure: Any = None) -> Array:
-        return times_exposure(self.predict_rows(self.rows_of(X)), exposure, self.objective_)
+    def predict(self, X: Any, exposure: Any = None, *, offset: Any = None) -> Array:
+        return times_exposure(self.predict_rows(self.rows_of(X, offset)), exposure, self.objective_)
 
     def predict_amounts(self, X: Any, exposure: Any) -> Array:
         return self.predict(X, exposure)
@@ -167,13 +200,15 @@ def fitted_model(state: Mapping[str, Any], name: str = "the model") -> FittedMod
         "by_name": state["_by_name"],
         "origin_": state.get("origin_"),
         "name": name,
+        "baseline": state.get("baseline_"),
     }
-    if "classes_" not in state:
-        return FittedModel(**shared)
-    classes = state["classes_"][::-1] if state.get("_positive_is_first") else state["classes_"]
-    return FittedClassifier(
-        **shared, classes_=classes, threshold=state.get("threshold"), favourable=state.get("favourable")
-    )
+    fitted = FittedModel(**shared)
+    if "classes_" in state:
+        classes = state["classes_"][::-1] if state.get("_positive_is_first") else state["classes_"]
+        fitted = FittedClassifier(
+            **shared, classes_=classes, threshold=state.get("threshold"), favourable=state.get("favourable")
+        )
+    return fitted.with_offset(state["offset_"]) if state.get("offset_") else fitted
 
 
 def with_positive_last(model: Any) -> Any:

@@ -10,6 +10,7 @@ import pandas as pd
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError
+from mt_bench.models.baseline import Baseline
 from mt_bench.objectives import Objective, Quantiles
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.states import States
@@ -26,6 +27,7 @@ class Predictor(ABC):
 
     threshold: float | None = None  # the probability from which the second of two classes is predicted
     favourable: Any = None  # the class that a person hopes for
+    baseline: Baseline | None = None  # what its table and its scores were at the fit
 
     # What it predicts.
 

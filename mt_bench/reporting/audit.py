@@ -297,10 +297,10 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
         document.heading("Verdicts")
         ranks = findings.found["verdict"].map([REFUTED, UNMEASURED, OPEN, PROVED].index)
         document.table(verdicts_table(findings.found.loc[ranks.sort_values(kind="stable").index]))
-        document.heading("Violations")
-        document.table(
-            violations_table(findings.found.sort_values(["pct_violation", "max_violation"], ascending=False))
-        )
+        unproved = findings.found[findings.found["verdict"] != PROVED]
+        if len(unproved):
+            document.heading("Violations")
+            document.table(violations_table(unproved.sort_values(["pct_violation", "max_violation"], ascending=False)))
     if findings.groups:
         document.heading("Fairness")
         add_groups(document, *findings.groups)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from mt_bench._utils.resampling import Estimate
 from mt_bench._utils.words import listed, number, percentage
 from mt_bench.auditing.verdicts import verdict_of
 from mt_bench.bench.job import Result
@@ -216,3 +217,10 @@ def support_table(further: Sequence[Method] = ()) -> pd.DataFrame:
     kinds: list[type[Constraint]] = [*KINDS, Rule]
     columns = {method.name: [method.support_for(kind) for kind in kinds] for method in methods}
     return pd.DataFrame({"constraint": [kind.__name__ for kind in kinds], **columns})
+
+
+def shown_estimate(estimate: Estimate) -> str:
+    size = abs(estimate.value)
+    if size >= 1000:
+        return estimate.shown(",.0f")
+    return estimate.shown(".3f" if size >= 0.1 else ".3g")

@@ -32,6 +32,12 @@ def read_exposures(reader: CellReader, name: str) -> pd.Series:
     return values
 
 
+def read_scores(reader: CellReader, name: str, role: str) -> pd.Series:
+    values = reader.values(name, "number")
+    _refuse(reader, values, values.isna(), f"every row needs its {role}")
+    return values
+
+
 def read_groups(reader: CellReader, name: str) -> pd.Series:
     values = reader.values(name, "text")
     _refuse(reader, values, values.isna(), "every row needs its group")

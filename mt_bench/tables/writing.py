@@ -106,7 +106,7 @@ def _has_one_type(cells: pd.Series) -> bool:
 def _write_workbook(table: pd.DataFrame, path: Path, number_formats: Mapping[str, str]) -> list[str]:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, KNOWN_TYPES
+    from openpyxl.cell.cell import KNOWN_TYPES
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet(PREDICTIONS_SHEET)
@@ -123,9 +123,8 @@ def _write_workbook(table: pd.DataFrame, path: Path, number_formats: Mapping[str
             cell = WriteOnlyCell(sheet, value)
             cell.number_format = number_formats[name]
             return cell
-        text, removed = ILLEGAL_CHARACTERS_RE.subn("", str(value))
-        if removed or "\ufffe" in text or "\uffff" in text:
-            text = text.replace("\ufffe", "").replace("\uffff", "")
+        text = workbook_text(str(value))
+        if text != str(value):
             changes[name, "lost control characters, which a workbook cannot hold"] += 1
         if len(text) > _XLSX_CHARACTERS:
             changes[name, f"were cut to {_XLSX_CHARACTERS:,} characters, a workbook's limit"] += 1
@@ -139,6 +138,13 @@ def _write_workbook(table: pd.DataFrame, path: Path, number_formats: Mapping[str
         sheet.append(list(map(cell_of, names, row)))
     book.save(path)
     return [f"{count:,} cell(s) of {name!r} {change}. CSV keeps them." for (name, change), count in changes.items()]
+
+
+def workbook_text(text: str) -> str:
+    """Without the characters that a workbook cannot hold."""
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    return str(ILLEGAL_CHARACTERS_RE.sub("", text)).replace("\ufffe", "").replace("\uffff", "")
 
 
 def _needs_text(value: Any) -> bool:

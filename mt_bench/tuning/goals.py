@@ -66,6 +66,8 @@ def task_identity(task: Task, split: Split) -> dict[str, Any]:
     }
     if task.roles.names:
         identity["roles"] = str(task.roles)
+    if task.roles.offset:
+        identity["offset"] = task.roles.offset
     if task.special:
         identity["special codes"] = str(as_special(task.special))
     return dict(json.loads(json.dumps(identity)))  # as a study gives it back

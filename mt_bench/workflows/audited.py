@@ -25,7 +25,7 @@ from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.workflows.predictors import open_predictor, read_inputs
+from mt_bench.workflows.predictors import open_predictor, read_inputs, read_labels
 from mt_bench.workflows.shape_flags import flagged_curvatures, flagged_shapes, scale_notes, scale_of_link
 
 
@@ -282,12 +282,4 @@ def _labels(predictor: Predictor, reader: CellReader, target: str | None, *, are
         return None
     if target is None:
         raise InputError("A fairness bound is measured against the labels. Name their column with --target.")
-    name = require_column(target, reader.sheet.names)
-    if not len(predictor.classes):
-        return reader.values(name, "number")
-    text = reader.values(name, "text")
-    labels = known_categories(text, predictor.classes.tolist())
-    unknown = text[labels.isna() & text.notna()]
-    if len(unknown):
-        raise InputError(f"Row {unknown.index[0]} has the class {unknown.iloc[0]!r}, which the model lacks.")
-    return labels
+    return read_labels(predictor, reader, target)

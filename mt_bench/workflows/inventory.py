@@ -1,4 +1,4 @@
-"""What is on offer: the tasks, their data files, and the methods."""
+"""What is on offer: the methods, the tasks, and their data files."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -15,25 +15,10 @@ from mt_bench.reporting.tables import support_table
 
 def show_inventory(listener: Listener) -> None:
     problems: list[str] = []
-    _show_tasks(listener, problems)
     _show_methods(listener, problems)
+    _show_tasks(listener, problems)
     for problem in problems:
         listener.say(f"Left out: {problem}")
-
-
-def _show_tasks(listener: Listener, problems: list[str]) -> None:
-    tasks = list(catalogue.built_in_tasks().values())
-    for installed in _loadable(catalogue.installed_names(), catalogue.outside_tasks, problems):
-        tasks += installed.values()
-    shown_as = {task: curve for curve, names in CURVES.items() for task in names}
-    shown_as |= {task: f"{task} *" for task in catalogue.DEFAULT_TASKS}
-    rows = [(shown_as.get(task.name, task.name), task.problem, task.description) for task in tasks]
-    table = pd.DataFrame(rows, columns=["task", "problem", "description"]).drop_duplicates()
-    listener.show_table(table, "Tasks (* in the default run)")
-    for name, members in catalogue.SUITES.items():
-        listener.say(f"--tasks {name} means: {', '.join(members)}.")
-    curve, at_bounds = next(iter(CURVES.items()))
-    listener.say(f"Each name of fairness has a task for each bound. --tasks {curve} means: {', '.join(at_bounds)}.")
 
 
 def _show_methods(listener: Listener, problems: list[str]) -> None:
@@ -49,6 +34,21 @@ def _show_methods(listener: Listener, problems: list[str]) -> None:
     listener.show_table(pd.DataFrame(claims), "What each method does with each constraint; it refuses any other")
     baselines = [method.name for method in methods if not (method.constrained or method.density)]
     listener.say(f"{', '.join(baselines)} are baselines: they are given no constraint, and are audited all the same.")
+
+
+def _show_tasks(listener: Listener, problems: list[str]) -> None:
+    """The built-in ones go by their suites, and only an installed package's get a line each."""
+    suites = {"(the default)": catalogue.DEFAULT_TASKS, **catalogue.SUITES}
+    in_a_suite = set(catalogue.expand([name for members in suites.values() for name in members]))
+    suites["(in no suite)"] = tuple(name for name in catalogue.built_in_tasks() if name not in in_a_suite)
+    lines = [(name, ", ".join(members)) for name, members in suites.items() if members]
+    listener.show_table(pd.DataFrame(lines, columns=["suite", "tasks"]), "Tasks; --tasks takes a suite or a task")
+    curve, at_bounds = next(iter(CURVES.items()))
+    listener.say(f"Each name of fairness has a task for each bound. --tasks {curve} means: {', '.join(at_bounds)}.")
+    installed = _loadable(catalogue.installed_names(), catalogue.outside_tasks, problems)
+    rows = [(task.name, task.problem, task.description) for tasks in installed for task in tasks.values()]
+    if rows:
+        listener.show_table(pd.DataFrame(rows, columns=["task", "problem", "description"]), "Installed tasks")
 
 
 def _loadable(names: Iterable[str], load: Callable[[str], Any], problems: list[str]) -> list[Any]:

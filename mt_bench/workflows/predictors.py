@@ -10,12 +10,14 @@ import pandas as pd
 from mt_bench.errors import InputError
 from mt_bench.models.adapters import as_predictor
 from mt_bench.models.file import load_predictor
+from mt_bench.models.fitted import FittedModel
 from mt_bench.models.predictor import Predictor
 from mt_bench.tables.cells import CellReader
-from mt_bench.tables.conforming import conform
+from mt_bench.tables.conforming import conform, known_categories
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.reading import read_sheet
+from mt_bench.tables.side_columns import read_scores
 
 
 def open_predictor(source: str, *, allow_pickle: bool) -> Predictor:
@@ -86,7 +88,23 @@ def read_inputs(
         skipped = [name for name in (target, *side_columns) if name]
         return reader, _foreign_inputs(predictor, reader, names, skipped)
     with_states = [schema.columns[states.position].name for states in predictor.states]
-    return reader, conform(reader, schema, with_states)
+    inputs = conform(reader, schema, with_states)
+    if isinstance(predictor, FittedModel) and predictor.offset:  # so that a gap is refused with its row
+        read_scores(reader, require_column(str(predictor.offset.column.name), sheet.names), "offset")
+    return reader, inputs
+
+
+def read_labels(predictor: Predictor, reader: CellReader, target: str) -> pd.Series:
+    """As numbers, or as the model's classes."""
+    name = require_column(target, reader.sheet.names)
+    if not len(predictor.classes):
+        return reader.values(name, "number")
+    text = reader.values(name, "text")
+    labels = known_categories(text, predictor.classes.tolist())
+    unknown = text[labels.isna() & text.notna()]
+    if len(unknown):
+        raise InputError(f"Row {unknown.index[0]} has the class {unknown.iloc[0]!r}, which the model lacks.")
+    return labels
 
 
 def _foreign_inputs(predictor: Predictor, reader: CellReader, names: list[str], skipped: list[str]) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from mt_bench.datasets.catalogue import SUITES
 from mt_bench.errors import SolverError, UnsupportedError
 from mt_bench.estimators.registry import find_method
 from mt_bench.exporting import functions
-from mt_bench.exporting.export import awkward_rows
+from mt_bench.exporting.awkward_rows import awkward_rows
 
 DIRECTIONS = [Increasing("up"), Decreasing("down")]
 # Whether a file agrees with its model does not depend on how well that was trained.

@@ -274,9 +274,11 @@ def test_feedback_brings_the_learners_own_predictions_inside_the_bound(n_classes
 @pytest.mark.parametrize("rows", [slice(60, 125), slice(150, 220)])
 def test_three_classes_are_made_fair_on_so_few_rows_that_rounding_fails(rows):
     table, labels = (array[rows] for array in unfair_data(3))
-    model = MovingTargetsClassifier("linear", constraints=[DIDI("group", 0.05)], n_iter=3, feedback=1.0)
+    model = MovingTargetsClassifier("linear", constraints=[DIDI("group", 0.05)], n_iter=3, feedback=0.0)
     assert len(model.fit(table, labels).history_) == 4
-    assert model.solver_statuses_.count("highs: optimal") > 0
+    totals = model.constraints_[0].compile(model.rows_of(table), model.schema_, np.eye(3)[labels])
+    assert set(model.targets_.ravel()) == {0, 1}
+    assert totals.value(model.targets_) <= totals.bound + 1e-9
 
 
 def test_class_balance_evens_out_three_classes():

@@ -7,12 +7,14 @@ from mt_bench.bench import profiles
 from mt_bench.bench.plan import check
 from mt_bench.constraints import DIDI
 from mt_bench.datasets import catalogue
+from mt_bench.errors import UnsupportedError
 from mt_bench.estimators.registry import all_methods, find_method
 from mt_bench.tuning.spaces import search_space
 
 NOT_SEARCHED = {
     "estimator": "the learner is the user's or the task's choice",
     "scaling": "it belongs with the learner",
+    "directions": "it only says who keeps them, where the learner can",
     "solver": "every solver answers the same problem",
     "time_limit": "a guard, not a setting",
     "patience": "max_epochs already sets how long the learner trains",
@@ -48,7 +50,10 @@ def test_options_with_no_effect_are_left_out():
 @pytest.mark.parametrize("method", [name for name, method in all_methods().items() if method.space])
 @pytest.mark.parametrize("name", ["synthetic", "restaurants"])
 def test_a_space_holds_its_default_and_only_valid_settings(name, method):
-    task, split, space = space_of(name, method)
+    try:
+        task, split, space = space_of(name, method)
+    except UnsupportedError as refusal:
+        pytest.skip(str(refusal))
     reason = check(task, split, method, space.default)
     if reason:
         pytest.skip(reason)

@@ -64,7 +64,9 @@ def answers_of(session: Any, output: str, schema: Schema, rows: Array) -> Array:
 def metadata_of(fitted: FittedModel) -> str:
     """All that the model needs around its graph, to read rows and to answer as the fitted one does."""
     fields = {field.name: getattr(fitted, field.name) for field in dataclasses.fields(fitted)}
-    del fields["model_"]
+    del fields["model_"], fields["baseline"]
+    if fitted.offset is None:  # so that earlier releases still read the file
+        del fields["offset"]
     fields["constraints_"] = [constraint for constraint in fitted.constraints_ if type(constraint) in KINDS]
     # A category or a class of a type that JSON lacks is kept as the graph spells it.
     writer = codec.Writer(None, lambda value: {"$": "text", "text": category_key(value)})

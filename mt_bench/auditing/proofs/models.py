@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench.auditing.proofs.additive import prove_additive
 from mt_bench.auditing.proofs.additivity import prove_additivity
 from mt_bench.auditing.proofs.claim import AS_CONSTANT, NO_PROOF, OPAQUE, Claim, Outcome, all_of
 from mt_bench.auditing.proofs.integrals import prove_integrals
 from mt_bench.auditing.proofs.lattices import prove_lattice
 from mt_bench.auditing.proofs.links import has_rising_link
 from mt_bench.auditing.proofs.networks import prove_dense, prove_lookup
+from mt_bench.auditing.proofs.offsets import prove_with_offset
 from mt_bench.auditing.proofs.rare_states import prove_shrunk
 from mt_bench.auditing.proofs.shaped import prove_shaped
 from mt_bench.auditing.proofs.slopes import prove_slope, prove_slope_limited
@@ -24,6 +26,7 @@ from mt_bench.constraints import Bounded, Interactions, Slope
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.limits import output_range
 from mt_bench.constraints.scales import ON_A_SCALE, follows_from_scores
+from mt_bench.models.additive import AdditiveTables
 from mt_bench.models.base import Constant, Encoded, Filled, Mean, Stacked, Weighted, scores_of, states_of
 from mt_bench.models.dense import Networks
 from mt_bench.models.fitted import FittedModel
@@ -63,6 +66,8 @@ def prove_bounds(fitted: FittedModel, constraint: Bounded) -> Outcome:
 
 def prove_fitted(fitted: FittedModel, claim: Claim) -> Outcome:
     """Prove a shape of the predictions, which are the model's scores after its link and any clipping."""
+    if fitted.offset:
+        return prove_with_offset(fitted, claim, prove_fitted)
     constraint = claim.constraint
     objective = fitted.objective_
     if not has_rising_link(objective):
@@ -206,6 +211,7 @@ def _sorts_as_claimed(axis: Axis, claim: Claim) -> bool:
 
 # Models of rows: proof(model, claim).
 MODEL_PROOFS: dict[type, Callable[[Any, Claim], Outcome]] = {
+    AdditiveTables: prove_additive,
     CalibratedLattice: prove_lattice,
     Constant: _prove_constant,
     Encoded: _prove_encoded,

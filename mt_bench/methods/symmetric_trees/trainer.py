@@ -18,17 +18,17 @@ from mt_bench.training.numba.losses import coded
 _ROW_SHARE = 0.7  # of the rows that a tree's splits are chosen on
 _PLENTY_OF_ROWS = 40_000  # past which that share shrinks
 _COLUMN_SHARE = 0.8  # at most, of the columns that they are chosen from
-_NOISE = 1.0  # on a split's gain, in units of what chance alone would gain
 _LONGEST_LOG_STEP = 2.0  # Newton's step overshoots where a label lies far above its prediction
 
 
 class TreeOptions(NamedTuple):
-    """The estimator's options of these names."""
+    """The estimator's options of these names, and one that it does not offer."""
 
     depth: int | None
     learning_rate: float
     fade: float
     l2: float
+    noise: float = 1.0  # on a split's gain, in units of what chance alone would gain
 
 
 class FoldRows:
@@ -62,7 +62,7 @@ class FoldRows:
             rate=float(options.learning_rate),
             longest_step=_LONGEST_LOG_STEP if data.objective.has_log_link else math.inf,
             l2=options.l2 * _penalty_unit(data, self._baseline),
-            noise=_NOISE,
+            noise=options.noise,
             fade=float(options.fade),
             row_share=_ROW_SHARE * min(math.sqrt(_PLENTY_OF_ROWS / len(train)), 1),
             n_columns=math.ceil(min(_COLUMN_SHARE * n_usable, 4 * math.sqrt(n_usable))),

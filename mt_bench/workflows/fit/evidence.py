@@ -3,14 +3,14 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from mt_bench.auditing.averaging import affordable_rows, distinct_rows
 from mt_bench.auditing.drawn_falls import with_response_falls
-from mt_bench.auditing.drift import stability
+from mt_bench.auditing import drift
 from mt_bench.auditing.fairness import fairness, favourable_of, favourable_position
 from mt_bench.auditing.reasons import N_ORDERS, contributions, score_name
 from mt_bench.auditing.responses import Response, responses
@@ -26,7 +26,13 @@ from mt_bench.errors import UnsupportedError
 from mt_bench.estimators.registry import suite
 from mt_bench.reporting import fairness as fairness_report
 from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_charts
-from mt_bench.reporting.validation import Evidence, Rival
+from mt_bench.reporting.validation import Evidence
+from mt_bench.reporting.concerns import Findings, Rival
+from mt_bench.models.adapters import as_predictor
+from mt_bench.models.additive import AdditiveTables
+from mt_bench.models.card import Card
+from mt_bench.workflows.fit.decisions import cut_off_table, factor_table
+from mt_bench.workflows.fit.final_model import Models, refit_audit
 from mt_bench.workflows.fit import summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.fairness_notes import bound_columns, calibration_lines
@@ -44,15 +50,40 @@ _MOST_CELLS_FOR_PLAIN_RIVALS = 5_000_000
 
 @dataclass(frozen=True)
 class EvidenceGatherer:
-    """`model` answers in the user's classes, and the models of `comparison` in those of the split."""
+    """`models` answer in the user's classes, and those of `comparison` in the classes of the split."""
 
     table: UserTable
     chosen: ChosenMethod
-    model: Any
+    models: Models
     comparison: Comparison
     evaluator: FoldEvaluator
 
-    def evidence(self, notes: list[str], provenance: Mapping[str, str]) -> Evidence:
+    @property
+    def model(self) -> Any:
+        """The one that the figures are about."""
+        return self.models.scored
+
+    def findings(self, notes: list[str], *, with_plain_rivals: bool) -> Findings:
+        """What is cheap enough to check without a report."""
+        result = self.comparison.chosen
+        held_out = self.evaluator.rows_to_score("test", HELD_OUT)
+        unshaped = self.comparison.unshaped
+        rivals = [*self.comparison, *(self._plain_rivals() if with_plain_rivals else ())]
+        lacks_favourable = bool(self._protected and self.table.target.classes) and favourable_of(self.model) is None
+        return Findings(
+            notes=[*notes, *self._budget_warnings()],
+            claims=summary.claims(self.table, self.chosen),
+            held_out=result.judged.estimates(),
+            rivals=[Rival(rival.name, rival.figures, result.loss_over(rival)) for rival in rivals],
+            unshaped=unshaped.name if unshaped else None,
+            audit=result.audit,
+            refit_audit=refit_audit(self.table, self.models.final) if self.models.is_refit else None,
+            groups=self._fairness(held_out) if self._protected and not lacks_favourable else None,
+            why_no_groups=fairness_report.why_left_out(self.model) if lacks_favourable else "",
+            drift=self._drift(held_out),
+        )
+
+    def evidence(self, findings: Findings, provenance: Mapping[str, str]) -> Evidence:
         result = self.comparison.chosen
         unbound = self.comparison.unbound
         held_out = self.evaluator.rows_to_score("test", HELD_OUT)
@@ -60,39 +91,33 @@ class EvidenceGatherer:
         on_training = Judged.of(result.model, training)
         importances, about_importances = self._importances(held_out)
         audit_target, curves = self._responses(held_out, importances)
-        unshaped = self.comparison.unshaped
         # Only the model's own constraints have the turning points that it learnt.
         shapes = shape_constraints(
             self.model.constraints_ if self.chosen.takes_constraints else self.evaluator.constraints
         )
-        lacks_favourable = bool(self._protected and self.table.target.classes) and favourable_of(self.model) is None
+        incumbent = self.comparison.incumbent
         return Evidence(
+            findings=replace(findings, audit=self._audit(audit_target, curves)),
             title=f"{result.name} for {self.table.origin.target}: model report",
             about=summary.about(self.table),
             columns=summary.columns_table(self.table, self.model),
-            notes=[*notes, *self._budget_warnings()],
-            claims=summary.claims(self.table, self.chosen),
             members=summary.members_table(self.model),
-            held_out=result.judged.estimates(),
             training=on_training.estimates(),
             scored=self._about_scores(held_out, on_training),
             tenths=result.judged.tenths(),
             compared=self._calibrated_quantity(),
-            rivals=self._rivals(),
-            about_accuracy=self._about_accuracy(),
+            about_rivals=self._about_accuracy() + (f" {incumbent.explanation}" if incumbent else ""),
+            cut_offs=cut_off_table(self.table, result.judged, held_out, self._protected),
+            factors=factor_table(self.model, result.judged, held_out, list(importances.index)),
+            card=self._card(),
             unbound=unbound.name if unbound else None,
-            unshaped=unshaped.name if unshaped else None,
             shape_cost=cost_lines(self.comparison.shape_cost),
             importances=importances,
             about_importances=about_importances,
             curves=response_charts(curves, shapes, self._drawn_output(audit_target)),
             about_curves=self._about_curves(curves),
-            audit=self._audit(audit_target, curves),
             bounds=self._population_figures(),
             fair_calibration=calibration_lines(self.table, result.judged, self.evaluator),
-            groups=self._fairness(held_out) if self._protected and not lacks_favourable else None,
-            why_no_groups=fairness_report.why_left_out(self.model) if lacks_favourable else "",
-            drift=self._drift(training, on_training, held_out),
             provenance=provenance,
         )
 
@@ -139,9 +164,10 @@ class EvidenceGatherer:
             return f"{self.table.origin.target} for one unit of {self.table.roles.exposure}"
         return self.table.origin.target
 
-    def _rivals(self) -> list[Rival]:
-        results = [*self.comparison, *self._plain_rivals()]
-        return [Rival(result.name, result.figures, self.comparison.chosen.loss_over(result)) for result in results]
+    def _card(self) -> Card | None:
+        fitted = as_predictor(self.models.final).provable
+        is_table = fitted is not None and type(fitted.at_mean_offset().model_) is AdditiveTables
+        return Card.of(fitted) if is_table else None
 
     def _plain_rivals(self) -> list[HeldOutResult]:
         """The simplest methods, which only the report shows."""
@@ -235,13 +261,10 @@ class EvidenceGatherer:
     def _fairness(self, held_out: Part) -> tuple[pd.DataFrame, str]:
         """The table of the protected groups, and what its figures mean."""
         classes = list(self.table.target.classes)
-        labels = held_out.y
-        if self.table.has_numbered_classes:
-            labels = labels.map(dict(enumerate(classes)))
         table = fairness(
             self.model,
             held_out.X,
-            labels,
+            self.table.in_users_classes(held_out.y),
             protected=held_out.table[self._protected],
             groups=self.comparison.chosen.judged.groups,
             **held_out.weighing,
@@ -250,27 +273,25 @@ class EvidenceGatherer:
         favourable = favourable_position(classes, favourable_of(self.model), threshold)
         return table, fairness_report.meaning(classes, favourable, threshold)
 
-    def _drift(self, training: Part, on_training: Judged, held_out: Part) -> pd.DataFrame:
+    def _drift(self, held_out: Part) -> pd.DataFrame:
         """How far the predictions, the labels and each feature moved from the training rows to the held-out ones."""
-        sizes = (_effective_size(training), _effective_size(held_out))
-        predicted_before, true_before = on_training.predicted_and_true
-        predicted_after, true_after = self.comparison.chosen.judged.predicted_and_true
-        lines = [
-            ("(prediction)", *stability(predicted_before, predicted_after, sizes)),
-            ("(target)", *stability(true_before, true_after, sizes)),
+        names = ["column", "PSI", "by chance"]
+        if self.table.is_split_at_random:  # then only chance could move them
+            return pd.DataFrame(columns=names)
+        training = self.evaluator.parts["train"].sample(_TRAINING_ROWS)
+        judged = self.comparison.chosen.judged
+        before = Judged.of(judged.model, training).predicted_and_true
+        are_classes = judged.has_unordered_classes
+        histograms = [
+            drift.histogram_of_numbers(name, values, are_classes=are_classes)
+            for name, values in zip(("(prediction)", "(target)"), before, strict=True)
         ]
         schema = self.model.schema_
-        training_columns = schema.to_rows(training.X).T
-        held_out_columns = schema.to_rows(held_out.X).T
-        for column, before, after in zip(schema.columns, training_columns, held_out_columns, strict=True):
-            figures = stability(before, after, sizes, is_category=column.kind == "category", special=column.special)
-            lines.append((str(column.name), *figures))
-        return pd.DataFrame(lines, columns=["column", "PSI", "by chance"])
-
-
-def _effective_size(rows: Part) -> float:
-    """The number of rows. With groups it is Kish's effective count, for which a group's rows are taken to be alike."""
-    if not rows.roles.group:
-        return len(rows.table)
-    sizes = rows.table[rows.roles.group].value_counts()
-    return float(sizes.sum() ** 2 / (sizes**2).sum())
+        histograms += map(drift.histogram, schema.columns, schema.to_rows(training.X).T)
+        after = [*judged.predicted_and_true, *schema.to_rows(held_out.X).T]
+        sizes = (training.n_cases, held_out.n_cases)
+        lines = [
+            (str(earlier.column.name), *drift.stability(earlier, values, sizes))
+            for earlier, values in zip(histograms, after, strict=True)
+        ]
+        return pd.DataFrame(lines, columns=names)

@@ -30,7 +30,7 @@ def left_out_notes(table: UserTable) -> list[str]:
     if not _bounds(table):
         return []
     training = table.split.X_train
-    inputs = infer_schema(table.roles.inputs(training), table.constraints, table.special)
+    inputs = infer_schema(table.roles.features(training), table.constraints, table.special)
     schema = inputs.beside(Schema.infer(training[list(table.roles.protected)]))
     rows = schema.to_rows(training)
     y = table.split.y_train

@@ -1,6 +1,5 @@
 """Training the chosen model, comparing it, and putting it and its report where they belong."""
 
-import copy
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,14 @@ from mt_bench.bench.recording import Recorder, Setup, Unrecorded, parameters_of
 from mt_bench.constraints import Constraint
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.estimators.storage import save_model
+from mt_bench.reporting.concerns import concerns, outcome
 from mt_bench.reporting.validation import write_report
-from mt_bench.workflows.fit import provenance, shape_notes, summary
+from mt_bench.workflows.fit import final_model, provenance, shape_notes, summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.evidence import EvidenceGatherer
 from mt_bench.workflows.fit.fairness_notes import calibration_lines
-from mt_bench.workflows.fit.rivals import Comparison, compare
+from mt_bench.workflows.fit.rivals import compare
+from mt_bench.workflows.fit.final_model import Models
 
 if TYPE_CHECKING:
     from mt_bench.tracking.recorder import PatientRecorder
@@ -32,8 +33,8 @@ class FitResult:
     Parameters
     ----------
     model : estimator
-        The fitted estimator, which has not seen the held-out rows. It answers in the table's own classes, and reads
-        new rows as the table was read.
+        The fitted estimator, which has not seen the held-out rows unless `refit` was given. It answers in the table's
+        own classes, and reads new rows as the table was read.
     method : str
         The name of its method.
     figures : dict
@@ -59,6 +60,11 @@ class FitResult:
         95% interval. It is empty if `without_shapes` is.
     contradicted : list of Constraint, default=[]
         The shapes whose cost is both clear and material. If it cannot be laid on any one, they are all listed.
+    incumbent : dict, default={}
+        The "ratio" of the model's held-out loss to the incumbent's, and the "low" and "high" ends of its 95% interval.
+        The incumbent counts as it stands if it is on the target's scale, and otherwise as rescaled.
+    concerns : list of str, default=[]
+        The points that need a decision, as at the top of the report.
 
     Examples
     --------
@@ -83,6 +89,8 @@ class FitResult:
     without_shapes: dict[str, float] = dataclasses.field(default_factory=dict)
     shape_cost: dict[str, float] = dataclasses.field(default_factory=dict)
     contradicted: list[Constraint] = dataclasses.field(default_factory=list)
+    incumbent: dict[str, float] = dataclasses.field(default_factory=dict)
+    concerns: list[str] = dataclasses.field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -97,16 +105,17 @@ class Fitter:
     report_path: Path | None
     sources: dict[str, str]
     measures_shapes: bool
+    refits: bool
 
     def __post_init__(self) -> None:
         self._evaluator = FoldEvaluator(self.table.task, self.table.split, None, blind=False)
 
     def run(self) -> FitResult:
         """Train, save, compare and report."""
-        model, seconds = self._train(Unrecorded())
+        models, seconds = self._train(Unrecorded())
         if self.model_path:
-            save_model(model, self.model_path)
-        return self._compare_and_report(model, seconds, self.model_path)
+            save_model(models.final, self.model_path)
+        return self._compare_and_report(models, seconds, self.model_path)
 
     def run_tracked(self, run_parameters: dict[str, Any], register: str | None) -> FitResult:
         """`run`, inside an MLflow run. The model reaches the disk before MLflow is asked to take it."""
@@ -129,14 +138,14 @@ class Fitter:
             n_rows = len(table.split.X_train)
             recorder.setup(Setup({}, table.constraints, table.name, parameters["data_digest"], n_rows))
             self.listener.say(f"Training {label} as run {run_id} in {store.shown_uri}")
-            model, seconds = self._train(recorder)
+            models, seconds = self._train(recorder)
 
             # This saves the model: to `model_path` or, failing that, to a file that stays if MLflow fails.
-            with kept_on_disk(model, self.model_path, run_id) as kept_at:
+            with kept_on_disk(models.final, self.model_path, run_id) as kept_at:
                 saved_to = self.model_path if kept_at == self.model_path else None
-                result = self._compare_and_report(model, seconds, saved_to, run_id)
+                result = self._compare_and_report(models, seconds, saved_to, run_id)
                 recorder.require_store()
-                recorder.model(model, table.features)
+                recorder.model(models.final, table.roles.inputs(table.split.X_train))
                 with recorder.timed():
                     store.save_files(run_id, [self.report_path] if self.report_path else [])
                 self._finish_run(recorder, result)
@@ -146,16 +155,28 @@ class Fitter:
                     uri = register_model(store, run_id, uri, register)
                 return dataclasses.replace(result, run_id=run_id, uri=uri)
 
-    def _train(self, recorder: Recorder) -> tuple[Any, dict[str, float]]:
-        """The model as the user gets it, and the seconds that training took."""
+    def _train(self, recorder: Recorder) -> tuple[Models, dict[str, float]]:
+        """The models, and the seconds that training the first took."""
         estimator = self.chosen.estimator
         with listening(self.listener), shape_notes.outliers_noted(self.table.constraints) as outlier_warnings:
             seconds = train(estimator, self._evaluator, recorder)
         summary.show_members(estimator, self.listener)
         self._note([*shape_notes.left_out_member_notes(estimator), *outlier_warnings])
-        model = copy.copy(estimator)  # scoring needs the estimator with its classes as in training
-        self.table.relabel(model)
-        return model, seconds
+        scored = final_model.for_the_user(self.table, estimator)
+        models = Models(scored, self._refit() if self.refits else scored)
+        final_model.add_baseline(self.table, models)
+        return models, seconds
+
+    def _refit(self) -> Any:
+        self.listener.say(
+            f"Training again on all {len(self.table.features):,} rows. That model is the one that is kept, but the "
+            "scores below are those of the first, which has not seen the held-out rows."
+        )
+        with listening(self.listener), shape_notes.outliers_noted(self.table.constraints):  # they were told of above
+            model = final_model.refitted(self.table, self.chosen)
+        warnings = [f"Warning: after the refit: {sentence}" for sentence in model.missed_bounds_]
+        self._note([*warnings, *summary.budget_warnings(model, "the refitted model")])
+        return model
 
     def _note(self, lines: list[str]) -> None:
         """Say them, and keep them for the report, the result and MLflow."""
@@ -164,7 +185,7 @@ class Fitter:
         self.notes += lines
 
     def _compare_and_report(
-        self, model: Any, seconds: dict[str, float], saved_to: Path | None, run_id: str = ""
+        self, models: Models, seconds: dict[str, float], saved_to: Path | None, run_id: str = ""
     ) -> FitResult:
         comparison = compare(
             self.table, self.chosen, self._evaluator, self.listener, measures_shapes=self.measures_shapes
@@ -175,31 +196,37 @@ class Fitter:
         calibration = calibration_lines(self.table, comparison.chosen.judged, self._evaluator)
         for line in (*calibration, *summary.claims(self.table, self.chosen)):
             self.listener.say(line)
+        gatherer = EvidenceGatherer(self.table, self.chosen, models, comparison, self._evaluator)
+        findings = gatherer.findings(self.notes, with_plain_rivals=self.report_path is not None)
+        points = concerns(findings)
+        for line in (outcome(points), *(f"- {point}" for point in points)):
+            self.listener.say(line)
         if saved_to:
             summary.show_saved(saved_to, self.listener)
         if self.report_path:
-            self._write_report(self.report_path, model, comparison, saved_to, run_id)
+            write_report(gatherer.evidence(findings, self._provenance(models, saved_to, run_id)), self.report_path)
+            self.listener.say(f"Report: {self.report_path}")
+        incumbent = comparison.chosen.loss_over(comparison.incumbents[0]) if comparison.incumbents else None
         return FitResult(
-            model=model,
+            model=models.final,
             method=self.chosen.choice.label,
             figures=seconds | comparison.chosen.figures,
             baseline=comparison.baseline.figures,
-            notes=[*self.notes, *calibration, *model.missed_bounds_],
+            notes=[*self.notes, *calibration, *models.scored.missed_bounds_],
             yardstick=comparison.yardstick.figures if comparison.yardstick else {},
             without_shapes=cost.unshaped.figures if cost else {},
             shape_cost=cost.figures if cost else {},
             contradicted=cost.contradicted if cost else [],
+            incumbent={"ratio": incumbent.value, "low": incumbent.low, "high": incumbent.high} if incumbent else {},
+            concerns=points,
         )
 
-    def _write_report(self, path: Path, model: Any, comparison: Comparison, saved_to: Path | None, run_id: str) -> None:
+    def _provenance(self, models: Models, saved_to: Path | None, run_id: str) -> dict[str, str]:
         record = self.sources | provenance.file_digests({"Model file": saved_to})
         if run_id:
             record["MLflow run"] = run_id
-        parameters = {name: value for name, value in parameters_of(model).items() if value is not None}
-        record |= provenance.circumstances(self.table, parameters)
-        gatherer = EvidenceGatherer(self.table, self.chosen, model, comparison, self._evaluator)
-        write_report(gatherer.evidence(self.notes, record), path)
-        self.listener.say(f"Report: {path}")
+        parameters = {name: value for name, value in parameters_of(models.final).items() if value is not None}
+        return record | provenance.circumstances(self.table, parameters)
 
     def _logged_parameters(self) -> dict[str, Any]:
         table = self.table
@@ -214,6 +241,7 @@ class Fitter:
             **table.objective.parameters,
             **{role: columns for role, columns in vars(table.roles).items() if columns},
             "method": choice.label,
+            "refit": self.refits,
             "seed": self.chosen.request.seed,
             **{f"{choice.name}.{name}": value for name, value in effective.items()},
         }
@@ -226,6 +254,7 @@ class Fitter:
         metrics |= {f"lightgbm_{name}": value for name, value in result.yardstick.items()}
         metrics |= {f"without_shapes_{name}": value for name, value in result.without_shapes.items()}
         metrics |= {f"shape_cost_{name}": value for name, value in result.shape_cost.items()}
+        metrics |= {f"loss_over_incumbent_{name}": value for name, value in result.incumbent.items()}
         missed_bounds = " ".join(result.model.missed_bounds_)
         tags = {
             DESCRIPTION_TAG: description(missed_bounds, recorder.constraints, result.figures),

@@ -22,6 +22,7 @@ from mt_bench.estimators.registry import suite
 from mt_bench.training.outliers import OutlierWarning
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.held_out import HELD_OUT, HeldOutResult, member_records
+from mt_bench.workflows.fit.incumbent import Incumbent, judge_incumbent
 from mt_bench.workflows.fit.shape_costs import ShapeCost, costed_shapes, measure_cost
 
 
@@ -34,13 +35,18 @@ class Comparison:
     yardstick: HeldOutResult | None  # monotone LightGBM, which does not get those either
     baseline: HeldOutResult  # trees with no constraint
     shape_cost: ShapeCost | None  # with the same method under no shape but directions and orders
+    incumbent: Incumbent | None
 
     @property
     def unshaped(self) -> HeldOutResult | None:
         return self.shape_cost.unshaped if self.shape_cost else None
 
+    @property
+    def incumbents(self) -> list[HeldOutResult]:
+        return self.incumbent.results if self.incumbent else []
+
     def __iter__(self) -> Iterator[HeldOutResult]:
-        return filter(None, (self.chosen, self.unshaped, self.unbound, self.yardstick, self.baseline))
+        return filter(None, (self.chosen, self.unshaped, self.unbound, *self.incumbents, self.yardstick, self.baseline))
 
 
 def compare(
@@ -50,10 +56,11 @@ def compare(
     result = HeldOutResult.of(chosen.choice.label, chosen.estimator, evaluator, decide=True)
     shape_cost = _shape_cost(table, chosen, result, evaluator, listener) if measures_shapes else None
     baseline = _baseline(table, chosen.request.seed, evaluator)
+    incumbent = judge_incumbent(chosen.estimator, evaluator)
     populations = measured_constraints(table.constraints)
     if not populations:
         yardstick = _yardstick(table, chosen, chosen.estimator, "", evaluator)
-        return Comparison(result, None, yardstick, baseline, shape_cost)
+        return Comparison(result, None, yardstick, baseline, shape_cost, incumbent)
 
     kinds = dict.fromkeys(type(constraint).__name__ for constraint in populations)
     suffix = f" without {listed(kinds)}"
@@ -61,7 +68,7 @@ def compare(
     unbound = _refit(table, chosen, evaluator, others, chosen.choice.label + suffix)
     relaxed_table = dataclasses.replace(table, constraints=others)
     yardstick = _yardstick(relaxed_table, chosen, unbound.model if unbound else None, suffix, evaluator)
-    return Comparison(result, unbound, yardstick, baseline, shape_cost)
+    return Comparison(result, unbound, yardstick, baseline, shape_cost, incumbent)
 
 
 def train_rival(
@@ -140,7 +147,7 @@ def _reusable_member(estimator: Any, name: str, constraints: Sequence[Constraint
     has_limits = any(
         isinstance(constraint, Slope) or not isinstance(constraint, ShapeConstraint) for constraint in constraints
     )
-    if has_limits or estimator.objective_.name:
+    if has_limits or estimator.objective_.name or estimator.offset_:
         return None
     member = copy.copy(estimator.estimators_[name])
     if estimator.objective_.classifies and estimator.threshold is not None:

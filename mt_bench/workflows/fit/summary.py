@@ -14,11 +14,12 @@ from mt_bench.constraints.checks import infer_schema, probed_constraints
 from mt_bench.constraints.limits import output_range
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.models.file import pickled_classes
-from mt_bench.reporting.validation import verdict_on
+from mt_bench.reporting.concerns import verdict_on
 from mt_bench.schema.columns import Column, Schema
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.codes import likely_code_notes
 from mt_bench.workflows.fit.fairness_notes import left_out_notes
+from mt_bench.workflows.fit.giveaways import giveaway_warnings
 from mt_bench.workflows.fit.held_out import HELD_OUT, member_records
 from mt_bench.workflows.fit.rivals import Comparison
 from mt_bench.workflows.fit.shape_notes import cost_lines, turning_point_lines
@@ -42,6 +43,7 @@ def show_inferred(table: UserTable, estimator: Any, listener: Listener) -> list[
     listener.show_table(columns_table(table, estimator))
     lines = [f"Note: {note}" for note in _notes(table)]
     lines += _direction_warnings(table)
+    lines += giveaway_warnings(table, _schema(table))
     for line in lines:
         listener.say(line)
     return lines
@@ -55,6 +57,8 @@ def about(table: UserTable) -> dict[str, str]:
         "Split": _describe_split(table),
         "Weight": table.roles.weight,
         "Exposure": table.roles.exposure,
+        "Offset, which the model corrects": table.roles.offset,
+        "Incumbent, which is a rival and no input": table.roles.incumbent,
         "Protected, and hidden from the model": listed(table.roles.protected),
     }
     return {heading: text for heading, text in facts.items() if text}
@@ -79,7 +83,7 @@ def columns_table(table: UserTable, estimator: Any) -> pd.DataFrame:
 
 
 def _schema(table: UserTable) -> Schema:
-    return infer_schema(table.roles.inputs(table.split.X_train), table.constraints, table.special)
+    return infer_schema(table.roles.features(table.split.X_train), table.constraints, table.special)
 
 
 def _describe_target(table: UserTable) -> str:
@@ -182,6 +186,8 @@ def _direction_warnings(table: UserTable) -> list[str]:
         advice += f", and that {classes[1]!r} is the class that you mean (--positive)"
     elif table.roles.exposure:
         labels = labels / X[table.roles.exposure]
+    if table.roles.offset:  # the directions are about the correction, of which the labels' trend says little
+        return []
     opposed = opposed_directions(X, labels, table.constraints, _schema(table))
     return [
         f"Warning: the data run against {constraint}: its partial rank correlation with the target is "
@@ -231,10 +237,12 @@ def show_comparison(table: UserTable, comparison: Comparison, listener: Listener
     for result in comparison:
         figures = {name: number(value) for name, value in result.figures.items()}
         lines.append({"model": result.name, **figures})
-    listener.show_table(pd.DataFrame(lines))
+    listener.show_table(pd.DataFrame(lines).fillna(""))
     chosen = comparison.chosen
     listener.say(what_is_scored(table, len(chosen.judged.labels)))
-    for rival in filter(None, (comparison.unbound, comparison.yardstick)):
+    if comparison.incumbent:
+        listener.say(comparison.incumbent.explanation)
+    for rival in filter(None, (comparison.unbound, *comparison.incumbents, comparison.yardstick)):
         ratio = chosen.loss_over(rival)
         if not np.isnan(ratio.value):
             interval = ", with a 95% interval" if ratio.has_interval else ""

@@ -43,6 +43,7 @@ def fit(
     profile: str = "standard",
     seed: int = 0,
     shape_cost: bool = True,
+    refit: bool = False,
     problem: Supervised | None = None,
     positive: str | None = None,
     features: Sequence[str] = (),
@@ -55,6 +56,8 @@ def fit(
     order: Sequence[Any] = (),
     weight: str | None = None,
     exposure: str | None = None,
+    offset: str | None = None,
+    incumbent: str | None = None,
     protected: Sequence[str] = (),
     favourable: Any = None,
     threshold: float | None = None,
@@ -114,6 +117,9 @@ def fit(
     shape_cost : bool, default=True
         Whether to fit the method again without the shapes beyond directions and orders, if there are any, and report
         what they cost. The model is the same either way.
+    refit : bool, default=False
+        Whether to train again on all rows, the held-out ones included, and to give, save and log that model. All
+        scores are still those of the first model, which did not see the held-out rows.
     time : str, optional
         A column of numbers, dates or periods such as 2024-03 or 2024Q1. The latest rows are then held out, and the
         inner folds follow time too. It excludes `group`.
@@ -164,6 +170,7 @@ def fit(
     require_number("--seed", seed, 0, 2**32 - 1, whole=True)
     require_choice("problem", problem, (None, "regression", "classification"))
     require_choice("shape_cost", shape_cost, (False, True))
+    require_choice("refit", refit, (False, True))
     if register and not (register.isascii() and register.replace("-", "_").isidentifier()):
         raise InputError(f"--register takes a name of letters, digits, - and _, not {register!r}.")
 
@@ -193,6 +200,7 @@ def fit(
         report_path=report_path,
         sources=sources,
         measures_shapes=shape_cost,
+        refits=refit,
     )
     if track or register:
         return fitter.run_tracked({"data": spec.data, "profile": profile}, register)

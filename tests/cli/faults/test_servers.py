@@ -1,16 +1,13 @@
 """An MLflow server, a Dask cluster and PostgreSQL, and their loss."""
 
 import os
-import shutil
 import signal
-import subprocess
-import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import sqlalchemy
+from postgres_server import postgres_server
 
 from mt_bench import load_model
 from mt_bench.cli import main
@@ -154,31 +151,8 @@ def test_a_cluster_tunes_in_each_fold_as_one_process_does(port, monkeypatch):
 
 @pytest.fixture
 def postgres():
-    """The URL, without a database's name, of a new server that has the databases `one` and `two`; and its `pg_ctl`."""
-    found = [*Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"), *filter(None, [shutil.which("pg_ctl")])]
-    if not found:
-        pytest.skip("PostgreSQL is not installed")
-    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    port = free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def control(*words, check=True):
-            command = [found[0], "--silent", "--pgdata=data", *words]
-            subprocess.run(command, cwd=folder, user=user, check=check, stdout=subprocess.DEVNULL)
-
-        control("initdb", "-o", "--username=me --auth=trust --no-sync --encoding=UTF8 --locale=C")
-        control("start", "--log=log", "-o", f"-h 127.0.0.1 -p {port} -k '' -F")
-        try:
-            url = f"postgresql://me:hunter2@127.0.0.1:{port}/"
-            engine = sqlalchemy.create_engine(f"{url}postgres", poolclass=sqlalchemy.NullPool)
-            with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
-                for name in ("one", "two"):
-                    connection.exec_driver_sql(f"CREATE DATABASE {name}")
-            yield url, control
-        finally:
-            control("stop", "--mode=immediate", check=False)
+    with postgres_server() as server:
+        yield server
 
 
 def test_postgresql_serves_mlflow_and_optuna_in_a_database_each(postgres, monkeypatch, capfd):

@@ -12,7 +12,7 @@ from fairlearn import metrics
 import mt_bench
 from mt_bench.constraints import EqualOpportunity, GeDI
 from mt_bench.datasets.task_file import load_task_file
-from mt_bench.tuning.goal import default_budgets
+from mt_bench.tuning.goals import default_budgets
 
 FIT = "fit people.csv --target outcome --positive bad --increasing debt --protected age,sex"
 
