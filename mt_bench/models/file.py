@@ -1,8 +1,8 @@
 """The model file. docs/reference/model-files.md describes it.
 
 A file is a line of JSON with the version and a checksum of the rest, a line of JSON with the manifest, and the
-arrays as an .npz archive. Format 3 has no rules, and format 2 an earlier manifest. Format 1 is the first line and then
-a pickle.
+arrays as an .npz archive. Format 3 has no rules, offsets or baselines, and format 2 an earlier manifest. Format 1 is
+the first line and then a pickle.
 """
 
 import hashlib

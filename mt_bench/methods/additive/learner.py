@@ -11,7 +11,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.methods.additive.axes import Axis, fine_axes
 from mt_bench.methods.additive.boosting import Axes, Boosted, boost_tables
-from mt_bench.methods.additive.merging import even_bins, mean_scores, merged_bins
+from mt_bench.methods.additive.merging import even_bins, is_worth_a_table, mean_scores, merged_bins
 from mt_bench.methods.additive.pairs import Pair, Residuals, best_pairs, declared_pairs, main_effect, pairs_of_strongest
 from mt_bench.models.additive import AdditiveTables, Table
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
@@ -128,10 +128,14 @@ class TableLearner:
         """A bin must earn its line on the card."""
         loss = residuals.loss * len(problem.data) / len(problem.validation)
         price = 2 * max(_LEAST_GAIN_OF_A_BIN * loss, _LEAST_NOISES_OF_A_BIN * residuals.noise)  # in squared errors
-        return [
-            merged_bins(axis, table.mean(axis=0), mass, price, self.options.max_bins, self._min_rows(problem))
-            for axis, table, mass in zip(axes, tables[: len(axes)], masses, strict=True)
-        ]
+        new_bins = []
+        for axis, table, mass in zip(axes, tables[: len(axes)], masses, strict=True):
+            scores = table.mean(axis=0)
+            if is_worth_a_table(scores, mass, price):
+                new_bins.append(merged_bins(axis, scores, mass, price, self.options.max_bins, self._min_rows(problem)))
+            else:
+                new_bins.append(np.zeros(axis.count, int))
+        return new_bins
 
 
 def _masses(problem: FoldProblem, axes: list[Axis], residuals: Residuals) -> list[Array]:

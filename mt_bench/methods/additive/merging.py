@@ -26,6 +26,12 @@ def merged_bins(axis: Axis, scores: Array, masses: Array, price: float, most: in
     return new_bins
 
 
+def is_worth_a_table(scores: Array, masses: Array, price: float) -> bool:
+    """Whether one score for all of a column's bins would cost more than a bin does."""
+    masses = masses + _TINY_WEIGHT
+    return bool(masses @ (scores - np.average(scores, weights=masses)) ** 2 > price)
+
+
 def _best_runs(scores: Array, masses: Array, n_rows: Array, price: float, most: int, min_rows: int) -> Array:
     """For each score, the number of its run. By dynamic programming over where the last run starts."""
     errors = _errors_of_runs(scores, masses + _TINY_WEIGHT)

@@ -81,7 +81,7 @@ def factor_table(model: Any, judged: Judged, held_out: Part, by_importance: Sequ
     for name in factors:
         column = model.schema_[name]
         values = all_values[:, model.schema_.position(name)]
-        edges = round_edges(values[~column.is_off_scale(values)], _SHARES, len(values) // 50 + 1, whole=column.whole)
+        edges = round_edges(values[~column.is_off_scale(values)], _SHARES, len(values) // 20 + 1, whole=column.whole)
         bins = bins_apart(column, edges, _MOST_CATEGORIES)
         filled, of_rows = np.unique(bins.of_values(column, values), return_inverse=True)
         ratios = judged.resampled.ratio_in_bins(actual * weights, expected * weights, of_rows, judged.one_event)

@@ -37,10 +37,6 @@ def rows():
     return table
 
 
-def tables_of(page):
-    return re.findall(r"(?s)<table.*?</table>", Path(page).read_text())
-
-
 def test_the_offset_is_needed_and_used_on_every_route(rows, cli):
     rows.assign(log_tariff=rows.known / 2 + 3).to_csv("rows.csv", index=False)
     out = cli("fit c.yaml --features new --increasing new --offset log_tariff --method additive --model m.mtb").out
@@ -136,7 +132,7 @@ def test_the_reports_have_cut_offs_factors_and_the_card_and_no_drift_for_a_rando
     model = mt_bench.fit("c.yaml", features=["known", "sex"], report_to="claims.html", **QUICK).model
     women = rows.query("part == 'test' and sex == 'f'")
     ratio = women.claims.sum() / model.predict(women, women.years).sum()
-    assert re.search(rf"sex: f</t[dh]>.*?>{ratio:.2f} \(", "".join(tables_of("claims.html")).replace("\n", ""))
+    assert re.search(rf"<td>sex: f</td>.*<span>{ratio:.2f}</span>", Path("claims.html").read_text())
     assert "Drift" in Path("claims.html").read_text()
 
 
