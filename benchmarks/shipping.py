@@ -90,7 +90,7 @@ def pyfunc() -> list[Case]:
         mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=f"sqlite:///{folder}/mlflow.db"),
     ):
         store = open_store()
-        model_id = log_model(store, store.start("speed"), "blend", model, split.X_train)
+        model_id = log_model(store, store.start("speed"), "blend", model, split.X_train, {})
         loaded = mlflow.pyfunc.load_model(store.client.get_logged_model(model_id).artifact_location)
         row = pd.DataFrame(split.X_test[:1].to_dict("records"))  # as the server makes it from a request
         spent = _in_turns({"pyfunc": lambda: loaded.predict(row), "model": lambda: model.predict(row)}, 101)

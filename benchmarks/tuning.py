@@ -22,6 +22,8 @@ from mt_bench.tracking.reading import Logged
 METHODS = ("mt", "sbr")
 OURS, RIVAL = (method + TUNED for method in METHODS)
 BUDGET = "--folds 3 --tune 20 --inner-folds 3 --max-seconds 30"  # the same for both
+# By default mt starts from the mean of several networks, which would give it more training in a trial than SBR gets.
+_SETTINGS = {"mt": " --set mt.n_initial_fits=1", "sbr": ""}
 
 
 def commands(methods: Sequence[str] | None = None, tasks: Sequence[str] | None = None) -> list[str]:
@@ -30,7 +32,7 @@ def commands(methods: Sequence[str] | None = None, tasks: Sequence[str] | None =
         raise InputError(f"This report compares {listed(METHODS)}. Give --methods one of those.")
     slowest_first = tasks or reversed(DEFAULT_TASKS)  # so that no core waits at the end
     flags = f"--profile standard {BUDGET} --tasks {shlex.quote(','.join(slowest_first))}"
-    return [f"{flags} --methods {method}" for method in methods or METHODS]
+    return [f"{flags} --methods {method}{_SETTINGS[method]}" for method in methods or METHODS]
 
 
 COMMANDS = commands()

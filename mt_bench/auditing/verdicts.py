@@ -100,8 +100,8 @@ def with_turning_point(verdict: dict[str, Any], constraint: Constraint, *, is_ch
     return verdict | {"evidence": f"{verdict['evidence']}. {remark}"}
 
 
-def on_population(measure: str, value: float, *, is_broken: bool) -> dict[str, Any]:
-    evidence = f"{measure} is {value:.4g} on these rows"
+def on_population(constraint: Constraint, measure: str, value: float, *, is_broken: bool) -> dict[str, Any]:
+    evidence = f"{measure} is {value:.4g} on these rows, against {constraint.stated()}"
     if is_broken:
         return _verdict(REFUTED, evidence)
     return _verdict(OPEN, f"{evidence}, and no proof can speak for others")

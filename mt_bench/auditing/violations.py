@@ -217,7 +217,7 @@ class _Auditor:
             "tolerance": _POPULATION_TOLERANCE,
             "measure": measured.name,
             "value": measured.value,
-            **verdicts.on_population(measured.name, measured.value, is_broken=is_broken),
+            **verdicts.on_population(constraint, measured.name, measured.value, is_broken=is_broken),
         }
 
     def measure_rule(self, views: list[AuditTarget], rule: Rule) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from mt_bench.auditing.verdicts import verdict_of
 from mt_bench.auditing.violations import audit, summarise
 from mt_bench.bench.job import Job, Result
 from mt_bench.bench.profiles import build_estimator
-from mt_bench.bench.recording import Recorder, Setup, parameters_of
+from mt_bench.bench.recording import Recorder, Setup, TableFacts, parameters_of
 from mt_bench.bench.scores import calibration_error, predictions_of, score, score_rows
 from mt_bench.constraints.checks import (
     infer_schema,
@@ -294,12 +294,12 @@ def train(model: Any, evaluator: FoldEvaluator, recorder: Recorder, growth: floa
 
 
 def _record_outcome(model: Any, recorder: Recorder) -> None:
-    """Which iterate was kept, and how the solvers ended. Only a method like Moving Targets has those attributes."""
+    """Which iterate was kept, and how the solvers ended. Not every method has those attributes."""
     kept_iteration = getattr(model, "kept_iteration_", None)
     if kept_iteration is not None:
         record = model.history_[kept_iteration]
-        metrics = {name: value for name, value in record.items() if name.startswith(("train_", "loss"))}
-        recorder.kept(metrics | {"kept_iteration": kept_iteration})
+        metrics = {name: value for name, value in record.items() if name.startswith(("train_", "loss", "holdout_"))}
+        recorder.kept(metrics | {"kept_iteration": kept_iteration, "iteration": kept_iteration})
     statuses = getattr(model, "solver_statuses_", None)
     if statuses:
         recorder.note("solver_status", "; ".join(dict.fromkeys(statuses)))
@@ -348,7 +348,9 @@ def _fit_and_score(job: Job, task: Task, split: Split, recorder: Recorder) -> Re
     features = evaluator.parts["train"].X
     if method.warm_up:
         method.warm_up(job.parameters)
-    recorder.setup(Setup(parameters_of(model), task.constraints, job.task, job.digest, len(features)))
+    _, whole_split = catalogue.load(job.source)
+    table = TableFacts.of(task, whole_split, job.digest)
+    recorder.setup(Setup(parameters_of(model), task.constraints, table, len(features)))
 
     # A trial is judged at its end. Only the studies follow one as it goes, and they need every iteration.
     growth = method.checkpoint_growth if job.details or method.checkpoint_growth == 1 else None

@@ -8,7 +8,27 @@ import pandas as pd
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
+from mt_bench.datasets.task import Split, Task
 from mt_bench.estimators.sklearn_adapter import WRAPPERS
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    """A task's whole table. `column_kinds` has NumPy's letter for each column's type, and `url` is of a public file."""
+
+    name: str
+    digest: str
+    n_rows: int
+    column_kinds: Mapping[str, str]
+    description: str
+    url: str
+
+    @classmethod
+    def of(cls, task: Task, split: Split, digest: str) -> "TableFacts":
+        columns = [*split.X_train.items(), (split.y_train.name or "target", split.y_train)]
+        kinds = {str(name): values.dtype.kind for name, values in columns}
+        n_rows = len(split.X_train) + len(split.X_test)
+        return cls(task.name, digest, n_rows, kinds, task.description, task.files[0].url if task.files else "")
 
 
 @dataclass(frozen=True)
@@ -17,9 +37,8 @@ class Setup:
 
     parameters: Mapping[str, Any]
     constraints: Sequence[Constraint]
-    dataset: str
-    digest: str
-    n_rows: int
+    table: TableFacts
+    n_rows: int  # of training
 
 
 def parameters_of(model: Any) -> dict[str, Any]:

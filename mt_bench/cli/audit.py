@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", metavar="COLUMN", help="for fairness, or to hide from a model that names no columns"
     )
+    table_flags.add_list(parser, "--classes", "the table's names for a model's classes 0, 1 and so on", "NAMES")
     parser.add_argument("--rows", type=int, default=5000, metavar="N", help="probe around at most N (default: 5000)")
     parser.add_argument("--top", type=int, default=3, metavar="N", help="violations listed a constraint (default: 3)")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="seeds the sample and the probes")

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.checks import infer_schema
@@ -30,6 +31,8 @@ class TableEstimator(BaseEstimator):
         The fitted model as arrays, which is what a model file holds.
     history_ : list of dict
         The figures of each iteration, epoch or member, with its number as "step".
+    kept_iteration_ : int
+        For a method that goes back to its best step, the number of that step in `history_`.
     schema_ : Schema
         Each column's kind, range, categories and special codes, as training showed them.
     origin_ : Origin or None
@@ -109,9 +112,13 @@ class TableEstimator(BaseEstimator):
 
     def _start_history(self, callback: Callback | None) -> Report:
         self.history_: list[dict[str, float]] = []
+        self.__dict__.pop("kept_iteration_", None)
 
         def report(figures: dict[str, float]) -> None:
-            self.history_.append({"step": len(self.history_), **figures})
+            record = {"step": len(self.history_), **figures}
+            if record.pop(IS_KEPT, False):
+                self.kept_iteration_: int = len(self.history_)
+            self.history_.append(record)
             if callback is not None:
                 callback(self, self.history_[-1])
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench.errors import require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.options import estimator_dataclass
@@ -65,11 +66,12 @@ class _Tuned(lightgbm.LightGBM):
         trials = run_trials(space, goal, partial(self._fit_trial_fold, problem), self.n_trials, problem.seed)
         for number, trial in enumerate(trials):
             trial_loss = float(np.mean([fold["val_loss"] for fold in trial.folds]))
-            if number == 0 or trial.leads:
+            leads = number == 0 or trial.leads
+            if leads:
                 self.best_options_ = self._with(trial.parameters)._tunable_options(problem)
                 best = Mean(tuple(trial.models))
                 best_loss = trial_loss
-            on_step(problem.as_fit(best), {"trial_loss": trial_loss, "held_out_loss": best_loss})
+            on_step(problem.as_fit(best), {"trial_loss": trial_loss, "held_out_loss": best_loss, IS_KEPT: leads})
         scores = [problem.validation_scores(member, fold) for fold, member in enumerate(best.members)]
         return problem.as_result(best, np.concatenate(scores))
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.mixture import GaussianMixture
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import require_number
 from mt_bench.estimators.method import Method
@@ -61,7 +62,7 @@ class Mixture(DensityMixin, TableEstimator):
                 lowest_bic = bic
                 self.mixture_ = mixture
                 self.model_ = Gaussians(mixture.weights_, mixture.means_, mixture.precisions_cholesky_)
-            report({"components": n_components, "bic": bic})
+            report({"components": n_components, "bic": bic, IS_KEPT: self.mixture_ is mixture})
         return self
 
     def score_samples(self, X: Any) -> Array:

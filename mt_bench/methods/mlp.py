@@ -19,7 +19,7 @@ from mt_bench.objectives.choice import LOG_LINK
 from mt_bench.training.data import TrainingData
 from mt_bench.training.dense_inputs import Inputs
 from mt_bench.training.numba.trainer import DenseTrainer, load_kernel
-from mt_bench.training.stopping import EarlyStopping
+from mt_bench.training.stopping import IS_KEPT, EarlyStopping
 
 
 @estimator_dataclass
@@ -65,8 +65,9 @@ class _MLP(DenseEstimator):
             network = trainer.parameters
             self.model_ = self._network_model(encoder, network)
             held_out_loss = held_out.loss(dense.predict(network, held_out_inputs, self.activation))
-            report({"loss": loss, "holdout_loss": held_out_loss})
-            if stopping.should_stop(held_out_loss, network):
+            should_stop = stopping.should_stop(held_out_loss, network)
+            report({"loss": loss, "holdout_loss": held_out_loss, IS_KEPT: stopping.has_gained})
+            if should_stop:
                 break
         self.model_ = self._network_model(encoder, stopping.best)
 

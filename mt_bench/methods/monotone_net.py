@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import check_layers
@@ -151,7 +152,8 @@ class MonotoneNetwork(FoldEstimator):
         def on_check(best: Stage, latest: Stage) -> None:
             leader = min([*stages.values(), best], key=lambda stage: stage.loss)
             fit = problem.as_fit(mean_with_head(cells, [leader], np.ones(1), head, extrapolation))
-            on_step(fit, {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss})
+            figures = {"recipe": len(stages), "steps": latest.steps, "held_out_loss": latest.loss}
+            on_step(fit, figures | {IS_KEPT: latest is leader})
 
         for number, recipe in enumerate(self.recipes):
             if _is_unpromising(recipe, weight_of) or (stages and problem.budget.is_spent()):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.augmentation import random_rows
@@ -166,7 +167,7 @@ class _Distilled(TakesFittedModel):
 
         def on_check(best: Stage, latest: Stage) -> None:
             self.model_ = Encoded(encoder, mean_of_stages(cells, [best], np.ones(1)))
-            report({"steps": latest.steps, "loss_against_teacher": latest.loss})
+            report({"steps": latest.steps, "loss_against_teacher": latest.loss, IS_KEPT: latest is best})
 
         schedule = StoppingSchedule(self.max_steps or 2 * lookup_sizes.most_steps(n_rows), stride=0.25, patience=0.6)
         train_together([trainer], answers.take(held_out), schedule, ComputeBudget(), on_check)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError, require_choice
 from mt_bench.estimators import learners
@@ -90,7 +91,7 @@ class _Rearranged(TakesFittedModel, RearrangedEstimator):
 
         def relay(current: Any, record: dict[str, float]) -> None:
             keep(current)
-            report(record)
+            report(record | {IS_KEPT: getattr(current, "kept_iteration_", None) == record["step"]})
 
         if isinstance(learner, ConstrainedEstimator):
             ties: dict[str, Any] = data.ties.options if data.ties else {}

@@ -297,6 +297,8 @@ def write_report(findings: Findings, folder: Path) -> list[Path]:
         document.heading("Verdicts")
         ranks = findings.found["verdict"].map([REFUTED, UNMEASURED, OPEN, PROVED].index)
         document.table(verdicts_table(findings.found.loc[ranks.sort_values(kind="stable").index]))
+        if len(counter_examples(findings.found)):
+            document.text("counter-examples.csv, beside this page, has the whole rows. The model takes it as it is.")
         unproved = findings.found[findings.found["verdict"] != PROVED]
         if len(unproved):
             document.heading("Violations")

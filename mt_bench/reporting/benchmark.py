@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -25,7 +26,15 @@ _MOST_CURVES = 60
 _MOST_STATED = 60  # of a task's constraints
 
 
-def write_report(logged: Logged, folder: Path, published: Logged | None = None) -> tuple[list[Path], Ranking | None]:
+class Written(NamedTuple):
+    """`answer` says who won, in a sentence or two."""
+
+    paths: list[Path]
+    ranking: Ranking | None
+    answer: str
+
+
+def write_report(logged: Logged, folder: Path, published: Logged | None = None) -> Written:
     """Write results.csv, scores.csv, report.md with its pictures, report.html and ranking.tex.
 
     The first two hold `logged` alone. The report ranks it among any `published` results.
@@ -40,7 +49,10 @@ def write_report(logged: Logged, folder: Path, published: Logged | None = None) 
     looks = charts.looks(result.job.label for result in logged.results if result.status == "ok")
 
     document = Document("mt-bench results")
-    _add_answers(document, logged, tasks, comparisons)
+    by_task = {task: tables.answer(rows, metric, comparisons.get(task)) for task, (metric, rows) in tasks.items()}
+    if ranking:
+        document.verdict(ranking.answer(), is_alarm=False)
+    _add_answers(document, logged, by_task)
     if ranking:
         paths += add_ranking(document, ranking, looks, folder)
         _add_omissions(document, ranking, list(comparisons), list(looks))
@@ -56,20 +68,14 @@ def write_report(logged: Logged, folder: Path, published: Logged | None = None) 
         _add_task_charts(document, task, metric, rows, details, looks)
     add_method(document, logged)
     add_glossary(document)
-    return [*paths, *document.write(folder)], ranking
+    answer = ranking.answer() if ranking else " ".join(f"On {task}: {text}" for task, text in by_task.items())
+    return Written([*paths, *document.write(folder)], ranking, answer)
 
 
-def _add_answers(
-    document: Document,
-    logged: Logged,
-    tasks: Mapping[str, tuple[str, pd.DataFrame]],
-    comparisons: Mapping[str, Comparison],
-) -> None:
-    if tasks:
+def _add_answers(document: Document, logged: Logged, by_task: Mapping[str, str]) -> None:
+    if by_task:
         document.heading("Which is best?")
-        document.points(
-            (task, tables.answer(rows, metric, comparisons.get(task))) for task, (metric, rows) in tasks.items()
-        )
+        document.points(by_task.items())
     n_unfinished = sum(result.status == "failed" for result in logged.results) + len(logged.missing)
     if n_unfinished:
         document.verdict(f"{n_unfinished} job(s) failed or are missing. See 'What was run'.", is_alarm=True)

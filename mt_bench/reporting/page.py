@@ -1,5 +1,8 @@
 """A document as one HTML file that works offline. Plotly draws its charts at the reader's width."""
 
+import base64
+import functools
+import gzip
 import html
 import re
 import textwrap
@@ -22,8 +25,14 @@ _MAGMA = [[0, "#000004"], [0.25, "#51127c"], [0.5, "#b73779"], [0.75, "#fc8961"]
 def render(title: str, blocks: Sequence[tuple[str, Any]]) -> str:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    library = get_plotlyjs() if any(kind == "charts" for kind, _ in blocks) else ""
+    library = _packed_plotly() if any(kind == "charts" for kind, _ in blocks) else ""
     return template.render(title=title, blocks=blocks, library=library, figure=_figure)
+
+
+@functools.cache
+def _packed_plotly() -> str:
+    """The library is nearly all of a page. Packed, it takes 2 MB in place of 5."""
+    return base64.b64encode(gzip.compress(get_plotlyjs().encode(), compresslevel=4, mtime=0)).decode()
 
 
 def _text(text: object) -> str:

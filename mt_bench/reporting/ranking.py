@@ -82,6 +82,24 @@ class Ranking:
         count = f"{is_proved.sum()} of {len(is_proved)}"
         return f"{count} ({n_unrecorded} not recorded)" if n_unrecorded else count
 
+    def answer(self) -> str:
+        """Who is first over all tasks, and who is first of those with no violation."""
+        first, second, *_ = self.losses
+        text = f"Over {len(self.losses)} tasks, {first} has the best mean rank"
+        lead = _mean(self.ranks[second] - self.ranks[first])
+        if lead.has_interval and lead.low > 0:
+            text += f", and is clearly ahead of {second}."
+        else:
+            text += f", but is not clearly ahead of {second}."
+        if not self.with_violations(first):
+            return text
+        clean = [name for name in self.losses if self.with_violations(name).startswith("0 ")]
+        if first in clean:
+            return f"{text} No violation of its shapes was found."
+        text += f" It violates its shapes on {self.with_violations(first)} tasks"
+        clean = [name for name in clean if name not in suite("floor")]
+        return f"{text}; the best with no violation is {clean[0]}." if clean else f"{text}, and so do its rivals on some."
+
     def table(self) -> pd.DataFrame:
         costs = self.costs()
         has_verdicts = self._jobs("share_proved")["share_proved"].notna().any()

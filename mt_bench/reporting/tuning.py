@@ -14,11 +14,13 @@ from mt_bench.reporting import tables
 from mt_bench.reporting.charts import BLACK, BLUE, GREEN, GREY, ORANGE, VERMILION, Axis, Chart, Look, Series
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.selection.goal import LEVEL, NEARLY_CONSTANT, OVER_BUDGET, WITHIN_BUDGET
+from mt_bench.selection.goal import in_budgets_unit
 from mt_bench.tuning.tuner import Tuned
 
 READING_GUIDE = (
     "The loss is the cross-validated loss as a share of the constant model's, so 1 is no skill. The violation is the "
-    "average violation around the validation rows in standard deviations of the labels, or the population measure. "
+    "average violation around the validation rows in standard deviations (SD) of the labels, or the population "
+    "measure. A run's metric avg_violation is the same in the target's own units. "
     "Both flatter the tuned setting, which was picked for them. The test columns come from one refit of each setting "
     "on all training rows, with the violation in the same unit. One refit has no error bar: a small gap is no win. "
     "Importances from a few dozen trials are rough."
@@ -51,9 +53,22 @@ def _validation_cells(study: Tuned, trial: int) -> dict[str, str]:
     return {
         "trial": str(trial),
         "loss": number(figures["loss"], 3),
-        "violation": number(figures["violation"], 2),
+        "violation": _violation(study, figures["violation"]),
         "in budget": "yes" if figures["within_budget"] else "no",
     }
+
+
+def _violation_name(study: Tuned) -> str:
+    measure = next(iter(study.goal.budgets), "violation")
+    return "violation in SD" if measure == "avg_violation" else measure
+
+
+def _violation(study: Tuned, value: float) -> str:
+    """With its unit. The metric `avg_violation` of a run is in the target's own, and a budget is not."""
+    measure = next(iter(study.goal.budgets), "")
+    if not measure or np.isnan(value):
+        return number(value, 2)
+    return f"{number(value, 2)} SD" if measure == "avg_violation" else in_budgets_unit(measure, value)
 
 
 def _test_cells(study: Tuned, metrics: Mapping[str, float]) -> dict[str, str]:
@@ -62,7 +77,7 @@ def _test_cells(study: Tuned, metrics: Mapping[str, float]) -> dict[str, str]:
     unit = study.goal.spread if measure == "avg_violation" else 1.0
     return {
         "test score": f"{metric} {number(metrics.get(f'test_{metric}', np.nan))}",
-        "test violation": number(metrics.get(measure, np.nan) / unit, 2),
+        "test violation": _violation(study, metrics.get(measure, np.nan) / unit),
         "refit CPU seconds": number(metrics["fit_cpu_seconds"], 2),
     }
 
@@ -112,7 +127,7 @@ def study_charts(study: Tuned) -> list[Chart]:
             Series("front", best["violation"], best["loss"], "steps", Look(GREY)),
             Series("budget", [budget] * 2, [losses.min(), losses.max()], look=Look(BLACK, dash="dot")),
         ]
-        x_axis = Axis("violation (lower is better)", "violation")
+        x_axis = Axis(f"{_violation_name(study)} (lower is better)", "violation")
         charts.append(Chart("Loss against violation", x_axis, y_axis, lines + _trials(study, "violation")))
     if not study.importances.empty:
         charts.append(_importance_chart(study.importances))

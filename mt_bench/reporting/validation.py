@@ -178,10 +178,12 @@ def _lift_chart(lifts: pd.DataFrame) -> Chart:
 
 def _rivals(document: Document, evidence: Evidence) -> None:
     model = evidence.findings.rivals[0]
+    names = [rival.name for rival in evidence.findings.rivals]
+    about_linear = " linear is a generalised linear model (GLM) with no constraint." if "linear" in names else ""
     document.heading("Rivals")
     document.text(
         "Each had the same training rows, and another method its default settings. "
-        "A ratio under 1 favours the reported model." + evidence.about_rivals
+        "A ratio under 1 favours the reported model." + about_linear + evidence.about_rivals
     )
     rows = []
     for rival in evidence.findings.rivals:
@@ -190,9 +192,15 @@ def _rivals(document: Document, evidence: Evidence) -> None:
         if "pct_violation" in rival.figures:
             row["pct_violation"] = percentage(rival.figures["pct_violation"])
         ratio = "" if rival is model else rival.ratio.shown(".3f")
-        row[f"loss of {model.name} over its own"] = f"{ratio}: {verdict_on(rival.ratio)}" if ratio else ""
+        row[f"loss of {model.name} over this one's"] = ratio
+        row["which is better"] = _which_is_better(model, rival) if ratio else ""
         rows.append(row)
     document.table(pd.DataFrame(rows).fillna(""))
+
+
+def _which_is_better(model: Rival, rival: Rival) -> str:
+    verdict = verdict_on(rival.ratio)
+    return {"better": model.name, "worse": rival.name, "within the noise": "neither, clearly"}.get(verdict, verdict)
 
 
 def _is_listed(figure: str) -> bool:
@@ -290,4 +298,7 @@ def _closing(document: Document, evidence: Evidence) -> None:
     document.heading("Repeating it")
     document.points(evidence.provenance.items())
     document.heading("Sign-off")
-    document.points((what, "_" * 28) for what in ("Decision", "Conditions", "Name and role", "Date and signature"))
+    model = evidence.title.removesuffix(": model report")
+    files = [(name, text) for name, text in evidence.provenance.items() if name.startswith(("Model file", "MLflow"))]
+    blanks = [(what, "_" * 28) for what in ("Decision", "Conditions", "Name and role", "Date and signature")]
+    document.points([("Model", model), *files, *blanks])

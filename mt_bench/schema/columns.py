@@ -20,6 +20,7 @@ Feature = str | int
 Kind = Literal["number", "date", "ordinal", "category"]
 
 NO_CATEGORY = -1  # the code of a missing or unseen category
+_KEEP_NAMES = "A ColumnTransformer keeps the names only with verbose_feature_names_out=False."
 _EPOCH = pd.Timestamp("1970-01-01")
 _DAY = pd.Timedelta(days=1)
 _NUMERIC_CONTENT = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -169,7 +170,15 @@ def _position(names: list[Hashable], feature: Feature) -> int:
         return names.index(feature)
     if isinstance(feature, int | np.integer) and 0 <= feature < len(names):
         return int(feature)
-    raise unknown("column", feature, names)
+    error = unknown("column", feature, names)
+    if isinstance(feature, str) and all(isinstance(name, int) for name in names):
+        raise InputError(
+            f"Unknown column {feature!r}: X has no column names. Pass a DataFrame, or name the column by its position. "
+            f'In a Pipeline, call set_output(transform="pandas") on it. {_KEEP_NAMES}'
+        )
+    if any(str(name).endswith(f"__{feature}") for name in names):
+        raise InputError(f"{error} {_KEEP_NAMES}")
+    raise error
 
 
 def _kind(values: pd.Series, force_category: bool) -> Kind:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 from mt_bench._utils.arrays import Array
+from mt_bench._utils.words import number
 from mt_bench.constraints.rule import MEASURE_PREFIX
 
 SHAPE_BUDGET = 1e-3  # average violation, in standard deviations of the labels
@@ -40,6 +41,12 @@ class Standing(NamedTuple):
 def _is_of_rule(measure: str) -> bool:
     """A rule is judged on the training rows, since it says nothing of how far new rows may miss it."""
     return measure.startswith(MEASURE_PREFIX)
+
+
+def in_budgets_unit(measure: str, value: float) -> str:
+    """Such as "didi_ratio 0.2". A budget measures `avg_violation` in standard deviations, and a job's run does not."""
+    unit = " standard deviations" if measure == "avg_violation" else ""
+    return f"{measure} {number(value, 2)}{unit}"
 
 
 def is_judged_by(figure: str) -> bool:
@@ -127,6 +134,11 @@ class Goal:
         half_width = stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences)
         return bool(differences.mean() + half_width < 0)
 
+    @property
+    def value_of_pruned(self) -> float:
+        """It lies above that of every `standing`."""
+        return 3.0 if self.excess(self.constant) == 0 else 2 * _HIGHEST_LOSS + 1
+
     def standing(self, folds: Folds, default: Folds | None, complete: Sequence[Folds]) -> Standing:
         """How a complete trial stands against the default setting and the other `complete` trials.
 
@@ -155,6 +167,10 @@ class Goal:
         rivals = [other for other in complete if self.excess(other) == 0 and self.loss(other) < ceiling]
         if rivals and self.excess(folds, at_best=True) > 0:
             return "It can no longer meet the budget."
-        if len(rivals) >= 2 and self.loss(folds) > np.median([self.loss(other[: len(folds)]) for other in rivals]):
-            return "Its loss is above the median of the trials within budget."
+        if len(rivals) < 2:
+            return ""
+        loss = self.loss(folds)
+        median = np.median([self.loss(other[: len(folds)]) for other in rivals])
+        if loss > median:
+            return f"Its loss of {loss:.4g} is above the median of the trials within budget, {median:.4g} on these folds."
         return ""

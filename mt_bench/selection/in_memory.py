@@ -44,6 +44,6 @@ def run_trials(space: Space, goal: Goal, fit_fold: FitFold, n_trials: int, seed:
         if objectives:
             selector.study.tell(trial, objectives, TrialState.COMPLETE)
         else:
-            internals.prune_without_value(trial)
+            internals.prune(trial)
         best, _ = selector.choice()
         yield EndedTrial(parameters, models, folds, leads=best == trial.number)

@@ -35,6 +35,17 @@ def set_attribute(trial: optuna.Trial, name: str, value: Any) -> None:
     trial.storage.set_trial_system_attr(trial._trial_id, _PREFIX + name, value)
 
 
+def get_study_attribute(study: optuna.Study, name: str) -> Any:
+    """What `set_study_attribute` stored, or else the user attribute, which is where formats 1 and 2 kept it."""
+    hidden = study._storage.get_study_system_attrs(study._study_id)
+    return hidden.get(_PREFIX + name, study.user_attrs.get(name))
+
+
+def set_study_attribute(study: optuna.Study, name: str, value: Any) -> None:
+    """Store a value that the dashboard does not show."""
+    study._storage.set_study_system_attr(study._study_id, _PREFIX + name, value)
+
+
 def set_constraints(trial: optuna.Trial, values: dict[str, float]) -> None:
     """The sampler reads them by name, and the dashboard as a list."""
     for name, value in values.items():
@@ -42,9 +53,9 @@ def set_constraints(trial: optuna.Trial, values: dict[str, float]) -> None:
     trial.storage.set_trial_system_attr(trial._trial_id, "constraints", list(values.values()))
 
 
-def prune_without_value(trial: optuna.Trial) -> None:
+def prune(trial: optuna.Trial, values: list[float] | None = None) -> None:
     """`Study.tell` would pass the last loss that the trial reported off as its value."""
-    trial.storage.set_trial_state_values(trial._trial_id, TrialState.PRUNED)
+    trial.storage.set_trial_state_values(trial._trial_id, TrialState.PRUNED, values)
 
 
 def planned_params(trial: FrozenTrial) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,9 +15,9 @@ from mt_bench.bench.scores import SCORES
 from mt_bench.tracking.faults import is_server
 from mt_bench.tracking.store import LONGEST_TAG, Store
 
-DESCRIPTION_TAG = "mlflow.note.content"
 LOCAL_UI = "http://127.0.0.1:5000"
 _LONGEST_NAME = 200
+_PADDING = "\u2003\u2060"  # MLflow pads no cells. The second, invisible character keeps the space from being trimmed
 # Of metrics.
 _SECONDARY_PREFIXES = ("train_", "val_", "fit_", "search_", "predict", "unconstrained_", "lightgbm_", "without_shapes_")
 
@@ -34,6 +35,8 @@ def parent_name(command: str, count: int, parameters: Mapping[str, Any]) -> str:
         names = str(parameters.get(key) or "").split(",")
         return listed(names) if len(names) <= 3 else f"{len(names)} {key}"
 
+    if command == "monitor":
+        return f"monitor {count}: {Path(parameters['model']).name} on {Path(parameters['data']).name}"[:_LONGEST_NAME]
     methods = parameters.get("name") or parameters.get("method") or names_or_count("methods")
     tasks = parameters.get("target") or names_or_count("tasks")
     return f"{command} {count}: {methods} on {tasks}"[:_LONGEST_NAME]
@@ -54,9 +57,15 @@ def headlines_first(metrics: Iterable[str]) -> list[str]:
     return sorted(metrics, key=lambda name: (not is_headline(name), not name.startswith("test_")))
 
 
-def description(lead: str, constraints: Sequence[str] = (), metrics: Mapping[str, float] | None = None) -> str:
+def description(
+    lead: str,
+    constraints: Sequence[str] = (),
+    metrics: Mapping[str, float] | None = None,
+    links: Mapping[str, str] | None = None,
+) -> str:
     """Markdown for the top of a run's page, which shows three lines until it is unfolded."""
-    paragraphs = [escape_markdown(lead[:1500])]
+    linked = " · ".join(f"[{words}](<{address}>)" for words, address in (links or {}).items())
+    paragraphs = [f"{escape_markdown(lead[:1500])} {linked}".strip()]
     figures = _headline_figures(metrics or {})
     if figures:
         paragraphs.append(f"Final model, on the test rows: {', '.join(figures)}.")
@@ -69,24 +78,38 @@ def _headline_figures(metrics: Mapping[str, float]) -> list[str]:
     figures = []
     for name in headlines_first(metrics):
         if is_headline(name):
-            shown = percentage(metrics[name]) if name == "pct_violation" else number(metrics[name])
-            figures.append(f"{escape_markdown(name)} **{shown}**")
+            figures.append(f"{escape_markdown(name)} **{number(metrics[name])}**{_unit(name, metrics)}")
     return figures
 
 
-def table_description(table: pd.DataFrame) -> str:
-    """Markdown with as many of the table's rows as a description can hold."""
-    closing = "\n\nThe whole report is report.html, under Artifacts."
-    shortened = f"{markdown_table(table)}\n"[: LONGEST_TAG - len(closing)]
+def _unit(name: str, metrics: Mapping[str, float]) -> str:
+    if name == "pct_violation":
+        return f" ({percentage(metrics[name])} of the checks)"
+    if name in ("avg_violation", "max_violation"):
+        return " (as a probability)" if "test_accuracy" in metrics else " (in the target's units)"
+    return ""
+
+
+def table_description(lead: str, table: pd.DataFrame, caption: str, report: str) -> str:
+    """Markdown with as many of the table's rows as a description can hold. `report` is that page's address."""
+    opening = description(lead, links={"Open the report": report}) + "\n\n"
+    closing = "\n\n" + escape_markdown(caption)
+    padded = markdown_table(table).replace(" | ", f"{_PADDING} | ").replace(f"---{_PADDING}", "---")
+    shortened = f"{padded}\n"[: LONGEST_TAG - len(opening) - len(closing)]
     whole_rows = shortened.rpartition("\n")[0]
-    return whole_rows + closing
+    return opening + whole_rows + closing
 
 
-def link(store: Store, run_id: str | None = None) -> str:
-    """The address of a run's page, or of the experiment's training runs: the UI's own first page is about traces."""
+def link(store: Store, run_id: str | None = None, artifact: str = "") -> str:
+    """The address of a run's page or of one of its files, or else of the experiment's training runs.
+
+    The UI's own first page is about traces.
+    """
     page = f"experiments/{store.experiment_id}/runs"
     if run_id:
         page += f"/{run_id}"
+    if artifact:
+        page += f"/artifacts/{artifact}"
     return f"{_ui_address(store)}/#/{page}?workflowType=machine_learning"
 
 

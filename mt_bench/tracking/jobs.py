@@ -15,7 +15,8 @@ from mt_bench.bench.executor import Executor, Lost
 from mt_bench.bench.job import Job, Result
 from mt_bench.errors import InputError, ServiceError, SolverError, is_full_disk
 from mt_bench.tracking.code import CODE_TAG, reuse_note
-from mt_bench.tracking.describing import DESCRIPTION_TAG, description, job_name
+from mt_bench.tracking.describing import description, job_name, link
+from mt_bench.tracking.store import DESCRIPTION_TAG
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
 from mt_bench.tracking.store import LONGEST_TAG, PARENT_TAG, REASON_TAG, STATUS_TAG, Store
@@ -102,7 +103,9 @@ def finish_job(store: Store, run_id: str, recorder: RunRecorder, result: Result)
     if result.chosen:
         outcome["chosen"] = dict(result.chosen)
     lead = result.reason if result.status == "ok" else f"{result.status.capitalize()}: {result.reason}"
-    tags = {DESCRIPTION_TAG: description(lead, recorder.constraints, result.metrics), STATUS_TAG: result.status}
+    lead = f"{lead} {recorder.about_kept_iteration}".strip()
+    links = {"Open the report": link(store, store.get(run_id).data.tags[PARENT_TAG], "report.html")}
+    tags = {DESCRIPTION_TAG: description(lead, recorder.constraints, result.metrics, links), STATUS_TAG: result.status}
     if result.reason:
         tags[REASON_TAG] = result.reason
     with recorder.timed():

@@ -21,6 +21,8 @@ from mlflow.types.schema import AnyType
 from sklearn.base import BaseEstimator
 
 from mt_bench._utils.databases import shown_url, without_secrets
+from collections.abc import Mapping
+from mt_bench.bench.recording import parameters_of
 from mt_bench.errors import InputError
 from mt_bench.estimators.storage import load_model, save_model
 from mt_bench.models.answers import quantile_columns
@@ -31,6 +33,7 @@ from mt_bench.tracking.faults import is_outage, store_fault
 from mt_bench.tracking.serving import exposure_column, served_predictor
 from mt_bench.tracking.store import Store, connect, tracking_uri
 
+_LONGEST_PARAMETER = 500
 _DATA = "data/model.mtb"
 _OUR_LOADERS = (LOADER, "mt_bench.tracking.serving")  # the first release's models name the second
 _WHOLE = (DataType.integer, DataType.long, DataType.boolean)
@@ -49,12 +52,13 @@ def _signature(predictor: Predictor, example: pd.DataFrame) -> ModelSignature:
     return ModelSignature(inputs, Schema(outputs))
 
 
-def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.DataFrame) -> str:
+def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.DataFrame, parameters: Mapping[str, Any]) -> str:
     """Log `model` with a signature for the columns of `example`, and return its id.
 
     There is no input example, which would put a row of the user's data in every model.
     """
-    logged = store.client.create_logged_model(store.experiment_id, model_name(name), source_run_id=run_id)
+    spelled = {name: str(value)[:_LONGEST_PARAMETER] for name, value in (parameters_of(model) | dict(parameters)).items()}
+    logged = store.client.create_logged_model(store.experiment_id, model_name(name), run_id, params=spelled)
     model_id = logged.model_id
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mt_bench._utils.words import escape_markdown
-from mt_bench.tracking.describing import DESCRIPTION_TAG, invitation
+from mt_bench.tracking.describing import invitation
+from mt_bench.tracking.store import DESCRIPTION_TAG
 from mt_bench.tracking.parent import parent_run
 from mt_bench.tracking.store import Step, open_store
 

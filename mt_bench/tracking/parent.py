@@ -137,8 +137,6 @@ def _describe(parent: Parent, command: str, parameters: Mapping[str, Any], reque
     for name, value in {**parameters, "code_version": code_version()}.items():
         to_log[f"used_{name}" if name in taken_names else name] = value
     store.save_json(parent.run_id, REQUEST_FILE, request)
-    if request:
-        store.log_datasets(parent.run_id, {job["task"]: job["digest"] for job in request["jobs"]})
     earlier_runs = store.search(f"tags.`{COMMAND_TAG}` = '{command}'")
     store.client.update_run(parent.run_id, name=parent_name(command, len(earlier_runs) + 1, parameters))
     store.log(parent.run_id, parameters=to_log, tags=tags | {CODE_TAG: code_digest()})

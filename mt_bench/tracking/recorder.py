@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
+from mlflow.entities import Dataset
+from mt_bench.tracking.datasets import as_dataset
 
 from mt_bench._utils.arrays import Array
 from mt_bench.bench.recording import Setup
@@ -13,7 +15,7 @@ from mt_bench.errors import ServiceError
 from mt_bench.tracking.describing import headlines_first, is_headline
 from mt_bench.tracking.faults import require_server
 from mt_bench.tracking.models import log_model
-from mt_bench.tracking.store import Step, Store
+from mt_bench.tracking.store import DESCRIPTION_TAG, Step, Store
 
 DETAILS = "details.json"
 ROWS = "test-rows.parquet"
@@ -42,6 +44,7 @@ class RunRecorder:
         self._details: dict[str, list[Any]] = {"history": []}
         self._kept_metrics: Mapping[str, float] = {}
         self._model_id: str | None = None
+        self._dataset: Dataset | None = None
 
         self._unsent_steps: list[Step] = []
         self._last_sent_time = time.monotonic()
@@ -65,7 +68,8 @@ class RunRecorder:
         from_setup = {"constraints": "; ".join(self.constraints), "training_rows": setup.n_rows}
         self._parameters = {**setup.parameters, **from_setup, **self._parameters}
         with self.timed():
-            self._store.log_datasets(self._run_id, {setup.dataset: setup.digest})
+            self._dataset = as_dataset(setup.table)
+            self._store.log_dataset(self._run_id, self._dataset)
 
     def step(self, step: int, metrics: Mapping[str, float], scores: Mapping[str, float]) -> None:
         figures = {name: float(value) for name, value in {**metrics, **scores}.items()}
@@ -86,7 +90,7 @@ class RunRecorder:
     def _new_step(self, number: int, metrics: Mapping[str, float], model_id: str | None = None) -> Step:
         self._step_after_last |= dict.fromkeys(metrics, number + 1)
         prefixed = {self._prefix + name: metrics[name] for name in headlines_first(metrics)}
-        return Step(number, prefixed, time.time(), model_id)
+        return Step(number, prefixed, time.time(), model_id, self._dataset)
 
     def _flush(self) -> None:
         self._send({})
@@ -114,7 +118,7 @@ class RunRecorder:
 
     def model(self, model: Any, example: pd.DataFrame) -> None:
         with self.timed():
-            self._model_id = log_model(self._store, self._run_id, self._name, model, example)
+            self._model_id = log_model(self._store, self._run_id, self._name, model, example, self._parameters)
         self._tags[MODEL_TAG] = self.model_uri
 
     @property
@@ -133,6 +137,18 @@ class RunRecorder:
             number = self._step_after_last.get(name, self._n_checkpoints)
             self._unsent_steps.append(self._new_step(number, {name: final[name]}, model_id))
         self._send({**self._tags, **(tags or {})})
+        if self._model_id and tags and DESCRIPTION_TAG in tags:
+            with self.timed():
+                self._store.client.set_logged_model_tags(self._model_id, {DESCRIPTION_TAG: tags[DESCRIPTION_TAG]})
+
+    @property
+    def about_kept_iteration(self) -> str:
+        """A sentence if the method went back to an earlier iteration, and else nothing."""
+        kept = self._kept_metrics.get("kept_iteration")
+        last = len(self._details["history"]) - 1
+        if kept is None or kept == last:
+            return ""
+        return f"It trained up to iteration {last} and went back to iteration {kept}, which is each chart's last point."
 
 
 class PatientRecorder(RunRecorder):

@@ -30,6 +30,8 @@ STATUS_TAG = "mt_bench.status"
 REASON_TAG = "mt_bench.reason"
 PARENT_TAG = "mlflow.parentRunId"
 # What every MLflow store takes. Longer text is cut here, so no result may be read back from it.
+DESCRIPTION_TAG = "mlflow.note.content"
+_LONGEST_EXPERIMENT_TAG = 5000
 LONGEST_TAG = 5000
 _LONGEST_PARAMETER = 6000
 _LONGEST_NAME = 250
@@ -43,12 +45,22 @@ _artifact_locations: dict[str, str] = {}  # of each run that this process has op
 
 
 class Step(NamedTuple):
-    """Metrics at one point of their axis. `time` defaults to that of logging, and `model_id` shows them on a model."""
+    """Metrics at one point of their axis. `time` defaults to that of logging, and `model_id` shows them on a model.
+
+    They are then linked to the `dataset`.
+    """
 
     number: int
     metrics: Mapping[str, float]
     time: float | None = None
     model_id: str | None = None
+    dataset: Dataset | None = None
+
+
+def _links(step: Step) -> dict[str, Any]:
+    if step.model_id and step.dataset:
+        return {"model_id": step.model_id, "dataset_name": step.dataset.name, "dataset_digest": step.dataset.digest}
+    return {"model_id": step.model_id}
 
 
 @dataclass(frozen=True)
@@ -87,7 +99,7 @@ class Store:
         now = time.time()
         # A NumPy integer as the step would be stored, and then break the UI's run list.
         metrics = [
-            Metric(name, float(value), int(1000 * (step.time or now)), int(step.number), model_id=step.model_id)
+            Metric(name, float(value), int(1000 * (step.time or now)), int(step.number), **_links(step))
             for step in steps
             for name, value in step.metrics.items()
         ]
@@ -99,14 +111,12 @@ class Store:
         run_tags = [RunTag(name, value) for name, value in _shortened(tags or {}).items()]
         self.client.log_batch(run_id, metrics, params, run_tags)
 
-    def log_datasets(self, run_id: str, digests: Mapping[str, str]) -> None:
-        """Name the tables that a run trains on."""
-        datasets = [
-            Dataset(name[:500], digest or "unknown", "code", json.dumps({"tags": {"mt_bench.task": name}}))
-            for name, digest in digests.items()
-        ]
-        context = [InputTag("mlflow.data.context", "training")]
-        self.client.log_inputs(run_id, [DatasetInput(dataset, context) for dataset in datasets])
+    def log_dataset(self, run_id: str, dataset: Dataset) -> None:
+        """Name the table that a run trains on."""
+        self.client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])])
+
+    def describe_experiment(self, markdown: str) -> None:
+        self.client.set_experiment_tag(self.experiment_id, DESCRIPTION_TAG, markdown[:_LONGEST_EXPERIMENT_TAG])
 
     def get(self, run_id: str) -> Run:
         try:

@@ -13,7 +13,8 @@ from mt_bench.bench.job import Job, Result, Status
 from mt_bench.bench.recording import Setup
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.selection.goal import loss_blocks
-from mt_bench.tracking.describing import DESCRIPTION_TAG, description, job_name
+from mt_bench.tracking.describing import description, job_name, link
+from mt_bench.tracking.store import DESCRIPTION_TAG
 from mt_bench.tracking.jobs import guarded_evaluate
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
@@ -106,6 +107,14 @@ def end_trial(store: Store, run_id: str, status: Status, reason: str, figures: M
         tags[DESCRIPTION_TAG] = description(f"{status.capitalize()}: {reason}")
     store.log(run_id, [Step(0, figures)], tags=tags)
     store.end(run_id, "FAILED" if status == "failed" else "FINISHED")
+
+
+def describe_trial(store: Store, run_id: str, sentences: Sequence[str], refit_run_id: str | None = None) -> None:
+    """A trial keeps no model, so the chosen one leads to the run that does."""
+    links = {"Open the refit, which holds its model": link(store, refit_run_id)} if refit_run_id else None
+    with suppress(InputError):  # an earlier run of the study may have used another store
+        store.get(run_id)
+        store.log(run_id, tags={DESCRIPTION_TAG: description(" ".join(filter(None, sentences)), links=links)})
 
 
 def abandon_trial(store: Store, run_id: str) -> None:

@@ -4,6 +4,8 @@ import math
 from typing import Generic, TypeVar
 
 State = TypeVar("State")
+# Among the figures that a method reports, this says whether the step is the one to go back to, so far.
+IS_KEPT = "is_kept"
 
 
 class EarlyStopping(Generic[State]):
@@ -15,6 +17,11 @@ class EarlyStopping(Generic[State]):
         self.rounds_without_gain = 0
         self._patience = patience
         self._min_delta = min_delta
+
+    @property
+    def has_gained(self) -> bool:
+        """Whether the latest round is the best so far."""
+        return self.rounds_without_gain == 0
 
     def should_stop(self, loss: float, state: State) -> bool:
         """Record a round's loss and state. Only a fall by more than `min_delta` counts as a gain."""

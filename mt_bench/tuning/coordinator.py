@@ -18,7 +18,7 @@ from mt_bench.selection.goal import is_judged_by
 from mt_bench.selection.trials import ENDED, Fold, finished_folds, is_default
 from mt_bench.tracking.code import code_digest
 from mt_bench.tracking.parent import Parent, is_alive, this_process
-from mt_bench.tracking.trials import FoldResult, abandon_trial, end_trial, run_fold, start_trial
+from mt_bench.tracking.trials import FoldResult, abandon_trial, describe_trial, end_trial, run_fold, start_trial
 from mt_bench.tuning.notes import write_note
 from mt_bench.tuning.search import Search
 
@@ -114,14 +114,18 @@ class Coordinator:
         """Bring the notes up to date. Which trial is the chosen one changes as others end."""
         for search in self._searches:
             with interrupts.held():
-                write_note(search.study, search.study_note(), self._parent.store, self._parent.run_id)
+                runs = {"the chosen trial's run": search.chosen_run_id(), "the command's run": self._parent.run_id}
+                write_note(search.study, search.study_note(), self._parent.store, runs)
+                for name, value in search.headlines().items():
+                    search.study.set_user_attr(name, value)
                 for trial in search.trials(*ENDED):
                     self._write_trial_note(search, trial)
 
     def _write_trial_note(self, search: Search, trial: FrozenTrial) -> None:
         run_id = trial.user_attrs.get("run_id")
         if run_id:
-            write_note(internals.editable(search.study, trial), search.trial_note(trial), self._parent.store, run_id)
+            editable = internals.editable(search.study, trial)
+            write_note(editable, search.trial_note(trial), self._parent.store, {"its run": run_id})
 
     def fill_free_slots(self) -> None:
         """Start trials, and submit a fold of each."""
@@ -210,10 +214,12 @@ class Coordinator:
         if status == "ok":
             search.study.tell(trial, objectives, TrialState.COMPLETE)
         elif status == "pruned":
-            internals.prune_without_value(trial)
+            internals.prune(trial, search.values_of_pruned())
         else:
             search.study.tell(trial, state=TrialState.FAIL)
         self._write_trial_note(search, internals.frozen(trial))
+        if status == "ok":
+            describe_trial(self._parent.store, running.run_id, search.trial_summary(internals.frozen(trial)))
         self._free_slot_of(running)
         outcome = _figures_in_words(figures) if status == "ok" else f"{status}. {reason}"
         self._on_trial(f"{search.study.study_name} trial {trial.number}: {outcome}")

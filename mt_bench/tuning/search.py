@@ -50,6 +50,22 @@ class Search(ABC):
         progress = f"{len(finished_folds(trial))} of {self.n_folds} fold(s)"
         return [f"Trial {trial.number}: {state_name(trial)}, after {progress}.", trial.user_attrs.get("reason", "")]
 
+    def trial_summary(self, trial: FrozenTrial) -> list[str]:
+        """What stays true of a complete trial, for its run in MLflow."""
+        return self.trial_note(trial)
+
+    def headlines(self) -> dict[str, str]:
+        """What the dashboard's first page says about the study."""
+        return {"about": f"{self.job.label} on {self.job.task}"}
+
+    def chosen_run_id(self) -> str:
+        """That of the trial which is chosen so far, or "" if none is."""
+        return ""
+
+    def values_of_pruned(self) -> list[float] | None:
+        """The dashboard draws a pruned trial's intermediate values only if the trial has a value."""
+        return None
+
     def max_seconds(self, trial: optuna.Trial) -> float | None:
         """The CPU time that one fold of the trial may take."""
         return None

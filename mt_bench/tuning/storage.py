@@ -19,8 +19,10 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from mt_bench._utils import databases, interrupts
 from mt_bench._utils.files import require_writable_folder
 from mt_bench.errors import InputError, ServiceError, UnavailableError, causes, is_full_disk
+from mt_bench.selection.internals import get_study_attribute, set_study_attribute
 
-STUDY_FORMAT = 2  # 1 had the bulky attributes of a trial among its user attributes, and each value was a loss
+# Format 2 had the whole identity as a user attribute. So had 1, with a trial's bulky ones, and each value was a loss.
+STUDY_FORMAT = 3
 
 
 def storage_url(given: str | None) -> str:
@@ -47,7 +49,7 @@ class Storage:
             if name not in optuna.get_all_study_names(self.backend):
                 return {}
             study = optuna.load_study(study_name=name, storage=self.backend)
-            return dict(study.user_attrs.get("identity", {}))
+            return dict(get_study_attribute(study, "identity") or {})
 
     def study(self, name: str, objectives: Sequence[str], identity: Mapping[str, Any]) -> tuple[optuna.Study, str]:
         """The study of this name whose trials mean the same as ours would, and a note if it had to be a new one.
@@ -65,6 +67,7 @@ class Storage:
                 study = optuna.load_study(study_name=candidate, storage=self.backend)
                 stored = _stored_identity(study)
                 if stored == identity:
+                    _name_values(study, objectives)  # an earlier release may have named them otherwise
                     return study, ""
                 if stored is None and not study.trials and len(study.directions) == len(objectives):
                     break  # its creator was stopped, or is a moment ahead
@@ -78,16 +81,21 @@ class Storage:
     def _create_study(self, name: str, objectives: Sequence[str], identity: Mapping[str, Any]) -> optuna.Study:
         directions = [optuna.study.StudyDirection.MINIMIZE] * len(objectives)
         study = optuna.create_study(storage=self.backend, study_name=name, directions=directions, load_if_exists=True)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            study.set_metric_names(list(objectives))  # for the dashboard's axes
-        study.set_user_attr("objectives", list(objectives))
-        study.set_user_attr("identity", identity)
+        _name_values(study, objectives)
+        set_study_attribute(study, "identity", identity)
+        study.set_user_attr("identity", {"format": STUDY_FORMAT})
         return study
+
+
+def _name_values(study: optuna.Study, objectives: Sequence[str]) -> None:
+    """For the dashboard's axes."""
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        study.set_metric_names(list(objectives))
 
 
 def _stored_identity(study: optuna.Study) -> dict[str, Any] | None:
     """An earlier format counts as this one, since `internals.get_attribute` reads both."""
-    identity: dict[str, Any] | None = study.user_attrs.get("identity")
+    identity: dict[str, Any] | None = get_study_attribute(study, "identity")
     if identity and identity.get("format", 0) < STUDY_FORMAT:
         return identity | {"format": STUDY_FORMAT}
     return identity

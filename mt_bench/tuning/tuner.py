@@ -17,7 +17,7 @@ from mt_bench.datasets import catalogue
 from mt_bench.datasets.task import OuterFolds
 from mt_bench.errors import InputError
 from mt_bench.selection.dimensions import Space
-from mt_bench.selection.goal import LEVEL, NEARLY_CONSTANT, Goal, Standing
+from mt_bench.selection.goal import LEVEL, NEARLY_CONSTANT, Goal, Standing, in_budgets_unit
 from mt_bench.selection.internals import get_attribute
 from mt_bench.selection.selector import Selector
 from mt_bench.selection.trials import ENDED, Fold, cpu_seconds, finished_folds, is_default, state_name
@@ -26,6 +26,8 @@ from mt_bench.tuning.importances import parameter_importances
 from mt_bench.tuning.search import Search
 from mt_bench.tuning.spaces import required_space
 from mt_bench.tuning.storage import Storage
+
+VALUE_NAME = "loss, or above 1 if ruled out"  # on the dashboard's axes
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Tuned:
     default: int | None
     warning: str
     importances: pd.DataFrame
+    chosen_run_id: str
+    about_chosen: list[str]
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -114,7 +118,7 @@ class Tuner(Search):
         name = f"{self.job.task}/{self.job.label}"
         if self._options.pareto:
             return self.storage.study(f"{name}/pareto", ["loss", "violation"], identity)
-        return self.storage.study(name, ["loss"], identity)
+        return self.storage.study(name, [VALUE_NAME], identity)
 
     def remaining(self, parent_id: str) -> int:
         n_started = sum(trial.user_attrs.get("parent_run_id") == parent_id for trial in self.trials())
@@ -153,22 +157,43 @@ class Tuner(Search):
             return "An earlier release made some of these trials, so the dashboard's best trial may be over budget."
         if self._options.pareto:
             return "The two values are the loss and the violation. The chosen trial need not be on their front."
-        return "A trial's value is its loss, unless its standing rules it out: then the value is raised."
+        return (
+            "A trial's value is its loss, unless it is ruled out or pruned: then the value is raised. The dashboard's "
+            "importances are of that value, and the report has those of the loss and of the violation."
+        )
 
     def trial_note(self, trial: FrozenTrial) -> list[str]:
         if trial.state != TrialState.COMPLETE:
             return super().trial_note(trial)
         best, _ = self.selector.choice()
+        return self.trial_summary(trial, ", and is the chosen one" if trial.number == best else "")
+
+    def trial_summary(self, trial: FrozenTrial, remark: str = "") -> list[str]:
         standing = self.selector.standings()[trial.number].name
-        chosen = ", and is the chosen one" if trial.number == best else ""
-        lines = [f"Trial {trial.number} is {standing}{chosen}."]
+        lines = [f"Trial {trial.number} is {standing}{remark}."]
         if standing == LEVEL:
             lines.append("Its lead over the default is within the validation noise.")
         folds = finished_folds(trial)
-        figures = {"Loss": self._goal.loss(folds), **self._goal.measures(folds)}
-        shown = ", ".join(f"{name} {number(value, 3)}" for name, value in figures.items())
-        lines.append(f"{shown}. Budget: {self._goal.budget_in_words}.")
+        figures = [f"Loss {number(self._goal.loss(folds), 3)} of a constant model's"]
+        figures += [in_budgets_unit(name, value) for name, value in self._goal.measures(folds).items()]
+        lines.append(f"{', '.join(figures)}. Budget: {self._goal.budget_in_words}.")
         return lines
+
+    def headlines(self) -> dict[str, str]:
+        best, _ = self.selector.choice()
+        chosen = "none yet" if best is None else str(best)
+        return super().headlines() | {"budget": self._goal.budget_in_words, "chosen trial": chosen}
+
+    def chosen_run_id(self) -> str:
+        best, _ = self.selector.choice()
+        return "" if best is None else str(self.study.trials[best].user_attrs.get("run_id", ""))
+
+    def about_chosen(self) -> list[str]:
+        best, _ = self.selector.choice()
+        return [] if best is None else self.trial_note(self.study.trials[best])
+
+    def values_of_pruned(self) -> list[float] | None:
+        return None if self._options.pareto else [self._goal.value_of_pruned]
 
     def result(self) -> Tuned:
         standings = self.selector.standings()
@@ -184,6 +209,8 @@ class Tuner(Search):
             default=self.selector.default_number(),
             warning=warning,
             importances=parameter_importances(self.trials(TrialState.COMPLETE, TrialState.PRUNED), self._goal),
+            chosen_run_id=self.chosen_run_id(),
+            about_chosen=self.about_chosen(),
         )
 
     def _row(self, trial: FrozenTrial, standing: Standing | None) -> dict[str, Any]:

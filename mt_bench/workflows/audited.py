@@ -25,7 +25,8 @@ from mt_bench.tables.cells import CellReader
 from mt_bench.tables.conforming import Origin, known_categories
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.workflows.predictors import open_predictor, read_inputs, read_labels
+from mt_bench.workflows.predictors import open_predictor, read_inputs
+from mt_bench.workflows.class_names import ClassNames
 from mt_bench.workflows.shape_flags import flagged_curvatures, flagged_shapes, scale_notes, scale_of_link
 
 
@@ -59,6 +60,7 @@ class Audit:
     protected: list[str] = field(default_factory=list)
     favourable: str | None = None
     threshold: float | None = None
+    classes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
     given = _Roles.of(asked, spec)
     roles = _Roles.of(asked, spec, predictor.origin)
     threshold = _first([asked.threshold, spec and spec.threshold])
-    favourable = favourable_of(predictor, _first([asked.favourable, spec and spec.favourable]))
+    class_names = ClassNames.of(predictor, asked.classes)
+    favourable = favourable_of(predictor, class_names.models_class(_first([asked.favourable, spec and spec.favourable])))
     lacks_favourable = predictor.classifies and favourable is None
     if lacks_favourable and given.protected:
         raise _favourable_needed(predictor)
@@ -142,13 +145,13 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
     population_arguments = {"threshold": threshold}
     if has_table or bound_columns:
         population_arguments["protected"] = _protected_table(protected, reader, inputs, bounds, spec)
-        population_arguments["y"] = _labels(predictor, reader, roles.target, are_needed=bool(bound_columns))
+        population_arguments["y"] = _labels(class_names, reader, roles.target, are_needed=bool(bound_columns))
         population_arguments |= _weights_and_exposures(roles, reader)
     fairness_arguments = None
     if has_table:
         fairness_arguments = {"favourable": favourable, "groups": _groups(given, roles, reader)}
     notes = [why_left_out(predictor)] if protected and lacks_favourable else []
-    notes += scale_notes(curvatures)
+    notes += scale_notes(curvatures) + class_names.notes
     return Audited(predictor, reader, inputs, constraints, skipped, population_arguments, fairness_arguments, notes)
 
 
@@ -234,6 +237,7 @@ def _require_use_for_flags(asked: Audit, constraints: list[Constraint], *, has_g
         ("--exposure", asked.exposure, has_table or has_bound),
         ("--group", asked.group, has_table),
         ("--favourable", asked.favourable, has_table),
+        ("--classes", asked.classes or None, has_table or has_bound),
         ("--threshold", asked.threshold, has_table or counts_classes),
     ]
     for flag, value, has_use in flags:
@@ -277,9 +281,9 @@ def _groups(given: _Roles, roles: _Roles, reader: CellReader) -> Any:
     return None
 
 
-def _labels(predictor: Predictor, reader: CellReader, target: str | None, *, are_needed: bool) -> pd.Series | None:
+def _labels(class_names: ClassNames, reader: CellReader, target: str | None, *, are_needed: bool) -> pd.Series | None:
     if not are_needed and not (target and find_column(target, reader.sheet.names)):
         return None
     if target is None:
         raise InputError("A fairness bound is measured against the labels. Name their column with --target.")
-    return read_labels(predictor, reader, target)
+    return class_names.read_labels(reader, target)

@@ -210,18 +210,28 @@ def _publish(
 ) -> None:
     """Write and show the report of logged runs."""
     from mt_bench.reporting import benchmark, searches, tables
-    from mt_bench.tracking.describing import DESCRIPTION_TAG, invitation, table_description
+    from mt_bench.tracking.describing import description, invitation, link, table_description
+    from mt_bench.tracking.store import DESCRIPTION_TAG
 
-    paths, ranking = benchmark.write_report(logged, output, published)
+    paths, ranking, answer = benchmark.write_report(logged, output, published)
     scores = tables.closing_table(logged.results)
-    short_ranking = ranking.table().iloc[:, :5] if ranking else None
+    short_ranking = None
+    caption = "Each score is a mean over the folds, on their test rows."
+    if ranking:
+        short_ranking = ranking.table()[["method", "mean rank", "loss ratio", "clear wins, losses", "with violations"]]
+        caption = f"The loss ratios, wins and losses are against {ranking.yardstick}. Lower ranks and ratios are better."
     if log_to:
         store.save_files(log_to, paths)
-        store.log(log_to, tags={DESCRIPTION_TAG: table_description(scores if short_ranking is None else short_ranking)})
+        report = link(store, log_to, "report.html")
+        table = scores if short_ranking is None else short_ranking
+        store.log(log_to, tags={DESCRIPTION_TAG: table_description(answer, table, caption, report)})
+        lead = f"The latest report is that of {store.get(log_to).info.run_name}. {answer}"
+        store.in_experiment_of(log_to).describe_experiment(description(lead, links={"Open the report": report}))
     if len(scores):
         listener.show_table(scores)
     if short_ranking is not None:
         listener.show_table(short_ranking)
+        listener.say(f"{answer} {caption}")
     for line in [*tables.problems(logged.results), *tables.absences(logged), *searches.warnings(logged.results)]:
         listener.say(line)
     listener.say(invitation(store))

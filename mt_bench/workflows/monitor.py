@@ -25,7 +25,8 @@ from mt_bench.tables import side_columns
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.workflows.predictors import open_model, read_inputs, read_labels
+from mt_bench.workflows.predictors import open_model, read_inputs
+from mt_bench.workflows.class_names import ClassNames
 
 _MOST_SHOWN = 10  # columns on the terminal, beside the score
 _MOST_EXAMPLES = 20
@@ -106,7 +107,7 @@ def _read(predictor: Predictor, path: Path, target: str | None, reading: Reading
     origin = predictor.origin
     if target is None and origin and find_column(origin.target, names):
         target = origin.target
-    labels = read_labels(predictor, reader, target) if target else pd.Series(np.nan, table.index)
+    labels = ClassNames.of(predictor).read_labels(reader, target) if target else pd.Series(np.nan, table.index)
     if predictor.has_log_link and target:
         side_columns.require_amounts(reader, labels, predictor.objective.name if predictor.objective else "")
 

@@ -94,19 +94,6 @@ def read_inputs(
     return reader, inputs
 
 
-def read_labels(predictor: Predictor, reader: CellReader, target: str) -> pd.Series:
-    """As numbers, or as the model's classes."""
-    name = require_column(target, reader.sheet.names)
-    if not len(predictor.classes):
-        return reader.values(name, "number")
-    text = reader.values(name, "text")
-    labels = known_categories(text, predictor.classes.tolist())
-    unknown = text[labels.isna() & text.notna()]
-    if len(unknown):
-        raise InputError(f"Row {unknown.index[0]} has the class {unknown.iloc[0]!r}, which the model lacks.")
-    return labels
-
-
 def _foreign_inputs(predictor: Predictor, reader: CellReader, names: list[str], skipped: list[str]) -> pd.DataFrame:
     from mt_bench.auditing.importers.adapters import reader_of
     from mt_bench.auditing.importers.base import first_line

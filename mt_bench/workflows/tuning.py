@@ -66,7 +66,8 @@ def _save_best_settings(studies: list["Tuned"], path: Path) -> None:
 def _publish(run: searching.Finished, usable: list["Tuned"], refits: dict[str, "Result"], listener: Listener) -> None:
     """Write, log and show the report. The `usable` studies are those with a complete trial."""
     from mt_bench.reporting import tables, tuning
-    from mt_bench.tracking.describing import DESCRIPTION_TAG, invitation, table_description
+    from mt_bench.tracking.describing import invitation, link, table_description
+    from mt_bench.tracking.store import DESCRIPTION_TAG
 
     store = run.parent.store
     studies = list(run.results)
@@ -77,7 +78,9 @@ def _publish(run: searching.Finished, usable: list["Tuned"], refits: dict[str, "
         store.save_files(run.parent.run_id, [run.output / _SETTINGS])
         comparison = tuning.comparison_table(usable, refits)
         listener.show_table(comparison)
-        store.log(run.parent.run_id, tags={DESCRIPTION_TAG: table_description(comparison)})
+        lead = " ".join(f"For {study.name}, trial {study.best} was chosen." for study in usable)
+        report = link(store, run.parent.run_id, "report.html")
+        store.log(run.parent.run_id, tags={DESCRIPTION_TAG: table_description(lead, comparison, tuning.READING_GUIDE, report)})
         closing_lines += f"\nBest settings, for --set: {run.output / _SETTINGS}"
     for line in [*tuning.warnings(studies), *tables.problems(list(refits.values()))]:
         listener.say(line)
@@ -89,6 +92,7 @@ def _refit(run: searching.Finished, studies: list["Tuned"], listener: Listener) 
     """Train the default and the best setting on all training rows. This is the only use of the test rows."""
     from mt_bench.tracking.code import CODE_TAG, reuse_note
     from mt_bench.tracking.jobs import logged_results, run_jobs
+    from mt_bench.tracking.trials import describe_trial
 
     jobs = {job.key: job for study in studies for job in (study.refit(tuned=False), study.refit(tuned=True))}
     logged = logged_results(run.parent)
@@ -108,6 +112,7 @@ def _refit(run: searching.Finished, studies: list["Tuned"], listener: Listener) 
         refit = results[study.refit(tuned=True).key]
         tags = {"optuna.study": study.name, "optuna.refit_of_trial": str(study.best)}
         run.parent.store.log(refit.run_id, tags=tags)
+        describe_trial(run.parent.store, study.chosen_run_id, study.about_chosen, refit.run_id)
     return results
 
 

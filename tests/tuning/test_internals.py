@@ -45,7 +45,7 @@ def test_a_stored_trial_can_be_edited_and_its_user_attributes_stand_in_as_in_for
 def test_a_pruned_trial_keeps_its_reported_loss_but_has_no_value(study):
     trial = study.ask()
     trial.report(0.25, 0)
-    internals.prune_without_value(trial)
+    internals.prune(trial)
     (stored,) = study.trials
     assert (stored.state, stored.value, stored.intermediate_values) == (TrialState.PRUNED, None, {0: 0.25})
 

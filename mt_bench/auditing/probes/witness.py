@@ -53,7 +53,9 @@ class Witness:
             else:
                 place = f"a mix of rows ({listed(cells, _MOST_CELLS)})"
             sentences.append(f"{place} gives {output:.{digits}g}")
-        return "; ".join(sentences)
+        text = "; ".join(sentences)
+        others = [f"{name} = {_exact(self.rows[name].iloc[0])}" for name in target.schema.names if name not in names]
+        return f"{text}, with {listed(others, _MOST_CELLS)}" if others else text
 
 
 def _exact(value: object) -> str:

@@ -8,6 +8,7 @@ from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_number
 from mt_bench.estimators.annealed_options import check_training
@@ -125,10 +126,10 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
             constants=self.layout_.shared,
         )
 
-        def end_epoch(parameters: list[Array], loss: float) -> float:
+        def end_epoch(parameters: list[Array], loss: float, loss_to_beat: float) -> float:
             self.model_ = Flow(self.layout_, parameters)
             held_out_loss = -float(_in_chunks(self._log_density, held_out).mean())
-            report({"loss": loss + self._log_volume, "holdout_loss": held_out_loss})
+            report({"loss": loss + self._log_volume, "holdout_loss": held_out_loss, IS_KEPT: held_out_loss < loss_to_beat})
             return held_out_loss
 
         arrays = {**self.layout_.arrays(train, np.float32), "weight": np.ones(len(train))}

@@ -24,7 +24,7 @@ from mt_bench.methods.lattice.start import initial_lattice
 from mt_bench.methods.lattice.training import LatticeTrainer
 from mt_bench.models.lattice import CalibratedLattice, Layout
 from mt_bench.training.data import TrainingData, require_one_output
-from mt_bench.training.stopping import EarlyStopping
+from mt_bench.training.stopping import IS_KEPT, EarlyStopping
 
 _LARGE = 4000  # labelled rows
 _DEFAULT_STEPS = 3000
@@ -166,7 +166,7 @@ class _Lattice(ConstrainedEstimator):
                 loss, self.model_ = trainer.epoch(arrays, rate_factor)
                 held_out_loss = held_out.loss(self._scores(held_out.rows))
                 should_stop = stopping.should_stop(held_out_loss, self.model_)
-                report({"loss": loss, "holdout_loss": held_out_loss})
+                report({"loss": loss, "holdout_loss": held_out_loss, IS_KEPT: stopping.has_gained})
                 if should_stop:
                     break
         finally:  # a callback may end the fit, and the guarantees must hold then too

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Interactions, ShapeConstraint
 from mt_bench.errors import InputError, require_choice, require_number
@@ -240,6 +241,7 @@ class AdaptiveEstimator(ConstrainedEstimator):
                     "learner_seconds": sum(record["learner_seconds"] for record in records),
                     "holdout_loss": stages[leader].loss,
                     "settling": 0.0,
+                    IS_KEPT: candidates[weights.argmax()].kept.steps == iteration,
                 }
             )
         return weights
@@ -256,7 +258,7 @@ class AdaptiveEstimator(ConstrainedEstimator):
             record = iterate(learners, alpha, rate_factor, budget)
             members = tuple(learner.trainer.network(averaged=False) for learner in learners)
             self._keep(replace(networks, members=members))
-            report({**record, "settling": 1.0})
+            report({**record, "settling": 1.0, IS_KEPT: True})
 
             target_shift = record["target_shift"]
             if record["corrected_probes"]:

@@ -65,6 +65,8 @@ class _SBR(SBROptions):
             violation = epoch.violations.shape + excess_weight * epoch.violations.excess
             if stopping.should_stop(epoch.held_out_loss + self.violation_weight * violation, epoch.variables.network):
                 break
+            if stopping.has_gained:
+                self.kept_iteration_ = len(self.history_) - 1
         self.model_ = self._network_model(encoder, stopping.best)
 
         if settles:
@@ -92,6 +94,7 @@ class _SBR(SBROptions):
             if violations.excess < least_excess:
                 least_excess = violations.excess
                 nearest = epoch.variables.network
+                self.kept_iteration_ = len(self.history_) - 1
         return nearest
 
 

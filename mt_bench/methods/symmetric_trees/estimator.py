@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.utils import Tags
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench.errors import SolverError, require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.folds import FoldEstimator
@@ -115,7 +116,8 @@ class _Symmetric(FoldEstimator):
 
         def on_check(best: Stage, latest: Stage) -> None:
             lowest_losses[latest.steps] = best.loss
-            on_step(problem.as_fit(Mean(best.members)), {"trees": latest.steps, "held_out_loss": latest.loss})
+            figures = {"trees": latest.steps, "held_out_loss": latest.loss, IS_KEPT: latest is best}
+            on_step(problem.as_fit(Mean(best.members)), figures)
 
         schedule = StoppingSchedule(self.max_trees, stride=0.1, patience=0.25, losses_to_beat=losses_to_beat)
         best = train_together(trainers, problem.validation, schedule, problem.budget, on_check)

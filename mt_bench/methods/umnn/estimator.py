@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Ordered
 from mt_bench.constraints.curvature import Curved
@@ -142,10 +143,11 @@ class _UMNN(ConstrainedEstimator):
         held_out_arrays = self.terms_.arrays(held_out.unfilled)
         earlier_networks = self.networks_
 
-        def end_epoch(network: list[Array], loss: float) -> float:
+        def end_epoch(network: list[Array], loss: float, loss_to_beat: float) -> float:
             self.model_ = IntegralNetworks(self.terms_, (*earlier_networks, network))
             held_out_loss = held_out.loss(integral.predict(network, *held_out_arrays))
-            report({"network": len(earlier_networks), "loss": loss, "holdout_loss": held_out_loss})
+            figures = {"network": len(earlier_networks), "loss": loss, "holdout_loss": held_out_loss}
+            report(figures | {IS_KEPT: held_out_loss < loss_to_beat})
             return held_out_loss
 
         max_epochs = self.max_epochs or int(np.clip(_ROWS_SEEN // len(train), 10, 300))

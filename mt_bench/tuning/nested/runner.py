@@ -17,6 +17,7 @@ from mt_bench.bench.plan import check
 from mt_bench.errors import DataUnavailableError, InputError, UnsupportedError
 from mt_bench.tracking.jobs import record_lost_job, record_without_fit
 from mt_bench.tracking.parent import Parent
+from mt_bench.tracking.trials import describe_trial
 from mt_bench.tracking.tuned_jobs import fit_chosen_setting, open_tuned_job
 from mt_bench.tuning.coordinator import Coordinator, requeue_stale
 from mt_bench.tuning.nested.fold_tuner import FoldTuner, code_digests
@@ -109,6 +110,7 @@ class TunedJobRunner:
         if isinstance(outcome, Result):
             self._end(job, record_without_fit(self._parent, outcome, job.run.run_id))
         else:
+            describe_trial(job.run.store, job.tuner.chosen_run_id(), job.tuner.about_chosen(), job.run.run_id)
             self._executor.submit(job, fit_chosen_setting, job.run.store, job.run.run_id, job.tuner.planned, outcome)
 
     def _receive(self, ticket: _OpenJob | int, outcome: Any) -> None:

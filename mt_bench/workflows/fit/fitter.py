@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mt_bench._utils.listener import Listener, listening
 from mt_bench.bench.evaluation import FoldEvaluator, train
-from mt_bench.bench.recording import Recorder, Setup, Unrecorded, parameters_of
+from mt_bench.bench.recording import Recorder, Setup, TableFacts, Unrecorded, parameters_of
 from mt_bench.constraints import Constraint
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.estimators.storage import save_model
@@ -133,10 +133,11 @@ class Fitter:
         parameters = self._logged_parameters()
         with parent_run(store, "fit", run_parameters | parameters) as parent:
             run_id = parent.run_id
-            logged_already = {"constraints": parameters["constraints"]}
+            logged_already = {name: parameters[name] for name in ("constraints", "method", "seed")}
             recorder = PatientRecorder(store, run_id, f"{label} {table.name}", logged_already)
             n_rows = len(table.split.X_train)
-            recorder.setup(Setup({}, table.constraints, table.name, parameters["data_digest"], n_rows))
+            facts = TableFacts.of(table.task, table.split, parameters["data_digest"])
+            recorder.setup(Setup({}, table.constraints, facts, n_rows))
             self.listener.say(f"Training {label} as run {run_id} in {store.shown_uri}")
             models, seconds = self._train(recorder)
 
@@ -247,7 +248,8 @@ class Fitter:
         }
 
     def _finish_run(self, recorder: "PatientRecorder", result: FitResult) -> None:
-        from mt_bench.tracking.describing import DESCRIPTION_TAG, description
+        from mt_bench.tracking.describing import description
+        from mt_bench.tracking.store import DESCRIPTION_TAG
 
         metrics = dict(result.figures)
         metrics |= {f"unconstrained_{name}": value for name, value in result.baseline.items()}
@@ -255,9 +257,11 @@ class Fitter:
         metrics |= {f"without_shapes_{name}": value for name, value in result.without_shapes.items()}
         metrics |= {f"shape_cost_{name}": value for name, value in result.shape_cost.items()}
         metrics |= {f"loss_over_incumbent_{name}": value for name, value in result.incumbent.items()}
-        missed_bounds = " ".join(result.model.missed_bounds_)
+        lead = " ".join([outcome(result.concerns), *result.concerns])
+        if self.refits:
+            lead = f"The logged model was refitted on all rows, and the figures are the first model's. {lead}"
         tags = {
-            DESCRIPTION_TAG: description(missed_bounds, recorder.constraints, result.figures),
+            DESCRIPTION_TAG: description(lead, recorder.constraints, result.figures),
             "mt_bench.notes": "\n".join(self.notes)[:_LONGEST_TAG],
         }
         recorder.finish(metrics, tags)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.listener import Listener
-from mt_bench._utils.words import in_words, listed, number
+from mt_bench._utils.words import in_words, listed, number, percentage
 from mt_bench.constraints import Constraint, ShapeConstraint
 from mt_bench.constraints.checks import infer_schema, probed_constraints
 from mt_bench.constraints.limits import output_range
@@ -236,6 +236,8 @@ def show_comparison(table: UserTable, comparison: Comparison, listener: Listener
     lines = []
     for result in comparison:
         figures = {name: number(value) for name, value in result.figures.items()}
+        if "pct_violation" in figures:
+            figures["pct_violation"] = percentage(result.figures["pct_violation"])
         lines.append({"model": result.name, **figures})
     listener.show_table(pd.DataFrame(lines).fillna(""))
     chosen = comparison.chosen
