@@ -115,6 +115,13 @@ class Store:
         """Name the table that a run trains on."""
         self.client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])])
 
+    def inherit_datasets(self, parent_id: str) -> None:
+        """Give a parent run the tables that its children trained on."""
+        inputs = [each for run in self.children(parent_id) if run.inputs for each in run.inputs.dataset_inputs]
+        distinct = {(each.dataset.name, each.dataset.digest): each for each in inputs}
+        if distinct:
+            self.client.log_inputs(parent_id, list(distinct.values()))
+
     def describe_experiment(self, markdown: str) -> None:
         self.client.set_experiment_tag(self.experiment_id, DESCRIPTION_TAG, markdown[:_LONGEST_EXPERIMENT_TAG])
 

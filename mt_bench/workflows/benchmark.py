@@ -222,10 +222,11 @@ def _publish(
         caption = f"The loss ratios, wins and losses are against {ranking.yardstick}. Lower ranks and ratios are better."
     if log_to:
         store.save_files(log_to, paths)
+        store.in_experiment_of(log_to).inherit_datasets(log_to)
         report = link(store, log_to, "report.html")
         table = scores if short_ranking is None else short_ranking
         store.log(log_to, tags={DESCRIPTION_TAG: table_description(answer, table, caption, report)})
-        lead = f"The latest report is that of {store.get(log_to).info.run_name}. {answer}"
+        lead = f"{answer} This is from the latest report, that of {store.get(log_to).info.run_name}."
         store.in_experiment_of(log_to).describe_experiment(description(lead, links={"Open the report": report}))
     if len(scores):
         listener.show_table(scores)

@@ -73,6 +73,7 @@ def _publish(run: searching.Finished, usable: list["Tuned"], refits: dict[str, "
     studies = list(run.results)
     paths = tuning.write_report(studies, refits, run.request["command"], run.output)
     store.save_files(run.parent.run_id, paths)
+    store.inherit_datasets(run.parent.run_id)
     closing_lines = f"Report: {run.output / 'report.html'}"
     if usable:
         store.save_files(run.parent.run_id, [run.output / _SETTINGS])

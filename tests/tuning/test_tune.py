@@ -18,7 +18,7 @@ from sklearn.metrics import r2_score
 
 from mt_bench.datasets import catalogue
 from mt_bench.reporting.tuning import front
-from mt_bench.selection.internals import get_attribute
+from mt_bench.selection.internals import editable, get_attribute
 from mt_bench.tracking.models import load_logged
 
 TREES = "tune --methods trees --set trees.max_iter=15 --folds 2"
@@ -40,11 +40,13 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
         assert run.data.tags["mlflow.parentRunId"] == trial.user_attrs["parent_run_id"]
         is_complete = trial.state == TrialState.COMPLETE
         assert run.data.metrics.get("loss") == trial.user_attrs.get("loss")
-        assert (trial.value is not None) == is_complete == ("partial_loss" not in run.data.metrics)
+        assert (trial.value < 3) == is_complete == ("partial_loss" not in run.data.metrics)
         assert all(len(str(value)) < 100 for value in trial.user_attrs.values())
         assert not any("test" in name for name in run.data.metrics)
         assert ("fold1/val_mse" in run.data.metrics) == is_complete
-    assert any(trial.state == TrialState.PRUNED for trial in trials)
+    pruned = next(trial for trial in trials if "median" in trial.user_attrs.get("reason", ""))
+    rivals = [t.intermediate_values[0] for t in trials[: pruned.number] if t.state == TrialState.COMPLETE]
+    assert f"{np.median(rivals):.4g} on these folds" in get_note(editable(load_study("synthetic/trees"), pruned))
 
     best = min((trial for trial in trials if trial.state == TrialState.COMPLETE), key=lambda trial: trial.value)
     saved = yaml.safe_load(Path("results/tuning/best-settings.yaml").read_text())["settings"][0]
@@ -56,6 +58,40 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
 
     assert command("run --tasks synthetic --methods trees --set results/tuning/best-settings.yaml") == 0
     assert pd.read_csv("results/results.csv").val_mse[0] == pytest.approx(get_attribute(best, "folds")[0]["val_mse"])
+
+
+def test_a_chosen_trial_that_is_not_the_default_is_linked_at_mlflows_own_address(command, store, load_study, monkeypatch):
+    monkeypatch.setenv("MT_BENCH_MLFLOW_UI", "https://me:secret@mlflow.example/team/")
+    # With so few trees, a learning rate above the default does better.
+    fixed = "trees.max_iter=2 trees.min_samples_leaf=5 trees.max_leaf_nodes=8 trees.l2_regularization=0.1"
+    assert command(f"tune --methods trees --set {fixed} --folds 2 --trials 6") == 0
+    study = load_study("synthetic/trees")
+    best = study.best_trial
+    assert not best.user_attrs.get("default")
+    assert study.user_attrs["chosen trial"] == str(best.number)
+    assert study.metric_names == ["loss, or above 1 if ruled out"]
+    assert all(len(json.dumps(value)) < 100 for value in study.user_attrs.values())
+
+    runs = f"https://mlflow.example/team/#/experiments/{store.experiment_id}/runs"
+    assert f"[Open the chosen trial's run in MLflow](<{runs}/{best.user_attrs['run_id']}?" in get_note(study)
+    refit = store.get(pd.read_csv("results/tuning/results.csv").run_id.iloc[-1])
+    assert refit.data.tags["optuna.refit_of_trial"] == str(best.number)
+    description = store.get(best.user_attrs["run_id"]).data.tags["mlflow.note.content"]
+    assert f"Trial {best.number} is within budget, and is the chosen one" in description
+    assert f"{runs}/{refit.info.run_id}?" in description
+    assert f"{runs}/{best.user_attrs['parent_run_id']}/artifacts/report.html" in refit.data.tags["mlflow.note.content"]
+    assert "secret" not in description + get_note(study)
+
+
+def test_with_every_trial_over_budget_the_dashboard_and_the_note_take_the_nearest(command, load_study, capsys):
+    assert command(f"{MT} mt.estimator=boosting --trials 3 --max-violation 1e-12") == 0
+    study = load_study("synthetic/mt")
+    assert {trial.user_attrs["standing"] for trial in study.trials} == {"over budget"}
+    nearest = min(study.trials, key=lambda trial: trial.user_attrs["violation"])
+    assert min(study.trials, key=lambda trial: trial.value) == nearest
+    assert get_note(study).startswith(f"**mt-bench chose trial {nearest.number}")
+    assert "No trial met the budget" in get_note(study)
+    assert re.search(r"\d SD", capsys.readouterr().out)
 
 
 def test_a_trial_survives_a_commit_between_its_start_and_its_folds(command, store, load_study, monkeypatch):
@@ -143,11 +179,13 @@ def test_tuning_again_keeps_other_methods_settings_and_what_people_wrote_in_the_
     study = load_study("synthetic/trees")
     assert get_note(study).startswith("**mt-bench chose trial 0")
     save_note(study, f"{get_note(study)}\n\nTry deeper trees.")
+    save_note(editable(study, study.trials[0]), "Mine, in the place of yours.")
     assert command(f"{MT} mt.estimator=linear --trials 1") == command(f"{TREES} --trials 1") == 0
     saved = yaml.safe_load(Path("results/tuning/best-settings.yaml").read_text())["settings"]
     assert sorted(entry["method"] for entry in saved) == ["mt", "trees"]
     note = get_note(load_study("synthetic/trees"))
     assert (note.count("mt-bench chose"), note.endswith("Try deeper trees.")) == (1, True)
+    assert get_note(editable(study, study.trials[0])).endswith("Mine, in the place of yours.")
 
 
 def test_a_slow_trial_is_pruned_but_never_the_default(command, load_study, capsys):

@@ -2,11 +2,13 @@
 
 import json
 import re
+import runpy
 import shutil
 from pathlib import Path
 from urllib.parse import urlencode
 
 import pandas as pd
+import pypdfium2
 import pytest
 
 from mt_bench.cli import main
@@ -46,6 +48,73 @@ def show(page, file):
     return page.inner_text("body")
 
 
+# Each cell's box, and each chart's, must lie inside the page. A cell must hold its text, and charts must not overlap.
+FAULTS = """() => {
+    const faults = [];
+    const width = document.documentElement.clientWidth;
+    if (document.documentElement.scrollWidth > width) faults.push("the page scrolls sideways");
+    for (const cell of document.querySelectorAll("td:not(:empty)")) {
+        const box = cell.getBoundingClientRect();
+        const frame = cell.closest(".table").getBoundingClientRect();
+        const isCut = cell.scrollWidth > cell.clientWidth + 1;
+        if (!box.width || box.right > frame.right + 1 || isCut) faults.push(`${cell.dataset.name}: ${cell.textContent}`);
+    }
+    for (const figure of document.querySelectorAll("figure")) {
+        const frame = figure.getBoundingClientRect();
+        const box = figure.querySelector(".main-svg").getBoundingClientRect();
+        if (box.right > frame.right + 1 || box.bottom > frame.bottom + 1) faults.push(figure.firstChild.textContent);
+    }
+    return faults;
+}"""
+
+
+def last_line(sheet):
+    """The lowest text above the footer. A PDF holds its text in the order of painting, so the place has to tell."""
+    text = sheet.get_textpage()
+    margin = 14 / 25.4 * 72
+    boxes = [text.get_rect(number) for number in range(text.count_rects())]
+    _, bottom, _, top = min((box for box in boxes if box[3] > margin), key=lambda box: box[1])
+    return text.get_text_bounded(bottom=bottom, top=top).strip()
+
+
+def assert_nothing_is_lost(page, file):
+    """On a desktop, on a phone, and on A4 paper in either direction."""
+    for width in (390, 1280):
+        page.set_viewport_size({"width": width, "height": 900})
+        show(page, file)
+        assert page.evaluate(FAULTS) == []
+    cells = page.locator("td").all_text_contents()
+    headings = page.locator("h2").all_text_contents()
+    for is_landscape in (False, True):
+        pages = pypdfium2.PdfDocument(page.pdf(format="A4", landscape=is_landscape))
+        texts = [each.get_textpage().get_text_bounded() for each in pages]
+        printed = re.sub(r"\s", "", "".join(texts))
+        assert [cell for cell in cells if re.sub(r"\s", "", cell) not in printed] == []
+        for number, text in enumerate(texts, 1):
+            assert f"Page {number} of {len(texts)}" in text
+        assert [line for line in map(last_line, pages) if line in headings] == [], (file, is_landscape)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 700, "height": 900})
+    assert page.evaluate(FAULTS) == []
+    page.emulate_media(media="null")
+
+
+def test_no_report_loses_a_column_on_a_desktop_a_phone_or_paper(page, empty_store, root):
+    loans = runpy.run_path(str(root / "examples/make_applications.py"))["make_applications"](1500)
+    loans.to_csv("loans.csv", index=False)
+    loans.assign(income=loans.income / 2).to_csv("later.csv", index=False)
+    fit = "fit loans.csv --target outcome --positive bad --favourable good --protected sex,age_band --time applied"
+    assert main([*fit.split(), "--method=additive", "--decreasing=income", "--model=m.mtb", "--no-track"]) == 0
+    assert main(["audit", "m.mtb", "loans.csv", "--increasing=income", "--didi=sex"]) == 0
+    assert main(["monitor", "m.mtb", "later.csv", "--no-track"]) == 1
+    assert main(["run", "--tasks=synthetic,restaurants", "--methods=linear,trees,lightgbm,constant"]) == 0
+    for name in ("fit", "audit", "monitor", "report"):
+        assert_nothing_is_lost(page, f"results/{name}.html")
+        assert Path(f"results/{name}.html").stat().st_size < 2_500_000
+    assert re.match(r"mt-bench results\s+Over 2 tasks, \S+ has the best mean rank", show(page, "results/report.html"))
+    assert "Model: additive for outcome" in show(page, "results/fit.html").partition("Sign-off")[2]
+
+
 def test_mlflow_draws_mt_and_sbr_on_one_axis_and_the_report_fits_a_phone(page, empty_store, monkeypatch, capsys):
     port = free_port()
     address = f"http://127.0.0.1:{port}"
@@ -69,7 +138,6 @@ def test_mlflow_draws_mt_and_sbr_on_one_axis_and_the_report_fits_a_phone(page, e
 
     page.set_viewport_size({"width": 390, "height": 800})
     assert "synthetic" in show(page, "results/report.html")
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
     heights = page.evaluate("[...document.querySelectorAll('.xtick text')].map(t => t.getBoundingClientRect().height)")
     assert min(heights) >= 10
 
@@ -81,11 +149,15 @@ def test_the_dashboard_and_the_report_choose_the_same_trial_though_another_has_l
     assert not trials.within_budget[trials.loss.idxmin()]
     chosen = re.search(r"[Tt]rial (\d+)", show(page, "results/tuning/report.html"))[1]
     assert trials.within_budget[int(chosen)]
+    assert_nothing_is_lost(page, "results/tuning/report.html")
     port = free_port()
     with started("optuna-dashboard", "sqlite:///optuna.db", "--host=127.0.0.1", f"--port={port}"):
         wait_for("Listening")
         page.goto(f"http://127.0.0.1:{port}/dashboard/studies/1")
         assert page.get_by_text("Best Trial (number=").inner_text() == f"Best Trial (number={chosen})"
+        names = page.locator("#graph-intermediate-values .legendtext")
+        names.first.wait_for()
+        assert names.count() == 3  # the pruned trials too
         page.goto(f"http://127.0.0.1:{port}/dashboard/studies/1/note")
         assert f"chose trial {chosen}" in page.get_by_text("mt-bench chose").inner_text()
 

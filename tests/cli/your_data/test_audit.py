@@ -109,3 +109,24 @@ def test_an_extreme_label_does_not_pass_a_fairness_audit(trusting, line):
     Path("t.yaml").write_text("data: t.csv\ntarget: y\nconstraints: [didi: {protected: rooms}]")
     assert "without 1 row" in trusting("audit m.mtb t.yaml --max-violation 0", 1).out
     assert pd.read_csv("results/audit.csv")["value"].tolist() == pytest.approx([1])
+
+
+def test_a_boosters_classes_can_be_given_their_names(cli):
+    import lightgbm
+
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"debt": rng.random(300), "age": rng.random(300), "sex": rng.choice(["f", "m"], 300)})
+    is_bad = table.debt + (table.sex == "m") / 4 + rng.normal(size=300) / 5 > 0.6
+    table.assign(outcome=np.where(is_bad, "bad", "good")).to_csv("rows.csv", index=False)
+    booster = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1).fit(table[["debt", "age"]], is_bad.astype(int))
+    booster.booster_.save_model("model.txt")
+
+    command = "audit model.txt rows.csv --decreasing debt --didi sex --protected sex --target outcome --favourable good"
+    assert "--classes good,bad" in cli(command, 2).err
+    cli(f"{command} --classes good,bad")
+    accepted = pd.Series(booster.predict(table[["debt", "age"]]) == 0).groupby(table.sex).mean()
+    assert pd.read_csv("results/fairness.csv")["selection_rate"].tolist() == pytest.approx(accepted.tolist())
+    of_debt, of_didi = pd.read_csv("results/audit.csv")["evidence"]
+    assert ", with age = " in of_debt
+    assert "ratio 0.2" in of_didi
+    assert "counter-examples.csv" in Path("results/audit.html").read_text()
