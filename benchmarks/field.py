@@ -61,6 +61,7 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
         costs = captioned_costs(ranking)
         add_ranking(document, ranking, charts.looks(ranking.losses), folder, [costs])
         _add_best_rivals(document, ranking)
+        _add_additive_models(document, ranking)
         if len(costs.cells):
             document.heading("What the constraints cost")
             document.table(costs.cells)
@@ -110,6 +111,31 @@ def _add_best_rivals(document: Document, ranking: Ranking) -> None:
             f"These are loss ratios. The boosters are {' and '.join(_BOOSTERS)}, and the rivals {', '.join(_RIVALS)}. "
             "The best is picked on each task's test rows, which favours the rivals. Unconstrained models are left out."
         )
+
+
+def against_additive_models(ranking: Ranking) -> pd.DataFrame:
+    """`additive` against the other models that are a sum of tables or curves."""
+    lines = []
+    for rival in (name for name in ("ebm", "pygam") if {name, "additive"} <= set(ranking.losses)):
+        shared = [each for each in ranking.comparisons if {rival, "additive"} <= set(each.losses.dropna().index)]
+        verdicts = {each.task: each.verdict("additive", rival) for each in shared}
+        line = {
+            "rival": rival,
+            "loss of additive over the rival's": ranking.loss_ratio("additive", [rival]).shown(".3f"),
+            "tasks": len(shared),
+            "clearly won": ", ".join(task for task, verdict in verdicts.items() if verdict == "ahead"),
+            "clearly lost": ", ".join(task for task, verdict in verdicts.items() if verdict == "behind"),
+        }
+        lines.append(line)
+    return pd.DataFrame(lines)
+
+
+def _add_additive_models(document: Document, ranking: Ranking) -> None:
+    table = against_additive_models(ranking)
+    if len(table):
+        document.heading("The additive models")
+        document.table(table)
+        document.text("The ratio's interval is from resampling the tasks. A win or a loss is by that task's own.")
 
 
 def _add_fixed_splits(document: Document, comparisons: Mapping[str, Comparison]) -> None:

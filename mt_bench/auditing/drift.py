@@ -45,7 +45,9 @@ def bins_apart(column: Column, edges: Array, most_categories: int) -> Bins:
         return Bins(np.zeros(0), codes.astype(float), codes, other_bin=len(codes))
     special_codes = np.unique(np.array(column.special.codes if column.special else (), float))
     first_code_bin = len(edges) + 1
-    return Bins(edges, special_codes, first_code_bin + np.arange(len(special_codes)), first_code_bin + len(special_codes))
+    return Bins(
+        edges, special_codes, first_code_bin + np.arange(len(special_codes)), first_code_bin + len(special_codes)
+    )
 
 
 def later_counts(earlier: Histogram, values: Array) -> Array:

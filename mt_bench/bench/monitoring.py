@@ -66,7 +66,9 @@ def figures_of(model: Any, rows: Part) -> tuple[Figure, ...]:
         for line in table.to_dict("records"):
             group = f"{line['protected']} = {line['group']}"
             for name in (name for name in table if name.replace("_", " ") in _BEST_VALUES):
-                figures.append(Figure(name.replace("_", " "), group, line[name], line[f"{name}_low"], line[f"{name}_high"]))
+                figures.append(
+                    Figure(name.replace("_", " "), group, line[name], line[f"{name}_low"], line[f"{name}_high"])
+                )
     return tuple(figure for figure in figures if np.isfinite(figure.value))
 
 
@@ -120,7 +122,11 @@ class Change:
 def changes_of(earlier: tuple[Figure, ...], later: tuple[Figure, ...]) -> list[Change]:
     """For each figure that both have."""
     later_by_key = {(figure.name, figure.group): figure for figure in later}
-    pairs = [(figure, later_by_key[figure.name, figure.group]) for figure in earlier if (figure.name, figure.group) in later_by_key]
+    pairs = [
+        (figure, later_by_key[figure.name, figure.group])
+        for figure in earlier
+        if (figure.name, figure.group) in later_by_key
+    ]
     n_judged = sum(_worsening(*pair) is not None for pair in pairs)
     least_errors = norm.isf(_LEVEL / 2 / max(n_judged, 1))
     changes = []
@@ -148,7 +154,7 @@ def _worsening(before: Figure, after: Figure) -> float | None:
 
 
 def _standard_error(first: Estimate, second: Estimate) -> float:
-    """Of their difference, from the sides of their intervals that face each other. It is infinite if neither has one."""
+    """Of their difference, from the sides of their intervals that face each other. Infinite if neither has one."""
     lower, higher = sorted((first, second), key=lambda estimate: estimate.value)
     sides = [side for side in (lower.high - lower.value, higher.value - higher.low) if side > 0]
     return math.hypot(*sides) / Z if sides else math.inf

@@ -11,7 +11,9 @@ from mt_bench.cli.failures import FAILED
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     table_flags.add_model(parser, "a file that `fit` saved, or an MLflow model URI")
     parser.add_argument("data", type=Path, metavar="DATA", help="a table of later rows, with or without labels")
-    parser.add_argument("--target", metavar="COLUMN", help="the labels (default: the column of the fit, if it is there)")
+    parser.add_argument(
+        "--target", metavar="COLUMN", help="the labels (default: the column of the fit, if it is there)"
+    )
     parser.add_argument(
         "--max-psi",
         type=float,

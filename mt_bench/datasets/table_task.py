@@ -247,7 +247,13 @@ def _find_columns(names: Iterable[str], header: list[str]) -> set[str]:
 def _declared_roles(spec: TableSpec) -> Roles:
     """With the columns spelled as the user gave them."""
     return Roles(
-        weight=spec.weight, exposure=spec.exposure, group=spec.group, time=spec.split.time, protected=spec.protected, offset=spec.offset, incumbent=spec.incumbent,
+        weight=spec.weight,
+        exposure=spec.exposure,
+        group=spec.group,
+        time=spec.split.time,
+        protected=spec.protected,
+        offset=spec.offset,
+        incumbent=spec.incumbent,
     )
 
 

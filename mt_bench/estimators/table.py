@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.checks import infer_schema
@@ -17,6 +16,7 @@ from mt_bench.models.fitted import read_rows
 from mt_bench.schema.columns import Schema
 from mt_bench.schema.frames import as_table, has_column_names
 from mt_bench.tables.conforming import Origin
+from mt_bench.training.stopping import IS_KEPT
 
 Callback = Callable[[Any, dict[str, float]], None]  # the user's: it gets the estimator and an entry of its history
 Report = Callable[[dict[str, float]], None]  # a method calls it after each step, once `model_` can predict

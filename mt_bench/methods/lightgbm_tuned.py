@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench.errors import require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.options import estimator_dataclass
@@ -23,6 +22,7 @@ from mt_bench.models.trees import Trees
 from mt_bench.selection.goal import Goal, loss_blocks
 from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
+from mt_bench.training.stopping import IS_KEPT
 
 if TYPE_CHECKING:
     from mt_bench.selection.trials import Fold

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.mixture import GaussianMixture
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import require_number
 from mt_bench.estimators.method import Method
 from mt_bench.estimators.options import estimator_dataclass
 from mt_bench.estimators.table import Callback, TableEstimator
 from mt_bench.models.mixture import Gaussians
+from mt_bench.training.stopping import IS_KEPT
 
 
 @estimator_dataclass

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import check_layers
@@ -28,6 +27,7 @@ from mt_bench.training.lookup_folds import NetworkTrainer, mean_with_head
 from mt_bench.training.mixing import mix_weights, mixed
 from mt_bench.training.numba.heads import head_for
 from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
+from mt_bench.training.stopping import IS_KEPT
 
 # `lookup_sizes.width` scales their layers.
 RECIPES = {

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint
 from mt_bench.constraints.augmentation import random_rows
@@ -36,6 +35,7 @@ from mt_bench.training.lockstep import Stage, StoppingSchedule, train_together
 from mt_bench.training.lookup_cells import cells_for
 from mt_bench.training.lookup_folds import NetworkTrainer, mean_of_stages
 from mt_bench.training.numba.lookup_trainer import Batches, Design, LookupTrainer, load_kernels
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench.training.wrappers.balancing import balanced
 from mt_bench.training.wrappers.slope_limits import SlopeLimits, check_slopes
 

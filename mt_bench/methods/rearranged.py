@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench.constraints import Constraint
 from mt_bench.errors import InputError, require_choice
 from mt_bench.estimators import learners
@@ -22,6 +21,7 @@ from mt_bench.models.base import Encoded
 from mt_bench.objectives.choice import LOG_LINK, ObjectiveChoice
 from mt_bench.schema.encoder import encoder_for
 from mt_bench.training.data import TrainingData
+from mt_bench.training.stopping import IS_KEPT
 
 
 @estimator_dataclass

@@ -149,7 +149,9 @@ def _add_stability(document: Document, monitored: Monitored) -> None:
     limit = min(NOTABLE_PSI, monitored.max_psi)
     for shift in [shift for shift in monitored.by_size if shift.exceeds(limit)][:_MOST_IN_DETAIL]:
         earlier = shift.earlier
-        shares = pd.DataFrame({"at the fit": earlier.counts / earlier.counts.sum(), "now": shift.counts / shift.counts.sum()})
+        shares = pd.DataFrame(
+            {"at the fit": earlier.counts / earlier.counts.sum(), "now": shift.counts / shift.counts.sum()}
+        )
         shown = shares.map(percentage)
         shown.insert(0, f"bin of {shift.name}", bin_labels(earlier.bins, earlier.column))
         document.table(shown[shares.any(axis=1)])

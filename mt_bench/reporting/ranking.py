@@ -98,7 +98,9 @@ class Ranking:
             return f"{text} No violation of its shapes was found."
         text += f" It violates its shapes on {self.with_violations(first)} tasks"
         clean = [name for name in clean if name not in suite("floor")]
-        return f"{text}; the best with no violation is {clean[0]}." if clean else f"{text}, and so do its rivals on some."
+        return (
+            f"{text}; the best with no violation is {clean[0]}." if clean else f"{text}, and so do its rivals on some."
+        )
 
     def table(self) -> pd.DataFrame:
         costs = self.costs()

@@ -13,8 +13,7 @@ from mt_bench.bench.job import Result
 from mt_bench.reporting import tables
 from mt_bench.reporting.charts import BLACK, BLUE, GREEN, GREY, ORANGE, VERMILION, Axis, Chart, Look, Series
 from mt_bench.reporting.document import Document, write_csv
-from mt_bench.selection.goal import LEVEL, NEARLY_CONSTANT, OVER_BUDGET, WITHIN_BUDGET
-from mt_bench.selection.goal import in_budgets_unit
+from mt_bench.selection.goal import LEVEL, NEARLY_CONSTANT, OVER_BUDGET, WITHIN_BUDGET, in_budgets_unit
 from mt_bench.tuning.tuner import Tuned
 
 READING_GUIDE = (

@@ -11,13 +11,13 @@ from mt_bench._utils.resampling import Estimate
 from mt_bench._utils.words import listed, number, percentage
 from mt_bench.auditing.verdicts import PROVED
 from mt_bench.models.card import Card
-from mt_bench.reporting.concerns import Findings, Rival, concerns, outcome, shapes_and_bounds, verdict_on
-from mt_bench.reporting.tables import shown_estimate
 from mt_bench.reporting import fairness
 from mt_bench.reporting.audit import verdicts_table, violations_table
 from mt_bench.reporting.charts import GREY, Axis, Chart, Look, Series
+from mt_bench.reporting.concerns import Findings, Rival, concerns, outcome, shapes_and_bounds, verdict_on
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
+from mt_bench.reporting.tables import shown_estimate
 
 _MOST_LISTED = 25  # of the features, by importance or by drift
 _CARD_CELLS = {
@@ -154,7 +154,9 @@ def _card(document: Document, evidence: Evidence) -> None:
     document.text(" ".join([*card.explanation(), "mt-bench export writes it as a workbook, with all its digits."]))
     lines = card.lines()
     labels = (lines.pop("feature") + ": " + lines.pop("bin")).str.removesuffix(": ")
-    shown = pd.DataFrame({name: values.map(_CARD_CELLS.get(str(name), number), "ignore") for name, values in lines.items()})
+    shown = pd.DataFrame(
+        {name: values.map(_CARD_CELLS.get(str(name), number), "ignore") for name, values in lines.items()}
+    )
     shown.insert(0, "bin", labels)
     document.table(shown.fillna(""))
 

@@ -172,5 +172,7 @@ class Goal:
         loss = self.loss(folds)
         median = np.median([self.loss(other[: len(folds)]) for other in rivals])
         if loss > median:
-            return f"Its loss of {loss:.4g} is above the median of the trials within budget, {median:.4g} on these folds."
+            return (
+                f"Its loss of {loss:.4g} is above the median of the trials within budget, {median:.4g} on these folds."
+            )
         return ""

@@ -17,7 +17,9 @@ def as_dataset(table: TableFacts) -> Dataset:
         {"name": name[:100], "type": _TYPES.get(kind, "string"), "required": True}
         for name, kind in list(table.column_kinds.items())[:_MOST_COLUMNS]
     ]
-    source_type, source = ("http", {"url": table.url}) if table.url else ("code", {"tags": {"table": table.description}})
+    source_type, source = (
+        ("http", {"url": table.url}) if table.url else ("code", {"tags": {"table": table.description}})
+    )
     return Dataset(
         name=table.name[:_LONGEST_NAME],
         digest=table.digest or "unknown",

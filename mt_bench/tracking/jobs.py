@@ -16,10 +16,9 @@ from mt_bench.bench.job import Job, Result
 from mt_bench.errors import InputError, ServiceError, SolverError, is_full_disk
 from mt_bench.tracking.code import CODE_TAG, reuse_note
 from mt_bench.tracking.describing import description, job_name, link
-from mt_bench.tracking.store import DESCRIPTION_TAG
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
-from mt_bench.tracking.store import LONGEST_TAG, PARENT_TAG, REASON_TAG, STATUS_TAG, Store
+from mt_bench.tracking.store import DESCRIPTION_TAG, LONGEST_TAG, PARENT_TAG, REASON_TAG, STATUS_TAG, Store
 
 _KEY_TAG = "mt_bench.job_key"
 _JOB_TAG = "mt_bench.job"

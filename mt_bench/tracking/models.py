@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,6 @@ from mlflow.types.schema import AnyType
 from sklearn.base import BaseEstimator
 
 from mt_bench._utils.databases import shown_url, without_secrets
-from collections.abc import Mapping
 from mt_bench.bench.recording import parameters_of
 from mt_bench.errors import InputError
 from mt_bench.estimators.storage import load_model, save_model
@@ -52,12 +51,16 @@ def _signature(predictor: Predictor, example: pd.DataFrame) -> ModelSignature:
     return ModelSignature(inputs, Schema(outputs))
 
 
-def log_model(store: Store, run_id: str, name: str, model: Any, example: pd.DataFrame, parameters: Mapping[str, Any]) -> str:
+def log_model(
+    store: Store, run_id: str, name: str, model: Any, example: pd.DataFrame, parameters: Mapping[str, Any]
+) -> str:
     """Log `model` with a signature for the columns of `example`, and return its id.
 
     There is no input example, which would put a row of the user's data in every model.
     """
-    spelled = {name: str(value)[:_LONGEST_PARAMETER] for name, value in (parameters_of(model) | dict(parameters)).items()}
+    spelled = {
+        name: str(value)[:_LONGEST_PARAMETER] for name, value in (parameters_of(model) | dict(parameters)).items()
+    }
     logged = store.client.create_logged_model(store.experiment_id, model_name(name), run_id, params=spelled)
     model_id = logged.model_id
     with tempfile.TemporaryDirectory() as scratch:

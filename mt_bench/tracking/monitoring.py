@@ -7,9 +7,8 @@ from typing import Any
 
 from mt_bench._utils.words import escape_markdown
 from mt_bench.tracking.describing import invitation
-from mt_bench.tracking.store import DESCRIPTION_TAG
 from mt_bench.tracking.parent import parent_run
-from mt_bench.tracking.store import Step, open_store
+from mt_bench.tracking.store import DESCRIPTION_TAG, Step, open_store
 
 _LONGEST_NAME = 200
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 from mlflow.entities import Dataset
-from mt_bench.tracking.datasets import as_dataset
 
 from mt_bench._utils.arrays import Array
 from mt_bench.bench.recording import Setup
 from mt_bench.errors import ServiceError
+from mt_bench.tracking.datasets import as_dataset
 from mt_bench.tracking.describing import headlines_first, is_headline
 from mt_bench.tracking.faults import require_server
 from mt_bench.tracking.models import log_model

@@ -14,11 +14,10 @@ from mt_bench.bench.recording import Setup
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.selection.goal import loss_blocks
 from mt_bench.tracking.describing import description, job_name, link
-from mt_bench.tracking.store import DESCRIPTION_TAG
 from mt_bench.tracking.jobs import guarded_evaluate
 from mt_bench.tracking.parent import Parent, code_version
 from mt_bench.tracking.recorder import RunRecorder
-from mt_bench.tracking.store import REASON_TAG, STATUS_TAG, Step, Store
+from mt_bench.tracking.store import DESCRIPTION_TAG, REASON_TAG, STATUS_TAG, Step, Store
 
 STUDY_TAG = "optuna.study"
 NUMBER_TAG = "optuna.trial"

@@ -22,11 +22,11 @@ from mt_bench.models.predictor import Predictor
 from mt_bench.reporting.fairness import why_left_out
 from mt_bench.tables import side_columns
 from mt_bench.tables.cells import CellReader
-from mt_bench.tables.conforming import Origin, known_categories
+from mt_bench.tables.conforming import Origin
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.workflows.predictors import open_predictor, read_inputs
 from mt_bench.workflows.class_names import ClassNames
+from mt_bench.workflows.predictors import open_predictor, read_inputs
 from mt_bench.workflows.shape_flags import flagged_curvatures, flagged_shapes, scale_notes, scale_of_link
 
 
@@ -115,7 +115,9 @@ def read_audited(asked: Audit, reading: ReadingOptions, spec: TableSpec | None) 
     roles = _Roles.of(asked, spec, predictor.origin)
     threshold = _first([asked.threshold, spec and spec.threshold])
     class_names = ClassNames.of(predictor, asked.classes)
-    favourable = favourable_of(predictor, class_names.models_class(_first([asked.favourable, spec and spec.favourable])))
+    favourable = favourable_of(
+        predictor, class_names.models_class(_first([asked.favourable, spec and spec.favourable]))
+    )
     lacks_favourable = predictor.classifies and favourable is None
     if lacks_favourable and given.protected:
         raise _favourable_needed(predictor)

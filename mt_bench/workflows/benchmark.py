@@ -219,7 +219,9 @@ def _publish(
     caption = "Each score is a mean over the folds, on their test rows."
     if ranking:
         short_ranking = ranking.table()[["method", "mean rank", "loss ratio", "clear wins, losses", "with violations"]]
-        caption = f"The loss ratios, wins and losses are against {ranking.yardstick}. Lower ranks and ratios are better."
+        caption = (
+            f"The loss ratios, wins and losses are against {ranking.yardstick}. Lower ranks and ratios are better."
+        )
     if log_to:
         store.save_files(log_to, paths)
         store.in_experiment_of(log_to).inherit_datasets(log_to)

@@ -25,8 +25,8 @@ from mt_bench.tables import side_columns
 from mt_bench.tables.cells import CellReader
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
-from mt_bench.workflows.predictors import open_model, read_inputs
 from mt_bench.workflows.class_names import ClassNames
+from mt_bench.workflows.predictors import open_model, read_inputs
 
 _MOST_SHOWN = 10  # columns on the terminal, beside the score
 _MOST_EXAMPLES = 20

@@ -13,7 +13,7 @@ from mt_bench.models.file import load_predictor
 from mt_bench.models.fitted import FittedModel
 from mt_bench.models.predictor import Predictor
 from mt_bench.tables.cells import CellReader
-from mt_bench.tables.conforming import conform, known_categories
+from mt_bench.tables.conforming import conform
 from mt_bench.tables.header import find_column, require_column
 from mt_bench.tables.options import ReadingOptions
 from mt_bench.tables.reading import read_sheet

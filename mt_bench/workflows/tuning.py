@@ -81,7 +81,9 @@ def _publish(run: searching.Finished, usable: list["Tuned"], refits: dict[str, "
         listener.show_table(comparison)
         lead = " ".join(f"For {study.name}, trial {study.best} was chosen." for study in usable)
         report = link(store, run.parent.run_id, "report.html")
-        store.log(run.parent.run_id, tags={DESCRIPTION_TAG: table_description(lead, comparison, tuning.READING_GUIDE, report)})
+        store.log(
+            run.parent.run_id, tags={DESCRIPTION_TAG: table_description(lead, comparison, tuning.READING_GUIDE, report)}
+        )
         closing_lines += f"\nBest settings, for --set: {run.output / _SETTINGS}"
     for line in [*tuning.warnings(studies), *tables.problems(list(refits.values()))]:
         listener.say(line)

@@ -129,7 +129,12 @@ def test_a_weight_of_two_scores_as_a_repeated_row():
 
 def test_the_stability_index_and_how_often_chance_exceeds_its_line():
     earlier, later = np.repeat([0.0, 1.0], [50, 50]), np.repeat([0.0, 1.0], [20, 80])
-    assert stability(histogram_of_numbers('x', earlier), later, (100, 100))[0] == pytest.approx(0.3 * np.log(0.5 / 0.2) + 0.3 * np.log(0.8 / 0.5))
+    assert stability(histogram_of_numbers("x", earlier), later, (100, 100))[0] == pytest.approx(
+        0.3 * np.log(0.5 / 0.2) + 0.3 * np.log(0.8 / 0.5)
+    )
     rng = np.random.default_rng(0)
-    pairs = [stability(histogram_of_numbers('x', rng.normal(size=2000)), rng.normal(size=500), (2000, 500)) for _ in range(400)]
+    pairs = [
+        stability(histogram_of_numbers("x", rng.normal(size=2000)), rng.normal(size=500), (2000, 500))
+        for _ in range(400)
+    ]
     assert np.mean([index > line for index, line in pairs]) == pytest.approx(0.05, abs=0.03)

@@ -8,13 +8,12 @@ from scipy import stats
 import mt_bench
 from mt_bench._utils.resampling import Estimate, Resampled
 from mt_bench.auditing.drift import histogram, histogram_of_numbers, stability
-from mt_bench.schema.columns import Schema
 from mt_bench.bench.evaluation import Part
 from mt_bench.bench.judging import Judged
 from mt_bench.datasets.task import Roles
 from mt_bench.methods.linear import LinearClassifier
 from mt_bench.reporting.concerns import verdict_on
-from mt_bench.schema.special import Special
+from mt_bench.schema.columns import Schema
 
 X = pd.DataFrame({"x": np.linspace(0, 1, 300)})
 
@@ -115,9 +114,11 @@ def test_the_ks_of_a_model_that_knows_nothing_may_be_zero(classifier):
 def test_drift_shows_below_a_cap_and_between_codes():
     under_cap = np.linspace(0, 1, 50, endpoint=False)
     earlier, later = np.r_[under_cap, np.ones(950)], np.r_[np.tile(under_cap, 10), np.ones(500)]
-    assert stability(histogram_of_numbers('x', earlier), later, (1000, 1000)).psi == pytest.approx(0.45 * np.log(10) + 0.45 * np.log(0.95 / 0.5))
+    assert stability(histogram_of_numbers("x", earlier), later, (1000, 1000)).psi == pytest.approx(
+        0.45 * np.log(10) + 0.45 * np.log(0.95 / 0.5)
+    )
     earlier, later = (np.r_[np.arange(950.0), np.repeat([-7, -8], counts)] for counts in ([40, 10], [10, 40]))
-    (column,) = Schema.infer(pd.DataFrame({'x': earlier}), special={'x': [-8, -7]}).columns
+    (column,) = Schema.infer(pd.DataFrame({"x": earlier}), special={"x": [-8, -7]}).columns
     assert stability(histogram(column, earlier), later, (1000, 1000)).psi == pytest.approx(0.06 * np.log(4))
 
 

@@ -110,7 +110,10 @@ def test_each_objective_keeps_its_link(objective, answers):
         "binary": (small("additive", "classification", shapes, threshold=0.3), np.where(y > 0, "it's", "no")),
         "classes": (small("linear", "classification"), np.array(list("xyz"))[np.digitize(y, [-1, 1])]),
         "ordinal": (small("additive", "classification", objective="ordinal"), np.digitize(y, [-1, 1])),
-        "poisson": (small("additive", constraints=[*DIRECTIONS, Bounded(0, 2)], objective="poisson"), y.clip(0).round()),
+        "poisson": (
+            small("additive", constraints=[*DIRECTIONS, Bounded(0, 2)], objective="poisson"),
+            y.clip(0).round(),
+        ),
         "quantiles": (small("symmetric-trees", objective="quantile", quantiles=[0.1, 0.5, 0.9]), y),
     }[objective]
     found = answers(model.fit(X, labels), new_rows())

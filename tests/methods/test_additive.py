@@ -11,8 +11,8 @@ import mt_bench
 from mt_bench import AdditiveClassifier, AdditiveRegressor, audit
 from mt_bench.constraints import DIDI, Concave, Decreasing, Increasing, Interactions, Ordered, Peak, Valley
 from mt_bench.errors import UnsupportedError
-from mt_bench.schema.edges import round_edges
 from mt_bench.methods.additive.merging import _best_runs
+from mt_bench.schema.edges import round_edges
 
 
 def table(seed=0, n=1500):

@@ -73,7 +73,10 @@ def test_latex_shows_names_as_they_are(tmp_path):
 
 def test_descriptions_hold_no_markup_of_the_user_s():
     name = "![x](y) <img src=x> | *a*"
-    for text in (description(name, [name], {name: 1.0}), table_description(name, pd.DataFrame({name: [name]}), name, "")):
+    for text in (
+        description(name, [name], {name: 1.0}),
+        table_description(name, pd.DataFrame({name: [name]}), name, ""),
+    ):
         assert "![x]" not in text and " <img" not in text and "*a*" not in text
 
 

@@ -130,3 +130,11 @@ def test_the_best_rival_is_taken_anew_on_each_task(logged_from, root, monkeypatc
         task |= {"mlp": [0.1], "lightgbm-unconstrained": [0.1]}
     table = against_best_rivals(rank(compare(logged_from({"one": one, "two": two})).values()))
     assert table.to_numpy().tolist() == [["blend", "0.500", "1.000 (two)", "1.000"]]
+
+
+def test_additive_is_compared_with_a_rival_on_the_tasks_that_both_ran(logged_from, root, monkeypatch):
+    monkeypatch.syspath_prepend(root)
+    against_additive_models = importlib.import_module("benchmarks.field").against_additive_models
+    losses = {"one": {"additive": [1.0], "ebm": [8.0]}, "two": {"additive": [4.0], "ebm": [2.0]}}
+    table = against_additive_models(rank(compare(logged_from(losses)).values()))
+    assert table.iloc[:, :3].to_numpy().tolist() == [["ebm", "0.500", 2]]

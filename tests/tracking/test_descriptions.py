@@ -55,7 +55,9 @@ def test_a_method_that_goes_back_names_the_step_whose_model_it_keeps(estimator):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 2))
     answers = []
-    estimator.set_params(random_state=0).fit(X, rng.normal(size=80), callback=lambda model, _: answers.append(model.predict(X)))
+    estimator.set_params(random_state=0).fit(
+        X, rng.normal(size=80), callback=lambda model, _: answers.append(model.predict(X))
+    )
     losses = [record.get("holdout_loss", record.get("held_out_loss")) for record in estimator.history_]
     assert estimator.kept_iteration_ == np.argmin(losses) < len(losses) - 1
     np.testing.assert_allclose(estimator.predict(X), answers[estimator.kept_iteration_], atol=1e-6)

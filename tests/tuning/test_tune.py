@@ -60,7 +60,9 @@ def test_trials_are_linked_pruned_and_refitted(command, store, load_study):
     assert pd.read_csv("results/results.csv").val_mse[0] == pytest.approx(get_attribute(best, "folds")[0]["val_mse"])
 
 
-def test_a_chosen_trial_that_is_not_the_default_is_linked_at_mlflows_own_address(command, store, load_study, monkeypatch):
+def test_a_chosen_trial_that_is_not_the_default_is_linked_at_mlflows_own_address(
+    command, store, load_study, monkeypatch
+):
     monkeypatch.setenv("MT_BENCH_MLFLOW_UI", "https://me:secret@mlflow.example/team/")
     # With so few trees, a learning rate above the default does better.
     fixed = "trees.max_iter=2 trees.min_samples_leaf=5 trees.max_leaf_nodes=8 trees.l2_regularization=0.1"

@@ -10,9 +10,9 @@ from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Ordered
 from mt_bench.constraints.monotonic import Monotonic, merged_orders
 from mt_bench.constraints.turning import Turning
-from mt_bench.schema.edges import round_edges
 from mt_bench.models.bins import Bins
 from mt_bench.schema.columns import Schema
+from mt_bench.schema.edges import round_edges
 from mt_bench.schema.states import States
 from mt_bench.training.data import TrainingData
 

@@ -8,7 +8,6 @@ from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_number
 from mt_bench.estimators.annealed_options import check_training
@@ -19,6 +18,7 @@ from mt_bench.models.integral.flow import Flow, FlowLayout, log_density
 from mt_bench.models.integral.integrand import NUMPY
 from mt_bench.models.integral.quadrature import Span
 from mt_bench.schema.frames import as_table
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench.training.tensorflow.annealing import anneal
 from mt_bench.training.tensorflow.integrand import decays
 from mt_bench.training.tensorflow.loop import Trainer
@@ -129,7 +129,9 @@ class MonotonicFlow(TransformerMixin, DensityMixin, TableEstimator):
         def end_epoch(parameters: list[Array], loss: float, loss_to_beat: float) -> float:
             self.model_ = Flow(self.layout_, parameters)
             held_out_loss = -float(_in_chunks(self._log_density, held_out).mean())
-            report({"loss": loss + self._log_volume, "holdout_loss": held_out_loss, IS_KEPT: held_out_loss < loss_to_beat})
+            report(
+                {"loss": loss + self._log_volume, "holdout_loss": held_out_loss, IS_KEPT: held_out_loss < loss_to_beat}
+            )
             return held_out_loss
 
         arrays = {**self.layout_.arrays(train, np.float32), "weight": np.ones(len(train))}

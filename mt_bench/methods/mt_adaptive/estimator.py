@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Interactions, ShapeConstraint
 from mt_bench.errors import InputError, require_choice, require_number
@@ -37,6 +36,7 @@ from mt_bench.training.mixing import mix_weights
 from mt_bench.training.numba.curves import Shapes
 from mt_bench.training.numba.lookup_trainer import Design, LookupTrainer
 from mt_bench.training.numba.threads import one_blas_thread
+from mt_bench.training.stopping import IS_KEPT
 
 Member = tuple[dense.Activation, list[Array]]
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.utils import Tags
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench.errors import SolverError, require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.folds import FoldEstimator
@@ -24,6 +23,7 @@ from mt_bench.training.data import TrainingData, require_one_output
 from mt_bench.training.folds import FoldProblem, OnStep, OutOfFoldFit
 from mt_bench.training.lockstep import IncrementalTrainer, Stage, StoppingSchedule, train_together
 from mt_bench.training.mixing import mix_weights, mixed
+from mt_bench.training.stopping import IS_KEPT
 
 
 @estimator_dataclass

@@ -7,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from mt_bench.training.stopping import IS_KEPT
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import Constraint, Ordered
 from mt_bench.constraints.curvature import Curved
@@ -27,6 +26,7 @@ from mt_bench.models.integral.quadrature import QUADRATURES, Quadrature
 from mt_bench.models.integral.terms import Terms
 from mt_bench.training.data import TrainingData, require_one_output
 from mt_bench.training.dense_inputs import dense_encoder
+from mt_bench.training.stopping import IS_KEPT
 from mt_bench.training.tensorflow import integrand
 from mt_bench.training.tensorflow.annealing import anneal
 from mt_bench.training.tensorflow.loop import Trainer

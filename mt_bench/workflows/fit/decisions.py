@@ -46,7 +46,8 @@ def cut_off_table(
 
     bad = negative if positive_is_good else positive
     text = (
-        f"A held-out row is accepted if its probability of {positive!r} {'reaches' if positive_is_good else 'is under'} "
+        f"A held-out row is accepted if its probability of {positive!r} "
+        f"{'reaches' if positive_is_good else 'is under'} "
         f"the cut-off, which --threshold sets. The bad rate is the share of {bad!r} among the accepted rows."
     )
     if table.favourable is None:
@@ -67,7 +68,9 @@ def _two_places(value: float) -> str:
     return "" if np.isnan(value) else f"{value:.2f}"
 
 
-def factor_table(model: Any, judged: Judged, held_out: Part, by_importance: Sequence[Any]) -> tuple[pd.DataFrame, str] | None:
+def factor_table(
+    model: Any, judged: Judged, held_out: Part, by_importance: Sequence[Any]
+) -> tuple[pd.DataFrame, str] | None:
     """Under a log link, with what its figures mean."""
     if not model.objective_.has_log_link:
         return None
@@ -96,7 +99,10 @@ def factor_table(model: Any, judged: Judged, held_out: Part, by_importance: Sequ
             ratio = ratios[place]
             line["actual over expected"] = ratio.shown(".2f") + (" *" if ratio.low > 1 or ratio.high < 1 else "")
             lines.append(line)
-    text = "The held-out rows' rates, by each factor. A star marks an interval that leaves out 1, as one in twenty does by chance."
+    text = (
+        "The held-out rows' rates, by each factor. "
+        "A star marks an interval that leaves out 1, as one in twenty does by chance."
+    )
     if len(factors) < len(model.schema_.names):
         text += f" These are the {len(factors)} most important factors."
     return pd.DataFrame(lines), text

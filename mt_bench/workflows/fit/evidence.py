@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from mt_bench.auditing import drift
 from mt_bench.auditing.averaging import affordable_rows, distinct_rows
 from mt_bench.auditing.drawn_falls import with_response_falls
-from mt_bench.auditing import drift
 from mt_bench.auditing.fairness import fairness, favourable_of, favourable_position
 from mt_bench.auditing.reasons import N_ORDERS, contributions, score_name
 from mt_bench.auditing.responses import Response, responses
@@ -24,18 +24,18 @@ from mt_bench.constraints.curvature import Curved
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.errors import UnsupportedError
 from mt_bench.estimators.registry import suite
-from mt_bench.reporting import fairness as fairness_report
-from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_charts
-from mt_bench.reporting.validation import Evidence
-from mt_bench.reporting.concerns import Findings, Rival
 from mt_bench.models.adapters import as_predictor
 from mt_bench.models.additive import AdditiveTables
 from mt_bench.models.card import Card
-from mt_bench.workflows.fit.decisions import cut_off_table, factor_table
-from mt_bench.workflows.fit.final_model import Models, refit_audit
+from mt_bench.reporting import fairness as fairness_report
+from mt_bench.reporting.audit import MAX_PANELS, about_responses, response_charts
+from mt_bench.reporting.concerns import Findings, Rival
+from mt_bench.reporting.validation import Evidence
 from mt_bench.workflows.fit import summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
+from mt_bench.workflows.fit.decisions import cut_off_table, factor_table
 from mt_bench.workflows.fit.fairness_notes import bound_columns, calibration_lines
+from mt_bench.workflows.fit.final_model import Models, refit_audit
 from mt_bench.workflows.fit.held_out import HELD_OUT, HeldOutResult
 from mt_bench.workflows.fit.rivals import Comparison, train_rival
 from mt_bench.workflows.fit.shape_notes import cost_lines

@@ -17,8 +17,8 @@ from mt_bench.workflows.fit import final_model, provenance, shape_notes, summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
 from mt_bench.workflows.fit.evidence import EvidenceGatherer
 from mt_bench.workflows.fit.fairness_notes import calibration_lines
-from mt_bench.workflows.fit.rivals import compare
 from mt_bench.workflows.fit.final_model import Models
+from mt_bench.workflows.fit.rivals import compare
 
 if TYPE_CHECKING:
     from mt_bench.tracking.recorder import PatientRecorder

@@ -57,7 +57,8 @@ FAULTS = """() => {
         const box = cell.getBoundingClientRect();
         const frame = cell.closest(".table").getBoundingClientRect();
         const isCut = cell.scrollWidth > cell.clientWidth + 1;
-        if (!box.width || box.right > frame.right + 1 || isCut) faults.push(`${cell.dataset.name}: ${cell.textContent}`);
+        const isLost = !box.width || box.right > frame.right + 1;
+        if (isLost || isCut) faults.push(`${cell.dataset.name}: ${cell.textContent}`);
     }
     for (const figure of document.querySelectorAll("figure")) {
         const frame = figure.getBoundingClientRect();

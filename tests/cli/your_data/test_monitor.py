@@ -89,7 +89,9 @@ def test_an_unchanged_table_seldom_seems_to_have_changed(model):
         later = loans((40, 400)[seed % 2], seed)
         rows = Part(later.drop(columns="outcome"), later.outcome, Roles(protected=("sex",)))
         has_moved = any(shift.exceeds(0.25) for shift in shifts_of(model, model.baseline_, rows))
-        n_alarms += has_moved or any(each.is_alarm for each in changes_of(model.baseline_.figures, figures_of(model, rows)))
+        n_alarms += has_moved or any(
+            each.is_alarm for each in changes_of(model.baseline_.figures, figures_of(model, rows))
+        )
     assert n_alarms <= 3
 
 
@@ -102,4 +104,7 @@ def test_a_model_without_counts_gets_a_message_and_a_way_out(cli, root):
     shutil.copy(root / "tests/released/75ea007/models/blend-amount.mtb", "old.mtb")
     for name in ("m.mtb", "old.mtb"):
         assert "Fit it again, or name an earlier table with --reference" in cli(f"monitor {name} later.csv", 2).err
-    assert "- 'debt' has moved" in cli("monitor m.mtb later.csv --reference earlier.csv --target outcome --no-track", 1).out
+    assert (
+        "- 'debt' has moved"
+        in cli("monitor m.mtb later.csv --reference earlier.csv --target outcome --no-track", 1).out
+    )

@@ -15,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, mean_poisson_deviance
 
 import mt_bench
-from mt_bench.auditing.decisions import Decisions
 from mt_bench._utils.resampling import Resampled
+from mt_bench.auditing.decisions import Decisions
 
 N = 1500
 QUICK = {"method": "additive", "settings": {"additive.n_folds": 2}}
@@ -44,7 +44,9 @@ def test_the_offset_is_needed_and_used_on_every_route(rows, cli):
     table = pd.read_csv("rows.csv")
     rates = pd.read_csv(io.StringIO(cli("predict m.mtb rows.csv --reasons 1").out))["rate"]
     assert np.corrcoef(np.log(rates), rows.known + rows.new)[0, 1] > 0.97
-    np.testing.assert_allclose(mt_bench.load_model("m.mtb").predict(table[["new"]], offset=table.log_tariff + 1), np.e * rates)
+    np.testing.assert_allclose(
+        mt_bench.load_model("m.mtb").predict(table[["new"]], offset=table.log_tariff + 1), np.e * rates
+    )
 
     served = mlflow.pyfunc.load_model(re.search(r"-m (\S+)", out)[1])
     np.testing.assert_allclose(served.predict(table), rates * rows.years)
@@ -149,7 +151,7 @@ def test_a_column_that_gives_the_target_away_is_pointed_out_on_the_terminal(rows
 @pytest.mark.slow
 def test_no_track_fits_without_importing_mlflow(rows, cli):
     rows.to_csv("rows.csv", index=False)
-    words = "fit t.yaml --method additive --no-track --model m.mtb".split()
+    words = ["fit", "t.yaml", "--method", "additive", "--no-track", "--model", "m.mtb"]
     code = f"import sys; from mt_bench.cli import main; assert main({words}) == 0; assert 'mlflow' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     assert Path("m.mtb").exists()
