@@ -423,6 +423,12 @@ class ConstrainedEstimator(TableEstimator):
         check_is_fitted(self, "schema_")
         return fitted_model({**vars(self), "model_": self._model()}, name=type(self).__name__)
 
+    def _predictions(self, X: Any, offset: Any) -> Array:
+        if offset is None and not vars(self).get("offset_"):
+            return self.predict_rows(self.rows_of(X))  # a subclass may have its own
+        predictor = self._predictor()
+        return predictor.predict_rows(predictor.rows_of(X, offset))
+
     def _model(self) -> Model:
         if self._overrides("_scores"):
             return _OwnScores(self)

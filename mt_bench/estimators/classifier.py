@@ -85,8 +85,7 @@ class Classifier(ClassifierMixin, ConstrainedEstimator):
         ndarray of shape (n_rows, n_classes)
             A column for each of `classes_`.
         """
-        predictor = self._predictor()
-        probabilities = predictor.predict_rows(predictor.rows_of(X, offset))
+        probabilities = self._predictions(X, offset)
         return probabilities[:, ::-1] if self._positive_is_first else probabilities
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:

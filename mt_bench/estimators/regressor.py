@@ -60,7 +60,7 @@ class Regressor(RegressorMixin, ConstrainedEstimator):
         ndarray
             The predictions. Several quantiles have a column each.
         """
-        return self._predictor().predict(X, exposure, offset=offset)
+        return times_exposure(self._predictions(X, offset), exposure, self.objective_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None, *, offset: Any = None) -> float:
         """Give the share of the best constant's loss that the model removes.

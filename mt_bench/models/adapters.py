@@ -38,8 +38,8 @@ def as_predictor(model: Any) -> Predictor:
 
 
 def _adapt_our_estimator(estimator: Any) -> Predictor:
-    if vars(estimator).get("offset_"):  # only this predictor has it as a column
-        with_offset: FittedModel = estimator._predictor()
+    if vars(estimator).get("offset_") and not _has_replaced_methods(estimator):
+        with_offset: FittedModel = estimator._predictor()  # only this predictor has the offset as a column
         return with_offset
     frozen: FittedModel | None = estimator.frozen() if _predicts_as_we_do(estimator) else None
     if frozen is None:
@@ -50,12 +50,16 @@ def _adapt_our_estimator(estimator: Any) -> Predictor:
 
 
 def _predicts_as_we_do(estimator: Any) -> bool:
-    """Our base classes define each of these methods once, so a second definition is someone's replacement."""
     # The class is asked, since a wrapper may pass on the attributes of an estimator inside it.
     if not hasattr(type(estimator), "frozen") or not hasattr(estimator, "model_"):
         return False
+    return not _has_replaced_methods(estimator)
+
+
+def _has_replaced_methods(estimator: Any) -> bool:
+    """Our base classes define each of these methods once, so a second definition is someone's replacement."""
     namespaces = [vars(estimator), *map(vars, type(estimator).__mro__)]
-    return all(sum(name in namespace for namespace in namespaces) <= 1 for name in _PREDICTING_METHODS)
+    return any(sum(name in namespace for namespace in namespaces) > 1 for name in _PREDICTING_METHODS)
 
 
 class ForeignModel(Predictor):

@@ -62,9 +62,13 @@ def outcome(points: Sequence[str]) -> str:
     return "1 point needs a decision." if len(points) == 1 else f"{len(points)} points need a decision."
 
 
+def is_warning(line: str) -> bool:
+    return line.startswith("Warning")
+
+
 def concerns(findings: Findings) -> list[str]:
     lines = (*findings.notes, *findings.claims)
-    points = [line.removeprefix("Warning: ") for line in lines if line.startswith("Warning")]
+    points = [line.removeprefix("Warning: ") for line in lines if is_warning(line)]
 
     for audit, whose in ((findings.audit, ""), (findings.refit_audit, " in the refitted model")):
         refuted = [] if audit is None else _refuted(audit)

@@ -89,3 +89,9 @@ def test_a_subclass_chooses_its_own_classes_in_a_table_of_answers():
 
     answers = answer_columns(as_predictor(Cautious().fit(X, LABELS)), X)
     assert set(answers["prediction"]) == {"bad"}
+
+
+def test_an_offset_does_not_hide_a_changed_way_to_predict():
+    model = TreesClassifier(constraints=RISING, random_state=0).fit(X, X.x > 0.5, offset=np.sin(np.arange(60)) / 9)
+    assert audit(model, X[:5]).verdict.tolist() == ["proved"]
+    assert audit(with_bent_method(model), X[:5]).verdict.tolist() == ["not refuted"]

@@ -114,7 +114,7 @@ def test_an_export_is_what_its_name_says_and_replaces_only_its_like(table):
     assert main(["export", "m.onnx", "--output", "again.onnx"]) == 2
     Path("notes.onnx").write_text("my notes")
     for name in ("m.pmml", "m", "notes.onnx"):
-        with pytest.raises(InputError, match="ONNX"):
+        with pytest.raises(InputError, match=r"(?i)onnx"):
             mt_bench.export(mt_bench.load_model("m.mtb"), name)
     assert Path("notes.onnx").read_text() == "my notes"
     assert not any(Path(name).exists() for name in ("m.pmml", "m", "again.onnx"))

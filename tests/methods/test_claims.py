@@ -142,7 +142,7 @@ def test_the_commands_say_so_too(empty_store, capsys):
     Path("fair.yaml").write_text("data: fair.csv\ntarget: y\nconstraints:\n  - didi: half\n")
     untaught = ["--set", "mt.n_iter=0", "mt.estimator=linear"]
     assert main(["fit", "fair.yaml", "--method", "mt", *untaught]) == 0
-    assert "Warning: DIDI(half) is not met on the training rows" in capsys.readouterr().out
+    assert "- DIDI(half) is not met on the training rows" in capsys.readouterr().out
     assert main(["run", "--tasks", "fair.yaml", "--methods", "mt", *untaught]) == 0
     assert "Outside its bound: fair / mt / fold 0. DIDI(half) is not met" in capsys.readouterr().out
     assert "is not met" in pd.read_csv("results/results.csv").reason[0]

@@ -122,7 +122,7 @@ def test_an_installed_package_offers_a_method_and_tasks(tmp_path, monkeypatch, r
     request.addfinalizer(user_code.installed.cache_clear)
 
     assert main(["list"]) == 0
-    assert re.search("(?s)dosing.*ridged", capsys.readouterr().out)
+    assert re.search("(?s)ridged.*dosing", capsys.readouterr().out)
     assert main(["run", "--tasks=dosing", "--methods=ridged", "--set", "ridged.alpha=1e-9"]) == 0
     assert results().test_r2["ridged"] == pytest.approx(1)
 

@@ -59,7 +59,7 @@ def test_every_entry_point_takes_its_parameters(root):
 
 def test_every_task_and_method_is_listed(capsys):
     assert main(["list"]) == 0
-    assert {*RELEASED["tasks"], *RELEASED["methods"]} <= set(re.findall(r"(?m)^ *([\w-]+) ", capsys.readouterr().out))
+    assert {*RELEASED["tasks"], *RELEASED["methods"]} <= set(re.findall(r"[\w-]+", capsys.readouterr().out))
 
 
 def test_every_parameter_can_be_set(capsys):

@@ -49,8 +49,8 @@ def test_methods_that_ran_apart_get_a_paired_interval(tuning, tuned, tmp_path):
     assert "On restaurants that is no fair win" in report
 
 
-def test_both_methods_get_the_same_flags(tuning):
+def test_both_methods_get_the_same_flags_and_start_from_one_network(tuning):
     ours, rival = tuning.COMMANDS
-    assert ours.removesuffix("mt") == rival.removesuffix("sbr")
+    assert ours.removesuffix("mt --set mt.n_initial_fits=1") == rival.removesuffix("sbr")
     with pytest.raises(InputError, match="compares mt and sbr"):
         tuning.commands(["blend"])

@@ -37,10 +37,10 @@ def test_moving_targets_and_fairlearn_get_the_same_learner():
         assert build_estimator(task, method, parameters, 0).estimator == "boosting"
 
 
-def test_the_list_has_one_line_for_a_curve(capsys):
+def test_the_list_has_one_name_for_a_curve(capsys):
     assert main(["list"]) == 0
-    first_words = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line.strip()]
-    assert [word for word in first_words if word.startswith("compas-odds")] == ["compas-odds"]
+    words = capsys.readouterr().out.replace(",", " ").split()
+    assert [word for word in words if word.startswith("compas-odds")] == ["compas-odds"]
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from mt_bench.bench.recording import Recorder, Setup, TableFacts, Unrecorded, pa
 from mt_bench.constraints import Constraint
 from mt_bench.datasets.table_task import UserTable
 from mt_bench.estimators.storage import save_model
-from mt_bench.reporting.concerns import concerns, outcome
+from mt_bench.reporting.concerns import concerns, is_warning, outcome
 from mt_bench.reporting.validation import write_report
 from mt_bench.workflows.fit import final_model, provenance, shape_notes, summary
 from mt_bench.workflows.fit.choosing import ChosenMethod
@@ -196,7 +196,8 @@ class Fitter:
         self._note(shape_notes.cost_warnings(cost))
         calibration = calibration_lines(self.table, comparison.chosen.judged, self._evaluator)
         for line in (*calibration, *summary.claims(self.table, self.chosen)):
-            self.listener.say(line)
+            if not is_warning(line):  # those follow among the points
+                self.listener.say(line)
         gatherer = EvidenceGatherer(self.table, self.chosen, models, comparison, self._evaluator)
         findings = gatherer.findings(self.notes, with_plain_rivals=self.report_path is not None)
         points = concerns(findings)

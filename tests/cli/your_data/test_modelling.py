@@ -58,8 +58,8 @@ def test_the_report_has_every_part_and_the_digests_and_keeps_text_as_text(cli, p
     cli(f"{POISSON} --protected sex --model m.mtb")
     soup, text = page()
     assert [heading.text for heading in soup.find_all("h2")][:-1] == [
-        *("The data and the model", "Scores", "Calibration and lift", "Rivals", "What drives the model"),
-        *("Constraints", "Fairness", "Drift", "Repeating it", "Sign-off"),
+        *("The data and the model", "Scores", "Calibration and lift", "Actual over expected by factor", "Rivals"),
+        *("What drives the model", "Constraints", "Fairness", "Repeating it", "Sign-off"),
     ]
     assert f"mt-bench {POISSON} --protected sex --model m.mtb" in text
     assert all(hashlib.sha256(Path(file).read_bytes()).hexdigest() in text for file in ("policies.csv", "m.mtb"))

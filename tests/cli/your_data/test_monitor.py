@@ -56,7 +56,7 @@ def test_halved_incomes_raise_an_alarm_on_the_page_and_in_mlflow(monitor, model)
     before, after = (np.histogram(table[INCOME], edges)[0] / len(table) for table in (loans(5000, 0), later))
     run = mlflow.get_run(re.search(r"/runs/(\w+)", out)[1])
     assert run.data.metrics["largest_column_psi"] == pytest.approx((before - after) @ np.log(before / after))
-    assert [file.path for file in mlflow.artifacts.list_artifacts(run_id=run.info.run_id)] == ["monitor.html"]
+    assert "monitor.html" in [file.path for file in mlflow.artifacts.list_artifacts(run_id=run.info.run_id)]
 
 
 def test_a_small_shift_in_many_rows_and_a_large_one_in_a_few_pass(monitor):

@@ -134,7 +134,7 @@ def test_the_reports_have_cut_offs_factors_and_the_card_and_no_drift_for_a_rando
     model = mt_bench.fit("c.yaml", features=["known", "sex"], report_to="claims.html", **QUICK).model
     women = rows.query("part == 'test' and sex == 'f'")
     ratio = women.claims.sum() / model.predict(women, women.years).sum()
-    assert re.search(rf"<td>sex: f</td>.*<span>{ratio:.2f}</span>", Path("claims.html").read_text())
+    assert re.search(rf">sex: f</td>.*<span>{ratio:.2f}</span>", Path("claims.html").read_text())
     assert "Drift" in Path("claims.html").read_text()
 
 
