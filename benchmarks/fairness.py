@@ -11,7 +11,7 @@ from mt_bench.datasets.catalogue import expand, find_task
 from mt_bench.datasets.curves import CURVES
 from mt_bench.errors import unknown
 from mt_bench.estimators.registry import find_method, suite
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 
 def commands(methods: Sequence[str] | None = None, tasks: Sequence[str] | None = None) -> list[str]:

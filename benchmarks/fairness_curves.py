@@ -14,7 +14,7 @@ from mt_bench.datasets.curves import BOUNDS, CURVES
 from mt_bench.errors import InputError
 from mt_bench.reporting.comparison import Comparison, compare
 from mt_bench.reporting.published import chosen
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 METHOD = "mt-boosting"
 RIVAL = "exponentiated-gradient"

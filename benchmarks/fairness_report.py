@@ -29,7 +29,7 @@ from mt_bench.reporting import charts, tables
 from mt_bench.reporting.charts import Axis, Chart, Look, Series
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 DEVELOPMENT = [curve for curve in CURVES if curve not in CONFIRMATION_CURVES]
 _NEEDS_THE_GROUP = "threshold-optimizer"

@@ -18,7 +18,7 @@ from mt_bench.reporting.constraint_cost import captioned_costs
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
 from mt_bench.reporting.ranking import Ranking, rank
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 # The score that the papers print for each fixed split, and the range of their figures.
 _IN_PAPERS = {

@@ -16,7 +16,7 @@ from mt_bench.reporting.comparison import Comparison, compare
 from mt_bench.reporting.document import Document, write_csv
 from mt_bench.reporting.glossary import add_glossary
 from mt_bench.reporting.ranking import rank
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 _METHODS = "constant,linear,mlp,sbr,lattice,trees,umnn,mt,mt-adaptive,mt-guaranteed,mt-distilled,blend,lightgbm"
 COMMANDS = [f"--profile standard --tasks {','.join(thesis.SCENARIOS)} --methods {_METHODS}"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mt_bench.reporting import tables
 from mt_bench.reporting.document import Document
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 COMMANDS = [
     "--profile standard --folds 1 --tasks iris,redwine,whitewine,shuttle,dota2,adult,crime --methods linear,mt,mlp,sbr",

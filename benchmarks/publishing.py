@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mt_bench.errors import InputError
 from mt_bench.reporting.published import SCORES_FILE, chosen, joined, read_scores, write_scores
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 
 def with_published(logged: Logged, folder: Path) -> Logged:

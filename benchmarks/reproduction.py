@@ -8,7 +8,7 @@ from benchmarks import thesis
 from mt_bench._utils.words import number
 from mt_bench.reporting import tables
 from mt_bench.reporting.document import Document
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 _ONE_ALPHA = "--methods mlp,sbr,lattice,mt-0.1 --folds 1"
 COMMANDS = [

@@ -10,7 +10,7 @@ from benchmarks.twins import BASELINE, METHOD
 from mt_bench.datasets.catalogue import TWINS, expand
 from mt_bench.errors import unknown
 from mt_bench.estimators.registry import suite
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 
 def commands(methods: Sequence[str] | None = None, tasks: Sequence[str] | None = None) -> list[str]:

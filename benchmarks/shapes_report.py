@@ -17,7 +17,7 @@ from mt_bench.reporting.charts import Axis, Chart, Look, Series
 from mt_bench.reporting.comparison import Comparison, compare
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 FALSE_SHAPE = "diamonds-shaped"  # it counts in no mean
 COUNTED = [task for task in TWINS if task != FALSE_SHAPE]

@@ -17,7 +17,7 @@ from mt_bench.reporting.benchmark import add_method, add_task
 from mt_bench.reporting.comparison import Comparison, compare
 from mt_bench.reporting.document import Document
 from mt_bench.reporting.glossary import add_glossary
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 METHODS = ("mt", "sbr")
 OURS, RIVAL = (method + TUNED for method in METHODS)

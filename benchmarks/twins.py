@@ -12,7 +12,7 @@ from mt_bench.datasets.catalogue import TWINS
 from mt_bench.errors import InputError
 from mt_bench.reporting.comparison import Comparison
 from mt_bench.reporting.ranking import Ranking
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 METHOD = "blend"  # it alone runs on both a task and its twin
 BASELINE = "lightgbm"  # it takes no shape, and so runs on the twins

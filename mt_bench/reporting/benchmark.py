@@ -18,7 +18,7 @@ from mt_bench.reporting.latex import LATEX_FILE, Picture, Table, write_latex
 from mt_bench.reporting.published import among_published, write_scores
 from mt_bench.reporting.ranking import LEAST_TASKS_FOR_INTERVALS, Ranking, least_tasks_for_diagram, rank
 from mt_bench.reporting.searches import add_searches
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 _MEAN_RANKS = "critical-difference"
 _LOSS_AGAINST_TIME = "loss-against-time"

@@ -12,7 +12,7 @@ import pandas as pd
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.resampling import Estimate, blocks_of, resample, weighted_auc
 from mt_bench.bench.job import Job, Result
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 PUBLISHED_BLOCKS = 200
 MISSES_BOUND = "misses a bound"

@@ -16,7 +16,7 @@ from mt_bench.errors import InputError
 from mt_bench.reporting.comparison import PUBLISHED_BLOCKS, loss_shares
 from mt_bench.reporting.document import read_csv, write_csv
 from mt_bench.tracking.joining import Origin
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 SCORES_FILE = "scores.csv"
 SCORES_FORMAT = 1

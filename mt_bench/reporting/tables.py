@@ -15,7 +15,7 @@ from mt_bench.estimators.method import Method
 from mt_bench.estimators.registry import all_methods, suite
 from mt_bench.reporting.comparison import MISSES_BOUND, Comparison, outside_bounds
 from mt_bench.reporting.ranking import yardstick_among
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 RESULTS_FORMAT = 1
 _ALWAYS = ["task", "method", "fold", "seed", "status", "reason", "run_id", "fit_seconds"]

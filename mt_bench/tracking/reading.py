@@ -1,7 +1,7 @@
-"""Logged runs, as reports take them."""
+"""Reading logged runs from the store."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import pandas as pd
@@ -10,28 +10,10 @@ from mt_bench.bench.job import Job, Place, Result
 from mt_bench.errors import InputError
 from mt_bench.tracking.jobs import logged_results
 from mt_bench.tracking.joining import Origin, distinct_names
+from mt_bench.tracking.logged import Logged
 from mt_bench.tracking.parent import COMMAND_TAG, REQUEST_FILE, Parent
 from mt_bench.tracking.recorder import DETAILS, ROWS
 from mt_bench.tracking.store import Store
-
-
-@dataclass(frozen=True)
-class Logged:
-    """Results in the order of their plan. `details` has the first fold's tables for each (task, method).
-
-    `losses` has each job's test rows, where they were logged. `missing` jobs were planned, and have no result.
-    """
-
-    run_ids: list[str]
-    results: list[Result]
-    details: dict[tuple[str, str], dict[str, pd.DataFrame]]
-    losses: dict[Place, pd.DataFrame] = field(default_factory=dict)
-    origins: dict[Place, Origin] = field(default_factory=dict)
-    missing: list[Job] = field(default_factory=list)
-
-    @property
-    def jobs(self) -> list[Job]:
-        return [*(result.job for result in self.results), *self.missing]
 
 
 def latest_run(store: Store, command: str = "run") -> str:

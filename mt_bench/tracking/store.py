@@ -113,7 +113,12 @@ class Store:
 
     def log_dataset(self, run_id: str, dataset: Dataset) -> None:
         """Name the table that a run trains on."""
-        self.client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])])
+        inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
+        try:
+            self.client.log_inputs(run_id, inputs)
+        except ServiceError:
+            # MLflow looks for the dataset and then adds it. If another worker adds it in between, it is there now.
+            self.client.log_inputs(run_id, inputs)
 
     def inherit_datasets(self, parent_id: str) -> None:
         """Give a parent run the tables that its children trained on."""

@@ -17,8 +17,8 @@ from mt_bench.workflows.searching import chosen_storage_url
 
 if TYPE_CHECKING:
     from mt_bench.bench.job import Job, Result
+    from mt_bench.tracking.logged import Logged
     from mt_bench.tracking.parent import Parent
-    from mt_bench.tracking.reading import Logged
     from mt_bench.tracking.store import Store
     from mt_bench.tuning.storage import Storage
 

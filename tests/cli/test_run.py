@@ -53,8 +53,8 @@ def test_a_run_logs_reports_repeats_and_serves(capfd):
         (mt, ("target_shift", "master_seconds"), 2),
         (mt, ("learner_seconds",), 3),
         (mt, ("val_r2", "avg_violation"), 4),
-        (sbr, ("loss", "penalty", "lambda"), 4),
-        (sbr, ("val_r2", "avg_violation"), 5),
+        (sbr, ("penalty", "lambda"), 4),
+        (sbr, ("loss", "val_r2", "avg_violation"), 5),
     ]:
         assert [len(client().get_metric_history(run.info.run_id, name)) for name in names] == [count] * len(names)
     parent = mt.data.tags["mlflow.parentRunId"]

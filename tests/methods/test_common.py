@@ -21,6 +21,7 @@ NETWORK = {"hidden": (16,), "learning_rate": 0.03}
 ADAPTIVE = {"hidden": (16,), "n_iter": 12, "n_members": 1, "activation": "relu", "weight_decay": 0.01}
 CHEAP = {
     "AdaptiveMovingTargets": ADAPTIVE,
+    "Additive": {"n_folds": 2},
     "Blend": {"n_folds": 2, "members": ["lightgbm"]},
     "Constant": {},
     "Distilled": {"teacher": "linear", "n_made_up": 100, "hidden": (16,), "max_steps": 200},

@@ -4,7 +4,7 @@ import pytest
 
 from mt_bench.bench.job import Job, Result
 from mt_bench.tracking.joining import Origin
-from mt_bench.tracking.reading import Logged
+from mt_bench.tracking.logged import Logged
 
 
 @pytest.fixture

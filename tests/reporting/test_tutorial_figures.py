@@ -280,14 +280,14 @@ def test_rivals(report):
         else:
             assert_shows(line["actual_over_expected"], (y @ weights) / (predictions @ weights))
         if name != "trees":
-            assert_interval(line.iloc[-1], *report.interval(rows, losses["trees"], losses[name]), rel=0.25)
+            assert_interval(line.iloc[-2], *report.interval(rows, losses["trees"], losses[name]), rel=0.25)
     for name in ("linear", "unconstrained trees"):
-        ratio, low, high = numbers(shown.loc[name].iloc[-1])
+        ratio, low, high = numbers(shown.loc[name].iloc[-2])
         assert ratio == pytest.approx(
             numbers(shown[loss_name]["trees"])[0] / numbers(shown[loss_name][name])[0], abs=2e-3
         )
-        assert shown.loc[name].iloc[-1].endswith("better") <= (high <= 1)
-        assert shown.loc[name].iloc[-1].endswith("noise") <= (low <= 1 <= high)
+        is_supported = {"trees": high <= 1, name: low >= 1, "neither, clearly": low <= 1 <= high}
+        assert is_supported[shown["which is better"][name]]
 
 
 @pytest.mark.parametrize("report", ALL, indirect=True)
@@ -338,18 +338,15 @@ def test_curves_are_means_over_the_held_out_rows(report):
 
 @pytest.mark.parametrize("report", ALL, indirect=True)
 def test_what_the_audit_calls_proved_holds_by_brute_force(report):
-    verdicts, figures = report.table("constraint", "verdict"), report.table("constraint", "max_violation")
+    verdicts = report.table("constraint", "verdict")
     assert set(verdicts["verdict"]) == {"proved"}
-    assert set(figures["max_violation"]) == set(figures["avg_violation"]) == {"0"}
+    assert "max_violation" not in report.text
     rows = report.held[:40]
-    for constraint, n_checks in figures["n_checks"].items():
+    for constraint in verdicts.index:
         kind, name = re.match(r"(\w+)\((\w+)", constraint).groups()
         if kind == "Bounded":
-            assert int(n_checks) == 1000 * 11
             assert report.predict(report.held).min() >= numbers(constraint)[0]
             continue
-        # Each of 1,000 rows has ten copies, and all pairs that differ are compared. A slope has two sides.
-        assert 0.95 <= int(n_checks) / (1000 * 55 * (2 if kind == "Slope" else 1)) <= 1
         grid = np.linspace(0, 1.5 * report.train[name].max(), 50)
         curves = report.predict(rows.loc[rows.index.repeat(50)].assign(**{name: np.tile(grid, 40)})).reshape(40, 50)
         slopes = np.diff(curves) / np.diff(grid) * (-1 if kind == "Decreasing" else 1)
@@ -403,15 +400,15 @@ def test_the_fairness_bound_and_its_cost(reports):
     assert_interval(cost, *report.interval(report.held, *losses), rel=0.25)
 
 
-@pytest.mark.parametrize("report", ALL, indirect=True)
-def test_drift(report):
+def test_drift(reports):
+    assert "PSI" not in reports("frequency").text  # its customers are split at random
+    report = reports("risk")
     shown = report.table("column", "PSI")
     sides = [
         rows.assign(**{"(prediction)": report.predict(rows), "(target)": rows["actual"]})
         for rows in (report.train, report.held)
     ]
-    cases = [rows.groupby(rows.index if report.is_credit else "customer").size() for rows in sides]
-    inverse_sizes = sum((sizes**2).sum() / sizes.sum() ** 2 for sizes in cases)
+    inverse_sizes = sum(1 / len(rows) for rows in sides)
     assert set(shown.index) == {"(prediction)", "(target)", *report.features}
     for name, line in shown.iterrows():
         bins = [rows[name] for rows in sides]

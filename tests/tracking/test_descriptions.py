@@ -6,9 +6,11 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.entities import Dataset
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sqlalchemy.orm import Session
 
 import mt_bench
 from mt_bench.cli import main
@@ -76,3 +78,19 @@ def test_a_pipeline_is_told_how_to_keep_its_names_and_mlflow_logs_it():
 
     mlflow.sklearn.save_model(pipeline, "model", serialization_format="cloudpickle", pip_requirements=[])
     np.testing.assert_array_equal(mlflow.sklearn.load_model("model").predict(X), pipeline.predict(X))
+
+
+def test_a_dataset_that_another_worker_has_just_added_is_logged(empty_store, monkeypatch):
+    store = open_store()
+    first, second = store.start("first"), store.start("second")
+    dataset = Dataset("rows", "digest", "code", "{}")
+    add_all = Session.add_all
+
+    def lose_the_race(session, rows):
+        monkeypatch.setattr(Session, "add_all", add_all)
+        store.log_dataset(first, dataset)
+        add_all(session, rows)
+
+    monkeypatch.setattr(Session, "add_all", lose_the_race)
+    store.log_dataset(second, dataset)
+    assert [store.get(run).inputs.dataset_inputs[0].dataset.name for run in (first, second)] == ["rows", "rows"]

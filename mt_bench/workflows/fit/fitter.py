@@ -193,7 +193,7 @@ class Fitter:
         )
         cost = comparison.shape_cost
         summary.show_comparison(self.table, comparison, self.listener)
-        self._note(shape_notes.cost_warnings(cost))
+        self.notes += shape_notes.cost_warnings(cost)  # they are said among the points below
         calibration = calibration_lines(self.table, comparison.chosen.judged, self._evaluator)
         for line in (*calibration, *summary.claims(self.table, self.chosen)):
             if not is_warning(line):  # those follow among the points
