@@ -23,7 +23,6 @@ FALSE_SHAPE = "diamonds-shaped"  # it counts in no mean
 COUNTED = [task for task in TWINS if task != FALSE_SHAPE]
 DEVELOPMENT = [task for task in COUNTED if task not in SHAPES_CONFIRMATION]
 _TWIN = on_twin(METHOD)
-_STEPS = ("fit", "predict")
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def _add_introduction(document: Document, scores: Logged) -> None:
         "on the twin. One that refuses a task is skipped, for the reason under 'What was run'."
     )
     document.text(
-        f"Every ratio of losses or CPU times has {METHOD} with the shapes on top, so under 1 is in its favour. "
+        f"Every ratio has {METHOD} with the shapes on top, so under 1 is in its favour. "
         "Brackets hold 95% intervals from resampling the test rows. A loss is called lower or higher only where the "
         "whole interval says so. That speaks of these tables; for others, see the interval from resampling the tasks."
     )
@@ -132,11 +131,8 @@ def _add_mean_cost(document: Document, results: _Results, tasks: Sequence[str]) 
         f"and {costs[worst].value:.3f} at worst, on {worst}.",
         is_alarm=bool(lacking),
     )
-    fit, predict = (pairing.mean_time_ratio(step) for step in _STEPS)
-    sentences = [f"With them, a fit takes {fit:.2f} times as long, and a prediction {predict:.2f} times."]
     if lacking:
-        sentences.append(f"{METHOD} has no cost on {listed(lacking)}, which these means leave out.")
-    document.text(" ".join(sentences))
+        document.text(f"{METHOD} has no cost on {listed(lacking)}, which this mean leaves out.")
 
 
 def _shapes_of(task: str) -> str:
@@ -147,7 +143,6 @@ def _shapes_of(task: str) -> str:
 def _costs(results: _Results, tasks: Sequence[str]) -> pd.DataFrame:
     pairing = results.against(_TWIN, tasks)
     costs = pairing.ratios
-    time_ratios = {step: pairing.time_ratios(step) for step in _STEPS}
     lines = []
     for task in tasks:
         line = {"task": task, "shapes": _shapes_of(task)}
@@ -156,7 +151,6 @@ def _costs(results: _Results, tasks: Sequence[str]) -> pd.DataFrame:
         if task in costs:
             line["cost"] = costs[task].shown(".3f")
             line["the loss is"] = side_of_one(costs[task])
-            line |= {f"time to {step}": f"{time_ratios[step][task]:.2f}" for step in _STEPS}
         lines.append(line)
     return pd.DataFrame(lines).fillna("")
 
@@ -177,7 +171,6 @@ def _mean_ratios(pairing: Pairing, n_tasks: int) -> dict[str, str]:
         "loss ratio": pairing.mean.shown(".3f"),
         f"{METHOD}'s loss is": side_of_one(pairing.mean),
         "clear wins, losses": f"{sides.count('lower')}, {sides.count('higher')}",
-        **{f"time to {step}": f"{pairing.mean_time_ratio(step):.2f}" for step in _STEPS},
     }
     over_tables = pairing.mean_over_tables
     if over_tables.has_interval:  # it needs enough tasks

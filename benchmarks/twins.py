@@ -18,7 +18,6 @@ METHOD = "blend"  # it alone runs on both a task and its twin
 BASELINE = "lightgbm"  # it takes no shape, and so runs on the twins
 
 _TASK_OF_TWIN = {twin: task for task, twin in TWINS.items()}
-_LEAST_SECONDS = 1e-6  # a clock may not tick during a short prediction
 
 
 def on_twin(method: str) -> str:
@@ -86,18 +85,6 @@ class Pairing:
         """The same mean. Its interval resamples the tasks, and so speaks of other tables of their kind."""
         losses = pd.DataFrame([comparison.losses for comparison in self.comparisons])
         return Ranking(self.comparisons, losses, self.other).loss_ratio(METHOD)
-
-    def time_ratios(self, step: str) -> pd.Series:
-        """On each task, the ratio of the CPU times to "fit" or to "predict"."""
-        ratios = {}
-        for comparison in self.comparisons:
-            # The median, since a process's first fold may also pay for imports and compiling.
-            seconds = comparison.jobs.groupby("method")[f"{step}_cpu_seconds"].median().clip(lower=_LEAST_SECONDS)
-            ratios[comparison.task] = seconds[METHOD] / seconds[self.other]
-        return pd.Series(ratios, dtype=float)
-
-    def mean_time_ratio(self, step: str) -> float:
-        return float(np.exp(np.log(self.time_ratios(step)).mean()))
 
 
 def side_of_one(ratio: Estimate) -> str:

@@ -7,6 +7,7 @@ hands its flags to a function of `mt_bench.workflows`. `options` and `table_flag
 import argparse
 import gc
 import importlib
+import io
 import re
 import sys
 from collections.abc import Sequence
@@ -44,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     is_whole_process = argv is None  # and not a call from another program
     if is_whole_process:
         gc.set_threshold(50_000)  # the collector would otherwise keep walking the libraries as they are imported
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a user's text may hold letters that the terminal lacks
+            sys.stdout.reconfigure(errors="backslashreplace")
     typed = sys.argv[1:] if argv is None else argv
     # MLproject passes every parameter, so an empty one stands for the default.
     words = [word for word in typed if not _EMPTY_WORD.fullmatch(word)]

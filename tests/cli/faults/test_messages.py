@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -88,3 +89,16 @@ def test_fit_says_once_that_a_bound_is_missed(empty_store, table, capsys):
     said = [*capsys.readouterr().out.splitlines(), *(str(warning.message) for warning in caught)]
     assert sum("is not met on the training rows" in line for line in said) == 1
     assert list(Path().glob("*.mtb")) == []
+
+
+@pytest.mark.slow
+def test_a_letter_that_the_terminal_lacks_is_spelled_out(table):
+    table.rename(columns={"x": "größe"}).to_csv("table.csv", index=False)
+    words = ["fit", "table.csv", "--target", "y", "--method", "constant", "--no-track", "--no-report"]
+    done = subprocess.run(
+        [Path(sys.executable).with_name("mt-bench"), *words],
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+        check=True,
+    )
+    assert rb"gr\xf6\xdfe" in done.stdout
