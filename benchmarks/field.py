@@ -116,8 +116,11 @@ def _add_best_rivals(document: Document, ranking: Ranking) -> None:
 def against_additive_models(ranking: Ranking) -> pd.DataFrame:
     """`additive` against the other models that are a sum of tables or curves."""
     lines = []
-    for rival in (name for name in ("ebm", "pygam") if {name, "additive"} <= set(ranking.losses)):
-        shared = [each for each in ranking.comparisons if {rival, "additive"} <= set(each.losses.dropna().index)]
+    for rival in ("ebm", "pygam"):
+        both = {"additive", rival}
+        if not both <= set(ranking.losses):
+            continue
+        shared = [each for each in ranking.comparisons if both <= set(each.losses.dropna().index)]
         verdicts = {each.task: each.verdict("additive", rival) for each in shared}
         line = {
             "rival": rival,

@@ -29,8 +29,8 @@ FORMAT_TAG = "mt_bench.format"
 STATUS_TAG = "mt_bench.status"
 REASON_TAG = "mt_bench.reason"
 PARENT_TAG = "mlflow.parentRunId"
-# What every MLflow store takes. Longer text is cut here, so no result may be read back from it.
 DESCRIPTION_TAG = "mlflow.note.content"
+# What every MLflow store takes. Longer text is cut here, so no result may be read back from it.
 _LONGEST_EXPERIMENT_TAG = 5000
 LONGEST_TAG = 5000
 _LONGEST_PARAMETER = 6000
@@ -45,9 +45,9 @@ _artifact_locations: dict[str, str] = {}  # of each run that this process has op
 
 
 class Step(NamedTuple):
-    """Metrics at one point of their axis. `time` defaults to that of logging, and `model_id` shows them on a model.
+    """Metrics at one point of their axis. `time` defaults to that of logging.
 
-    They are then linked to the `dataset`.
+    With a `model_id`, MLflow shows them on that model, and links them to the `dataset`.
     """
 
     number: int
