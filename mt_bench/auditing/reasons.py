@@ -5,15 +5,18 @@ credits add up, and in a monotone model each has its feature's direction. Agains
 has it, the second fails; and SHAP's sampler draws anew for each row, so that equal applicants get unequal reasons.
 """
 
-import itertools
-import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils import listener
 from mt_bench._utils.arrays import Array
 from mt_bench._utils.docstrings import shares_parameters
+from mt_bench.auditing.shapley.parts import by_parts, has_fast_parts
+from mt_bench.auditing.shapley.sampling import by_sampling, fixed_orders, rows_at_once
+from mt_bench.constraints.limits import output_range
 from mt_bench.constraints.monotonic import merged_orders
 from mt_bench.errors import InputError, require_number
 from mt_bench.models.adapters import CustomEstimator, as_predictor
@@ -26,7 +29,7 @@ from mt_bench.training.directions import column_directions
 OurModel = FittedModel | CustomEstimator  # the predictors that take converted rows
 
 N_ORDERS = 24  # in which the cells are swapped. That is all of them for up to four features
-_CELLS_AT_ONCE = 4_000_000
+_MOST_AT_ONCE = 2000  # rows
 _ROUNDING = 1e-9  # of a row's largest contribution, under which another is none
 
 
@@ -50,7 +53,8 @@ def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.D
         The rows.
     n_orders : int, default=24
         The number of fixed orders of the features to average over, from 2 to 10,000. The default is exact for up to
-        four features. A row costs up to that many predictions for each feature.
+        four features. A row costs up to that many predictions for each feature. Symmetric trees need no orders, and
+        are exact wherever the score is their plain sum.
 
     Returns
     -------
@@ -77,45 +81,47 @@ def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.D
     typical_answers = np.repeat(fitted.predict_rows(typical[None]), len(rows), axis=0)
     base_scores = _scores(fitted, typical_answers, classes)
 
-    orders = _orders(len(typical), n_orders)
-    swapped_sets = _swapped_sets(orders)
-    batch_size = max(_CELLS_AT_ONCE // max(len(typical) ** 2, swapped_sets.max() + 1), 1)
+    orders = fixed_orders(len(typical), n_orders)
+    unit = _unit_of_raw_score(fitted)
+
+    def values_of(batch: slice) -> Array:
+        if unit is not None:
+            assert isinstance(fitted, FittedModel)
+            return unit * by_parts(fitted.model_, rows[batch], typical, orders)
+
+        def score(mixed: Array, numbers: Array) -> Array:
+            return _scores(fitted, fitted.predict_rows(mixed), classes[batch][numbers])
+
+        return by_sampling(score, rows[batch], typical, base_scores[batch], orders)
+
     values = np.zeros(rows.shape)
-    for start in range(0, len(rows), batch_size):
-        batch = slice(start, start + batch_size)
-        values[batch] = _shapley_values(
-            fitted, rows[batch], typical, classes[batch], base_scores[batch], orders, swapped_sets
-        )
+    batch_size = min(rows_at_once(orders), _MOST_AT_ONCE) if unit is None else _MOST_AT_ONCE
+    for batch in _batches_with_progress(len(rows), batch_size):
+        values[batch] = values_of(batch)
     index = X.index if isinstance(X, pd.DataFrame) else None
     return pd.DataFrame(values, index, fitted.schema.names), base_scores
 
 
-def _shapley_values(
-    fitted: OurModel,
-    rows: Array,
-    typical: Array,
-    classes: Array,
-    base_scores: Array,
-    orders: Array,
-    swapped_sets: Array,
-) -> Array:
-    """The mean, over the `orders`, of the change in the score as each cell takes the place of the typical one."""
-    values = np.zeros(rows.shape)
-    score_of_set = np.full((len(rows), swapped_sets.max() + 1), np.nan)
-    for order, sets in zip(orders, swapped_sets, strict=True):
-        # A swap that changes nothing needs no prediction, nor does one that another order has led to.
-        row_numbers, steps = np.nonzero((rows != typical)[:, order])
-        is_new = np.isnan(score_of_set[row_numbers, sets[steps]])
-        if is_new.any():
-            new_rows = row_numbers[is_new]
-            new_steps = steps[is_new]
-            mixed = np.where(np.argsort(order) <= new_steps[:, None], rows[new_rows], typical)
-            score_of_set[new_rows, sets[new_steps]] = _scores(fitted, fitted.predict_rows(mixed), classes[new_rows])
-        after = score_of_set[row_numbers, sets[steps]]
-        is_first_swap = np.diff(row_numbers, prepend=-1) > 0
-        before = np.where(is_first_swap, base_scores[row_numbers], np.roll(after, 1))
-        values[row_numbers, order[steps]] += (after - before) / len(orders)
-    return values
+def _unit_of_raw_score(model: OurModel) -> float | None:
+    """How far the score moves with the sum of the model's parts. None unless `by_parts` gives its Shapley values."""
+    if not (isinstance(model, FittedModel) and model.provable and has_fast_parts(model.model_)):
+        return None
+    objective = model.objective
+    is_clipped = np.isfinite(output_range(model.constraints)).any()
+    if is_clipped or objective.n_outputs > 1 or isinstance(objective, Ordinal):
+        return None
+    at_0, at_1 = _scores(model, objective.predictions(np.array([[0.0], [1.0]])), classes=np.ones(2, int))
+    return float(at_1 - at_0)
+
+
+def _batches_with_progress(n_rows: int, size: int) -> Iterator[slice]:
+    """A command shows a bar if there are several."""
+    batches = [slice(start, start + size) for start in range(0, n_rows, size)]
+    watcher = listener.current(verbose=False) if len(batches) > 1 else listener.Silent()
+    with watcher.progress("Reasons", len(batches)) as advance:
+        for batch in batches:
+            yield batch
+            advance(f"{min(batch.stop, n_rows):,} rows")
 
 
 @shares_parameters(contributions.__doc__)
@@ -238,20 +244,6 @@ def _typical_row(schema: Schema) -> Array:
     """The commonest category has the code 0, and the fill of any other column is its median."""
     cells = [0 if column.kind == "category" and column.categories else column.fill for column in schema.columns]
     return np.array(cells, float)
-
-
-def _orders(n_features: int, count: int) -> Array:
-    """An order and its reverse are together exact for all effects of two features."""
-    if n_features < 8 and math.factorial(n_features) <= count:
-        return np.array(list(itertools.permutations(range(n_features))))
-    drawn = np.random.default_rng(0).permuted(np.tile(np.arange(n_features), (count // 2, 1)), axis=1)
-    return np.concatenate([drawn, drawn[:, ::-1]])
-
-
-def _swapped_sets(orders: Array) -> Array:
-    """For each order and step, a number for the set of features that have been swapped by then."""
-    bits = np.cumsum(2 ** orders.astype(object), axis=1)
-    return np.unique(bits.ravel(), return_inverse=True)[1].reshape(orders.shape)
 
 
 def _scores(model: OurModel, answers: Array, classes: Array) -> Array:

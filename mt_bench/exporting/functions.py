@@ -1,5 +1,6 @@
 """Trees and networks in ONNX. Each takes the encoded inputs, and gives a line of scores for each output."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -88,8 +89,12 @@ def _dense_activation(graph: Graph, layer: Value, activation: Activation) -> Val
 
 
 def export_lookup(graph: Graph, inputs: Inputs, networks: LookupNetworks, weight: float) -> list[Value]:
-    weighted = zip(lookup_outputs(graph, inputs, networks), weight * networks.shares, strict=True)
-    return [graph.Mul(outputs, share) for outputs, share in weighted]
+    def scores_of(values: Value) -> Value:
+        all_outputs = lookup_outputs(graph, replace(inputs, values=values), networks)
+        weighted = zip(all_outputs, weight * networks.shares, strict=True)
+        return graph.Sum(*(graph.Mul(outputs, share) for outputs, share in weighted))
+
+    return [graph.in_blocks(inputs.values, scores_of)]
 
 
 def lookup_outputs(graph: Graph, inputs: Inputs, networks: LookupNetworks) -> list[Value]:

@@ -19,6 +19,7 @@ from mt_bench.exporting.inputs import Inputs, encode
 from mt_bench.exporting.rare_states import export_shrunk
 from mt_bench.exporting.shaped import export_shaped
 from mt_bench.exporting.slopes import export_slope_limited
+from mt_bench.exporting.symmetric import export_symmetric
 from mt_bench.models.additive import AdditiveTables
 from mt_bench.models.base import Constant, Encoded, Filled, Stacked
 from mt_bench.models.dense import Networks
@@ -29,6 +30,7 @@ from mt_bench.models.shaped import Shaped
 from mt_bench.models.shrunk import Shrunk
 from mt_bench.models.sloped import SlopeLimited
 from mt_bench.models.sums import TREE_KINDS, terms_of, together
+from mt_bench.models.symmetric import SymmetricTrees
 from mt_bench.models.trees import Trees
 from mt_bench.models.uncrossed import Uncrossed
 from mt_bench.objectives import SquaredError
@@ -102,13 +104,15 @@ def _export_encoded(graph: Graph, columns: Columns, model: Encoded, weight: floa
 
 
 def _export_function(graph: Graph, inputs: Inputs, whole: Any, weight: float) -> list[Value]:
-    """All trees among the function's terms become one operator."""
+    """All trees that have to be walked become one operator."""
     terms = []
     trees = []
     for share, function in terms_of(whole, weight):
         kind = type(function)
         has_several_values_per_leaf = kind is Trees and function.values.shape[1] > 1
-        if kind in TREE_KINDS and not has_several_values_per_leaf:
+        if kind is SymmetricTrees and graph.looks_up_tables:
+            terms += export_symmetric(graph, inputs, function, share)
+        elif kind in TREE_KINDS and not has_several_values_per_leaf:
             trees.append((share, function))
         elif kind in FUNCTION_EXPORTS:
             terms += FUNCTION_EXPORTS[kind](graph, inputs, function, share)

@@ -25,7 +25,9 @@ from mt_bench.training.data import TrainingData
 from mt_bench.training.folds import FoldLearner
 from mt_bench.training.wrappers.blending import Blend
 
-_DEFAULT_MEMBERS = ("symmetric-trees", "monotone-net", "lightgbm")
+_TREES = ("symmetric-trees", "lightgbm")  # the first that can do the job is a default member
+_NETWORK = "monotone-net"
+_FEW_ROWS = 2000
 
 Member = tuple[str, ConstrainedEstimator]
 
@@ -39,8 +41,8 @@ class _Blend(FoldEstimator):
     members : list, optional
         Names of methods, or our estimators with options of their own. Each must guarantee every constraint, and none
         may be a blend. The blend's constraints, folds, seed and threads take the place of theirs. The default is
-        "symmetric-trees", "monotone-net" and "lightgbm". LightGBM's steps cannot follow a curvature, `Edgeworth` or
-        `RangeDominance`, so with those it is left out.
+        "symmetric-trees" and "monotone-net". For more than two classes with no order, "lightgbm" takes the place of
+        the symmetric trees.
     time_budget : float, optional
         Seconds after which training stops with what it has. Each member gets an even share of what is left. Only with
         a budget does the result depend on the machine.
@@ -107,12 +109,12 @@ class _Blend(FoldEstimator):
         return [self._member(given, data) for given in self.members]
 
     def _default_members(self, data: TrainingData) -> list[Member]:
-        """The network takes all that the blend does. The others are left out where they refuse."""
-        members = []
-        for name in _DEFAULT_MEMBERS:
+        """The network takes all that the blend does. Trees are left out where they refuse."""
+        network = self._member(_NETWORK, data)
+        for name in _TREES:
             with suppress(UnsupportedError):
-                members.append(self._member(name, data))
-        return members
+                return [self._member(name, data), network]
+        return [network]
 
     def _member(self, given: Any, data: TrainingData) -> Member:
         name = name_of(given)
@@ -133,8 +135,8 @@ def _member_options(name: str, n_rows: int) -> Parameters:
     if name == "lightgbm":  # on a large table it is the slowest member by far, so it takes fewer and longer steps
         speed_up = max(n_rows / 20_000, 1) ** 0.3
         return {"learning_rate": min(0.05 * speed_up, 0.3), "max_trees": round(1500 / speed_up)}
-    if name == "monotone-net":  # the boosters already supply what its sharp recipe would
-        return {"recipes": ["smooth", "fine", "plain"]}
+    if name == "monotone-net":  # beside the trees, a mix of recipes gains too little for its time in prediction
+        return {"recipes": ["compact", "stiff"] if n_rows < _FEW_ROWS else ["compact"], "keep": "best"}
     if name == "umnn":  # the folds already give it several networks to average
         return {"n_networks": 1}
     return {}
@@ -154,7 +156,7 @@ class BlendRegressor(Regressor, _Blend):
     >>> X = np.linspace(0, 9, 200)[:, None]
     >>> model = BlendRegressor(constraints=[Increasing(0)], random_state=0).fit(X, np.sqrt(X[:, 0]))
     >>> model.predict([[1.0], [4.0]]).round(1).tolist(), model.members_["member"].tolist()
-    ([1.0, 2.0], ['symmetric-trees', 'monotone-net', 'lightgbm'])
+    ([1.0, 2.0], ['symmetric-trees', 'monotone-net'])
     """
 
 
@@ -185,9 +187,8 @@ def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimensi
 
 
 def _warm_up(parameters: Mapping[str, Any]) -> None:
-    for name in _DEFAULT_MEMBERS:
-        with suppress(UnsupportedError):
-            find_method(name).warm_up({})  # type: ignore[misc]
+    for name in (_TREES[0], _NETWORK):
+        find_method(name).warm_up({})  # type: ignore[misc]
 
 
 METHOD = Method(

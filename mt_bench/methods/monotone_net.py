@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from mt_bench._utils.arrays import Array
 from mt_bench.errors import InputError, require_choice, require_number
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.dense import check_layers
@@ -31,6 +32,20 @@ from mt_bench.training.stopping import IS_KEPT
 
 # `lookup_sizes.width` scales their layers.
 RECIPES = {
+    "compact": Design(
+        (64, 32),
+        ramp_scale=0.17,
+        weight_decay=0.03,
+        rank_scale=0.4,
+        gain=1.25,
+        activation="relu",
+        beta_2=0.95,
+        free_ramp_factor=2.0,
+        waves=1.5,
+    ),
+    "stiff": Design(
+        (32, 16), ramp_scale=0.03, weight_decay=0.3, rank_scale=0.2, gain=2.0, activation="relu", beta_2=0.95
+    ),
     "smooth": Design((32, 32), ramp_scale=0.1, weight_decay=0.3),
     "fine": Design((64, 64, 64), ramp_scale=0.25, weight_decay=0.05, gain=1.5, dropout=0.05),
     "sharp": Design((64, 64), ramp_scale=0.3, weight_decay=0.01, gain=1.5),
@@ -47,15 +62,21 @@ class MonotoneNetwork(FoldEstimator):
 
     Parameters
     ----------
-    recipes : list of str, default=("smooth", "fine", "sharp", "plain")
+    recipes : list of str, default=("compact", "smooth", "fine", "sharp", "plain")
         The kinds of network to train, in this order. Their layers are given for 10,000 rows.
 
+        - "compact" has layers of 64 and 32 units with ReLU, ramps and a weight decay of 0.03. The curves of its free
+          columns start as random waves. A blend takes this one.
+        - "stiff" has layers of 32 and 16 units with ReLU, nearly straight curves and a weight decay of 0.3. On a small
+          table, a blend takes it if it does better than "compact".
         - "smooth" has layers of 32 and 32 units, weak ramps and a weight decay of 0.3.
         - "fine" has three layers of 64 units, ramps, a dropout of 0.05 and a weight decay of 0.05.
         - "sharp" has two layers of 64 units, ramps and a weight decay of 0.01. It is skipped if "fine" has got under
-          a quarter of the weight. A blend leaves it out by default.
+          a quarter of the weight.
         - "plain" has two layers of 64 units with ReLU, straight lines in place of curves, and a weight decay of 0.5.
           It is skipped if "smooth" has got under a quarter of the weight.
+    keep : {"mix", "best"}, default="mix"
+        Whether the model is a weighted mean of the recipes, or only the one with the lowest held-out loss.
     hidden : list of int, optional
         The units of each hidden layer, for all recipes. By default each has its own, which widen with the rows.
     n_ramps : int, optional
@@ -81,7 +102,8 @@ class MonotoneNetwork(FoldEstimator):
     objectives = FURTHER_OBJECTIVES
     shrinks_rare_states = True
 
-    recipes: Sequence[str] = tuple(RECIPES)
+    recipes: Sequence[str] = ("compact", "smooth", "fine", "sharp", "plain")
+    keep: Literal["mix", "best"] = "mix"
     hidden: Sequence[int] | None = None
     n_ramps: int | None = None
     learning_rate: float = 0.01
@@ -101,6 +123,7 @@ class MonotoneNetwork(FoldEstimator):
             require_choice("recipes", name, RECIPES)
         if len(set(self.recipes)) < len(self.recipes):
             raise InputError(f"recipes names one twice: {self.recipes!r}. Name each once.")
+        require_choice("keep", self.keep, ("mix", "best"))
         check_network(self)
         if self.weight_decay is not None:
             require_number("weight_decay", self.weight_decay, 0, 0.99 / self.learning_rate)
@@ -128,7 +151,7 @@ class MonotoneNetwork(FoldEstimator):
         data = problem.data
         n_rows = len(problem.folds[0].train)
         rng = np.random.default_rng(problem.seed)
-        n_ramps = self.n_ramps or lookup_sizes.n_ramps(n_rows, len(problem.signs))
+        n_ramps = self.n_ramps or lookup_sizes.n_ramps_for_labels(n_rows, len(problem.signs))
         batch_size = self.batch_size or lookup_sizes.batch_size(n_rows)
         schedule = StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6)
         cells, shapes = cells_for(problem.inputs, problem.encoder.coded, n_ramps, rng)
@@ -162,8 +185,7 @@ class MonotoneNetwork(FoldEstimator):
             trainers = [new_trainer(design, fold) for fold in range(len(problem.folds))]
             budget = problem.budget.share(1 / (len(self.recipes) - number))
             stages[recipe] = train_together(trainers, problem.validation, schedule, budget, on_check)
-            scores = [stage.scores for stage in stages.values()]
-            weights = mix_weights(problem.validation, scores)
+            weights = self._weights(problem, list(stages.values()))
             weight_of = dict(zip(stages, weights.tolist(), strict=True))
 
         self.recipes_ = [
@@ -171,7 +193,13 @@ class MonotoneNetwork(FoldEstimator):
             for recipe, stage in stages.items()
         ]
         networks = mean_with_head(cells, list(stages.values()), weights, head, extrapolation)
-        return problem.as_result(networks, mixed(scores, weights))
+        return problem.as_result(networks, mixed([stage.scores for stage in stages.values()], weights))
+
+    def _weights(self, problem: FoldProblem, stages: list[Stage]) -> Array:
+        if self.keep == "mix":
+            return mix_weights(problem.validation, [stage.scores for stage in stages])
+        best = np.argmin([stage.loss for stage in stages])
+        return np.asarray(np.eye(len(stages))[best])
 
 
 def _is_unpromising(recipe: str, weight_of: Mapping[str, float]) -> bool:

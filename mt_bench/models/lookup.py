@@ -1,6 +1,7 @@
 """Networks whose first layer is a piecewise-linear curve of each input, for each unit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -110,27 +111,39 @@ class LookupNetwork:
 
     def scores(self, entries: Entries, rows: Array, dtype: type = np.float64) -> Array:
         """The scores of these rows of `entries`. In float32, rounding could break a guarantee in the seventh digit."""
-        from mt_bench.models.kernels.lookups import look_up
+        scores = np.empty((len(rows), self.n_outputs))
+        for start in range(0, len(rows), _IN_CACHE):
+            batch = slice(start, start + _IN_CACHE)
+            scores[batch] = self.from_table_sums(self.table_sums(entries, rows[batch], dtype))
+        return scores
+
+    def table_sums(self, entries: Entries, rows: Array, dtype: type = np.float64) -> Array:
+        """The first layer, before its bias and its activation."""
+        return _table_sums(self._weights_as(dtype)[0], entries, rows)
+
+    def from_table_sums(self, first_layer: Array) -> Array:
+        """The scores. It overwrites `first_layer`."""
         from mt_bench.models.kernels.mixed import activate
 
-        weights = [for_kernel(array, dtype) for array in self.weights]
-        table, *matrices = weights[::2]
+        weights = self._weights_as(first_layer.dtype.type)
+        matrices = weights[2::2]
         biases = weights[1::2]
-        n_outputs = self.n_outputs
-        no_bias = np.zeros_like(biases[0])  # `activate` adds it
-        unused_slopes = np.empty((1, max(map(len, biases))), table.dtype)
-        scores = np.empty((len(rows), n_outputs))
-        for start in range(0, len(rows), _IN_CACHE):
-            batch = rows[start : start + _IN_CACHE]
-            first_layer = np.empty((len(batch), len(no_bias)), table.dtype)
-            look_up(table, no_bias, entries.ends, entries.cells, entries.fractions, batch, first_layer)
-            layer = first_layer
-            for depth, n_monotone in enumerate(self.n_monotone):
-                n_linear = n_outputs if depth == 0 else 0
-                activate(layer, biases[depth], n_monotone, n_linear, bool(self.is_relu), unused_slopes)
-                layer = layer @ matrices[depth]
-            scores[start : start + _IN_CACHE] = layer + biases[-1] + first_layer[:, -n_outputs:]
-        return scores
+        unused_slopes = np.empty((1, max(map(len, biases))), first_layer.dtype)
+        layer = first_layer
+        for depth, n_monotone in enumerate(self.n_monotone):
+            n_linear = self.n_outputs if depth == 0 else 0
+            activate(layer, biases[depth], n_monotone, n_linear, bool(self.is_relu), unused_slopes)
+            layer = layer @ matrices[depth]
+        return np.asarray(layer + biases[-1] + first_layer[:, -self.n_outputs :])
+
+    def _weights_as(self, dtype: type) -> list[Array]:
+        if dtype not in self._converted:
+            self._converted[dtype] = [for_kernel(array, dtype) for array in self.weights]
+        return self._converted[dtype]
+
+    @cached_property
+    def _converted(self) -> dict[type, list[Array]]:
+        return {}
 
 
 @dataclass(frozen=True)
@@ -173,8 +186,8 @@ class LookupNetworks:
                 raise ValueError("A grid needs a network with one output.")
             table, bias, *later_weights = (for_kernel(array, np.float32) for array in member.weights)
             total += share * finish_crossed(
-                _table_sums(table * ~is_varied_line, row_entries) + bias,
-                _table_sums(table * is_varied_line, point_entries),
+                _table_sums(table * ~is_varied_line, row_entries, np.arange(len(rows))) + bias,
+                _table_sums(table * is_varied_line, point_entries, np.arange(len(points))),
                 np.concatenate(later_weights, axis=None),
                 np.array(layer_sizes(member.weights)[1:], np.int64),
                 np.array(member.n_monotone, np.int64),
@@ -183,11 +196,11 @@ class LookupNetworks:
         return total
 
 
-def _table_sums(table: Array, entries: Entries) -> Array:
-    """For each row, the sum of its entries' lines of the table."""
+def _table_sums(table: Array, entries: Entries, rows: Array) -> Array:
+    """For each of the rows, the sum of its entries' lines of the table."""
     from mt_bench.models.kernels.lookups import look_up
 
-    sums = np.empty((entries.n_rows, table.shape[1]), table.dtype)
+    sums = np.empty((len(rows), table.shape[1]), table.dtype)
     no_bias = np.zeros(table.shape[1], table.dtype)
-    look_up(table, no_bias, entries.ends, entries.cells, entries.fractions, np.arange(entries.n_rows), sums)
+    look_up(table, no_bias, entries.ends, entries.cells, entries.fractions, rows, sums)
     return sums

@@ -36,10 +36,15 @@ class Shrunk:
         return states_of(self.model)
 
     def predict(self, rows: Array) -> Array:
+        replaced, shifts = self.replaced_and_shifts(rows)
+        return np.asarray(self.model.predict(replaced) + sum(shifts))
+
+    def replaced_and_shifts(self, rows: Array) -> tuple[Array, list[Array]]:
+        """The rows with their stand-ins, and their shifts for each of `columns`."""
         replaced = np.array(rows, float)
         shifts = []
         for column in self.columns:
             numbers = column.states.numbers(self.schema, rows)
             replaced[column.is_rare[numbers], column.states.position] = column.stand_in
             shifts.append(column.shifts[numbers])
-        return np.asarray(self.model.predict(replaced) + sum(shifts))
+        return replaced, shifts

@@ -1,6 +1,7 @@
 """A sum of symmetric trees: all nodes of a level ask the same question, so a tree is a small table."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -64,13 +65,18 @@ class SymmetricTrees:
         ):
             raise ValueError("The arrays do not describe symmetric trees.")
 
+    @cached_property
+    def leaf_values(self) -> Array:
+        """`values`, which may be stored in half precision, as the kernels take them."""
+        return for_kernel(self.values, np.float32)
+
     def breaks(self, signs: Array) -> Array:
         """For each tree, whether it may fall in an input for which `signs` has 1, or rise where it has -1."""
         level_signs = signs[self.binning.sources][self.features]
         leaves = np.arange(self.values.shape[1])
         broken = np.zeros(len(self.values), bool)
         for level in range(self.features.shape[1]):
-            rises = self.values[:, leaves | 1 << level] - self.values
+            rises = self.leaf_values[:, leaves | 1 << level] - self.leaf_values
             broken |= (rises * level_signs[:, level, None] < 0).any(axis=1)
         return broken
 
@@ -82,7 +88,7 @@ class SymmetricTrees:
             self.binning(inputs),
             for_kernel(self.features, np.int32),
             for_kernel(self.thresholds, np.uint8),
-            for_kernel(self.values, np.float32),
+            self.leaf_values,
             totals,
         )
         return totals[:, None]

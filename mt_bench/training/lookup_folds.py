@@ -1,14 +1,15 @@
 """Lookup networks as the members of inner folds: training one, scoring one, and averaging them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
+from mt_bench.models.arrays import in_half_precision
 from mt_bench.models.coefficients import CoefficientNetworks, gated_scores
-from mt_bench.models.lookup import Cells, Entries, LookupNetworks
+from mt_bench.models.lookup import Cells, Entries, LookupNetwork, LookupNetworks
 from mt_bench.training.lockstep import Checkpoint, Stage
 from mt_bench.training.lookup_extrapolation import Extrapolation
 from mt_bench.training.numba.gates import Head
@@ -53,10 +54,15 @@ def mean_with_head(
 ) -> Any:
     """Of networks that were trained with this head, which may be the empty one."""
     members, shares = _members_and_shares(stages, weights)
+
+    def finished(network: LookupNetwork) -> LookupNetwork:
+        table, *others = extrapolation.applied_to(network).weights
+        return replace(network, weights=[in_half_precision(table), *others])  # the table is most of a saved model
+
     if not head.scales.size:
-        return LookupNetworks(cells, tuple(map(extrapolation.applied_to, members)), shares)
+        return LookupNetworks(cells, tuple(map(finished, members)), shares)
     trained, mixes = zip(*members, strict=True)
-    networks = tuple(map(extrapolation.applied_to, trained))
+    networks = tuple(map(finished, trained))
     return CoefficientNetworks(LookupNetworks(cells, networks, shares), mixes, head.rests_low)
 
 

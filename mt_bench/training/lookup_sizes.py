@@ -11,6 +11,11 @@ def n_ramps(n_rows: int, n_inputs: int) -> int:
     return round(min(5 * n_rows**0.2, 4 + 10_000 / n_inputs))
 
 
+def n_ramps_for_labels(n_rows: int, n_inputs: int) -> int:
+    """Noisy labels bear fewer ramps than smoothed targets do, and a wide table shares them out."""
+    return round(min(3.75 * n_rows**0.2, 4 + 5 * n_rows**0.5 / n_inputs))
+
+
 def batch_size(n_rows: int) -> int:
     return 8 * max(round(5 * n_rows**0.35 / 8), 1)
 

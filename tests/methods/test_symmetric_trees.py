@@ -9,7 +9,7 @@ from mt_bench import SymmetricTreesRegressor
 from mt_bench.constraints import Increasing
 from mt_bench.methods.symmetric_trees.binning import Feature, binning_of
 from mt_bench.models.symmetric import N_BINS, SymmetricTrees
-from mt_bench.training.numba.growing import monotone_leaves
+from mt_bench.training.numba.leaf_order import monotone_leaves
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,5 +1,6 @@
 """A graph whose values are arrays of SQL expressions, for one row."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ def too_large(reason: str) -> UnsupportedError:
 class SqlGraph(Graph):
     """`inputs` and `outputs` have the expressions under their names."""
 
+    looks_up_tables = False
+
     def __init__(self, schema: Schema) -> None:
         self.inputs: dict[str, Sql] = {}
         self.outputs: dict[str, Array] = {}
@@ -39,6 +42,9 @@ class SqlGraph(Graph):
     def value_of(self, expressions: Any) -> Value:
         self._values.append(np.array(expressions, object))
         return str(len(self._values) - 1)
+
+    def in_blocks(self, value: Value, function: Callable[[Value], Value]) -> Value:
+        return function(value)
 
     def add_input(self, name: str, *, is_text: bool) -> Value:
         read = read_text if is_text else read_number

@@ -17,7 +17,7 @@ def _settings(situation: Situation) -> Parameters:
 def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
     yield Dimension("depth", low=2, high=8)
     yield Dimension("learning_rate", low=0.03, high=0.4)
-    yield Dimension("fade", (0.0, 0.2, 0.4, 0.6))
+    yield Dimension("fade", (0.0, 0.2, 0.4, 0.6, 0.75, 0.9))
     yield Dimension("l2", low=0.3, high=100.0)
 
 

@@ -14,6 +14,7 @@ from mt_bench.estimators.regressor import Regressor
 from mt_bench.estimators.support import FAIR_SHAPE_GUARANTEES
 from mt_bench.methods.symmetric_trees.binning import binning_of, shared_features
 from mt_bench.methods.symmetric_trees.coefficients import CAUTIONS, CLEAR_LEAD, RACE_FROM, CoefficientTrainer
+from mt_bench.methods.symmetric_trees.merging import mean_of_coefficient_trees, mean_of_trees
 from mt_bench.methods.symmetric_trees.trainer import TreeOptions, TreeTrainer
 from mt_bench.models.base import Mean, Weighted
 from mt_bench.models.symmetric import MOST_LEVELS
@@ -34,11 +35,11 @@ class _Symmetric(FoldEstimator):
     ----------
     depth : int, optional
         The levels of each tree, from 1 to 8. The default is about half of log₂(rows).
-    learning_rate : float, default=0.15
-        The share of its Newton step that a leaf takes.
-    fade : float, default=0.4
+    learning_rate : float, default=0.25
+        The share of its Newton step that a leaf takes. The first 500 trees work up to it, and to `fade`, from 15%.
+    fade : float, default=0.75
         The share of its values that an earlier tree loses before it is fitted again, from 0 to 1.
-    l2 : float, default=3.0
+    l2 : float, default=7.5
         The penalty on the leaves' values. The higher it is, the more a leaf with few rows is shrunk.
     max_trees : int, default=1500
         The most trees for each fold. All folds stop together, at the lowest loss on their pooled held-out rows.
@@ -55,9 +56,9 @@ class _Symmetric(FoldEstimator):
     shrinks_rare_states = True
 
     depth: int | None = None
-    learning_rate: float = 0.15
-    fade: float = 0.4
-    l2: float = 3.0
+    learning_rate: float = 0.25
+    fade: float = 0.75
+    l2: float = 7.5
     max_trees: int = 1500
     objective: str | None = None
     tweedie_power: float | None = None
@@ -87,7 +88,7 @@ class _Symmetric(FoldEstimator):
             plain_trainers = [TreeTrainer(options, problem, fold, shared, bins) for fold in folds]
             best, _ = self._boost(problem, plain_trainers, on_step, losses_to_beat={})
             self.n_trees_ = best.steps
-            return problem.as_result(Mean(best.members), best.scores)
+            return problem.as_result(mean_of_trees(best.members), best.scores)
 
         stages = []
         losses_to_beat: dict[int, float] = {}
@@ -101,7 +102,7 @@ class _Symmetric(FoldEstimator):
         weights = mix_weights(problem.validation, scores)
         kept = [stage for stage, weight in zip(stages, weights, strict=True) if weight]
         self.n_trees_ = sum(stage.steps for stage in kept)
-        trees = Weighted(tuple(Mean(stage.members) for stage in kept), weights[weights > 0])
+        trees = Weighted(tuple(mean_of_coefficient_trees(stage.members) for stage in kept), weights[weights > 0])
         return problem.as_result(trees, mixed(scores, weights))
 
     def _boost(

@@ -15,20 +15,22 @@ from mt_bench.training.numba import boosting
 from mt_bench.training.numba.growing import Columns
 from mt_bench.training.numba.losses import coded
 
-_ROW_SHARE = 0.7  # of the rows that a tree's splits are chosen on
-_PLENTY_OF_ROWS = 40_000  # past which that share shrinks
+_PLENTY_OF_ROWS = 20_000  # past which a tree's splits are chosen on a sample of them
 _COLUMN_SHARE = 0.8  # at most, of the columns that they are chosen from
+_RESIDUAL_LIMIT = 2.5
 _LONGEST_LOG_STEP = 2.0  # Newton's step overshoots where a label lies far above its prediction
 
 
 class TreeOptions(NamedTuple):
-    """The estimator's options of these names, and one that it does not offer."""
+    """The estimator's options of these names, and some that it does not offer."""
 
     depth: int | None
     learning_rate: float
     fade: float
     l2: float
     noise: float = 1.0  # on a split's gain, in units of what chance alone would gain
+    warm_up: int = 500  # trees
+    row_share: float = 1.0  # at most
 
 
 class FoldRows:
@@ -64,10 +66,12 @@ class FoldRows:
             l2=options.l2 * _penalty_unit(data, self._baseline),
             noise=options.noise,
             fade=float(options.fade),
-            row_share=_ROW_SHARE * min(math.sqrt(_PLENTY_OF_ROWS / len(train)), 1),
-            n_columns=math.ceil(min(_COLUMN_SHARE * n_usable, 4 * math.sqrt(n_usable))),
+            row_share=min(math.sqrt(_PLENTY_OF_ROWS / len(train)), options.row_share),
+            n_columns=math.ceil(min(_COLUMN_SHARE * n_usable, 2 * math.sqrt(n_usable))),
+            residual_limit=_RESIDUAL_LIMIT if data.objective.kernel_loss == "mse" else math.inf,
+            warm_up=options.warm_up,
         )
-        self._depth = options.depth or _default_depth(len(train), fold, len(problem.folds))
+        self._depth = options.depth or _default_depth(len(problem.folds[0].train))
 
     def _rows_at_baseline(self, bins: Array, rows: Array) -> boosting.Rows:
         return boosting.Rows(bins.take(rows, axis=1), np.full(len(rows), self._baseline))
@@ -109,9 +113,8 @@ class TreeTrainer(FoldRows):
         return Checkpoint(member, self._held_out.scores[:, None].copy())
 
 
-def _default_depth(n_rows: int, fold: int, n_folds: int) -> int:
-    """A depth between two whole numbers is shared out among the folds."""
-    depth = math.floor(math.log2(n_rows) / 2 - 0.3 + (fold + 0.5) / n_folds)
+def _default_depth(n_rows: int) -> int:
+    depth = round(math.log2(n_rows) / 2 - 0.3)
     return min(max(depth, 1), MOST_LEVELS)
 
 

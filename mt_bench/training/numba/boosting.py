@@ -7,10 +7,12 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled, sigmoid
 from mt_bench.models.kernels.symmetric import route
-from mt_bench.training.numba.growing import N_SLOTS, Columns, grow, monotone_leaves
+from mt_bench.training.numba.growing import Columns, grow, new_histograms
+from mt_bench.training.numba.leaf_order import monotone_leaves
 from mt_bench.training.numba.losses import LOSS_CODES, CodedLoss, single_loss
+from mt_bench.training.numba.sampling import clip_residuals, draw_bag, draw_columns, draw_rows
 
-BAG_OFFSETS = 4096  # each tree takes its rows from a random place in one long draw
+_FIRST_PACE = 0.15
 _SQUARED = LOSS_CODES["mse"]
 _BINARY = LOSS_CODES["cross_entropy"]
 _LEAST_CURVATURE = 1e-6
@@ -36,6 +38,8 @@ class Settings(NamedTuple):
     fade: float  # the share of its values that a tree loses before it is fitted again
     row_share: float  # of the rows that a tree's splits are chosen on
     n_columns: int  # that they are chosen from
+    residual_limit: float  # for `clip_residuals`
+    warm_up: int  # the trees over which the pace rises to 1
 
 
 @compiled
@@ -60,29 +64,26 @@ def fill_gradients(scores: Array, targets: Array, weights: Array, loss: CodedLos
 
 
 @compiled
-def draw_bag(is_drawn: Array, buffer: Array) -> Array:
-    """The numbers of the rows that a tree's splits are chosen on, as a view of `buffer`."""
-    start = np.random.randint(BAG_OFFSETS)
-    size = 0
-    for row in range(len(is_drawn) - BAG_OFFSETS):
-        buffer[size] = row  # the next row overwrites one that is not drawn, which saves a branch
-        size += is_drawn[start + row]
-    return buffer[: max(size, 1)]
+def pace_at(n_trees: int, settings: Settings) -> float:
+    """The factor on the rate and the fade. A noisy table stops early, and so takes only short steps."""
+    return min(_FIRST_PACE + (1 - _FIRST_PACE) * (n_trees + 1) / settings.warm_up, 1.0)
 
 
 @compiled
-def _fit_leaves(values: Array, level_signs: Array, leaves: Array, gradients: Array, settings: Settings) -> Array:
+def _fit_leaves(
+    values: Array, level_signs: Array, leaves: Array, gradients: Array, settings: Settings, pace: float
+) -> Array:
     """Fade one tree's `values`, add a Newton step and make them monotone, in place. Return each leaf's change."""
     sums = np.zeros(len(values), np.complex128)
     for row in range(len(leaves)):
         sums[leaves[row]] += gradients[row]
-    curvatures = sums.imag + settings.l2
 
-    longest = settings.rate * settings.longest_step
+    curvatures = np.empty(len(values))
     fitted = np.empty(len(values))
     for leaf in range(len(values)):
-        step = settings.rate * sums[leaf].real / curvatures[leaf]
-        fitted[leaf] = values[leaf] * (1 - settings.fade) + min(max(step, -longest), longest)
+        curvatures[leaf] = sums[leaf].imag + settings.l2
+        step = min(max(sums[leaf].real / curvatures[leaf], -settings.longest_step), settings.longest_step)
+        fitted[leaf] = values[leaf] * (1 - pace * settings.fade) + pace * settings.rate * step
     monotone_leaves(fitted, curvatures, level_signs)
 
     changes = np.empty(len(values))
@@ -116,15 +117,16 @@ def boost(
     n_trees, depth = trees.features.shape
     n_rows = len(targets)
     signs = columns.signs
-    usable_columns = np.flatnonzero(columns.n_bins > 1)
     gradients = np.empty(n_rows, np.complex64)
+    clipped_buffer = np.empty(n_rows, np.complex64)
     bag_buffer = np.empty(n_rows + 1, np.uint32)
     leaves = np.empty(n_rows, np.uint8)
     held_out_leaves = np.empty(len(held_out.scores), np.uint8)
-    histograms = np.empty((settings.n_columns, N_SLOTS, 1 << (depth - 1)), np.complex64)
-    is_drawn = np.random.random(n_rows + BAG_OFFSETS) < settings.row_share
+    histograms = new_histograms(settings.n_columns, depth)
+    is_drawn = draw_rows(n_rows, settings.row_share)
 
     for newest in range(first, n_trees):
+        pace = pace_at(newest, settings)
         for is_new in (True, False):
             # The first trees are the largest, and so the most worth another visit.
             tree = newest if is_new else int((newest + 1) * np.random.random() ** 2)
@@ -136,13 +138,12 @@ def boost(
             fill_gradients(train.scores, targets, weights, settings.loss, gradients)
             if is_new:
                 bag = draw_bag(is_drawn, bag_buffer)
-                np.random.shuffle(usable_columns)
                 grow(
                     train.bins,
                     columns,
-                    gradients,
+                    clip_residuals(gradients, settings.residual_limit, clipped_buffer),
                     bag,
-                    usable_columns[: settings.n_columns],
+                    draw_columns(columns.n_bins, trees.features[:newest], settings.n_columns),
                     settings.l2,
                     settings.noise,
                     np.ones(columns.groups.shape[1], np.bool_),
@@ -154,7 +155,7 @@ def boost(
             else:
                 route(train.bins, np.intp(0), features, thresholds, leaves)
 
-            changes = _fit_leaves(trees.values[tree], signs[features], leaves, gradients, settings)
+            changes = _fit_leaves(trees.values[tree], signs[features], leaves, gradients, settings, pace)
             _add_to_scores(train.scores, leaves, changes)
             route(held_out.bins, np.intp(0), features, thresholds, held_out_leaves)
             _add_to_scores(held_out.scores, held_out_leaves, changes)

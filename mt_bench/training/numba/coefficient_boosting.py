@@ -11,8 +11,9 @@ import numpy as np
 from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled
 from mt_bench.models.kernels.symmetric import route
-from mt_bench.training.numba.boosting import BAG_OFFSETS, Rows, Settings, draw_bag, fill_gradients
-from mt_bench.training.numba.growing import N_SLOTS, Columns, grow, shares_a_group
+from mt_bench.training.numba.boosting import Rows, Settings, fill_gradients, pace_at
+from mt_bench.training.numba.growing import Columns, grow, new_histograms, shares_a_group
+from mt_bench.training.numba.sampling import clip_residuals, draw_bag, draw_columns, draw_rows
 from mt_bench.training.numba.sloped_leaves import (
     NO_FUNCTION,
     Functions,
@@ -103,6 +104,7 @@ def _fit_lines(
     functions: Functions,
     function: int,
     settings: Settings,
+    pace: float,
 ) -> Array:
     """Fade one tree's `ends`, add a Newton step and make them obey, in place. Return the change in each."""
     n_leaves = ends.shape[1]
@@ -112,7 +114,7 @@ def _fit_lines(
     for end in range(2):
         for leaf in range(n_leaves):
             step = min(max(steps[end, leaf], -settings.longest_step), settings.longest_step)
-            fitted[end, leaf] = ends[end, leaf] * (1 - settings.fade) + settings.rate * step
+            fitted[end, leaf] = ends[end, leaf] * (1 - pace * settings.fade) + pace * settings.rate * step
     monotone_lines(fitted, inverses, level_signs)
 
     changes = np.empty((2, n_leaves))
@@ -149,15 +151,16 @@ def boost_coefficients(
     np.random.seed(seed)  # of this thread alone
     n_trees, depth = learnt.features.shape
     n_rows = len(targets)
-    usable_columns = np.flatnonzero(columns.n_bins > 1)
     gradients = np.empty(n_rows, np.complex64)
+    clipped_buffer = np.empty(n_rows, np.complex64)
     bag_buffer = np.empty(n_rows + 1, np.uint32)
     leaves = np.empty(n_rows, np.uint8)
     held_out_leaves = np.empty(len(held_out.scores), np.uint8)
-    histograms = np.empty((settings.n_columns, N_SLOTS, 1 << (depth - 1)), np.complex64)
-    is_drawn = np.random.random(n_rows + BAG_OFFSETS) < settings.row_share
+    histograms = new_histograms(settings.n_columns, depth)
+    is_drawn = draw_rows(n_rows, settings.row_share)
 
     for newest in range(first, n_trees):
+        pace = pace_at(newest, settings)
         for _ in range(_SHARED_STEPS):
             fill_gradients(train.scores, targets, weights, settings.loss, gradients)
             function, step = _shared_step(functions, learnt.shared, gradients, settings)
@@ -172,16 +175,15 @@ def boost_coefficients(
             fill_gradients(train.scores, targets, weights, settings.loss, gradients)
             if visit == 0:
                 bag = draw_bag(is_drawn, bag_buffer)
-                np.random.shuffle(usable_columns)
                 drawn = _draw_function(functions, learnt.functions[:newest])
                 # Where interactions are limited, half the trees keep to the groups of that function.
                 open_groups = functions.groups[drawn] | (np.random.random() < 0.5)
                 grow(
                     train.bins,
                     columns,
-                    gradients,
+                    clip_residuals(gradients, settings.residual_limit, clipped_buffer),
                     bag,
-                    usable_columns[: settings.n_columns],
+                    draw_columns(columns.n_bins, learnt.features[:newest], settings.n_columns),
                     settings.l2,
                     settings.noise,
                     open_groups,
@@ -199,7 +201,7 @@ def boost_coefficients(
 
             function = learnt.functions[tree]
             signs = columns.signs[features]
-            changes = _fit_lines(learnt.ends[tree], signs, leaves, gradients, functions, function, settings)
+            changes = _fit_lines(learnt.ends[tree], signs, leaves, gradients, functions, function, settings, pace)
             # A flat tree's ends are equal, so any heights will do.
             _add_to_scores(train.scores, leaves, functions.heights[function], changes)
             route(held_out.bins, np.intp(0), features, thresholds, held_out_leaves)

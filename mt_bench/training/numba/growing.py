@@ -1,4 +1,4 @@
-"""Growing a symmetric tree: one split for each level, and leaves that are projected to be monotone.
+"""Growing a symmetric tree: choosing one split for each level.
 
 Bit `level` of a leaf's number says whether its rows lie above that level's threshold.
 
@@ -14,7 +14,6 @@ from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled
 
 N_SLOTS = 34  # of a histogram: 32 groups of bins, and room for their random offset
-_SWEEPS = 40
 _LAST_BIN = 255
 _GRADIENT, _CURVATURE, _UNSPLIT_GAIN = range(3)  # the rows of the sums in `_split_gains`
 
@@ -25,58 +24,6 @@ class Columns(NamedTuple):
     n_bins: Array
     signs: Array
     groups: Array  # (features, groups) a tree's features must all lie in one group
-
-
-@compiled
-def monotone_leaves(values: Array, weights: Array, level_signs: Array) -> None:
-    """Move `values` to nearly the closest ones that never go against a level's sign, by weighted squares."""
-    _pool_violating_pairs(values, weights, level_signs)
-    make_order_exact(values, level_signs)
-
-
-@compiled
-def is_lower_of_pair(leaf: int, level: int, sign: int) -> bool:
-    """Whether the leaf may not exceed the one that differs from it in this level alone."""
-    return (leaf >> level) & 1 == (sign < 0)
-
-
-@compiled
-def _pool_violating_pairs(values: Array, weights: Array, level_signs: Array) -> None:
-    """Hildreth's method, which can undo a pooling later. It may leave small violations."""
-    duals = np.zeros((len(level_signs), len(values)))
-    for _ in range(_SWEEPS):
-        moved = 0.0
-        for level, sign in enumerate(level_signs):
-            if sign == 0:
-                continue
-            for low in range(len(values)):
-                if is_lower_of_pair(low, level, sign):
-                    high = low ^ (1 << level)
-                    pooling_step = (values[low] - values[high]) / (1 / weights[low] + 1 / weights[high])
-                    step = max(pooling_step, -duals[level, low])
-                    duals[level, low] += step
-                    values[low] -= step / weights[low]
-                    values[high] += step / weights[high]
-                    moved += abs(step)
-        if moved == 0:
-            break
-
-
-@compiled
-def make_order_exact(values: Array, level_signs: Array) -> None:
-    """Take the mean of the least monotone values above `values` and the greatest below."""
-    above = values.copy()
-    below = values.copy()
-    for level, sign in enumerate(level_signs):
-        if sign == 0:
-            continue
-        for low in range(len(values)):
-            if is_lower_of_pair(low, level, sign):
-                high = low ^ (1 << level)
-                above[high] = max(above[high], above[low])
-                below[low] = min(below[low], below[high])
-    for leaf in range(len(values)):
-        values[leaf] = (above[leaf] + below[leaf]) / 2
 
 
 @compiled
@@ -132,12 +79,52 @@ def _group_bins(n_bins: Array, columns: Array) -> tuple[Array, Array]:
 
 
 @compiled
+def _slots(bins: Array, n_bins: Array, columns: Array, shifts: Array, offsets: Array) -> tuple[Array, Array]:
+    """Each column's slot for each row, and its number of slots."""
+    slots = np.empty((len(columns), bins.shape[1]), np.uint8)
+    counts = np.empty(len(columns), np.int64)
+    for i in range(len(columns)):
+        column = bins[columns[i]]
+        own_slots = slots[i]
+        shift = np.uint16(shifts[i])
+        offset = np.uint16(offsets[i])
+        for row in range(len(column)):
+            own_slots[row] = np.uint16(column[row] + offset) >> shift
+        counts[i] = ((n_bins[columns[i]] - 1 + offsets[i]) >> shifts[i]) + 1
+    return slots, counts
+
+
+@compiled
+def new_histograms(n_columns: int, depth: int) -> Array:
+    """A buffer for `grow`, as (columns, slots, leaves). It has one spare column."""
+    return np.zeros((n_columns + 1, N_SLOTS, 1 << (depth - 1)), np.complex64)
+
+
+@compiled
+def _count_two(
+    histograms: Array, slots: Array, first: int, second: int, rows: Array, leaves: Array, gradients: Array
+) -> None:
+    """Add the rows to two columns' histograms. With one alone, each addition would wait for the one before."""
+    stride = np.uintp(histograms.shape[2])
+    first_sums = histograms[first].ravel()
+    second_sums = histograms[second].ravel()
+    first_slots = slots[first]
+    second_slots = slots[min(second, len(slots) - 1)]
+    for entry in range(np.uintp(len(rows))):
+        row = rows[entry]
+        leaf = leaves[entry]
+        gradient = gradients[entry]
+        first_sums[first_slots[row] * stride + leaf] += gradient
+        second_sums[second_slots[row] * stride + leaf] += gradient
+
+
+@compiled
 def _smaller_side(bag: Array, leaves: Array, n_parents: int, rows: Array) -> tuple[int, bool]:
     """Put the rows on the smaller side of the last split in `rows`. Return their count, and whether it is the upper."""
     n_upper = 0
-    for row in bag:
+    for row in range(len(leaves)):  # the bag's share is much the same, and would be slower to count
         n_upper += leaves[row] >= n_parents
-    is_upper = n_parents == 0 or 2 * n_upper < len(bag)  # before the first split, all rows count as upper
+    is_upper = n_parents == 0 or 2 * n_upper < len(leaves)  # before the first split, all rows count as upper
     count = 0
     for row in bag:
         rows[count] = row  # the next row overwrites one that does not count, which saves a branch
@@ -188,13 +175,14 @@ def grow(
     n_bins, signs, groups = all_columns
     depth = len(features)
     shifts, offsets = _group_bins(n_bins, columns)
+    slots, slot_counts = _slots(bins, n_bins, columns, shifts, offsets)
     left_sums = np.empty((2, 1 << depth), np.float32)
     leaf_sums = np.empty((3, 1 << depth), np.float32)
     gains = np.empty(N_SLOTS, np.float32)
     counted_rows = np.empty(len(bag) + 1, np.uint32)
     counted_gradients = np.empty(len(bag), np.complex64)
     counted_leaves = np.empty(len(bag), np.uint32)
-    slot_stride = np.uint32(histograms.shape[2])
+    open_columns = np.empty(len(columns), np.int64)
     leaves[:] = 0
     squared_gradients = 0.0
     for row in bag:
@@ -209,24 +197,32 @@ def grow(
             counted_gradients[entry] = gradients[counted_rows[entry]]
             counted_leaves[entry] = (leaves[counted_rows[entry]] & (n_parents - 1)) + n_parents
 
+        n_open = 0
+        for i in range(len(columns)):
+            if shares_a_group(groups[columns[i]], open_groups):
+                open_columns[n_open] = i
+                n_open += 1
+                for slot in range(slot_counts[i]):
+                    for leaf in range(np.uintp(n_parents), np.uintp(n_leaves)):
+                        histograms[i, slot, leaf] = 0
+        for first in range(0, n_open, 2):
+            second = open_columns[first + 1] if first + 1 < n_open else len(columns)  # else the spare one
+            _count_two(
+                histograms,
+                slots,
+                open_columns[first],
+                second,
+                counted_rows[:n_counted],
+                counted_leaves,
+                counted_gradients,
+            )
+
         best_gain = -np.inf
         features[level] = columns[0] if len(columns) else 0
         thresholds[level] = _LAST_BIN
-        for i in range(len(columns)):
-            if not shares_a_group(groups[columns[i]], open_groups):
-                continue
-            column = bins[columns[i]]
-            shift = np.uint32(shifts[i])
-            offset = np.uint32(offsets[i])
-            n_slots = ((n_bins[columns[i]] - 1 + offsets[i]) >> shifts[i]) + 1
+        for i in open_columns[:n_open]:
             histogram = histograms[i]
-            flat_histogram = histogram.ravel()
-            for slot in range(n_slots):
-                for leaf in range(np.uintp(n_parents), np.uintp(n_leaves)):
-                    histogram[slot, leaf] = 0
-            for entry in range(np.uintp(n_counted)):
-                row_slot = (column[counted_rows[entry]] + offset) >> shift
-                flat_histogram[np.uintp(row_slot * slot_stride + counted_leaves[entry])] += counted_gradients[entry]
+            n_slots = slot_counts[i]
             _subtract_from_parents(histogram, n_slots, n_parents, counted_upper)
 
             _split_gains(histogram, n_leaves, n_slots, signs[columns[i]], np.float32(l2), left_sums, leaf_sums, gains)

@@ -25,7 +25,8 @@ from mt_bench.training.shaping.groups import Groups
 
 _ANY_SIGN = MAY_BE_POSITIVE | MAY_BE_NEGATIVE
 _WARM_UP_STEPS = 20
-_BETA_2 = 0.99
+_WAVE_FREQUENCY = 2.0  # the spread of the starting waves' cycles over an input's knots
+_LEAST_KNOTS_FOR_WAVES = 9
 _TINY = np.float32(1e-18)
 
 
@@ -42,6 +43,9 @@ class Design:
     learning_rate: float = 0.01
     activation: Activation = "silu"  # of the free units
     recency: float = 8.0  # the network is the mean of all its steps, weighted by their number to this power
+    beta_2: float = 0.99  # of Adam
+    free_ramp_factor: float = 1.0  # on `ramp_scale`, for the inputs that have no direction
+    waves: float = 0.0  # the height of the random waves that those inputs' curves start with
 
 
 class LookupTrainer:
@@ -64,7 +68,7 @@ class LookupTrainer:
         self.design = design
         self.head = head
         self._loss = coded(row_loss)
-        self._shapes = _scaled_shapes(shapes, design)
+        self._shapes = _scaled_shapes(shapes, design, signs)
 
         n_lines = len(shapes.rises) + 2 * len(signs)
         self._n_scores = len(intercept)
@@ -76,6 +80,8 @@ class LookupTrainer:
         self._n_monotone = np.array([math.ceil(monotone_share * width) for width in hidden], np.int64)
 
         parameters, allowed_signs = self._starting_parameters(signs, rng)
+        if design.waves:
+            self._add_waves(parameters[0], signs, rng)
         parameters[-1][: self._n_scores] += intercept
         parameters.append(starting_mixes(head, rng))
         allowed_signs.append(np.full(head.centres.shape, MAY_BE_POSITIVE))
@@ -135,6 +141,21 @@ class LookupTrainer:
         bias[-n_outputs:] = 0
         return matrix, bias
 
+    def _add_waves(self, first_matrix: Array, signs: Array, rng: np.random.Generator) -> None:
+        """Add a sine to each unit's curve of each free number, as periodic embeddings have (Gorishniy et al., 2022).
+
+        From straight lines alone, a network is slow to find an effect that rises and falls.
+        """
+        shapes = self._shapes
+        n_units = self._sizes[1] - self._sizes[-1]  # not those that go straight to the outputs
+        height = self.design.waves / math.sqrt(len(signs))
+        ramp_scale = self.design.ramp_scale * self.design.free_ramp_factor
+        for position in np.flatnonzero((signs == 0) & (shapes.n_knots >= _LEAST_KNOTS_FOR_WAVES)):
+            places = np.linspace(0, 1, shapes.n_knots[position])[:, None]
+            cycles = places * rng.normal(0, _WAVE_FREQUENCY, n_units) + rng.random(n_units)
+            ramps = shapes.starts[position] + np.arange(1, len(places))
+            first_matrix[ramps, :n_units] += np.diff(height * np.sin(2 * np.pi * cycles), axis=0) / ramp_scale
+
     def _is_monotone(self, layer: int) -> Array:
         """For each of the layer's units. The outputs are, and so are the first layer's units that are added to them."""
         width = self._sizes[layer + 1]
@@ -156,7 +177,7 @@ class LookupTrainer:
         starts = np.append(array_starts(self._sizes), self._state.shape[1])
         total_loss = bounded.train(
             self._state,
-            Adam(starts, decays, _BETA_2, _TINY),
+            Adam(starts, decays, design.beta_2, _TINY),
             self._allowed_signs,
             self._shapes,
             bounded.Layers(self._sizes, self._n_monotone, design.activation == "relu", float(design.dropout)),
@@ -210,9 +231,10 @@ def _is_knot(shapes: Shapes) -> Array:
     return np.arange(shapes.starts[-1]) < np.repeat(after_knots, np.diff(shapes.starts))
 
 
-def _scaled_shapes(shapes: Shapes, design: Design) -> Shapes:
+def _scaled_shapes(shapes: Shapes, design: Design, signs: Array) -> Shapes:
     rises = shapes.rises.copy()
-    rises[_is_knot(shapes), CELL] *= design.ramp_scale
+    ramp_scales = design.ramp_scale * np.where(signs == 0, design.free_ramp_factor, 1)
+    rises[_is_knot(shapes), CELL] *= np.repeat(ramp_scales, shapes.n_knots)
     rises[rises[:, VALUE] > 0, RANK] *= design.rank_scale  # an input with two values has its rank alone
     return shapes._replace(rises=rises)
 

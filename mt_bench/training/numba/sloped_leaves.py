@@ -10,7 +10,7 @@ import numpy as np
 
 from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled
-from mt_bench.training.numba.growing import is_lower_of_pair, make_order_exact
+from mt_bench.training.numba.leaf_order import make_order_exact, ordered_pair
 
 NO_FUNCTION = -1  # for a tree whose leaves are flat
 
@@ -158,10 +158,8 @@ def _level_falling_lines(ends: Array, inverses: Array, duals: Array) -> float:
 @compiled
 def _pool_ends(ends: Array, inverses: Array, level: int, sign: int, duals: Array) -> float:
     moved = 0.0
-    for low in range(ends.shape[1]):
-        if not is_lower_of_pair(low, level, sign):
-            continue
-        high = low ^ (1 << level)
+    for pair in range(ends.shape[1] // 2):
+        low, high = ordered_pair(pair, level, sign)
         for end in range(2):
             give = inverses[end, end, low] + inverses[end, end, high]
             step = max((ends[end, low] - ends[end, high]) / give, -duals[end, low])
