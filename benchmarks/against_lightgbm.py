@@ -28,7 +28,7 @@ from mt_bench.models.base import Encoded
 from mt_bench.models.plain_data import nested_values
 
 _BATCH = 10_000
-_EXPLAINED = 200  # rows
+_EXPLAINED = 500  # rows
 _TURNS = 3
 _FEW_ROWS = 3000  # under which a fit is too short to time once
 _BASELINES = {
@@ -84,11 +84,11 @@ def costs_on(name: str) -> list[Pair]:
         session = open_session((Path(folder) / "model.onnx").read_bytes())
 
     def in_onnx(table: pd.DataFrame) -> Callable[[], Any]:
-        fitted = as_predictor(blend)
+        fitted: Any = as_predictor(blend)
         return functools.partial(session.run, None, feed_of(fitted.schema, fitted.rows_of(table)))
 
     explained = batch[:_EXPLAINED]
-    inputs = _encoder_of(rival)(as_predictor(rival).rows_of(explained))
+    inputs = _booster_inputs(as_predictor(rival), explained)
     fold_boosters = list({booster.params["seed"]: booster for booster in boosters}.values())  # each fold's last
     return [
         fitting,
@@ -128,8 +128,9 @@ def _boosters_kept() -> Iterator[list[Any]]:
         yield boosters
 
 
-def _encoder_of(rival: Any) -> Any:
-    return next(value.encoder for value in nested_values(rival.model_) if type(value) is Encoded)
+def _booster_inputs(fitted: Any, table: pd.DataFrame) -> Any:
+    encoder = next(value.encoder for value in nested_values(fitted.model_) if type(value) is Encoded)
+    return encoder(fitted.rows_of(table))
 
 
 def _megabytes(model: Any, path: Path) -> float:

@@ -23,7 +23,7 @@ def kernel(**options: Any) -> Callable[[Any], Any]:
 
     def compile_lazily(function: Any) -> Any:
         function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
-        dispatcher = numba.njit(**options)(function)
+        dispatcher = numba.njit(no_cfunc_wrapper=True, **options)(function)  # only C would call that
         with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
             dispatcher.enable_caching()
         return dispatcher

@@ -44,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """
     is_whole_process = argv is None  # and not a call from another program
     if is_whole_process:
-        gc.set_threshold(50_000)  # the collector would otherwise keep walking the libraries as they are imported
+        # The collector would otherwise keep walking the libraries as they are imported.
+        gc.set_threshold(50_000, 100)
         if isinstance(sys.stdout, io.TextIOWrapper):  # a user's text may hold letters that the terminal lacks
             sys.stdout.reconfigure(errors="backslashreplace")
     typed = sys.argv[1:] if argv is None else argv
@@ -54,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     status = exit_status(lambda: _execute(command, words), trains=command not in _COMMANDS_THAT_TRAIN_NOTHING)
     if is_whole_process:
         ignore_signals_at_exit()
+        gc.freeze()  # taking the libraries' objects apart would take longer than a small fit
     return status
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -54,6 +55,7 @@ RECIPES = {
 # Each of these goes further than another in one direction, so it is skipped where that one got little weight.
 _GOES_BEYOND = {"sharp": "fine", "plain": "smooth"}
 _LITTLE_WEIGHT = 0.25
+_HOPELESS_WEIGHT = 0.12
 
 
 @estimator_dataclass
@@ -62,7 +64,7 @@ class MonotoneNetwork(FoldEstimator):
 
     Parameters
     ----------
-    recipes : list of str, default=("compact", "smooth", "fine", "sharp", "plain")
+    recipes : list of str, default=("smooth", "fine", "sharp", "plain", "compact")
         The kinds of network to train, in this order. Their layers are given for 10,000 rows.
 
         - "compact" has layers of 64 and 32 units with ReLU, ramps and a weight decay of 0.03. The curves of its free
@@ -102,7 +104,7 @@ class MonotoneNetwork(FoldEstimator):
     objectives = FURTHER_OBJECTIVES
     shrinks_rare_states = True
 
-    recipes: Sequence[str] = ("compact", "smooth", "fine", "sharp", "plain")
+    recipes: Sequence[str] = ("smooth", "fine", "sharp", "plain", "compact")
     keep: Literal["mix", "best"] = "mix"
     hidden: Sequence[int] | None = None
     n_ramps: int | None = None
@@ -153,7 +155,9 @@ class MonotoneNetwork(FoldEstimator):
         rng = np.random.default_rng(problem.seed)
         n_ramps = self.n_ramps or lookup_sizes.n_ramps_for_labels(n_rows, len(problem.signs))
         batch_size = self.batch_size or lookup_sizes.batch_size(n_rows)
-        schedule = StoppingSchedule(self.max_steps or lookup_sizes.most_steps(n_rows), stride=1 / 6, patience=0.6)
+        most_steps = self.max_steps or lookup_sizes.most_steps(n_rows)
+        gives_up = partial(_can_earn_no_weight, problem, most_steps)
+        schedule = StoppingSchedule(most_steps, stride=1 / 6, patience=0.6, gives_up=gives_up)
         cells, shapes = cells_for(problem.inputs, problem.encoder.coded, n_ramps, rng)
         entries = cells.locate(problem.inputs)
         extrapolation = Extrapolation.of(cells, problem.inputs, problem.signs)
@@ -200,6 +204,14 @@ class MonotoneNetwork(FoldEstimator):
             return mix_weights(problem.validation, [stage.scores for stage in stages])
         best = np.argmin([stage.loss for stage in stages])
         return np.asarray(np.eye(len(stages))[best])
+
+
+def _can_earn_no_weight(problem: FoldProblem, most_steps: int, steps_done: int, best: Stage) -> bool:
+    """Whether it is a third of the way through, and still of next to no use to a blend's earlier members."""
+    if problem.partner_scores is None or steps_done < most_steps / 3:
+        return False
+    weight, _ = mix_weights(problem.validation, [best.scores, problem.partner_scores])
+    return bool(weight < _HOPELESS_WEIGHT)
 
 
 def _is_unpromising(recipe: str, weight_of: Mapping[str, float]) -> bool:

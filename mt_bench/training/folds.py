@@ -76,6 +76,7 @@ class FoldProblem:
     heights: Array
     groups: Groups
     cache: dict[str, Any] = field(default_factory=dict)  # what a library makes of `data` once, for all its members
+    partner_scores: Array | None = None  # in a blend, the out-of-fold scores of the members so far
 
     @classmethod
     def of(

@@ -5,8 +5,8 @@ One fold's held-out loss is noisy, and its lowest point flatters the member. The
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -77,7 +77,7 @@ class StoppingSchedule:
     most_steps: int
     stride: float  # the share of the steps so far after which the loss is checked again
     patience: float  # and the share that may pass without a lower loss
-    losses_to_beat: Mapping[int, float] = field(default_factory=dict)  # a rival's, by steps. Trailing it ends training
+    gives_up: Callable[[int, Stage], bool] | None = None  # a further reason to stop, from the steps and the best stage
 
     def next_stride(self, steps_done: int) -> int:
         stride = max(_LEAST_STRIDE, math.floor(self.stride * steps_done))
@@ -85,8 +85,9 @@ class StoppingSchedule:
 
     def should_stop(self, steps_done: int, best: Stage) -> bool:
         is_stale = steps_done > (1 + self.patience) * (best.steps + 3 * _LEAST_STRIDE)
-        is_trailing = best.loss > self.losses_to_beat.get(steps_done, math.inf)
-        return is_stale or is_trailing or steps_done == self.most_steps
+        if is_stale or steps_done == self.most_steps:
+            return True
+        return self.gives_up is not None and self.gives_up(steps_done, best)
 
 
 def train_together(

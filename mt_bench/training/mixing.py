@@ -12,10 +12,10 @@ _SHRINKAGE = 20.0  # towards equal weights. It is divided by the rows, whose evi
 _NEGLIGIBLE = 0.03  # a member with less weight is not worth its time in prediction
 
 
-def mix_weights(held_out: TrainingData, scores: Sequence[Array]) -> Array:
-    """Weights from 0 that sum to 1, and nearly minimise the loss of the weighted scores."""
+def mix_weights(held_out: TrainingData, scores: Sequence[Array], least: float = _NEGLIGIBLE) -> Array:
+    """Weights that sum to 1, and nearly minimise the loss of the weighted scores. One under `least` becomes 0."""
     weights = _best_weights(held_out, np.stack(scores, axis=-1))
-    is_kept = weights >= min(_NEGLIGIBLE, weights.max())
+    is_kept = weights >= min(least, weights.max())
     return np.asarray(weights * is_kept / weights[is_kept].sum())
 
 

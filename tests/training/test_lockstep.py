@@ -59,5 +59,7 @@ def test_folds_stop_together_at_their_pooled_optimum(most_steps, best_steps, las
 @pytest.mark.parametrize(("loss_to_beat", "last_steps"), [(1.6, 20), (1.7, 100)])
 def test_training_ends_where_it_trails_a_rival(loss_to_beat, last_steps):
     folds = [Parabola(100), Parabola(100)]  # after 20 steps, the loss is 1.64
-    schedule = StoppingSchedule(100, stride=0.0, patience=0.5, losses_to_beat={20: loss_to_beat})
+    schedule = StoppingSchedule(
+        100, stride=0.0, patience=0.5, gives_up=lambda steps, best: steps == 20 and best.loss > loss_to_beat
+    )
     assert train_together(folds, HELD_OUT, schedule, ComputeBudget(), lambda best, latest: None).steps == last_steps

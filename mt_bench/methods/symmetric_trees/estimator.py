@@ -1,7 +1,9 @@
 """Boosting symmetric trees under monotone constraints."""
 
 import functools
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
@@ -26,6 +28,9 @@ from mt_bench.training.lockstep import IncrementalTrainer, Stage, StoppingSchedu
 from mt_bench.training.mixing import mix_weights, mixed
 from mt_bench.training.stopping import IS_KEPT
 
+_MANY_TREES = 500  # from which on further ones have to pay for their time and their size
+_LEAST_GAIN = 0.002  # of the loss, from the last quarter of the trees
+
 
 @estimator_dataclass
 class _Symmetric(FoldEstimator):
@@ -43,6 +48,7 @@ class _Symmetric(FoldEstimator):
         The penalty on the leaves' values. The higher it is, the more a leaf with few rows is shrunk.
     max_trees : int, default=1500
         The most trees for each fold. All folds stop together, at the lowest loss on their pooled held-out rows.
+        From 500 trees on, they also stop once the last quarter of the trees has gained under 0.2%.
         With a curvature, `Edgeworth` or `RangeDominance`, two sets of trees are mixed, and each may have this many.
 
     Attributes
@@ -102,8 +108,8 @@ class _Symmetric(FoldEstimator):
         weights = mix_weights(problem.validation, scores)
         kept = [stage for stage, weight in zip(stages, weights, strict=True) if weight]
         self.n_trees_ = sum(stage.steps for stage in kept)
-        trees = Weighted(tuple(mean_of_coefficient_trees(stage.members) for stage in kept), weights[weights > 0])
-        return problem.as_result(trees, mixed(scores, weights))
+        means: tuple[Any, ...] = tuple(mean_of_coefficient_trees(stage.members) for stage in kept)
+        return problem.as_result(Weighted(means, weights[weights > 0]), mixed(scores, weights))
 
     def _boost(
         self,
@@ -113,18 +119,29 @@ class _Symmetric(FoldEstimator):
         losses_to_beat: dict[int, float],
     ) -> tuple[Stage, dict[int, float]]:
         """The best stage, and the lowest loss so far at each number of trees that was checked."""
-        lowest_losses = {}
+        lowest_losses: dict[int, float] = {}
 
         def on_check(best: Stage, latest: Stage) -> None:
             lowest_losses[latest.steps] = best.loss
             figures = {"trees": latest.steps, "held_out_loss": latest.loss, IS_KEPT: latest is best}
             on_step(problem.as_fit(Mean(best.members)), figures)
 
-        schedule = StoppingSchedule(self.max_trees, stride=0.1, patience=0.25, losses_to_beat=losses_to_beat)
+        def gives_up(n_trees: int, best: Stage) -> bool:
+            is_trailing = best.loss > losses_to_beat.get(n_trees, math.inf)
+            return is_trailing or _has_levelled_off(lowest_losses, n_trees)
+
+        schedule = StoppingSchedule(self.max_trees, stride=0.1, patience=0.25, gives_up=gives_up)
         best = train_together(trainers, problem.validation, schedule, problem.budget, on_check)
         if any(member.breaks(problem.signs).any() for member in best.members):
             raise SolverError("A symmetric tree is not monotone. Use the method lightgbm, and please report this.")
         return best, lowest_losses
+
+
+def _has_levelled_off(lowest_losses: dict[int, float], n_trees: int) -> bool:
+    if n_trees < _MANY_TREES:
+        return False
+    earlier_loss = min(loss for trees, loss in lowest_losses.items() if trees <= 0.76 * n_trees)
+    return lowest_losses[n_trees] > (1 - _LEAST_GAIN) * earlier_loss
 
 
 @estimator_dataclass

@@ -17,7 +17,7 @@ from mt_bench.training.numba.losses import coded
 
 _PLENTY_OF_ROWS = 20_000  # past which a tree's splits are chosen on a sample of them
 _COLUMN_SHARE = 0.8  # at most, of the columns that they are chosen from
-_RESIDUAL_LIMIT = 2.5
+_RESIDUAL_LIMIT = 3.5  # in root mean squares, for choosing splits
 _LONGEST_LOG_STEP = 2.0  # Newton's step overshoots where a label lies far above its prediction
 
 
@@ -67,7 +67,7 @@ class FoldRows:
             noise=options.noise,
             fade=float(options.fade),
             row_share=min(math.sqrt(_PLENTY_OF_ROWS / len(train)), options.row_share),
-            n_columns=math.ceil(min(_COLUMN_SHARE * n_usable, 2 * math.sqrt(n_usable))),
+            n_columns=math.ceil(min(_COLUMN_SHARE * n_usable, 3 * math.sqrt(n_usable))),
             residual_limit=_RESIDUAL_LIMIT if data.objective.kernel_loss == "mse" else math.inf,
             warm_up=options.warm_up,
         )

@@ -6,7 +6,7 @@ from mt_bench._utils.arrays import Array
 from mt_bench.models.kernels.activations import compiled
 
 BAG_OFFSETS = 4096  # each tree takes its rows from a random place in one long draw
-_PRIOR_USES = 0.5  # so that a column with no split yet is still drawn now and then
+_PRIOR_USES = 2.0  # so that a column with no split yet is still drawn now and then
 
 
 @compiled

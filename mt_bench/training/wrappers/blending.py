@@ -15,6 +15,10 @@ from mt_bench.objectives import Quantiles
 from mt_bench.training.folds import FoldLearner, FoldProblem, OnStep, OutOfFoldFit, ignore_steps
 from mt_bench.training.mixing import mix_weights, mixed
 
+# A held-out score is from one fold's model, and any partner would damp its noise. The mean over the folds does that
+# anyway, so on new rows a member with a small weight gains nothing.
+_LEAST_OF_EQUAL_SHARE = 0.5
+
 
 @dataclass(frozen=True)
 class MemberFit:
@@ -39,19 +43,23 @@ class Blend:
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
         self.member_fits = []
         first_record = len(self.records)
+        scores_so_far = None
         with listener.current(verbose=self.verbose).progress("Blending", len(self.members)) as advance:
             for number, (name, learner) in enumerate(self.members):
                 if self.member_fits and problem.budget.is_spent():
                     advance(f"{name}: left out, as the time budget is spent")
                     continue
                 n_left = len(self.members) - number
-                member = _fit_member(name, learner, problem.with_share_of_time(1 / n_left))
+                own_problem = replace(problem.with_share_of_time(1 / n_left), partner_scores=scores_so_far)
+                member = _fit_member(name, learner, own_problem)
                 self.member_fits.append(member)
                 advance(f"{name}: cut short by the time budget" if member.was_cut_short else name)
 
                 fits = [member.fit for member in self.member_fits]
-                weights = mix_weights(problem.validation, [fit.scores for fit in fits])
+                least_weight = _LEAST_OF_EQUAL_SHARE / len(fits)
+                weights = mix_weights(problem.validation, [fit.scores for fit in fits], least_weight)
                 blended = _weighted_mean(problem, fits, weights)
+                scores_so_far = blended.scores
                 self.records[first_record:] = _records(problem, self.member_fits, weights)
                 loss = problem.validation.loss
                 on_step(blended, {"member_loss": loss(member.fit.scores), "held_out_loss": loss(blended.scores)})

@@ -162,7 +162,7 @@ class Fitter:
         with listening(self.listener), shape_notes.outliers_noted(self.table.constraints) as outlier_warnings:
             seconds = train(estimator, self._evaluator, recorder)
         summary.show_members(estimator, self.listener)
-        self._note([*shape_notes.left_out_member_notes(estimator), *outlier_warnings])
+        self._note(outlier_warnings)
         scored = final_model.for_the_user(self.table, estimator)
         models = Models(scored, self._refit() if self.refits else scored)
         final_model.add_baseline(self.table, models)

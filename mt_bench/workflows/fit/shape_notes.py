@@ -10,13 +10,10 @@ import numpy as np
 
 from mt_bench._utils.words import in_words, listed, number
 from mt_bench.constraints import Constraint
-from mt_bench.constraints.checks import shape_constraints
 from mt_bench.constraints.curvature import Curved
 from mt_bench.constraints.turning import Turning
-from mt_bench.estimators.registry import find_method
 from mt_bench.reporting.validation import verdict_on
 from mt_bench.training.outliers import OutlierWarning
-from mt_bench.workflows.fit.held_out import member_records
 from mt_bench.workflows.fit.shape_costs import ShapeCost
 
 _MOST_NAMED = 6
@@ -71,18 +68,6 @@ def turning_point_lines(declared: Sequence[Constraint], estimator: Any) -> list[
         for shape in dict.fromkeys(declared)
         if isinstance(shape, Turning) and shape.at is None and shape.feature in points
     ]
-
-
-def left_out_member_notes(estimator: Any) -> list[str]:
-    """One if a blend of the default members did without LightGBM for the sake of a shape."""
-    if not member_records(estimator) or estimator.members is not None:
-        return []
-    lightgbm = find_method("lightgbm")
-    shapes = shape_constraints(estimator.constraints_)
-    refused = [shape for shape in shapes if lightgbm.support_for(type(shape)) != "guaranteed"]
-    if not refused:
-        return []
-    return [f"Note: LightGBM was left out of the blend, as its steps cannot follow {listed(refused, _MOST_NAMED)}."]
 
 
 @contextmanager

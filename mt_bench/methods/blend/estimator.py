@@ -1,24 +1,24 @@
-"""Networks and boosters on shared inner folds, mixed with weights that are chosen out of fold."""
+"""The blend's options and members."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mt_bench._utils import listener
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators.base import ConstrainedEstimator
 from mt_bench.estimators.classifier import Classifier
 from mt_bench.estimators.folds import FoldEstimator
-from mt_bench.estimators.method import Method, Parameters, Situation
+from mt_bench.estimators.method import Parameters
 from mt_bench.estimators.nesting import FoldByFold, name_of, nested_estimator
 from mt_bench.estimators.options import estimator_dataclass
-from mt_bench.estimators.registry import find_method
 from mt_bench.estimators.regressor import Regressor
-from mt_bench.estimators.space import Dimension
 from mt_bench.estimators.support import FAIR_SHAPE_GUARANTEES
 from mt_bench.estimators.table import Report
+from mt_bench.methods.blend.compiling import load_kernels
 from mt_bench.objectives.choice import FURTHER_OBJECTIVES
 from mt_bench.training.budget import ComputeBudget, check_threads
 from mt_bench.training.data import TrainingData
@@ -89,6 +89,8 @@ class _Blend(FoldEstimator):
         self._members(data)
 
     def _fit(self, data: TrainingData, rng: np.random.Generator, report: Report) -> None:
+        if self.members is None:
+            load_kernels(listener.current(verbose=self.verbose), self._budget().n_threads)
         members = self._members(data.labelled())
         blend = Blend([(name, _as_fold_learner(member, rng)) for name, member in members], self.verbose)
         _, first_member = members[0]
@@ -176,30 +178,3 @@ class BlendClassifier(Classifier, _Blend):
     >>> model.predict([[5.0], [7.0]]).tolist()
     [False, True]
     """
-
-
-def _settings(situation: Situation) -> Parameters:
-    return {"n_folds": 3} if situation.profile == "quick" else {}
-
-
-def _space(situation: Situation, default: Mapping[str, Any]) -> Iterator[Dimension]:
-    yield Dimension("n_folds", (3, 5, 8))
-
-
-def _warm_up(parameters: Mapping[str, Any]) -> None:
-    for name in (_TREES[0], _NETWORK):
-        find_method(name).warm_up({})  # type: ignore[misc]
-
-
-METHOD = Method(
-    "blend",
-    "Monotone networks and boosters, mixed out of fold",
-    regressor=BlendRegressor,
-    classifier=BlendClassifier,
-    settings=_settings,
-    space=_space,
-    warm_up=_warm_up,
-    suites=("default", "field", "shapes", "fairness"),
-    position=108,
-    fit_rank=5,
-)
