@@ -1,10 +1,11 @@
-"""The blend and the distilled network beside LightGBM, and how the blend grows with the rows. All on one core."""
+"""What shapes cost the blend, and the blend beside LightGBM on large tables. All on one core."""
 
 import functools
 import multiprocessing
 import resource
 import sys
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,15 @@ from scipy.stats import gmean
 from benchmarks.case import Case
 from benchmarks.fit_scaling import make_table
 from benchmarks.recipe import seconds
+from mt_bench.bench.evaluation import FoldEvaluator, Part
+from mt_bench.bench.judging import Judged
 from mt_bench.bench.profiles import build_estimator
 from mt_bench.constraints import Decreasing, Increasing
 from mt_bench.datasets import catalogue
-from mt_bench.datasets.task import Split, Task
+from mt_bench.datasets.task import OuterFolds, Split, Task
 from mt_bench.estimators.registry import find_method
 
-# The field's development tasks, but for blog, on which lightgbm-tuned alone would take minutes.
-_TIMED_TASKS = ("auto-mpg", "heart", "concrete", "heloc", "simucredit", "california", "diamonds")
+_LARGE_TASKS = ("blog", "diamonds", "motor-claims", "give-me-credit")
 
 
 def ready(name: str, problem: str, constraints: Any) -> Any:
@@ -29,17 +31,6 @@ def ready(name: str, problem: str, constraints: Any) -> Any:
     if method.warm_up:
         method.warm_up({})
     return method.build(problem, constraints, {"n_threads": 1} if "n_threads" in method.parameter_names() else {}, 0)
-
-
-def fit() -> list[Case]:
-    spent = dict.fromkeys(("blend", "lightgbm", "lightgbm-tuned"), 0.0)
-    for task, split in map(catalogue.load, _TIMED_TASKS):
-        for name in spent:
-            model = ready(name, task.problem, task.constraints)
-            spent[name] += seconds(functools.partial(model.fit, split.X_train, split.y_train, **task.fit_options))
-    ours = spent.pop("blend")
-    note = f"summed over the first fold of {', '.join(_TIMED_TASKS)}"
-    return [Case(f"fitting blend, against {name}", ours, name, theirs, note) for name, theirs in spent.items()]
 
 
 def shapes() -> list[Case]:
@@ -89,43 +80,12 @@ def _fit_and_predict_seconds(task: Task, split: Split) -> dict[str, float]:
     }
 
 
-def smooth_table(n_rows: int) -> tuple[pd.DataFrame, pd.Series]:
-    """Its target rises in each of 20 features."""
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(n_rows, 20))).add_prefix("x")
-    waves = np.tanh(X.to_numpy() @ rng.random((20, 4)) / 2).sum(axis=1)
-    return X, waves + X.clip(0).mean(axis=1) + rng.normal(0, 0.3, len(X))
-
-
-def predict() -> list[Case]:
-    X, y = smooth_table(60_000)
-    known = slice(10_000)
-    fresh = slice(10_000, None)
-    constraints = [Increasing(name) for name in X]
-    models = {name: ready(name, "regression", constraints) for name in ("lightgbm", "blend", "mt-distilled")}
-    errors = {
-        name: np.mean((m.fit(X[known], y[known]).predict(X[fresh]) - y[fresh]) ** 2) for name, m in models.items()
-    }
-    turns = [[seconds(functools.partial(model.predict, X[fresh])) for model in models.values()] for _ in range(3)]
-    spent = dict(zip(models, np.median(turns, axis=0), strict=True))
-    return [
-        Case(
-            f"{name} predicting 50,000 rows of 20 constrained features",
-            spent[name],
-            "lightgbm",
-            spent["lightgbm"],
-            f"test MSE {errors[name]:.4f} against {errors['lightgbm']:.4f}",
-        )
-        for name in ("blend", "mt-distilled")
-    ]
-
-
-def _fit_on(n_rows: int) -> tuple[float, float, float]:
+def _fit_on(method: str, n_rows: int) -> tuple[float, float, float]:
     """The seconds, the test error and the peak GB of this process."""
     table = make_table(n_rows + 50_000)
     X = table.drop(columns="y")
     y = table["y"]
-    model = ready("blend", "regression", [Increasing("x0"), Decreasing("x1")])
+    model = ready(method, "regression", [Increasing("x0"), Decreasing("x1")])
     started = time.perf_counter()
     model.fit(X[:n_rows], y[:n_rows])
     spent = time.perf_counter() - started
@@ -138,8 +98,41 @@ def _fit_on(n_rows: int) -> tuple[float, float, float]:
 
 
 def growth() -> list[Case]:
+    fits = [("blend", 100_000), ("blend", 1_000_000), ("lightgbm", 1_000_000)]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        (small, before, _), (large, after, peak) = pool.map(_fit_on, [100_000, 1_000_000], chunksize=1)
-    note = f"grows {large / small:.1f}-fold; peak memory {peak:.2f} GB"
-    note += f"; test MSE from {before:.4f} to {after:.4f}"
-    return [Case("fitting blend on 1,000,000 rows of 20 columns", large, "on 100,000 rows", small, note)]
+        (small, *_), (ours, error, peak), (theirs, their_error, their_peak) = pool.starmap(_fit_on, fits, chunksize=1)
+    note = f"{ours / theirs:.2f} times as long, and {ours / small:.1f} times as long as on 100,000 rows; "
+    note += f"peak memory {peak:.2f} GB against {their_peak:.2f}; test MSE {error:.4f} against {their_error:.4f}"
+    return [Case("fitting blend on 1,000,000 rows of 20 columns", ours, "lightgbm", theirs, note)]
+
+
+def all_rows() -> list[Case]:
+    """On the tables of which the field benchmark takes only some rows."""
+    return [_on_all_rows(name) for name in _LARGE_TASKS]
+
+
+def _on_all_rows(name: str) -> Case:
+    """It tests on the first fold's test rows, and trains on all the others."""
+    task, split = catalogue.load(name)
+    train, test = _uncapped_fold(task, split)
+    spent = {}
+    judged = {}
+    for method, options in (("blend", {"n_threads": 1}), ("lightgbm", {})):
+        find_method(method).warm_up({})  # type: ignore[misc]
+        model = build_estimator(task, method, options, seed=0)
+        spent[method] = seconds(
+            functools.partial(model.fit, train.X, train.y, **task.fit_arguments(model, train.table))
+        )
+        judged[method] = Judged.of(model, test)
+    loss_ratio = judged["blend"].resampled.ratio(judged["blend"].losses, judged["lightgbm"].losses)
+    note = f"{len(train.X):,} rows; {spent['blend'] / spent['lightgbm']:.2f} times as long; "
+    note += f"test loss {loss_ratio.shown('.3f')} times lightgbm's"
+    return Case(f"fitting blend on all training rows of {name}", spent["blend"], "lightgbm", spent["lightgbm"], note)
+
+
+def _uncapped_fold(task: Task, split: Split) -> tuple[Part, Part]:
+    assert isinstance(split, OuterFolds)
+    _, test_rows = split.folds[0]
+    train_rows = np.setdiff1d(np.arange(len(split.X)), test_rows)
+    parts = FoldEvaluator(task, replace(split, folds=((train_rows, test_rows),)), 0, blind=False).parts
+    return parts["train"], parts["test"]

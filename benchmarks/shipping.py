@@ -1,4 +1,4 @@
-"""Exported models in ONNX Runtime beside LightGBM, and one row through a logged model. All on one core."""
+"""The distilled network in ONNX Runtime beside LightGBM, and one row through a logged model. All on one core."""
 
 import functools
 import os
@@ -8,24 +8,21 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import lightgbm
 import mlflow
 import numpy as np
 import pandas as pd
 
-from benchmarks.blend import ready, smooth_table
+from benchmarks.blend import ready
 from benchmarks.case import Case
 from benchmarks.recipe import seconds
 from mt_bench import export
 from mt_bench.auditing.importers.exported import feed_of
 from mt_bench.auditing.importers.onnx_files import open_session
-from mt_bench.constraints import Increasing
 from mt_bench.datasets import catalogue
 from mt_bench.tracking.models import log_model
 from mt_bench.tracking.store import open_store
 
 _BATCH = 10_000
-_EXPORTED = ("mt-distilled", "blend")
 
 
 def _in_turns(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
@@ -33,53 +30,26 @@ def _in_turns(calls: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str,
     return dict(zip(calls, np.median(turns, axis=0).tolist(), strict=True))
 
 
-def _library_predict(boosters: list[Any], inputs: Any) -> Any:
-    return sum(booster.predict(inputs, num_threads=1) for booster in boosters) / len(boosters)
-
-
-def _on_table(title: str, X: pd.DataFrame, y: Any, fresh: pd.DataFrame, constraints: Any) -> list[Case]:
-    """`fresh` holds only numbers, so that LightGBM's boosters can take it as it is."""
-    boosters: list[Any] = []
-    train = lightgbm.train
-    sessions = {}
-
-    def keeping(*arguments: Any, **options: Any) -> Any:
-        boosters.append(train(*arguments, **options))
-        return boosters[-1]
-
-    with mock.patch.object(lightgbm, "train", keeping):
-        rival = ready("lightgbm", "regression", constraints).fit(X, y)
-    np.testing.assert_allclose(np.corrcoef(_library_predict(boosters, X[:99]), rival.predict(X[:99])), 1)
+def distilled() -> list[Case]:
+    task, split = catalogue.load("california")
+    rival, model = (
+        ready(name, task.problem, task.constraints).fit(split.X_train, split.y_train)
+        for name in ("lightgbm", "mt-distilled")
+    )
     with tempfile.TemporaryDirectory() as folder:
-        for name in _EXPORTED:
-            path = Path(folder) / "model.onnx"
-            export(ready(name, "regression", constraints).fit(X, y), path)
-            sessions[name] = open_session(path.read_bytes())
+        path = Path(folder) / "model.onnx"
+        export(model, path)
+        session = open_session(path.read_bytes())
     cases = []
     for size, repeats, words in ((1, 101, "one row"), (_BATCH, 1, f"{_BATCH:,} rows")):
-        table = fresh.iloc[np.arange(size) % len(fresh)]
-        rows = table.to_numpy(float)
-        feed = feed_of(rival.schema_, rows)
-        calls = {name: functools.partial(session.run, None, feed) for name, session in sessions.items()}
-        calls["method"] = functools.partial(rival.predict, table)
-        calls["library"] = functools.partial(_library_predict, boosters, rows)
+        table = split.X_test.sample(size, replace=True, random_state=0)
+        feed = feed_of(model.schema_, table.to_numpy(float))
+        calls = {"onnx": functools.partial(session.run, None, feed), "rival": functools.partial(rival.predict, table)}
         spent = _in_turns(calls, repeats)
-        for name in _EXPORTED:
-            note = f"{size / spent[name]:,.0f} rows a second; {spent['library'] / spent[name]:.1f} times as fast as "
-            note += "LightGBM's Booster.predict of the same trees on an array"
-            case = f"{name} in ONNX Runtime, {words} of {title}"
-            cases.append(Case(case, spent[name], "lightgbm's predict", spent["method"], note))
+        case = f"mt-distilled in ONNX Runtime, {words} of california"
+        note = f"{size / spent['onnx']:,.0f} rows a second"
+        cases.append(Case(case, spent["onnx"], "lightgbm's predict", spent["rival"], note))
     return cases
-
-
-def onnx() -> list[Case]:
-    (X, y) = smooth_table(10_000 + _BATCH)
-    (task, split) = catalogue.load("california")
-    rising = [Increasing(name) for name in X]
-    return [
-        *_on_table("20 constrained features", X[:10_000], y[:10_000], X[10_000:], rising),
-        *_on_table("california", split.X_train, split.y_train, split.X_test, task.constraints),
-    ]
 
 
 def pyfunc() -> list[Case]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks import blend, harness, peers, proofs, shipping, start_up, training
+from benchmarks import against_lightgbm, blend, harness, peers, proofs, shipping, start_up, training
 from mt_bench.reporting.document import write_csv
 
 GROUPS = {
@@ -14,11 +14,11 @@ GROUPS = {
     "matrix-rate": training.matrix_rate,
     "master": training.master,
     "adaptive": training.adaptive,
-    "blend-fit": blend.fit,
-    "blend-predict": blend.predict,
+    "blend": against_lightgbm.field,
+    "blend-all-rows": blend.all_rows,
     "blend-growth": blend.growth,
     "blend-shapes": blend.shapes,
-    "onnx": shipping.onnx,
+    "distilled": shipping.distilled,
     "pyfunc": shipping.pyfunc,
     "proofs": proofs.heloc,
     "crime": peers.crime,

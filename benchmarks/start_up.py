@@ -29,8 +29,9 @@ def commands() -> list[Case]:
             {name: seconds(partial(run, [sys.executable, *words])) for name, words in _COMMANDS.items()}
             for _ in range(1 + _ROUNDS)
         )
+        first_fits = [_first_fit_seconds(folder, environment | limit) for limit in ({}, {"OMP_NUM_THREADS": "1"})]
     median = {name: statistics.median(times[name] for times in rounds) for name in _COMMANDS}
-    return [
+    cases = [
         Case(
             f"{name} on the 600 example rows",
             median[name],
@@ -40,3 +41,13 @@ def commands() -> list[Case]:
         )
         for name in ("predict", "fit")
     ]
+    on_all_cores, on_one = first_fits
+    note = f"{on_all_cores - median['fit']:.0f} s more than a later fit"
+    return [*cases, Case("the first fit after installing", on_all_cores, "the same on one core", on_one, note)]
+
+
+def _first_fit_seconds(folder: str, environment: dict[str, str]) -> float:
+    with tempfile.TemporaryDirectory() as empty:
+        command = [sys.executable, *_COMMANDS["fit"]]
+        uncompiled = environment | {"NUMBA_CACHE_DIR": empty}
+        return seconds(partial(subprocess.run, command, cwd=folder, env=uncompiled, check=True, capture_output=True))

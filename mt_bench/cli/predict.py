@@ -3,6 +3,8 @@
 import argparse
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 
 from mt_bench.cli import table_flags
@@ -25,16 +27,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from mt_bench.workflows.prediction import predict_file
 
-    predicted = predict_file(
-        arguments.model,
-        arguments.data,
-        arguments.output,
-        table_flags.reading_options(arguments),
-        like_input=arguments.like_input,
-        allow_pickle=arguments.pickle,
-        n_reasons=arguments.reasons,
-        exposure=arguments.exposure,
-    )
+    with _showing_progress() if arguments.reasons and sys.stderr.isatty() else nullcontext():
+        predicted = predict_file(
+            arguments.model,
+            arguments.data,
+            arguments.output,
+            table_flags.reading_options(arguments),
+            like_input=arguments.like_input,
+            allow_pickle=arguments.pickle,
+            n_reasons=arguments.reasons,
+            exposure=arguments.exposure,
+        )
     try:
         sys.stdout.buffer.write(predicted.text)  # the same bytes as in a written file, whatever the locale
         sys.stdout.flush()
@@ -45,3 +48,12 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.output:
         print(f"Wrote {predicted.n_rows:,} rows to {arguments.output}", file=sys.stderr)
     return 0
+
+
+@contextmanager
+def _showing_progress() -> Iterator[None]:
+    """On the standard error, as the table itself may go to the standard output."""
+    from mt_bench._utils import console, listener
+
+    with redirect_stdout(sys.stderr), listener.listening(console):
+        yield

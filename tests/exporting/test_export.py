@@ -159,3 +159,15 @@ def test_onnx_runtime_alone_repeats_the_field_models(name, methods, n_rows, task
     subprocess.run([bare_python, "-I", "-c", ALONE, *methods], check=True)
     for method in methods:
         np.testing.assert_allclose(np.load(f"{method}.npy"), expected[method], rtol=0, atol=1e-5, err_msg=method)
+
+
+def test_symmetric_trees_need_no_tree_operator_and_any_number_of_rows_fills_the_blocks(table):
+    X, y = table
+    model = quick_regressor("blend").fit(X, y, special={"down": [-9]})
+    assert (model.members_.weight > 0).all()
+    mt_bench.export(model, "m.onnx")
+    assert b"TreeEnsemble" not in Path("m.onnx").read_bytes()
+    for n_rows in (1, 2, 255, 256, 257, 1000):
+        rows = X.sample(n_rows, replace=True, random_state=0)
+        np.testing.assert_allclose(run("m.onnx", rows)[0], model.predict(rows), atol=1e-9)
+    assert run("m.onnx", X[:0])[0].shape == (0,)

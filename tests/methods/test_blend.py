@@ -14,6 +14,8 @@ from mt_bench.constraints import DIDI, Concave, Decreasing, Increasing, Ordered
 from mt_bench.errors import InputError, UnsupportedError
 from mt_bench.estimators.fit_metadata import FitMetadata
 from mt_bench.methods import lightgbm
+from mt_bench.models.lookup import LookupNetworks
+from mt_bench.models.plain_data import nested_values
 from mt_bench.objectives import SquaredError
 from mt_bench.training.budget import ComputeBudget
 from mt_bench.training.data import TrainingData
@@ -104,9 +106,31 @@ def test_a_spent_budget_leaves_a_guaranteed_model_and_says_so(monkeypatch):
 def test_it_does_without_a_member_that_cannot_run(monkeypatch):
     X, y = messy(90)
     classes = mt_bench.BlendClassifier(n_folds=2, random_state=0).fit(X, pd.qcut(y, 3, labels=False))
-    assert classes.members_.member.tolist() == ["monotone-net", "lightgbm"]
+    assert classes.members_.member.tolist() == ["lightgbm", "monotone-net"]
     monkeypatch.setattr(lightgbm.LightGBM, "package", "lightgbm_without_openmp")
+    assert classes.fit(X, pd.qcut(y, 3, labels=False)).members_.member.tolist() == ["monotone-net"]
     assert mt_bench.BlendRegressor(n_folds=2).fit(X, y).members_.member.tolist() == ["symmetric-trees", "monotone-net"]
+
+
+def test_a_network_that_cannot_help_the_trees_stops_early_and_is_not_kept():
+    rng = np.random.default_rng(0)
+    X = rng.integers(40, size=(2500, 2)).astype(float)
+    y = rng.normal(size=40)[X[:, 0].astype(int)] * (X[:, 1] > 19)  # no smooth curve follows this
+    shared = {"n_folds": 2, "random_state": 0}
+    network = mt_bench.MonotoneNetworkRegressor(recipes=["compact"], n_ramps=3, max_steps=900, **shared)
+    blend = mt_bench.BlendRegressor(members=["symmetric-trees", network], **shared).fit(X, y)
+    assert blend.members_.weight.tolist() == [1, 0]
+    assert not any(isinstance(part, LookupNetworks) for part in nested_values(blend.model_))
+    (stopped,) = blend.estimators_["MonotoneNetworkRegressor"].recipes_
+    assert stopped["steps"] < 400 < network.fit(X, y).recipes_[0]["steps"]
+
+
+def test_a_network_can_keep_its_best_recipe_alone():
+    X, y = messy()
+    network = mt_bench.MonotoneNetworkRegressor(recipes=["compact", "stiff"], n_folds=2, random_state=0)
+    assert all(recipe["weight"] > 0 for recipe in network.fit(X, y).recipes_)
+    best, other = sorted(network.set_params(keep="best").fit(X, y).recipes_, key=lambda each: each["held_out_loss"])
+    assert (best["weight"], other["weight"]) == (1, 0)
 
 
 @pytest.mark.slow

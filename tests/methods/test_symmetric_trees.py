@@ -8,6 +8,7 @@ import pytest
 from mt_bench import SymmetricTreesRegressor
 from mt_bench.constraints import Increasing
 from mt_bench.methods.symmetric_trees.binning import Feature, binning_of
+from mt_bench.methods.symmetric_trees.merging import mean_of_trees
 from mt_bench.models.symmetric import N_BINS, SymmetricTrees
 from mt_bench.training.numba.leaf_order import monotone_leaves
 
@@ -48,7 +49,7 @@ def test_the_scores_kept_in_training_are_those_of_the_saved_trees():
     X, y = np.arange(18.0).reshape(9, 2) % 7, np.array([1.0, 5, 2, 8, 3, 3, 9, 0, 4])
     model = SymmetricTreesRegressor(constraints=[Increasing(0)], max_trees=60, random_state=0).fit(X, y)
     lowest = min(record["held_out_loss"] for record in model.history_)
-    assert np.mean((model.predict(X) - y) ** 2) / y.var() == pytest.approx(lowest)
+    assert np.mean((model.predict(X) - y) ** 2) / y.var() == pytest.approx(lowest, rel=1e-3)  # half precision
 
 
 def test_many_categories_are_told_apart_and_an_unseen_one_is_average():
@@ -59,3 +60,23 @@ def test_many_categories_are_told_apart_and_an_unseen_one_is_average():
     *known, unseen = model.predict(pd.DataFrame({"shop": [f"s{shop}" for shop in range(61)]}))
     assert np.std(known - effects) < 0.15
     assert abs(unseen - effects.mean()) < 0.4
+
+
+def test_the_merged_trees_give_the_mean_of_the_folds_and_keep_only_the_features_in_use():
+    rng = np.random.default_rng(0)
+    edges = np.pad([-1.0, 0.0, 1.0], (0, N_BINS - 3), constant_values=np.inf)
+    shared = [Feature(column, False, edges, 1) for column in range(3)]
+    members = []
+    for baseline in range(3):
+        own_ranks = Feature(3, True, rng.integers(4, size=N_BINS).astype(float), 2)
+        features = rng.choice([0, 2, 3], size=(20, 3))
+        values = rng.normal(size=(20, 8)).astype(np.float32)
+        binning = binning_of([*shared, own_ranks])
+        members.append(SymmetricTrees(binning, features, rng.integers(3, size=(20, 3)), values, baseline))
+    inputs = np.column_stack([rng.normal(size=(200, 3)), rng.integers(9, size=200)])
+    inputs[rng.random(inputs.shape) < 0.1] = np.nan
+
+    merged = mean_of_trees(members)
+    expected = np.mean([member.predict(inputs) for member in members], axis=0)
+    np.testing.assert_allclose(merged.predict(inputs), expected, atol=0.005)
+    assert sorted(merged.binning.sources) == [0, 2, 3, 3, 3]

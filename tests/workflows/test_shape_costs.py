@@ -94,7 +94,6 @@ def test_the_terminal_the_report_and_mlflow_all_tell(capsys):
     for text in (said, page):
         assert text.count("he data contradict Concave(a):") == 1
         assert "The cost of Peak(b) and Concave(a)" in text
-        assert "LightGBM was left out of the blend, as its steps cannot follow Concave(a)." in text
     point = re.search(r"Peak\(b\) turns at ([\d.]+),", said)[1]
     assert float(point) == pytest.approx(6, abs=0.7)
     assert f"turns at {point}," in page

@@ -1,0 +1,95 @@
+"""The fast ways to a blend's Shapley values, against those that only ask it for predictions."""
+
+from itertools import combinations
+from math import comb
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mt_bench
+from mt_bench._utils import console
+from mt_bench._utils.listener import listening
+from mt_bench.auditing import reasons
+from mt_bench.auditing.shapley.parts import has_fast_parts
+from mt_bench.auditing.shapley.trees import of_trees
+from mt_bench.constraints import Bounded, Increasing
+from mt_bench.methods.symmetric_trees.binning import Feature, binning_of
+from mt_bench.models.shrunk import Shrunk
+from mt_bench.models.symmetric import N_BINS, SymmetricTrees
+
+
+def table(n_rows=300, n_noise=0):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 3 + n_noise))).add_prefix("x")
+    X["town"] = rng.choice(list("ABBC"), n_rows)
+    y = X.x0 * (1 + (X.town == "C")) + np.sin(2 * X.x1) * X.x2 + rng.normal(0, 0.5, n_rows)
+    X.loc[::5, "x0"] = np.nan
+    X.loc[::70, "x1"] = np.nan  # a rare state
+    return X, y
+
+
+def by_predictions(model, X, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(reasons, "has_fast_parts", lambda model: False)
+        return mt_bench.contributions(model, X)[0]
+
+
+def test_the_values_of_trees_are_those_of_the_definition():
+    rng = np.random.default_rng(0)
+    sources = np.array([0, 1, 2, 3, 4, 5, 0])  # two inputs come from the first column
+    edges = np.pad([-0.5, 0.5], (0, N_BINS - 2), constant_values=np.inf)
+    binning = binning_of([Feature(position, False, edges, 1) for position in range(7)])
+    splits = rng.integers(7, size=(300, 5)), rng.integers(2, size=(300, 5))
+    trees = SymmetricTrees(binning, *splits, rng.normal(size=(300, 32)).astype(np.float32), 1.0)
+    typical, *rows = rng.normal(size=(21, 7))
+
+    def worth(columns):
+        return trees.predict(np.where(np.isin(sources, columns), rows, typical))[:, 0]
+
+    found = of_trees(trees, np.array(rows), typical, sources, 6)
+    for column in range(6):
+        others = [other for other in range(6) if other != column]
+        sets = [own for size in range(6) for own in combinations(others, size)]
+        expected = sum((worth([*own, column]) - worth(own)) / (6 * comb(5, len(own))) for own in sets)
+        np.testing.assert_allclose(found[:, column], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("objective", [None, "binary", "poisson", "quantile"])
+def test_a_blend_gets_the_same_values_as_from_all_orders_of_its_predictions(objective, monkeypatch):
+    X, y = table()
+    shared = {"constraints": [Increasing("x0")], "n_folds": 2, "random_state": 0}
+    if objective == "binary":
+        model = mt_bench.BlendClassifier(**shared).fit(X, y > 0)
+    else:
+        levels = {"quantiles": 0.7} if objective == "quantile" else {}
+        model = mt_bench.BlendRegressor(objective=objective, **levels, **shared).fit(X, (30 * y).clip(0).round())
+    if objective is None:
+        assert type(model.model_) is Shrunk
+        assert has_fast_parts(model.model_)
+    np.testing.assert_allclose(mt_bench.contributions(model, X)[0], by_predictions(model, X, monkeypatch), atol=1e-8)
+
+
+def test_a_network_gets_the_same_values_as_from_the_same_orders_of_its_predictions(monkeypatch):
+    X, y = table(n_noise=4)
+    model = mt_bench.MonotoneNetworkRegressor(recipes=["compact"], n_folds=2, random_state=0).fit(X, y)
+    assert has_fast_parts(model.model_)
+    np.testing.assert_allclose(mt_bench.contributions(model, X)[0], by_predictions(model, X, monkeypatch), atol=1e-9)
+
+
+def test_the_contributions_of_a_clipped_model_add_up_to_the_clipped_prediction():
+    X, y = table()
+    model = mt_bench.SymmetricTreesRegressor(constraints=[Bounded(-1, 1)], n_folds=2, random_state=0).fit(X, y)
+    values, base_scores = mt_bench.contributions(model, X)
+    assert (model.predict(X) == 1).any()
+    np.testing.assert_allclose(values.sum(axis=1) + base_scores, model.predict(X), atol=1e-9)
+
+
+def test_only_a_long_table_shows_its_progress(capsys):
+    X, y = table(2500)
+    model = mt_bench.SymmetricTreesRegressor(max_trees=5, n_folds=2, random_state=0).fit(X, y)
+    with listening(console):
+        mt_bench.reasons(model, X[:100])
+        assert not capsys.readouterr().out
+        mt_bench.reasons(model, X)
+    assert capsys.readouterr().out.splitlines() == ["[1/2] 2,000 rows", "[2/2] 2,500 rows"]
