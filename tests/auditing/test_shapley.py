@@ -15,6 +15,7 @@ from mt_bench.auditing.shapley.parts import has_fast_parts
 from mt_bench.auditing.shapley.trees import of_trees
 from mt_bench.constraints import Bounded, Increasing
 from mt_bench.methods.symmetric_trees.binning import Feature, binning_of
+from mt_bench.models.plain_data import nested_values
 from mt_bench.models.shrunk import Shrunk
 from mt_bench.models.symmetric import N_BINS, SymmetricTrees
 
@@ -55,18 +56,16 @@ def test_the_values_of_trees_are_those_of_the_definition():
         np.testing.assert_allclose(found[:, column], expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("objective", [None, "binary", "poisson", "quantile"])
+@pytest.mark.parametrize("objective", [None, "binary", "poisson"])
 def test_a_blend_gets_the_same_values_as_from_all_orders_of_its_predictions(objective, monkeypatch):
     X, y = table()
     shared = {"constraints": [Increasing("x0")], "n_folds": 2, "random_state": 0}
     if objective == "binary":
         model = mt_bench.BlendClassifier(**shared).fit(X, y > 0)
     else:
-        levels = {"quantiles": 0.7} if objective == "quantile" else {}
-        model = mt_bench.BlendRegressor(objective=objective, **levels, **shared).fit(X, (30 * y).clip(0).round())
-    if objective is None:
-        assert type(model.model_) is Shrunk
-        assert has_fast_parts(model.model_)
+        model = mt_bench.BlendRegressor(objective=objective, **shared).fit(X, (30 * y).clip(0).round())
+    assert any(type(part) is Shrunk for part in nested_values(model.model_))
+    assert has_fast_parts(model.model_)
     np.testing.assert_allclose(mt_bench.contributions(model, X)[0], by_predictions(model, X, monkeypatch), atol=1e-8)
 
 

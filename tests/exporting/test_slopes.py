@@ -52,7 +52,7 @@ def test_the_file_predicts_as_the_model_does(slopes, trained_on):
     assert from_file(model, GAPS[:1]).shape == (1,)
     graph = onnx.load("m.onnx")
     onnx.checker.check_model(graph, full_check=True)
-    assert [node.op_type for node in graph.graph.node].count("TreeEnsemble") == 1
+    assert [node.op_type for node in graph.graph.node].count("Scan") == 1  # the trees are in the file once
 
 
 def test_a_table_without_numbers_and_a_batch_without_rows():

@@ -86,7 +86,7 @@ def no_unpickling(monkeypatch):
 def test_each_of_our_models_is_data_without_its_labels_and_no_damage_goes_unseen(
     build, problem, tmp_path, no_unpickling
 ):
-    table, labels = generated()
+    table, labels = generated(61)  # a prime, so that no count of trees is the same by chance
     path = tmp_path / "model.mtb"
     model = build().fit(columns(table, problem), labels.get(problem))
     fresh = columns(generated(9, 1)[0], problem)

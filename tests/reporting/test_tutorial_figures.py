@@ -9,6 +9,7 @@ import runpy
 from dataclasses import dataclass
 from itertools import combinations
 from math import factorial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -425,3 +426,17 @@ def test_drift(reports):
         before, after = (counts / counts.sum(axis=0)).T
         assert_shows(line["PSI"], stats.entropy(before, after) + stats.entropy(after, before))
         assert_shows(line["by chance"], stats.chi2.ppf(0.95, len(before) - 1) * inverse_sizes)
+
+
+def test_drift_counts_a_customer_once():
+    rng = np.random.default_rng(0)
+    customers = pd.DataFrame({"customer": range(200), "owner": rng.choice(["no", "yes"], 200)})
+    customers["part"] = np.where(customers["customer"] < 150, "early", "late")
+    rows = customers.loc[customers.index.repeat(5)]
+    rows.assign(y=rng.normal(size=len(rows))).to_csv("rows.csv", index=False)
+    task = "version: 1\ndata: rows.csv\ntarget: y\ngroup: customer\nsplit: {column: part, test: [late]}\n"
+    Path("task.yaml").write_text(task)
+    mt_bench.fit("task.yaml", method="trees", report_to="r.html")
+    page = BeautifulSoup(Path("r.html").read_text(), "html.parser")
+    shown = Report("grouped", None, None, page, rows, rows).table("column", "PSI")
+    assert_shows(shown["by chance"]["owner"], stats.chi2.ppf(0.95, 1) * (1 / 150 + 1 / 50))

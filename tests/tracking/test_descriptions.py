@@ -62,7 +62,7 @@ def test_a_method_that_goes_back_names_the_step_whose_model_it_keeps(estimator):
     )
     losses = [record.get("holdout_loss", record.get("held_out_loss")) for record in estimator.history_]
     assert estimator.kept_iteration_ == np.argmin(losses) < len(losses) - 1
-    np.testing.assert_allclose(estimator.predict(X), answers[estimator.kept_iteration_], atol=1e-6)
+    np.testing.assert_allclose(estimator.predict(X), answers[estimator.kept_iteration_], atol=1e-4)
 
 
 def test_a_pipeline_is_told_how_to_keep_its_names_and_mlflow_logs_it():

@@ -60,7 +60,7 @@ def test_the_default_is_the_blend_and_is_measured_against_lightgbm(table, capsys
     assert result.yardstick["test_mse"] == alone.figures["test_mse"]
     printed, ratio = capsys.readouterr().out, result.figures["test_mse"] / alone.figures["test_mse"]
     assert f"The loss of blend is {ratio:.3f} (" in printed
-    assert "[2/3] monotone-net" in printed and "loss in the inner folds" in printed
+    assert "[2/2] monotone-net" in printed and "loss in the inner folds" in printed
 
 
 def test_a_setting_chooses_no_method(table):

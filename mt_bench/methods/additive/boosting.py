@@ -22,7 +22,7 @@ from mt_bench.training.lockstep import StoppingSchedule, train_together
 from mt_bench.training.shaping.groups import Groups
 
 # Much noise spreads the splits over neighbouring edges and correlated columns, which smooths the scores.
-_FOR_FEW_ROWS = TreeOptions(depth=2, learning_rate=0.15, fade=0.4, l2=10.0, noise=4.0, warm_up=1, row_share=0.7)
+_FOR_FEW_ROWS = TreeOptions(depth=2, learning_rate=0.15, fade=0.4, l2=10.0, noise=4.0, row_share=0.7)
 _FOR_MANY_ROWS = _FOR_FEW_ROWS._replace(depth=3, learning_rate=0.25)
 _MANY_ROWS = 2000
 _SCHEDULE = StoppingSchedule(most_steps=3000, stride=0.1, patience=0.25)

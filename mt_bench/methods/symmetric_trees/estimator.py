@@ -41,7 +41,8 @@ class _Symmetric(FoldEstimator):
     depth : int, optional
         The levels of each tree, from 1 to 8. The default is about half of log₂(rows).
     learning_rate : float, default=0.25
-        The share of its Newton step that a leaf takes. The first 500 trees work up to it, and to `fade`, from 15%.
+        The share of its Newton step that a leaf takes. The first third of `max_trees` work up to it, and to `fade`,
+        from 15% of each.
     fade : float, default=0.75
         The share of its values that an earlier tree loses before it is fitted again, from 0 to 1.
     l2 : float, default=7.5
@@ -88,7 +89,7 @@ class _Symmetric(FoldEstimator):
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
         shared = shared_features(problem, np.random.default_rng(problem.seed))
         bins = binning_of(shared)(problem.inputs)
-        options = TreeOptions(self.depth, self.learning_rate, self.fade, self.l2)
+        options = TreeOptions(self.depth, self.learning_rate, self.fade, self.l2, warm_up=math.ceil(self.max_trees / 3))
         folds = range(len(problem.folds))
         if not len(problem.heights):
             plain_trainers = [TreeTrainer(options, problem, fold, shared, bins) for fold in folds]

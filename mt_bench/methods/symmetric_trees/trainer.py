@@ -29,7 +29,7 @@ class TreeOptions(NamedTuple):
     fade: float
     l2: float
     noise: float = 1.0  # on a split's gain, in units of what chance alone would gain
-    warm_up: int = 500  # trees
+    warm_up: int = 1  # the trees over which the rate and the fade rise
     row_share: float = 1.0  # at most
 
 

@@ -101,10 +101,16 @@ def new_histograms(n_columns: int, depth: int) -> Array:
 
 
 @compiled
-def _count_two(
-    histograms: Array, slots: Array, first: int, second: int, rows: Array, leaves: Array, gradients: Array
-) -> None:
+def _clear(histogram: Array, n_slots: int, first_leaf: int, n_leaves: int) -> None:
+    for slot in range(n_slots):
+        for leaf in range(np.uintp(first_leaf), np.uintp(n_leaves)):
+            histogram[slot, leaf] = 0
+
+
+@compiled
+def _count_two(histograms: Array, slots: Array, first: int, second: int, counted: tuple[Array, Array, Array]) -> None:
     """Add the rows to two columns' histograms. With one alone, each addition would wait for the one before."""
+    rows, leaves, gradients = counted
     stride = np.uintp(histograms.shape[2])
     first_sums = histograms[first].ravel()
     second_sums = histograms[second].ravel()
@@ -202,20 +208,11 @@ def grow(
             if shares_a_group(groups[columns[i]], open_groups):
                 open_columns[n_open] = i
                 n_open += 1
-                for slot in range(slot_counts[i]):
-                    for leaf in range(np.uintp(n_parents), np.uintp(n_leaves)):
-                        histograms[i, slot, leaf] = 0
+                _clear(histograms[i], slot_counts[i], n_parents, n_leaves)
+        counted = (counted_rows[:n_counted], counted_leaves, counted_gradients)
         for first in range(0, n_open, 2):
             second = open_columns[first + 1] if first + 1 < n_open else len(columns)  # else the spare one
-            _count_two(
-                histograms,
-                slots,
-                open_columns[first],
-                second,
-                counted_rows[:n_counted],
-                counted_leaves,
-                counted_gradients,
-            )
+            _count_two(histograms, slots, open_columns[first], second, counted)
 
         best_gain = -np.inf
         features[level] = columns[0] if len(columns) else 0

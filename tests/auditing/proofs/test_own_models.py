@@ -71,6 +71,7 @@ def flip_a_weight(model):
 def swap_two_leaves(model):
     for trees in parts(model.model_, SymmetricTrees):
         trees.values[:] *= -1
+        trees.leaf_values[:] = trees.values  # which predictions read
 
 
 def reverse_a_calibrator(model):
