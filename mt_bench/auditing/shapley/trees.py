@@ -23,7 +23,7 @@ def of_trees(trees: SymmetricTrees, inputs: Array, typical: Array, sources: Arra
         features = trees.features[some]
         typical_leaves = _leaves(typical_bins, features, trees.thresholds[some])
         # From here on, a leaf's number has a bit for each level at which it parts from the typical leaf.
-        leaves = _leaves(bins, features, trees.thresholds[some]) ^ typical_leaves
+        leaves: Array = _leaves(bins, features, trees.thresholds[some]) ^ typical_leaves
         renumbered = np.arange(trees.values.shape[1]) ^ typical_leaves.astype(int)
         values = np.take_along_axis(trees.leaf_values[some], renumbered, axis=1)
         columns = sources[trees.binning.sources[features]]
