@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from mt_bench.constraints import Constraint, EqualizedOdds, FairnessConstraint, Interactions, Rule
+from mt_bench.constraints import Constraint, FairnessConstraint, Interactions, Rule
 from mt_bench.constraints.monotonic import Monotonic, Ordered
 from mt_bench.errors import InputError, UnsupportedError, require_choice, require_number
 from mt_bench.estimators import learners
@@ -244,13 +244,9 @@ class MovingTargetsOptions(DenseEstimator):
         return self.master_loss == "auto" and data.n_classes == 2 and self._feedback_rate > 0
 
     def _keeps_class_shares(self, data: TrainingData) -> bool:
-        """Fairness is about differences between groups. Any other constraint may be meant to move the overall rate.
-
-        Equalised odds closes two gaps, which takes both groups' thresholds. A fixed rate would leave it only one.
-        """
+        """Fairness is about differences between groups. Any other constraint may be meant to move the overall rate."""
         only_fairness = all(isinstance(constraint, FairnessConstraint) for constraint in self._populations)
-        has_two_gaps = any(isinstance(constraint, EqualizedOdds) for constraint in self._populations)
-        return self._moves_probabilities(data) and only_fairness and not (has_two_gaps or self._rules)
+        return self._moves_probabilities(data) and only_fairness and not self._rules
 
     def _is_on_logit(self, data: TrainingData) -> bool:
         return data.objective.classifies and any(shape.on_logit for shape in self._shapes)
