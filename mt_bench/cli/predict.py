@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     from mt_bench.workflows.prediction import predict_file
 
-    with _showing_progress() if arguments.reasons and sys.stderr.isatty() else nullcontext():
+    shows_progress = arguments.reasons and sys.stderr.isatty()
+    with _showing_progress() if shows_progress else nullcontext():
         predicted = predict_file(
             arguments.model,
             arguments.data,

@@ -89,7 +89,8 @@ class _Symmetric(FoldEstimator):
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
         shared = shared_features(problem, np.random.default_rng(problem.seed))
         bins = binning_of(shared)(problem.inputs)
-        options = TreeOptions(self.depth, self.learning_rate, self.fade, self.l2, warm_up=math.ceil(self.max_trees / 3))
+        warm_up = math.ceil(self.max_trees / 3)
+        options = TreeOptions(self.depth, self.learning_rate, self.fade, self.l2, warm_up=warm_up)
         folds = range(len(problem.folds))
         if not len(problem.heights):
             plain_trainers = [TreeTrainer(options, problem, fold, shared, bins) for fold in folds]
@@ -141,6 +142,7 @@ class _Symmetric(FoldEstimator):
 def _has_levelled_off(lowest_losses: dict[int, float], n_trees: int) -> bool:
     if n_trees < _MANY_TREES:
         return False
+    # The checks lie 10% apart, so this reaches the third one back, at about three quarters of the trees.
     earlier_loss = min(loss for trees, loss in lowest_losses.items() if trees <= 0.76 * n_trees)
     return lowest_losses[n_trees] > (1 - _LEAST_GAIN) * earlier_loss
 
