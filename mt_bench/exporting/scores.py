@@ -13,9 +13,10 @@ import numpy as np
 from mt_bench.errors import UnsupportedError
 from mt_bench.exporting.additive import export_additive
 from mt_bench.exporting.columns import Columns
-from mt_bench.exporting.functions import constant, export_dense, export_lookup, export_trees
+from mt_bench.exporting.functions import constant, export_dense, export_trees
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import Inputs, encode
+from mt_bench.exporting.lookup import export_lookup
 from mt_bench.exporting.rare_states import export_shrunk
 from mt_bench.exporting.shaped import export_shaped
 from mt_bench.exporting.slopes import export_slope_limited

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.exporting.functions import export_trees, lookup_outputs
+from mt_bench.exporting.functions import export_trees
 from mt_bench.exporting.graph import Graph, Value
 from mt_bench.exporting.inputs import Inputs
+from mt_bench.exporting.lookup import lookup_outputs
 from mt_bench.models.basis import Basis
 from mt_bench.models.coefficients import CoefficientNetworks, CoefficientTrees
 from mt_bench.models.shaped import SUM_RESOLUTION, Shaped, Shaping
@@ -121,7 +122,9 @@ def _coefficient_networks(
     rests_high = ~model.rests_low.astype(bool)
     terms = []
     all_outputs = lookup_outputs(graph, inputs, model.networks)
-    for outputs, mixes, share in zip(all_outputs, model.mixes, weight * model.networks.shares, strict=True):
+    n_outputs = model.networks.members[0].n_outputs
+    for number, (mixes, share) in enumerate(zip(model.mixes, weight * model.networks.shares, strict=True)):
+        outputs = graph.lines(all_outputs, number * n_outputs, (number + 1) * n_outputs)
         mixes = mixes.astype(float)
         tops = mixes.sum(axis=1) * np.append(False, rests_high)
         curves = graph.affine(heights, mixes.T, -tops)

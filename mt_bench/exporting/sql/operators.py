@@ -62,7 +62,15 @@ def _cast(values: Array, to: int) -> Array:
 
 
 def _matmul(left: Array, right: Array) -> Array:
+    """Of two matrices, or of two stacks of them."""
+    if left.ndim > 2:
+        return np.stack([_matmul(*pair) for pair in zip(left, right, strict=True)])
     return np.array([[sql.add(map(sql.multiply, line, column)) for column in right.T] for line in left], object)
+
+
+def _slice(values: Array, start: Array, stop: Array, axes: Array) -> Array:
+    positions = np.arange(values.shape[axes.item()])
+    return np.asarray(values.take(positions[start.item() : stop.item()], axes.item()))
 
 
 def _gather(values: Array, indices: Array, axis: int = 0) -> Array:
@@ -204,6 +212,6 @@ OPERATORS: dict[str, Callable[..., Array]] = {
     "Expand": lambda values, shape: values,  # over the one row
     "Reshape": lambda values, shape: values.reshape(shape.astype(int)),
     "Shape": lambda values, start=0: np.array(values.shape[start:], object),
-    "Slice": lambda values, start, stop, axes: values[start.item() : stop.item()],
+    "Slice": _slice,
     "Transpose": np.transpose,
 }
