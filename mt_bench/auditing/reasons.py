@@ -54,7 +54,7 @@ def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.D
     n_orders : int, default=24
         The number of fixed orders of the features to average over, from 2 to 10,000. The default is exact for up to
         four features. A row costs up to that many predictions for each feature. Symmetric trees need no orders, and
-        are exact wherever the score is their plain sum.
+        are exact wherever the score is their plain sum. The networks in such a sum share the orders out.
 
     Returns
     -------
@@ -87,7 +87,7 @@ def contributions(model: Any, X: Any, *, n_orders: int = N_ORDERS) -> tuple[pd.D
     def values_of(batch: slice) -> Array:
         if unit is not None:
             assert isinstance(fitted, FittedModel)
-            return unit * by_parts(fitted.model_, rows[batch], typical, orders)
+            return unit * by_parts(fitted.model_, rows[batch], typical, n_orders)
 
         def score(mixed: Array, numbers: Array) -> Array:
             return _scores(fitted, fitted.predict_rows(mixed), classes[batch][numbers])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.auditing.shapley.networks import of_networks
+from mt_bench.auditing.shapley.networks import of_networks, orders_by_network
 from mt_bench.auditing.shapley.trees import of_trees
 from mt_bench.models.base import Encoded
 from mt_bench.models.lookup import LookupNetworks
@@ -27,11 +27,11 @@ def has_fast_parts(model: Any) -> bool:
     )
 
 
-def by_parts(model: Any, rows: Array, typical: Array, orders: Array) -> Array:
+def by_parts(model: Any, rows: Array, typical: Array, n_orders: int) -> Array:
     """(rows, columns), for a model with one score."""
     if type(model) is Shrunk:
         all_rows, shifts = model.replaced_and_shifts(np.vstack([typical, rows]))
-        values = by_parts(model.model, all_rows[1:], all_rows[0], orders)
+        values = by_parts(model.model, all_rows[1:], all_rows[0], n_orders)
         for column, shift in zip(model.columns, shifts, strict=True):
             values[:, column.states.position] += shift[1:, 0] - shift[0, 0]
         return values
@@ -45,5 +45,6 @@ def by_parts(model: Any, rows: Array, typical: Array, orders: Array) -> Array:
             if type(function) is SymmetricTrees:
                 values += share * of_trees(function, inputs, typical_inputs, sources, len(typical))
             else:
+                orders = orders_by_network(len(function.members), len(typical), n_orders)
                 values += share * of_networks(function, inputs, typical_inputs, sources, orders)
     return values

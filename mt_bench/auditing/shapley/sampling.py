@@ -13,11 +13,15 @@ _CELLS_AT_ONCE = 4_000_000
 Score = Callable[[Array, Array], Array]  # of mixed rows, and of the numbers of the rows that they were made from
 
 
-def fixed_orders(n_features: int, count: int) -> Array:
+def covers_all_orders(n_features: int, count: int) -> bool:
+    return n_features < 8 and math.factorial(n_features) <= count
+
+
+def fixed_orders(n_features: int, count: int, seed: int = 0) -> Array:
     """An order and its reverse are together exact for all effects of two features."""
-    if n_features < 8 and math.factorial(n_features) <= count:
+    if covers_all_orders(n_features, count):
         return np.array(list(itertools.permutations(range(n_features))))
-    drawn = np.random.default_rng(0).permuted(np.tile(np.arange(n_features), (count // 2, 1)), axis=1)
+    drawn = np.random.default_rng(seed).permuted(np.tile(np.arange(n_features), (count // 2, 1)), axis=1)
     return np.concatenate([drawn, drawn[:, ::-1]])
 
 
