@@ -13,6 +13,7 @@ import pandas as pd
 
 from mt_bench._utils.arrays import Array
 from mt_bench.constraints import KINDS, Rule
+from mt_bench.models.arrays import SAVED_IN_RUNS, runs_of
 
 # The frozen dataclasses that a file may hold, by their modules. Files name only the class, so a class may move.
 # These classes, and no others, count as plain data of ours. A module is imported only when a file needs it.
@@ -154,8 +155,16 @@ class Writer:
 
     def fields(self, value: Any) -> dict[str, Any]:
         """A dataclass, as its name and the arguments that build it."""
-        names = [field.name for field in dataclasses.fields(value) if field.init]
-        return {"$": type(value).__name__} | {name: self.write(getattr(value, name)) for name in names}
+        node: dict[str, Any] = {"$": type(value).__name__}
+        for field in dataclasses.fields(value):
+            if field.init:
+                write = self._in_runs if field.metadata == SAVED_IN_RUNS else self.write
+                node[field.name] = write(getattr(value, field.name))
+        return node
+
+    def _in_runs(self, array: Array) -> dict[str, Any]:
+        values, lengths = runs_of(array)
+        return {"$": "runs", "values": self.write(values), "lengths": self.write(lengths), "shape": list(array.shape)}
 
     def _store_once(self, value: Any, store: list[Any]) -> int:
         if id(value) not in self._index_by_id:
@@ -191,6 +200,8 @@ class Reader:
                 return np.fromiter(entries["parts"], object)
             case "array":
                 return self.arrays[entries["number"]]
+            case "runs":
+                return np.repeat(entries["values"], entries["lengths"]).reshape(entries["shape"])
             case "pickled":
                 return self.foreign[entries["number"]]
             case "rule":

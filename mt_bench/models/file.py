@@ -1,8 +1,8 @@
 """The model file. docs/reference/model-files.md describes it.
 
 A file is a line of JSON with the version and a checksum of the rest, a line of JSON with the manifest, and the
-arrays as an .npz archive. Format 3 has no rules, offsets or baselines, and format 2 an earlier manifest. Format 1 is
-the first line and then a pickle.
+arrays as an .npz archive. Format 4 has no arrays in runs, format 3 no rules, offsets or baselines, and format 2 an
+earlier manifest. Format 1 is the first line and then a pickle.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from mt_bench.models.codec import Reader, Writer
 from mt_bench.models.fitted import FittedModel, fitted_model
 from mt_bench.version import __version__
 
-MODEL_FORMAT = 4
+MODEL_FORMAT = 5
 # The manifest's entries, and the attributes of a fitted estimator that they hold. The commands need no others.
 PARTS = {
     "by_name": "_by_name",

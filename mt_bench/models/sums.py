@@ -72,7 +72,7 @@ def _as_ordinary_trees(trees: Trees | SymmetricTrees, n_inputs: int) -> Trees:
     if isinstance(trees, Trees):
         return trees
     binning = trees.binning
-    features = trees.features
+    features = trees.features.astype(int)
     bins = trees.thresholds.astype(int)
     is_categorical = binning.are_codes[features].astype(bool)
     upper_edges = np.where(bins < N_BINS - 1, binning.tables[features, bins], np.inf)

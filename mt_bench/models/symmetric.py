@@ -1,12 +1,12 @@
 """A sum of symmetric trees: all nodes of a level ask the same question, so a tree is a small table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
-from mt_bench.models.arrays import for_kernel
+from mt_bench.models.arrays import SAVED_IN_RUNS, for_kernel
 
 # A bin's number and a leaf's number each fit in a byte.
 N_BINS = 256
@@ -19,7 +19,7 @@ class Binning:
 
     sources: Array  # (features,) the input that each comes from
     are_codes: Array  # (features,) whether that input holds categories
-    tables: Array  # (features, N_BINS) each category's bin, or else the bins' ascending upper edges
+    tables: Array = field(metadata=SAVED_IN_RUNS)  # (features, N_BINS) each category's bin, or else ascending edges
     gap_bins: Array  # (features,)
 
     def __post_init__(self) -> None:

@@ -5,10 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mt_bench import SymmetricTreesRegressor
+from mt_bench import SymmetricTreesRegressor, load_model, save_model
 from mt_bench.constraints import Increasing
 from mt_bench.methods.symmetric_trees.binning import Feature, binning_of
 from mt_bench.methods.symmetric_trees.merging import mean_of_trees
+from mt_bench.models.plain_data import nested_values
 from mt_bench.models.symmetric import N_BINS, SymmetricTrees
 from mt_bench.training.numba.leaf_order import monotone_leaves
 
@@ -80,3 +81,26 @@ def test_the_merged_trees_give_the_mean_of_the_folds_and_keep_only_the_features_
     expected = np.mean([member.predict(inputs) for member in members], axis=0)
     np.testing.assert_allclose(merged.predict(inputs), expected, atol=0.005)
     assert sorted(merged.binning.sources) == [0, 2, 3, 3, 3]
+
+
+def test_merging_forgets_the_edges_that_no_tree_splits_at():
+    edges = np.pad(np.arange(10.0), (0, N_BINS - 10), constant_values=np.inf)
+    binning = binning_of([Feature(0, False, edges, gap_bin=5)])
+    values = np.array([[0, 1], [0, 2], [0, 4]], np.float32)
+    trees = SymmetricTrees(binning, np.zeros((3, 1), int), np.array([[2], [7], [N_BINS - 1]]), values, 0.0)
+    merged = mean_of_trees([trees])
+    assert np.unique(merged.binning.tables).tolist() == [2, 7, np.inf]
+    inputs = np.array([-np.inf, 2, 2.01, 7, 7.01, 1e300, np.nan])[:, None]
+    assert merged.predict(inputs)[:, 0].tolist() == [0, 0, 1, 1, 3, 3, 1]
+
+
+def test_a_wide_table_of_few_values_gives_a_small_file_with_the_same_predictions(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(4, size=(400, 150)).astype(float))
+    model = SymmetricTreesRegressor(max_trees=100, random_state=0).fit(X, X.sum(axis=1))
+    save_model(model, tmp_path / "model.mtb")
+    loaded = load_model(tmp_path / "model.mtb")
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+    (trees,) = (part for part in nested_values(loaded.model_) if type(part) is SymmetricTrees)
+    assert len(trees.binning.sources) > 128  # whose numbers would overflow a signed byte
+    assert (tmp_path / "model.mtb").stat().st_size < trees.binning.tables.nbytes / 2

@@ -148,7 +148,7 @@ def test_what_is_no_model_of_this_release_is_refused_with_the_cause(trees, tmp_p
     path = tmp_path / "model.mtb"
     save_model(trees, path)
     saved = path.read_bytes()
-    newer = saved.replace(b'"mt_bench_model": 4', b'"mt_bench_model": 9')
+    newer = saved.replace(b'"mt_bench_model": 5', b'"mt_bench_model": 9')
     for content, message in [(newer, "Upgrade"), (saved[:500], "damaged"), (b"a,b\n", "not an mt-bench model")]:
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):

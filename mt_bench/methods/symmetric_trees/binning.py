@@ -34,6 +34,10 @@ def binning_of(features: list[Feature]) -> Binning:
     )
 
 
+def features_of(binning: Binning) -> list[Feature]:
+    return list(map(Feature, binning.sources, binning.are_codes, binning.tables, binning.gap_bins))
+
+
 def shared_features(problem: FoldProblem, rng: np.random.Generator) -> list[Feature]:
     """Those that need no label, and so serve all folds: a number's quantiles, and flags for gaps and categories."""
     n_rows = len(problem.inputs)

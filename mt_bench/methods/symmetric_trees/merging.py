@@ -1,11 +1,12 @@
 """The mean of the folds' trees as one sum of trees, so that a prediction finds each row's bins once."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mt_bench._utils.arrays import Array
+from mt_bench.methods.symmetric_trees.binning import Feature, binning_of, features_of
 from mt_bench.models.arrays import in_half_precision
 from mt_bench.models.coefficients import CoefficientTrees
 from mt_bench.models.symmetric import Binning, SymmetricTrees
@@ -19,10 +20,11 @@ def mean_of_trees(members: Sequence[SymmetricTrees]) -> SymmetricTrees:
 def _joined(members: Sequence[SymmetricTrees]) -> SymmetricTrees:
     """The members have the same depth. Only the features that some tree splits on are kept."""
     binning, features = _shared_binning(members)
+    thresholds = np.concatenate([member.thresholds for member in members])
     return SymmetricTrees(
-        binning,
-        features,
-        thresholds=np.concatenate([member.thresholds for member in members]),
+        _with_edges_in_use(binning, features, thresholds),
+        features.astype(np.min_scalar_type(len(binning.sources))),
+        thresholds,
         values=np.concatenate([member.values for member in members]) / len(members),
         baseline=float(np.mean([member.baseline for member in members])),
     )
@@ -40,16 +42,27 @@ def mean_of_coefficient_trees(members: Sequence[CoefficientTrees]) -> Coefficien
 
 def _shared_binning(members: Sequence[SymmetricTrees]) -> tuple[Binning, Array]:
     """One binning for all the members, and their trees' features as it numbers them."""
-    lines: dict[bytes, Array] = {}  # each distinct feature as a line of numbers
-    features = []
+    kept: list[Feature] = []
+    number_of: dict[Hashable, int] = {}
+    renumbered = []
     for member in members:
-        binning = member.binning
-        own_lines = np.column_stack([binning.sources, binning.are_codes, binning.gap_bins, binning.tables])
-        used = np.unique(member.features)
-        lines |= {line.tobytes(): line for line in own_lines[used]}
-        number_of = {key: number for number, key in enumerate(lines)}
-        numbers = np.array([number_of[line.tobytes()] for line in own_lines[used]], np.int32)
-        features.append(numbers[np.searchsorted(used, member.features)])
-    kept = np.array(list(lines.values()))
-    sources, are_codes, gap_bins = kept[:, :3].T.astype(int)
-    return Binning(sources, are_codes.astype(bool), kept[:, 3:].copy(), gap_bins), np.concatenate(features)
+        own_features = features_of(member.binning)
+        new_numbers = np.zeros(len(own_features), int)
+        for old_number in np.unique(member.features):
+            feature = own_features[old_number]
+            key = (feature.source, feature.is_code, feature.table.tobytes(), feature.gap_bin)
+            if key not in number_of:
+                number_of[key] = len(kept)
+                kept.append(feature)
+            new_numbers[old_number] = number_of[key]
+        renumbered.append(new_numbers[member.features])
+    return binning_of(kept), np.concatenate(renumbered)
+
+
+def _with_edges_in_use(binning: Binning, features: Array, thresholds: Array) -> Binning:
+    """An edge that no tree splits at becomes a copy of the next one, which takes no room in a model file."""
+    is_used = np.zeros(binning.tables.shape, bool)
+    is_used[features, thresholds] = True
+    used_edges = np.where(is_used, binning.tables, np.inf)
+    next_used_edges = np.minimum.accumulate(used_edges[:, ::-1], axis=1)[:, ::-1]
+    return replace(binning, tables=np.where(binning.are_codes[:, None], binning.tables, next_used_edges))
