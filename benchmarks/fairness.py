@@ -46,5 +46,5 @@ def _tasks_of(label: str, curve: str) -> list[str]:
 COMMANDS = commands()
 
 
-def write(logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, folder: Path) -> None:
     write_report(publish(logged, folder), folder)

@@ -20,6 +20,7 @@ from benchmarks.fairness_curves import (
     measure_of,
     typical_seconds,
 )
+from benchmarks.publishing import made_by
 from benchmarks.twins import side_of_one
 from mt_bench._utils.words import listed, number, percentage
 from mt_bench.datasets.catalogue import find_task
@@ -100,11 +101,7 @@ def write_report(scores: Logged, folder: Path) -> None:
 
 
 def _add_introduction(document: Document, scores: Logged) -> None:
-    cpu_minutes = sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60
-    document.text(
-        f"Made by the command: make fairness. Its {len(scores.results)} jobs spent {cpu_minutes:.0f} CPU minutes on "
-        "fitting. docs/explanation/fairness-suite.md has the protocol."
-    )
+    document.text(f"{made_by('fairness', scores)} docs/explanation/fairness-suite.md has the protocol.")
     document.text(
         "Each constraint runs at three bounds, so a method is a curve of test loss against test disparity. The loss is "
         "the error rate, or for numbers the mean squared error. fairlearn's methods answer at random, so theirs are "

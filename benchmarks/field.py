@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.publishing import publish
+from benchmarks.publishing import made_by, publish
 from mt_bench.datasets.catalogue import CONFIRMATION, SUITES, find_task
 from mt_bench.datasets.task import MOST_TRAINING_ROWS
 from mt_bench.estimators.registry import find_method, suite
@@ -41,16 +41,14 @@ def commands(methods: Sequence[str] | None = None, tasks: Sequence[str] | None =
 COMMANDS = commands()
 
 
-def write(logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, folder: Path) -> None:
     """Put these scores in place of their published ones, and report from the scores alone."""
     scores = publish(logged, folder)
     comparisons = compare(scores)
     document = Document("The field benchmark")
-    cpu_minutes = sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60
     document.text(
-        f"Made by the command: make field. Its {len(scores.results)} jobs spent {cpu_minutes:.0f} CPU minutes on "
-        f"fitting. Every method trains on at most {MOST_TRAINING_ROWS:,} rows of an outer fold, and is tested on all "
-        "of its test rows. docs/explanation/field.md has the protocol."
+        f"{made_by('field', scores)} Every method trains on at most {MOST_TRAINING_ROWS:,} rows of an outer fold, "
+        "and is tested on all of its test rows. docs/explanation/field.md has the protocol."
     )
     absent = [name for name in suite("field") if all(job.label != name for job in scores.jobs)]
     if absent:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks import thesis
+from benchmarks.publishing import made_by
 from mt_bench._utils.words import number
 from mt_bench.bench.scores import LOWER_IS_BETTER
 from mt_bench.datasets.catalogue import find_task
@@ -54,13 +55,12 @@ def against_lattice(comparisons: Mapping[str, Comparison]) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
-def write(logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, folder: Path) -> None:
     document = Document("Leaderboard")
     tasks = tables.by_task(logged.results)
     comparisons = compare(logged)
     document.text(
-        f"Made by the command: make leaderboard. Its {len(logged.results)} jobs took {minutes:.0f} minutes on 2 cores. "
-        "These ten scenarios chose our methods' defaults, and so flatter them."
+        f"{made_by('leaderboard', logged)} These ten scenarios chose our methods' defaults, and so flatter them."
     )
     ranking = rank(comparisons.values())
     if ranking:

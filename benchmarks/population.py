@@ -12,7 +12,7 @@ COMMANDS = [
 ]
 
 
-def write(logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, folder: Path) -> None:
     document = Document("Fairness and balance")
     document.text(
         "Made by the command: make population. One fold of each task. On the first seven, mt teaches the linear "

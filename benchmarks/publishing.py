@@ -32,3 +32,14 @@ def publish(logged: Logged, folder: Path) -> Logged:
     scores.missing.extend(logged.missing)
     scores.origins.update({job.place: logged.origins[job.place] for job in logged.missing})
     return scores
+
+
+def cpu_minutes(scores: Logged) -> float:
+    """What the fits cost. Unlike the time on the clock, it does not depend on --jobs or on an interruption."""
+    return sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60
+
+
+def made_by(target: str, scores: Logged) -> str:
+    """The two sentences with which a report begins."""
+    cost = f"Its {len(scores.results)} jobs spent {cpu_minutes(scores):.0f} CPU minutes on fitting."
+    return f"Made by the command: make {target}. {cost}"

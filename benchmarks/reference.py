@@ -96,7 +96,7 @@ def _run_and_report(arguments: argparse.Namespace) -> int:
         print(note)
     minutes = sum((run.info.end_time or run.info.start_time) - run.info.start_time for run in runs) / 60_000
     logged = read_runs(store, run_ids)
-    report.write(logged, minutes, arguments.output / arguments.name)
+    report.write(logged, arguments.output / arguments.name)
     print(f"These runs took {minutes:.0f} minutes. The report is in {arguments.output / arguments.name}.")
     return int(any(result.status == "failed" for result in logged.results))
 

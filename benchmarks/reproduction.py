@@ -39,7 +39,7 @@ def side_by_side(rows: pd.DataFrame, metric: str, published: pd.DataFrame) -> pd
     return pd.DataFrame(lines)
 
 
-def write(logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, folder: Path) -> None:
     document = Document("The thesis's tables, reproduced")
     tasks = tables.by_task(logged.results)
     published = thesis.published()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmarks.publishing import made_by
 from benchmarks.twins import BASELINE, METHOD, Pairing, on_twin, side_of_one, with_twins_as_methods
 from mt_bench._utils.resampling import Estimate
 from mt_bench._utils.words import listed, number, percentage
@@ -87,11 +88,7 @@ def write_report(scores: Logged, folder: Path) -> None:
 
 
 def _add_introduction(document: Document, scores: Logged) -> None:
-    cpu_minutes = sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60
-    document.text(
-        f"Made by the command: make shapes. Its {len(scores.results)} jobs spent {cpu_minutes:.0f} CPU minutes on "
-        "fitting. docs/explanation/shapes-suite.md has the protocol."
-    )
+    document.text(f"{made_by('shapes', scores)} docs/explanation/shapes-suite.md has the protocol.")
     document.text(
         "Each task has a twin, with the same folds and its directions alone. The cost of a task's shapes is the test "
         f"loss of {METHOD} on the task, over its loss on the twin. A method marked (directions) was fitted and audited "

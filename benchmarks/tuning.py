@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.publishing import publish
+from benchmarks.publishing import cpu_minutes, publish
 from mt_bench._utils.words import listed, number, percentage
 from mt_bench.bench.job import TUNED, Job
 from mt_bench.datasets.catalogue import DEFAULT_TASKS, SUITES, find_task
@@ -38,7 +38,7 @@ def commands(methods: Sequence[str] | None = None, tasks: Sequence[str] | None =
 COMMANDS = commands()
 
 
-def write(logged: Logged, minutes: float, folder: Path) -> None:
+def write(logged: Logged, folder: Path) -> None:
     """Put these scores in place of their published ones, and report from the scores alone."""
     scores = publish(_by_log_loss(logged), folder)
     comparisons = compare(scores)
@@ -47,10 +47,10 @@ def write(logged: Logged, minutes: float, folder: Path) -> None:
     paired = {task: comparisons[task] for task in in_order if _has_both(comparisons.get(task))}
 
     document = Document("Tuned Moving Targets against tuned SBR")
-    cpu_minutes = sum(result.metrics.get("fit_cpu_seconds", 0) for result in scores.results) / 60
     document.text(
         f"Made by the command: make tuning. It runs both methods with {BUDGET}. Its {len(scores.results)} jobs spent "
-        f"{cpu_minutes:.0f} CPU minutes on fitting, searches included. docs/explanation/tuning.md has the protocol."
+        f"{cpu_minutes(scores):.0f} CPU minutes on fitting, searches included. "
+        "docs/explanation/tuning.md has the protocol."
     )
     unpaired = [task for task in DEFAULT_TASKS if task not in paired]
     if unpaired:

@@ -94,9 +94,9 @@ def test_bounds_that_ran_on_other_folds_make_no_curve(curves, scores_of):
 @pytest.mark.slow
 def test_a_new_method_is_reported_against_the_published_rival(fairness, scores_of, tmp_path):
     factors = {"adult-didi": 0.5, "adult-odds": 1.0, "compas-odds": 2.0}
-    fairness.write(scores_of({curve: {THEIRS: [(0.1, 0.2), (0.5, 0.2)]} for curve in factors}), 0, tmp_path)
+    fairness.write(scores_of({curve: {THEIRS: [(0.1, 0.2), (0.5, 0.2)]} for curve in factors}), tmp_path)
     fresh = {curve: {OURS: [(0.2, 0.2 * factor), (0.7, 0.2 * factor)]} for curve, factor in factors.items()}
-    fairness.write(scores_of(fresh), 0, tmp_path)
+    fairness.write(scores_of(fresh), tmp_path)
 
     assert len(read_scores(tmp_path).results) == 12
     report = (tmp_path / "README.md").read_text()

@@ -89,9 +89,9 @@ def test_a_new_blend_replaces_its_own_scores_and_is_reported_among_the_published
     losses["concrete-shaped"] |= {"umnn": 8 * NOISE[0], "sbr": 3.99 * NOISE[0].mean() / NOISE[1].mean() * NOISE[1]}
     losses["charges"] |= {"umnn": [np.nan]}
     losses["concrete"] |= {"lightgbm": 2 * NOISE[0]}
-    shapes.write(audited(logged_from(losses)), 0, tmp_path)
+    shapes.write(audited(logged_from(losses)), tmp_path)
     fresh = blend_with_costs({"concrete-shaped": 4, "charges": 1, "diamonds-shaped": 50, "telco": 2})
-    shapes.write(audited(logged_from(fresh)), 0, tmp_path)
+    shapes.write(audited(logged_from(fresh)), tmp_path)
 
     assert len(read_scores(tmp_path).results) == 12
     report = (tmp_path / "README.md").read_text()

@@ -35,15 +35,15 @@ def test_methods_that_ran_apart_get_a_paired_interval(tuning, tuned, tmp_path):
     # The rows differ far more than the methods do, so only pairing can part those.
     rng = np.random.default_rng(0)
     losses = rng.exponential(size=(2, 300))
-    tuning.write(tuned("sbr-tuned", losses), 0, tmp_path)
+    tuning.write(tuned("sbr-tuned", losses), tmp_path)
     assert "are not compared: synthetic, restaurants" in (tmp_path / "report.md").read_text()
-    tuning.write(tuned("mt-tuned", rng.uniform(1.0, 1.04, losses.shape) * losses), 0, tmp_path)
+    tuning.write(tuned("mt-tuned", rng.uniform(1.0, 1.04, losses.shape) * losses), tmp_path)
     report = (tmp_path / "report.md").read_text()
     ratio, low, high = map(float, re.search(r"\| ([\d.]+) \(([\d.]+) to ([\d.]+)\) \| behind \|", report).groups())
     assert 1.015 < low < ratio < high < 1.025
     assert "numbers of trials differ" not in report
     assert "no fair win" not in report
-    tuning.write(tuned("mt-tuned", losses / 2, trials=40, within_budget=0.0), 0, tmp_path)
+    tuning.write(tuned("mt-tuned", losses / 2, trials=40, within_budget=0.0), tmp_path)
     report = (tmp_path / "report.md").read_text()
     assert "numbers of trials differ on restaurants" in report
     assert "On restaurants that is no fair win" in report
