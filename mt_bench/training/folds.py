@@ -89,7 +89,7 @@ class FoldProblem:
         rng: np.random.Generator,
         budget: ComputeBudget,
     ) -> "FoldProblem":
-        labelled = data.labelled()
+        labelled = _labelled(data)
         encoder, signs = native_encoder(schema, constraints, labelled.unfilled)
         inputs = encoder(labelled.unfilled)
         heights = np.zeros((0, len(inputs)), np.float32)
@@ -155,3 +155,10 @@ class FoldProblem:
 class FoldLearner(Protocol):
     def fit_folds(self, problem: FoldProblem, on_step: OnStep) -> OutOfFoldFit:
         """Train. A fit that goes to `on_step` keeps the learner's guarantees, since training may end there."""
+
+
+def _labelled(data: TrainingData) -> TrainingData:
+    """As `data.labelled()`, but with no copy of the rows if all have a label: the problem lives as long as the fit."""
+    if data.is_labelled.all():
+        return replace(data, weights=data.weights / data.weights.mean())
+    return data.labelled()

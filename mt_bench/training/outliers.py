@@ -50,9 +50,12 @@ def problem_without_harmful_outliers(
     pilot: FoldLearner,
 ) -> tuple[FoldProblem, TrainingData]:
     """The problem to train on, and `data` with no labels for the rows that it leaves out."""
+    if shaping is None:
+        return make_problem(data, shaping), data
+
     numbers = schema.impute(data.unfilled)
-    in_tails = _rows_in_tails(shaping.linear, numbers, data.is_labelled) if shaping else {}
-    if shaping is None or not in_tails:
+    in_tails = _rows_in_tails(shaping.linear, numbers, data.is_labelled)
+    if not in_tails:
         return make_problem(data, shaping), data
 
     flat_ended = make_problem(data, _without(shaping, set(in_tails)))
