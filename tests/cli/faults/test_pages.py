@@ -128,6 +128,8 @@ def test_mlflow_draws_mt_and_sbr_on_one_axis_and_the_report_fits_a_phone(page, e
         chosen = {"runs": list(pd.read_csv("results/results.csv").run_id), "experiments": [link.split("/")[-2]]}
         chosen |= {"metric": "avg_violation", "plot_metric_keys": ["avg_violation"]}
         query = urlencode({name: json.dumps(value) for name, value in chosen.items()})
+        # Only the fragment changes, so the list of runs would live on, and could write its own query over this one.
+        page.goto("about:blank")
         page.goto(f"{address}/#/metric?{query}&x_axis=step")
         page.wait_for_function(
             f"new Set({PLOTS}.flatMap(p => p.data ?? []).filter(t => t.x.length > 1).map(t => t.name)).size > 1"
