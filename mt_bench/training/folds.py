@@ -158,7 +158,10 @@ class FoldLearner(Protocol):
 
 
 def _labelled(data: TrainingData) -> TrainingData:
-    """As `data.labelled()`, but with no copy of the rows if all have a label: the problem lives as long as the fit."""
+    """As `data.labelled()`, but it shares the rows if all have a label. A copy would be held for the whole fit.
+
+    `data.labelled()` itself always copies, since users' own methods call it and may write to the rows.
+    """
     if data.is_labelled.all():
         return replace(data, weights=data.weights / data.weights.mean())
     return data.labelled()
